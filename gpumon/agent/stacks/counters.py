@@ -5,7 +5,7 @@ from typing import NamedTuple, Optional
 from gpumon.model.profiles import Pace
 from gpumon.model.progress import Position
 
-_FEWEST_FOR_A_MEDIAN = 7
+_FEWEST_FOR_A_MEDIAN = 5
 
 
 class _Count(NamedTuple):

@@ -22,6 +22,7 @@ class JobProcesses:
 
     def __init__(self, pid: int, started: Optional[float], system: System) -> None:
         self._system = system
+        self._pids = set(psutil.pids())
         try:
             root = find_process(pid, started or None)
             if not _is_alive(root):
@@ -54,13 +55,11 @@ class JobProcesses:
 
     def update(self) -> None:
         """Also takes in workers that are new, as each epoch may start its own."""
-        with contextlib.suppress(*UNREADABLE):
-            for child in self.members[0].children(recursive=True):
-                if child not in self.members:
-                    self.members.append(child)
-                    if _is_python(child):
-                        self.pythons.append(child)
-                    self._first = {**self._first, child: Usage(0, 0.0, 0, 0, 0)}
+        for child in self._new_children():
+            self.members.append(child)
+            if _is_python(child):
+                self.pythons.append(child)
+            self._first = {**self._first, child: Usage(0, 0.0, 0, 0, 0)}
         latest = self._totals()
         self._last, self._ended = {**self._last, **latest}, time.monotonic()
         self._looks += 1
@@ -92,6 +91,16 @@ class JobProcesses:
             allowed_cores=len(allowed),
             cpu_percent=self._busy_percent(allowed),
         )
+
+    def _new_children(self) -> list[psutil.Process]:
+        """Listing a process's children reads every process, so only new pids lead to that."""
+        before, self._pids = self._pids, set(psutil.pids())
+        if not self._pids - before:
+            return []
+        with contextlib.suppress(*UNREADABLE):
+            children = self.members[0].children(recursive=True)
+            return [child for child in children if child not in self.members]
+        return []
 
     def _allowed_cores(self) -> list[int]:
         with contextlib.suppress(*UNREADABLE):

@@ -7,7 +7,7 @@ and raises UnreadableError when something is off.
 import contextlib
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Callable, Optional
 
 Read = Callable[[int, int], bytes]
@@ -16,7 +16,10 @@ Read = Callable[[int, int], bytes]
 _VERSION = re.compile(r"(?:cpython-3|\.cp3|python3\.?)(\d\d?)(?![\dt])")
 _KNOWN_MINORS = range(7, 15)
 _INTERPRETER_BYTES = 12_288
-_MOST_ITEMS = 100_000
+_MOST_ITEMS, _MOST_BASES = 100_000, 32
+_FIRST_MODULES = 8
+_SHORT_STRING_BYTES = 160
+_CODECS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 # Offsets in a type object, and its flags.
 _NAME, _BASIC_SIZE, _FLAGS, _BASE, _DICT, _DICT_OFFSET = 24, 32, 168, 256, 264, 288
 _INLINE_VALUES, _MANAGED_DICT, _IS_A_CLASS = 1 << 2, 1 << 4, 1 << 31
@@ -36,12 +39,12 @@ def python_minor(files: Iterable[str]) -> Optional[int]:
 class Objects:
     def __init__(self, read: Read, minor: int) -> None:
         self._read_bytes, self._minor = read, minor
-        self._type_names: dict[int, str] = {}
+        self._type_names: dict[int, tuple[str, ...]] = {}
         self._keys: dict[int, str] = {}
         """The names of attributes are shared and long-lived, and most of the reads."""
 
     def is_a(self, address: int, name: str) -> bool:
-        return any(self._type_name(each) == name for each in self._types(address))
+        return name in self._names_of(self._word(address + 8))
 
     def integer(self, address: int) -> int:
         self._expect(address, "int")
@@ -90,17 +93,13 @@ class Objects:
         return [self._word(m + 16) for m in members if any(self.is_a(m, kind) for kind in kinds)]
 
     def class_name(self, address: int) -> str:
-        return self._type_name(self._word(address + 8))
+        return self._names_of(self._word(address + 8))[0]
 
     def text(self, address: int) -> str:
-        self._expect(address, "str")
-        length, _, state = struct.unpack("<qqI", self._read(address + 16, 20))
-        width, is_ascii = (state >> 2) & 7, state & 64
-        if width not in (1, 2, 4) or not state & 32:
+        found = self._string(address)
+        if found is None:
             raise UnreadableError
-        start = (40 if is_ascii else 56) if self._minor >= 12 else (48 if is_ascii else 72)
-        codec = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}[width]
-        return self._read(address + start, length * width).decode(codec, errors="replace")
+        return found[0]
 
     def items(self, address: int) -> list[int]:
         """Of a list or a tuple."""
@@ -113,11 +112,14 @@ class Objects:
         self._expect(address, "bytes")
         return self._read(address + 32, self._word(address + 16)).decode("ascii", errors="replace")
 
-    def entries(self, address: int, key_type: str = "str") -> dict[str, int]:
+    def entries(
+        self, address: int, key_type: str = "str", most: int = _MOST_ITEMS
+    ) -> dict[str, int]:
         """Those of a dict whose keys are of that type, which is "str" or "bytes"."""
         self._expect(address, "dict")
         keys, values = self._words(address + 32, 2)
-        return self._table(keys, values and values + (8 if self._minor >= 13 else 0), key_type)
+        values = values and values + (8 if self._minor >= 13 else 0)
+        return self._table(keys, values, key_type, most)
 
     def attributes(self, address: int) -> dict[str, int]:
         kind = self._word(address + 8)
@@ -161,17 +163,22 @@ class Objects:
         for start in range(address, address + _INTERPRETER_BYTES, 512):
             for word in self._words(start, 64):
                 with contextlib.suppress(UnreadableError):
-                    if self.is_a(word, "dict") and {"sys", "__main__"} <= self.entries(word).keys():
+                    if {"sys", "builtins"} <= self.entries(word, most=_FIRST_MODULES).keys():
                         return word
         raise UnreadableError
 
-    def _table(self, keys: int, separate_values: int, key_type: str = "str") -> dict[str, int]:
+    def _table(
+        self, keys: int, separate_values: int, key_type: str = "str", most: int = _MOST_ITEMS
+    ) -> dict[str, int]:
         if self._minor >= 11:
             index_bytes, kind, count = struct.unpack("<9xBB13xq", self._read(keys, 32))
             start, width = keys + 32 + (1 << min(index_bytes, 32)), 2 if kind else 3
         else:
             size, count = struct.unpack("<8xq16xq", self._read(keys, 40))
             start, width = keys + 40 + size * (1 if size < 256 else 2 if size < 65536 else 4), 3
+        if count > _MOST_ITEMS:
+            raise UnreadableError
+        count = min(count, most)
         words = self._words(start, count * width)
         values = (
             self._words(separate_values, count) if separate_values else words[width - 1 :: width]
@@ -186,24 +193,34 @@ class Objects:
     def _key(self, address: int) -> str:
         """Empty unless it is a string."""
         if address not in self._keys:
-            text = self.text(address) if self.is_a(address, "str") else ""
-            is_interned = text and self._read(address + 32, 1)[0] & 3
+            text, is_interned = self._string(address) or ("", False)
             if not is_interned:
                 return text
             self._keys[address] = text
         return self._keys[address]
 
-    def _types(self, address: int) -> Iterator[int]:
-        kind = self._word(address + 8)
-        for _ in range(32):
-            if not kind:
-                return
-            yield kind
-            kind = self._word(kind + _BASE)
+    def _string(self, address: int) -> Optional[tuple[str, bool]]:
+        """Its text and whether it is interned. Most take one read, as a job has thousands."""
+        head = self._read(address, max(16, min(_SHORT_STRING_BYTES, 4096 - address % 4096)))
+        if "str" not in self._names_of(int.from_bytes(head[8:16], "little")):
+            return None
+        head = head if len(head) >= 36 else self._read(address, 36)
+        length, _, state = struct.unpack_from("<qqI", head, 16)
+        width, is_ascii = (state >> 2) & 7, state & 64
+        if width not in _CODECS or not state & 32 or length < 0:
+            raise UnreadableError
+        start = (40 if is_ascii else 56) if self._minor >= 12 else (48 if is_ascii else 72)
+        end = start + length * width
+        data = head[start:end] if end <= len(head) else self._read(address + start, end - start)
+        return data.decode(_CODECS[width], "replace"), bool(state & 3)
 
-    def _type_name(self, kind: int) -> str:
+    def _names_of(self, kind: int) -> tuple[str, ...]:
+        """Those of a type and of its bases."""
         if kind not in self._type_names:
-            self._type_names[kind] = self._read_type_name(kind)
+            names, each = [self._read_type_name(kind)], kind
+            while len(names) < _MOST_BASES and (each := self._word(each + _BASE)):
+                names.append(self._read_type_name(each))
+            self._type_names[kind] = tuple(names)
         return self._type_names[kind]
 
     def _read_type_name(self, kind: int) -> str:
@@ -218,10 +235,10 @@ class Objects:
             raise UnreadableError
 
     def _word(self, address: int) -> int:
-        return self._words(address, 1)[0]
+        return int.from_bytes(self._read(address, 8), "little")
 
     def _words(self, address: int, count: int) -> list[int]:
-        return [word for (word,) in struct.iter_unpack("<Q", self._read(address, 8 * count))]
+        return memoryview(self._read(address, 8 * count)).cast("Q").tolist()
 
     def _read(self, address: int, size: int) -> bytes:
         if not (4096 <= address < 1 << 56 and 0 <= size <= 24 * _MOST_ITEMS):

@@ -1,8 +1,7 @@
-"""One nonblocking read of a process's Python stacks."""
+"""Reads a process's Python stacks with py-spy, and never pauses it."""
 
 import contextlib
 import json
-import math
 import os
 import re
 import shutil
@@ -11,12 +10,13 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Optional
 
-from gpumon.children import detached
+from gpumon.children import at_parent_exit, detached
 from gpumon.model.stacks import Frame, StackRead, ThreadStack
 
 _TIME_LIMIT_S = 10
@@ -61,7 +61,7 @@ def dump(pid: int, with_variables: bool = False) -> Dump:
         return Dump(complaint="py-spy is not installed", hopeless=True)
     flags = ["--nonblocking", "--json", *["--locals"] * with_variables]
     try:
-        result = _run([program, "dump", *flags, "--pid", str(pid)], _TIME_LIMIT_S)
+        result = _run([program, "dump", *flags, "--pid", str(pid)])
     except subprocess.TimeoutExpired:
         return Dump(complaint="py-spy gave no answer")
     except OSError as error:
@@ -79,34 +79,65 @@ def dump(pid: int, with_variables: bool = False) -> Dump:
         return Dump(complaint="py-spy's answer could not be read")
 
 
-def record(pid: int, seconds: float, rate: int) -> list[list[ThreadStack]]:
-    """Each thread's stacks, from one py-spy that attaches once. It gives no variables or states."""
-    flags = f"--nonblocking --idle --full-filenames --format speedscope --rate {rate}".split()
-    failures = (OSError, subprocess.TimeoutExpired, ValueError, LookupError, TypeError)
-    with contextlib.suppress(*failures), tempfile.TemporaryDirectory(prefix="gpumon-") as folder:
-        output = Path(folder, "profile.json")
-        flags += ["--duration", str(math.ceil(seconds)), "--output", str(output)]
-        _run([_program() or "", "record", *flags, "--pid", str(pid)], seconds + 2 * _TIME_LIMIT_S)
-        recorded = json.loads(output.read_bytes())
-        frames = [
-            Frame(each["name"], (each["file"] or "").replace("\\", "/"), each["line"] or 0)
-            for each in recorded["shared"]["frames"]
-        ]
-        return [
-            [ThreadStack(tuple(frames[n] for n in reversed(stack))) for stack in thread["samples"]]
-            for thread in recorded["profiles"]
-        ]
-    return []
+class Recording:
+    """One py-spy that attaches once and reads many times, at a thirtieth of a dump's cost each.
+
+    It gives no variables and no thread states. Raises OSError.
+    """
+
+    def __init__(self, pid: int, seconds: int, rate: int) -> None:
+        self._folder = tempfile.mkdtemp(prefix="gpumon-")
+        self._output = Path(self._folder, "profile.json")
+        self._overdue_at = time.monotonic() + seconds + _TIME_LIMIT_S
+        flags = ["--nonblocking", "--idle", "--full-filenames", "--format", "speedscope"]
+        flags += ["--rate", str(rate), "--duration", str(seconds), "--output", str(self._output)]
+        quiet = subprocess.DEVNULL
+        try:
+            self._process = subprocess.Popen(
+                [_program() or "", "record", *flags, "--pid", str(pid)],
+                stdin=quiet,
+                stdout=quiet,
+                stderr=quiet,
+                **detached(),
+            )
+        except OSError:
+            os.rmdir(self._folder)
+            raise
+        at_parent_exit.add(self.close)
+
+    @property
+    def is_over(self) -> bool:
+        return self._process.poll() is not None or time.monotonic() >= self._overdue_at
+
+    def threads(self) -> list[list[ThreadStack]]:
+        """Each thread's stacks, oldest first. There are none if it failed."""
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            recorded = json.loads(self._output.read_bytes())
+            frames = [
+                Frame(each["name"], (each["file"] or "").replace("\\", "/"), each["line"] or 0)
+                for each in recorded["shared"]["frames"]
+            ]
+            return [
+                [ThreadStack(tuple(frames[n] for n in stack[::-1])) for stack in thread["samples"]]
+                for thread in recorded["profiles"]
+            ]
+        return []
+
+    def close(self) -> None:
+        at_parent_exit.discard(self.close)
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def _program() -> Optional[str]:
     return _own_copies[0] if _own_copies else find_py_spy()
 
 
-def _run(command: list[str], limit_s: float) -> "subprocess.CompletedProcess[bytes]":
+def _run(command: list[str]) -> "subprocess.CompletedProcess[bytes]":
     variables = {**os.environ, "RUST_BACKTRACE": "0", "RUST_LOG": "py_spy::python_spy=info"}
     return subprocess.run(
-        command, input=b"", capture_output=True, timeout=limit_s, env=variables, **detached()
+        command, input=b"", capture_output=True, timeout=_TIME_LIMIT_S, env=variables, **detached()
     )
 
 
