@@ -56,6 +56,15 @@ def crash_quietly() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
+def release_free_memory() -> None:
+    """The first start compiles the modules, and glibc would keep those megabytes for good."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with contextlib.suppress(AttributeError):  # Other C libraries give them back unasked.
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 def describe_exit(code: int) -> str:
     if code < 0:
         return signal.strsignal(-code) or f"signal {-code}"

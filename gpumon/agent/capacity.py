@@ -15,7 +15,7 @@ from gpumon.model.samples import Disk, RamHolder
 from gpumon.model.units import MIB
 
 _DISKS_EVERY, _MOUNTS_EVERY, _HOLDERS_EVERY = 10, 300, 60
-_FILLED_MIB = 100
+_FILLED_MIB, _RAM_WORTH_A_LIST_MIB = 100, 100
 _MOST_DISKS, _MOST_HOLDERS = 6, 8
 _WINDOWS_DRIVE_IN_WSL = "/mnt/c"
 """It holds WSL's own disk, which claims a terabyte however full the real one is."""
@@ -27,6 +27,7 @@ class CapacityMeter:
     def __init__(self, system: System) -> None:
         self._system = system
         self._ticks = 0
+        self._used_at_last_list = 0.0
         self._disks: tuple[Disk, ...] = ()
         self._reading: Optional[threading.Thread] = None
         self._local: list[str] = []
@@ -53,9 +54,13 @@ class CapacityMeter:
         largest = sorted(sizes, reverse=True)[:_MOST_HOLDERS]
         return tuple(RamHolder(pid, printable(name), size / MIB) for size, pid, name in largest)
 
-    @property
-    def wants_ram_holders(self) -> bool:
-        return self._ticks % _HOLDERS_EVERY == _DISKS_EVERY
+    def wants_ram_holders(self, used_mib: float) -> bool:
+        """The list reads every process, and is only there to say whose RAM has grown."""
+        is_due = self._ticks % _HOLDERS_EVERY == _DISKS_EVERY
+        if not is_due or abs(used_mib - self._used_at_last_list) < _RAM_WORTH_A_LIST_MIB:
+            return False
+        self._used_at_last_list = used_mib
+        return True
 
     def _read(self, folders: Mapping[int, str], ticks: int) -> None:
         if not self._mounts or ticks % _MOUNTS_EVERY == 0:

@@ -54,7 +54,8 @@ class Sampler:
         self._disk_bytes: Optional[int] = None
 
     def sample(self, configuration: Configure) -> Sample:
-        is_needed = configuration.keep_gpu_awake or self._job_is_busy or self._may_be_a_job_in_wsl()
+        is_needed = configuration.keep_gpu_awake or self._job_is_busy
+        is_needed = is_needed or (self._system.in_wsl and self._may_be_unlisted())
         self._gpus.in_detail = configuration.keep_gpu_awake
         if self._rest.should_rest(self._clock(), is_needed):
             readings = self._gpus.sleep()
@@ -76,6 +77,15 @@ class Sampler:
             jobs=self._only_disk_reads(self._measure_jobs(gpus, interval), interval),
             gpu_pids_complete=self._gpu_pids_complete(gpus),
         )
+
+    @property
+    def has_nothing_to_follow(self) -> bool:
+        return self._sampled_at is not None and not self._groups and self._gpus.is_settled
+
+    def finds_a_job(self, configuration: Configure, seconds: int) -> bool:
+        """Far cheaper than a sample. `seconds` have passed since the last look."""
+        self._table.refresh(seconds)
+        return bool(self._grouper.groups((), configuration.watched)) or self._may_be_unlisted()
 
     def close(self) -> None:
         self._gpus.close()
@@ -102,10 +112,8 @@ class Sampler:
             if not (entry.command.is_worker and entry in in_jobs)
         )
 
-    def _may_be_a_job_in_wsl(self) -> bool:
-        """One that uses no known framework is found only in the driver's list."""
-        if not self._system.in_wsl:
-            return False
+    def _may_be_unlisted(self) -> bool:
+        """A job that uses no known framework is found only in the driver's list."""
         in_jobs = {member for group in self._groups for member in group.members}
         return any(
             entry.loaded.cuda_driver and entry.was_active and entry not in in_jobs
@@ -184,11 +192,12 @@ class Sampler:
         cpu_percent, memory = psutil.cpu_percent(), psutil.virtual_memory()
         folders = {m.stack_targets[0].pid: m.folder for m in self._meters.values() if m.folder}
         disks = self._capacity.disks(folders) if self._meters else ()
-        wants_holders = self._meters and self._capacity.wants_ram_holders
+        used_mib = (memory.total - memory.available) / MIB
+        wants_holders = self._meters and self._capacity.wants_ram_holders(used_mib)
         return Machine(
             cpu_count=self._cpu_count,
             cpu_percent=None if first else cpu_percent,
-            ram_used_mib=(memory.total - memory.available) / MIB,
+            ram_used_mib=used_mib,
             ram_total_mib=memory.total / MIB,
             windows=sys.platform == "win32",
             wsl=self._system.in_wsl,

@@ -9,12 +9,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Callable, Optional, Union, get_args
 
+from gpumon.agent.held_samples import HeldSamples
 from gpumon.agent.sampler import Sampler
 from gpumon.agent.system import this_system
-from gpumon.children import ParentLink
+from gpumon.children import ParentLink, release_free_memory
 from gpumon.model import wire
 from gpumon.model.errors import UserError
 from gpumon.model.protocol import (
+    RESTING_SAMPLE_EVERY_S,
     AgentLeft,
     Answer,
     Cancel,
@@ -39,8 +41,8 @@ if TYPE_CHECKING:
     from gpumon.agent.selftest.handlers import SelfTestHandlers
     from gpumon.agent.stacks.job_reader import JobReader
 
-_TICK_S = 1.0
-_LOOK_FOR_USERS_EVERY = 5
+_TICK_S, _RESTING_TICK_S = 1, 3
+_LOOK_FOR_USERS_EVERY_S = 5
 
 
 class Server:
@@ -52,41 +54,61 @@ class Server:
         self._system = this_system()
         self._sampler = Sampler(self._system)
         self._configuration = Configure()
-        self._unused_ticks = 0
+        self._held = HeldSamples()
+        self._sampled_at = 0.0
+        self._unused_s = 0
+        self._has_left = False
         self._reader: Optional[JobReader] = None
         self._reader_lock = threading.Lock()
         self._cancels: dict[int, threading.Event] = {}
 
     def run(self) -> None:
         self._link.listen()
-        next_tick = time.monotonic()
-        while True:
-            wait = next_tick - time.monotonic()
-            if wait <= 0:
-                sample = self._sampler.sample(self._configuration)
-                if self._reader:
-                    sample = replace(sample, jobs=self._reader.marked(sample.jobs))
-                self._link.send(wire.encode(sample))
-                if self._configuration.leave_when_alone and self._has_long_been_unused(sample):
-                    self._link.send(wire.encode(AgentLeft()))
-                    return
-                # After a slow tick, or the machine's sleep, do not hurry to catch up.
-                next_tick = max(next_tick + _TICK_S, time.monotonic() + _TICK_S / 4)
+        release_free_memory()
+        ticked_at = time.monotonic() - _TICK_S
+        while not self._has_left:
+            tick_s = _RESTING_TICK_S if self._rests else _TICK_S
+            wait = ticked_at + tick_s - time.monotonic()
+            if wait > 0:
+                with contextlib.suppress(queue.Empty):
+                    self._handle(self._inbox.get(timeout=wait))
                 continue
-            with contextlib.suppress(queue.Empty):
-                self._handle(self._inbox.get(timeout=wait))
+            if self._is_sample_due():
+                self._sample()
+            # After a slow tick, or the machine's sleep, do not hurry to catch up.
+            ticked_at = max(ticked_at + tick_s, time.monotonic() - _TICK_S * 3 / 4)
+
+    @property
+    def _rests(self) -> bool:
+        return self._configuration.may_rest and self._sampler.has_nothing_to_follow
+
+    def _is_sample_due(self) -> bool:
+        if not self._rests or self._sampler.finds_a_job(self._configuration, _RESTING_TICK_S):
+            return True
+        return time.monotonic() - self._sampled_at >= RESTING_SAMPLE_EVERY_S - _TICK_S
+
+    def _sample(self) -> None:
+        sample, self._sampled_at = self._sampler.sample(self._configuration), time.monotonic()
+        if self._reader:
+            sample = replace(sample, jobs=self._reader.marked(sample.jobs))
+        self._send_samples(self._held.add(sample, self._configuration.may_hold_samples))
+        if self._configuration.leave_when_alone and self._has_long_been_unused(sample):
+            self._link.send(wire.encode(AgentLeft()))
+            self._has_left = True
+
+    def _send_samples(self, samples: list[Sample]) -> None:
+        if samples:
+            self._link.send("\n".join(map(wire.encode, samples)))
 
     def _has_long_been_unused(self, sample: Sample) -> bool:
         from gpumon.agent.system.linux_users import has_other_users
 
-        self._unused_ticks = 0 if sample.jobs or self._cancels else self._unused_ticks + 1
-        if (
-            self._unused_ticks
-            and self._unused_ticks % _LOOK_FOR_USERS_EVERY == 0
-            and has_other_users()
-        ):
-            self._unused_ticks = 0
-        return self._unused_ticks >= 2 * _LOOK_FOR_USERS_EVERY
+        before = self._unused_s
+        self._unused_s = 0 if sample.jobs or self._cancels else before + round(sample.interval)
+        is_due = self._unused_s // _LOOK_FOR_USERS_EVERY_S > before // _LOOK_FOR_USERS_EVERY_S
+        if is_due and has_other_users():
+            self._unused_s = 0
+        return before > 0 and self._unused_s >= 2 * _LOOK_FOR_USERS_EVERY_S
 
     def _hear(self, line: str) -> None:
         """On the listening thread, so that a question never waits for a sample."""
@@ -107,6 +129,7 @@ class Server:
     def _handle(self, message: Union[Configure, Request]) -> None:
         if isinstance(message, Configure):
             self._configuration = message
+            self._send_samples(self._held.release())
         elif isinstance(message.question, ReadStacks):
             pids = self._sampler.stack_targets(message.question.job_id)
             self._answer_later(message.id, lambda: self._job_reader().stacks(pids))
@@ -144,7 +167,9 @@ class Server:
         from gpumon.agent.stacks.job_reader import JobReader  # Only once there is a job.
 
         with self._reader_lock:
-            self._reader = self._reader or JobReader(self._system)
+            if self._reader is None:
+                self._reader = JobReader(self._system)
+                release_free_memory()
             return self._reader
 
     def _answer_later(self, request_id: int, work: Callable[[], Answer]) -> None:

@@ -13,7 +13,9 @@ from gpumon.history.database import DamagedError, Database, HistoryError
 from gpumon.history.updates import RunUpdate
 from gpumon.model.runs import Identity
 
-WRITE_EVERY_S = 3.5
+WRITE_WITHIN_S = 4.5
+"""Of a sample's own time, as it may have waited in the agent."""
+_SHORTEST_WAIT_S = 0.25
 _TRIM_EVERY_S = 3600
 _NEW_LIMITS_WAIT_S = 600
 """So that a slip in the settings can be put right before it deletes anything."""
@@ -41,7 +43,8 @@ class HistoryWriter:
         self._known_limits, self._trim_at = limits(), 0.0
         self._failed_at: float | None = None
         self._has_written = False
-        self._stopping = threading.Event()
+        self._oldest_unwritten = 0.0
+        self._has_updates, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def start(self) -> None:
@@ -49,9 +52,19 @@ class HistoryWriter:
 
     def add(self, update: RunUpdate) -> None:
         self._inbox.put(update)
+        if not self._has_updates.is_set():
+            times = [each.time for each in update.entries] + [each.time for each in update.readings]
+            self._oldest_unwritten = min(times, default=self._clock())
+            self._has_updates.set()
+
+    @property
+    def seconds_until_due(self) -> float:
+        waited_s = self._clock() - self._oldest_unwritten
+        return min(max(WRITE_WITHIN_S - waited_s, _SHORTEST_WAIT_S), WRITE_WITHIN_S)
 
     def close(self) -> None:
         self._stopping.set()
+        self._has_updates.set()
         if self._thread.is_alive():
             self._thread.join()
         else:
@@ -76,7 +89,10 @@ class HistoryWriter:
             self._failed_at = None
 
     def _work(self) -> None:
-        while not self._stopping.wait(WRITE_EVERY_S):
+        while not self._stopping.is_set():
+            if self._has_updates.wait(WRITE_WITHIN_S):
+                self._stopping.wait(self.seconds_until_due)
+                self._has_updates.clear()
             self.write()
         self._finish()
 

@@ -76,6 +76,12 @@ class AgentHost:
                 self._agent.kill()
             self._thread.join()
 
+    @property
+    def _tick_s(self) -> float:
+        """An agent that may rest or hold its samples gets more time."""
+        allowed = self._configuration
+        return self._timeouts.tick_s * (3 if allowed.may_rest or allowed.may_hold_samples else 1)
+
     def _handshake(self, agent: LineChild, lines: Iterator[str]) -> AgentFailure | None:
         """Whatever has to pass before the protocol begins."""
         return None
@@ -142,13 +148,12 @@ class AgentHost:
 
     def _lines(self, agent: LineChild) -> Iterator[str]:
         """Until it ends or goes silent. Meanwhile, it passes on what the app sends."""
-        tick_s = self._timeouts.tick_s
-        tick_ends = time.monotonic() + tick_s
+        ticked_at = time.monotonic()
         while self._ticks_left > 0 and not self._stopping.is_set():
-            if time.monotonic() >= tick_ends:
-                self._ticks_left, tick_ends = self._ticks_left - 1, time.monotonic() + tick_s
+            if time.monotonic() >= ticked_at + self._tick_s:
+                self._ticks_left, ticked_at = self._ticks_left - 1, time.monotonic()
             try:
-                item = self._inbox.get(timeout=tick_s)
+                item = self._inbox.get(timeout=self._tick_s)
             except queue.Empty:
                 continue
             if not isinstance(item, _Line):

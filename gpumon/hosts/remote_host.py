@@ -13,7 +13,7 @@ from gpumon.hosts.agent_host import AgentFailure, AgentHost, Timeouts
 from gpumon.hosts.bundle import agent_bundle
 from gpumon.model.errors import UserError
 from gpumon.model.hosts import REMOTE_AGENT_PROGRAM
-from gpumon.model.protocol import FromAgent
+from gpumon.model.protocol import Configure, FromAgent, ToAgent
 from gpumon.model.samples import Sample
 
 PYTHON = ("python3", "-c", REMOTE_AGENT_PROGRAM)
@@ -27,6 +27,11 @@ class RemoteHost(AgentHost):
         super().__init__(name, command, timeouts)
         self._noise: deque[str] = deque(maxlen=10)
         self._has_started = False
+
+    def send(self, message: ToAgent) -> None:
+        if isinstance(message, Configure):  # Its samples get their time as they arrive.
+            message = replace(message, may_hold_samples=False)
+        super().send(message)
 
     def _handshake(self, agent: LineChild, lines: Iterator[str]) -> AgentFailure | None:
         self._noise.clear()

@@ -14,6 +14,9 @@ from gpumon.model.progress import Position
 from gpumon.model.samples import Sample
 from gpumon.model.stacks import StackRead
 
+SAMPLES_AT_ONCE = 4
+RESTING_SAMPLE_EVERY_S = 9
+
 
 @dataclass(frozen=True)
 class Configure:
@@ -24,6 +27,10 @@ class Configure:
     """Ids of processes that count as jobs because the user said so."""
     leave_when_alone: bool = False
     """For a WSL distribution, which the agent would otherwise keep running."""
+    may_rest: bool = False
+    """While there is no job, a sample need only be taken every `RESTING_SAMPLE_EVERY_S`."""
+    may_hold_samples: bool = False
+    """Each second's sample is taken, but up to `SAMPLES_AT_ONCE` may be sent together."""
 
 
 @dataclass(frozen=True)

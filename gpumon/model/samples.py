@@ -37,7 +37,7 @@ class Machine:
     disks: tuple[Disk, ...] = ()
     """Every few seconds: those that jobs work in, and those that are filling."""
     ram_holders: tuple[RamHolder, ...] = ()
-    """Once a minute: the largest processes."""
+    """Once a minute, if the RAM in use has changed: the largest processes."""
     gpu_holders: tuple[ProcessName, ...] = ()
     """Only while somebody looks. One that cannot be seen from here is left out."""
 

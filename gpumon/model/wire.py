@@ -53,16 +53,20 @@ def _record_decoder(kind: Any) -> _Decoder:
     hints = get_type_hints(kind)
     fields = {name: _decoder(hint) for name, hint in hints.items()}
     plain = {name: _types_taken_as_they_are(hint) for name, hint in hints.items()}
+    declared = dataclasses.fields(kind)
+    defaults = {f.name: f.default for f in declared if f.default is not dataclasses.MISSING}
     latest: dict[str, tuple[Any, Any]] = {}
 
     def build(values: Any) -> Any:
-        return kind(
-            **{
-                name: value if type(value) in plain[name] else fields[name](value)
-                for name, value in values.items()
-                if name in fields
-            }
-        )
+        """As pickle does it, since a frozen record's own constructor takes twice as long."""
+        record = object.__new__(kind)
+        state = record.__dict__
+        state.update(defaults)
+        for name, value in values.items():
+            if name in fields:
+                state[name] = value if type(value) in plain[name] else fields[name](value)
+        # Only the constructor knows whether what is missing has a factory, or is an error.
+        return record if len(state) == len(fields) else kind(**state)
 
     def reuse(values: Any) -> Any:
         """A job is the same in every sample."""

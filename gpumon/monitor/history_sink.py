@@ -114,7 +114,8 @@ class HistorySink:
             self._clocks[process] = RunClock(sample.time, now)
         else:
             self._clocks[process].advance(sample.time, sample.interval, now)
-        reading = _reading(view, sample, self._clocks[process].second)
+        seconds = 1 if is_new else min(max(round(sample.interval), 1), _LONGEST_SAMPLE_S)
+        reading = _reading(view, sample, self._clocks[process].second, seconds)
         is_due = is_new or reading.time % _DESCRIBE_EVERY_S == 0
         update = RunUpdate(view.identity, _environment(view, sample) if is_due else {}, [reading])
         update.arguments, update.leap_s = view.job.arguments, self._clocks[process].leap_s
@@ -133,11 +134,10 @@ def _placed(entry: Entry, clock: RunClock) -> Entry:
     return entry if entry.kind == "ending" else replace(entry, time=clock.place(entry.time))
 
 
-def _reading(view: JobView, sample: Sample, second: int) -> Reading:
+def _reading(view: JobView, sample: Sample, second: int, seconds: int) -> Reading:
     values = job_readings(view.reading, view.use, sample, view.progress)
     if view.assessment.verdict is Verdict.IDLE and view.use.load_is_the_card_s:
         values[GPU_PERCENT] = None  # That is somebody else's load.
-    seconds = min(max(round(sample.interval), 1), _LONGEST_SAMPLE_S)
     return Reading(second, seconds, *(values[series] for series in STORED))
 
 

@@ -19,8 +19,8 @@ from gpumon.analysis.thresholds import Endings
 from gpumon.model.endings import Ending
 from gpumon.model.gpus import Driver, DriverState
 from gpumon.model.jobs import JobReading
-from gpumon.model.protocol import Outage
-from gpumon.model.readings import CARD_GRAPHED, Readings, card_readings, job_readings
+from gpumon.model.protocol import RESTING_SAMPLE_EVERY_S, Outage
+from gpumon.model.readings import CARD_GRAPHED, card_readings, job_readings
 from gpumon.model.runs import Run
 from gpumon.model.samples import Machine, Sample
 from gpumon.model.settings import Settings
@@ -76,17 +76,26 @@ class HostState:
         self.endings_to_find: list[tuple[JobView, LastSeen]] = []
         """Of the jobs that the latest sample showed to be gone."""
         self.new_jobs: list[JobView] = []
-        self.samples_taken = 0
+        self.watched_s = 0.0
         self.titles = Titles()
         self._xids: list[tuple[float, str, int]] = []
         self._followed: dict[str, _Followed] = {}
         self._card_snapshots: dict[str, CardSnapshot] = {}
 
+    @property
+    def is_calm(self) -> bool:
+        """No job is in doubt, in trouble or ending, so no alert can be seconds away."""
+        return not self.is_out and all(
+            each.samples_left == _SAMPLES_MISSING_TO_END
+            and (each.snapshot.is_healthy or each.snapshot.verdict is Verdict.IDLE)
+            for each in self._followed.values()
+        )
+
     def take_sample(self, sample: Sample, settings: Settings) -> Generator[None, None, list[Event]]:
         """Yields where it can be paused."""
         self.time, self.machine, self.is_out = sample.time, sample.machine, False
         self.reads_to_start, self.endings_to_find, self.new_jobs = [], [], []
-        self.samples_taken += 1
+        self.watched_s += sample.interval
         self._xids = [each for each in self._xids if sample.time - each[0] < Endings.XID_WITHIN_S]
         self._xids += [(sample.time, gpu.uuid, xid) for gpu in sample.gpus for xid in gpu.xids]
         events = self._note_driver(sample.time, sample.driver)
@@ -128,7 +137,8 @@ class HostState:
         self.time, self.machine, self.is_out = outage.time, Machine(), True
         events = self._note_driver(outage.time, Driver(DriverState.FAILING, outage.reason))
         for card in list(self.cards.values()):
-            events += self._show_card(outage.time, _blank(card), {})
+            card.timeline.add(outage.time, {})
+            events += self._show_card(outage.time, _blank(card))
         self.machine_timeline.add(outage.time, {})
         for job_id, view in self.jobs.items():
             view.timeline.add(outage.time, {})
@@ -251,7 +261,9 @@ class HostState:
             self.ended.pop()
 
     def _update_cards(self, sample: Sample) -> list[Event]:
-        self.machine_timeline.add(sample.time, card_readings(None, sample.machine))
+        # With no job, samples can be some seconds apart, and each stands for all of them.
+        seconds = round(sample.interval) if sample.interval <= RESTING_SAMPLE_EVERY_S + 1 else 1
+        self.machine_timeline.add_for(seconds, sample.time, card_readings(None, sample.machine))
         cards = {uuid: _blank(card) for uuid, card in self.cards.items()}
         for gpu in sample.gpus:
             snapshot = card_with_sample(self._card_snapshots.get(gpu.uuid), gpu, sample.interval)
@@ -269,12 +281,12 @@ class HostState:
             )
         events: list[Event] = []
         for card in cards.values():
-            events += self._show_card(sample.time, card, card_readings(card.gpu, sample.machine))
+            card.timeline.add_for(seconds, sample.time, card_readings(card.gpu, sample.machine))
+            events += self._show_card(sample.time, card)
         return events
 
-    def _show_card(self, time: float, card: CardView, readings: Readings) -> list[Event]:
+    def _show_card(self, time: float, card: CardView) -> list[Event]:
         before, self.cards[card.uuid] = self.cards.get(card.uuid), card
-        card.timeline.add(time, readings)
         return _changes(time, before, card)
 
 

@@ -23,6 +23,8 @@ class Links:
         self.open: dict[str, Link] = {}
         self._closed: dict[str, Link] = {}
         self._viewing = False
+        self.may_wait = False
+        """Whether samples can be late, while nobody looks and all is well."""
 
     def get(self, name: str) -> Link:
         """Starts watching a host that is new. Raises UserError for a name that is none."""
@@ -47,7 +49,18 @@ class Links:
         """While someone is looking, the cards are read even if no job is busy."""
         self._viewing = viewing
         for link in self.open.values():
-            link.configure(replace(link.configuration, keep_gpu_awake=viewing))
+            self.configure(link)
+
+    def configure(self, link: Link) -> None:
+        now, can_wait = link.configuration, self.may_wait and not self._viewing
+        can_wait = can_wait and link.state.is_calm
+        has_jobs = bool(link.state.jobs)
+        wanted = (self._viewing, can_wait and not has_jobs, can_wait and has_jobs)
+        if wanted != (now.keep_gpu_awake, now.may_rest, now.may_hold_samples):
+            awake, rests, holds = wanted
+            link.configure(
+                replace(now, keep_gpu_awake=awake, may_rest=rests, may_hold_samples=holds)
+            )
 
     def close(self) -> None:
         while self.open:

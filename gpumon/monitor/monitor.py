@@ -23,6 +23,7 @@ from gpumon.model.protocol import (
     Reply,
 )
 from gpumon.model.recordings import Message
+from gpumon.model.samples import Sample
 from gpumon.model.settings import Settings
 from gpumon.monitor.alerts.messages import MessageSink
 from gpumon.monitor.alerts.outbox import Outbox
@@ -179,6 +180,10 @@ class Monitor:
     def change_settings(self, settings: Settings) -> None:
         self._settings.change(settings)
 
+    def let_samples_wait(self) -> None:
+        """For the tray: while nobody looks and all is well, they come in batches, or seldom."""
+        self._links.may_wait = True
+
     def set_viewing(self, viewing: bool) -> None:
         self._links.set_viewing(viewing)
 
@@ -234,10 +239,11 @@ class Monitor:
             self._inbox.tell(event)
         link.note_ended(view.job)
 
-    def _consult_history(self, link: Link) -> None:
+    def _consult_history(self, link: Link, sample: Sample) -> None:
         from gpumon.monitor import past_runs
 
-        if link.state.samples_taken in past_runs.AT_SAMPLES:
+        watched_s = link.state.watched_s
+        if any(watched_s - sample.interval <= each < watched_s for each in past_runs.AFTER_S):
             past_runs.settle_past_runs(link, self._inbox)
         if link.state.new_jobs:
             past_runs.find_earlier_runs(link.state, self._inbox)
@@ -269,9 +275,10 @@ class Monitor:
         for view, seen in link.state.endings_to_find:
             find_ending(link, self.links.get(LOCAL), view, seen, partial(self._end, link, view))
         if self._keeps_history and self.settings.keep_history and name != DEMO:
-            self._consult_history(link)
+            self._consult_history(link, message)
         for view, read in link.state.reads_to_start:
             self._reads_on(link).start(view, read)
+        self._links.configure(link)
         if name == LOCAL and self._is_stored:
             self.environments.note_jobs(link.state.jobs.values())
         yield from events

@@ -15,7 +15,7 @@ from gpumon.monitor.link import Link
 from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.views import Event, PastRunEnded
 
-AT_SAMPLES = (1, 25)
+AFTER_S = (0, 24)
 """By the second, the hold of a gpumon that was killed has run out."""
 
 

@@ -1,6 +1,5 @@
 """From the JSON of the settings file to settings. A bad value costs only its own key."""
 
-import difflib
 import json
 import math
 from collections.abc import Iterator
@@ -69,6 +68,8 @@ def _unknown_keys(stored: dict[str, Any], thresholds: dict[str, Any]) -> Iterato
     unknown = [("", key) for key in stored if key not in _OTHERS]
     unknown += [("thresholds.", key) for key in thresholds if key not in _THRESHOLDS]
     for prefix, key in unknown:
+        import difflib  # Only now, as most files have no such key.
+
         near = difflib.get_close_matches(key[:60].lower(), [*_OTHERS, *_THRESHOLDS], 1, 0.75)
         yield prefix + key, "".join(near)
 

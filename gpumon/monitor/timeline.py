@@ -39,6 +39,13 @@ class Timeline:
             self._drop(slice(bisect_left(self.times, time - KEPT_S)))
             self.bands = [band for band in self.bands if band.end >= time - KEPT_S]
 
+    def add_for(self, seconds: int, time: float, readings: Readings) -> None:
+        """For each of the seconds up to `time` that has no reading yet."""
+        for ago in range(seconds - 1, 0, -1):
+            if self.times and time - ago > self.times[-1]:
+                self.add(time - ago, readings)
+        self.add(time, readings)
+
     def add_ending(self, ending: Ending) -> None:
         recent = [each for each in self.endings if each[0] >= ending.time - KEPT_S]
         self.endings = [*recent, (ending.time, ending.outcome)]

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +19,7 @@ from PySide6.QtCore import (
 )
 from PySide6.QtWidgets import QApplication
 
+from gpumon.children import release_free_memory
 from gpumon.model.hosts import DEMO
 from gpumon.model.units import shortened
 from gpumon.model.verdicts import Verdict
@@ -29,6 +29,7 @@ from gpumon.ui.desktop_sink import DesktopSink
 from gpumon.ui.error_dialog import ErrorDialog
 from gpumon.ui.failure_box import show_failure
 from gpumon.ui.glyphs import app_icon
+from gpumon.ui.quit_signals import QuitSignals
 from gpumon.ui.session import Session
 from gpumon.ui.single_instance import SingleInstance
 from gpumon.ui.theme import Theme
@@ -37,6 +38,8 @@ from gpumon.ui.windows_notifications import APP_ID
 
 if TYPE_CHECKING:
     from gpumon.ui.window.main_window import MainWindow
+
+_STARTED_AFTER_MS = 10_000
 
 
 class TrayApp(QObject):
@@ -63,6 +66,7 @@ class TrayApp(QObject):
         if self._window is None:
             from gpumon.ui.window.main_window import MainWindow
 
+            QApplication.setWindowIcon(app_icon())
             gc.collect()
             gc.freeze()  # Or each full collection walks all the libraries, and the window stutters.
             # Each call into Qt can hand Python over to the history's thread for this long.
@@ -127,9 +131,7 @@ def run(flags: Sequence[str]) -> int:
         print(f"gpumon: {session.monitor.problem}", file=sys.stderr)
     app, error_dialog = TrayApp(session), ErrorDialog()
     try:
-        # Python runs these between its own statements, which each second's sample provides.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: _quit())
+        signals = QuitSignals(_quit)
         error_dialog.catch_all()
         if "demo" not in flags:
             session.monitor.watch_everything()
@@ -138,7 +140,9 @@ def run(flags: Sequence[str]) -> int:
         app.apply_flags(line)
         with contextlib.suppress(OSError):
             startup.add_to_menu()
-        return application.exec()
+        QTimer.singleShot(_STARTED_AFTER_MS, release_free_memory)
+        with contextlib.closing(signals):
+            return application.exec()
     finally:
         app.close()
         instance.release()
@@ -166,6 +170,5 @@ def _start_qt() -> QApplication:
     qInstallMessageHandler(None)
     application.setApplicationName("gpumon")
     application.setDesktopFileName("gpumon")
-    application.setWindowIcon(app_icon())
     application.setQuitOnLastWindowClosed(False)
     return application

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -13,11 +14,10 @@ from gpumon.monitor.views import AlertKind, AlertRaised, Event, JobView, Verdict
 from gpumon.ui import words
 from gpumon.ui.session import Session
 from gpumon.ui.tray import Tray
+from gpumon.ui.windows_notifications import WindowsNotifications
 
-if sys.platform == "linux":
-    from gpumon.ui.linux_notifications import LinuxNotifications as Notifications
-else:
-    from gpumon.ui.windows_notifications import WindowsNotifications as Notifications
+if TYPE_CHECKING:
+    from gpumon.ui.linux_notifications import LinuxNotifications
 
 _QUIETERS = {
     "snooze": "Snooze for 1 hour",
@@ -46,8 +46,7 @@ class DesktopSink(QObject):
         session.problem_arose.connect(self._tell_of_a_problem)
         session.test_notification_wanted.connect(self.show_test)
         tray.message_clicked.connect(lambda: self.open_wanted.emit(self._in_balloon))
-        self._desktop = Notifications(self)
-        self._desktop.chosen.connect(self._act)
+        self._desktop: LinuxNotifications | WindowsNotifications | None = None
 
     def send(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -60,7 +59,8 @@ class DesktopSink(QObject):
         self._show("", "This is a test", "gpumon's alerts will look like this.", {})
 
     def close(self) -> None:
-        self._desktop.close()
+        if self._desktop:
+            self._desktop.close()
 
     def _raise(self, alert: AlertRaised) -> None:
         view, key = alert.job, (alert.card or alert.job).key
@@ -78,14 +78,25 @@ class DesktopSink(QObject):
     def _withdraw_if_recovered(self, view: JobView) -> None:
         if view.assessment.verdict is Verdict.WORKING and view.key in self._about_verdicts:
             self._about_verdicts.remove(view.key)
-            self._desktop.withdraw(view.key)
+            self._notifications().withdraw(view.key)
 
     def _tell_of_a_problem(self, problem: str) -> None:
         self._show("", "gpumon needs your attention", shortened(problem, _BODY_LENGTH), {})
 
     def _show(self, key: str, title: str, body: str, actions: dict[str, str]) -> None:
         through_tray = partial(self._through_tray, key, title, body)
-        self._desktop.show(key, title, body, {"default": "Open", **actions}, through_tray)
+        self._notifications().show(key, title, body, {"default": "Open", **actions}, through_tray)
+
+    def _notifications(self) -> "LinuxNotifications | WindowsNotifications":
+        if self._desktop is None:
+            if sys.platform == "linux":  # Only now, as most runs of the tray never alert.
+                from gpumon.ui.linux_notifications import LinuxNotifications
+
+                self._desktop = LinuxNotifications(self)
+            else:
+                self._desktop = WindowsNotifications(self)
+            self._desktop.chosen.connect(self._act)
+        return self._desktop
 
     def _through_tray(self, key: str, title: str, body: str) -> None:
         self._in_balloon = key

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QMessageBox
 
 from gpumon.monitor.error_log import note_unexpected
+from gpumon.ui.glyphs import app_icon
 
 _MOST_SHOWN = 3
 
@@ -34,6 +35,7 @@ class ErrorDialog(QObject):
 
     def _show(self, message: str) -> None:
         self._box = QMessageBox(QMessageBox.Icon.Warning, "gpumon: an error", "")
+        self._box.setWindowIcon(app_icon())
         self._box.setTextFormat(Qt.TextFormat.PlainText)
         self._box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._box.setText(f"{message}\n\ngpumon is still running.")

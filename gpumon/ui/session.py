@@ -27,6 +27,7 @@ class Session(QObject):
     def __init__(self, settings_file: SettingsFile) -> None:
         super().__init__()
         self.monitor = Monitor(settings_file, wake=self._woken.emit)
+        self.monitor.let_samples_wait()
         self.unread = 0
         """Alerts that came since the user last looked at the window."""
         self.news: list[NewsItem] = []

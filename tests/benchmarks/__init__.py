@@ -1,1 +1,1 @@
-"""Measurements, run by hand. See docs/measurements.md."""
+"""Measurements, run by hand. See docs/performance.md."""

@@ -16,7 +16,7 @@ class SetUp(NamedTuple):
     processes: int
 
 
-SMALL, LARGE = SetUp(1, 2, 130), SetUp(8, 50, 1190)
+NO_JOB, SMALL, LARGE = SetUp(1, 0, 130), SetUp(1, 2, 130), SetUp(8, 50, 1190)
 
 
 class BusyMachine:

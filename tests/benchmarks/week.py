@@ -32,7 +32,7 @@ def report(what, day, processes):
 
 def app_week():
     """One job runs all week. Beside it a new one begins each half hour, and every other starves."""
-    writer.WRITE_EVERY_S = 0.05  # Or hours of samples would queue up between two writes.
+    writer.WRITE_WITHIN_S = 0.05  # Or hours of samples would queue up between two writes.
     with scripted_app() as (app, host):
         for second in range(7 * DAY_S):
             short = [second // JOB_S + 2] if second % JOB_S < JOB_S - 60 else []

@@ -20,7 +20,7 @@ from gpumon.model.jobs import JobReading
 
 _KEPT_S = 45
 """A launcher waits 30 s for its other ranks after one has failed."""
-_KILLED_FOR_RAM_WITHIN_S = 6
+_KILLED_FOR_RAM_WITHIN_S, _COUNT_KILLS_EVERY_S = 6, 4
 _MOST_WORKERS_REPORTED = 4
 _MOST_OPEN_LOGS = 200
 _LOG_END = 32_000
@@ -60,6 +60,9 @@ class ExitTracker:
         self._jobs: dict[str, _Job] = {}
         self._lock = threading.Lock()
         self._kills: Optional[int] = None
+        self._kills_counted_at = 0.0
+        self._has_news = False
+        """A process has come or gone since."""
         self._killed_for_ram_at: list[float] = []
 
     def follow(self, group: Group, reading: JobReading, busiest: int) -> JobReading:
@@ -70,7 +73,7 @@ class ExitTracker:
                 self._forget_job(reading.job.id)
                 job = self._jobs[reading.job.id] = self._begin(group.root)
             if job.pids != reading.pids:
-                job.pids = reading.pids
+                job.pids, self._has_news = reading.pids, True
                 self._update_members(job, group)
             job.times_busiest[busiest] += 1
             note = job.processes[job.pid].note
@@ -81,7 +84,6 @@ class ExitTracker:
     def sweep(self, running: Mapping[str, object]) -> None:
         now = self._clock()
         with self._lock:
-            self._count_kills(now)
             for job_id, job in list(self._jobs.items()):
                 if job.gone_at is None and job_id not in running:
                     self._note_gone(job)
@@ -89,6 +91,8 @@ class ExitTracker:
                     self._forget_old_workers(job, now)
                 elif job.gone_at is not None and now - job.gone_at > _KEPT_S:
                     self._forget_job(job_id)
+            if self._has_news or now >= self._kills_counted_at + _COUNT_KILLS_EVERY_S:
+                self._count_kills(now)
 
     def note_ended_by_user(self, pid: int) -> None:
         with self._lock:
@@ -143,6 +147,7 @@ class ExitTracker:
         """At once, as another gpumon may soon remove it."""
         if process.gone_at is None:
             note, status = process.note.read() if process.note else (None, None)
+            self._has_news = True
             process.gone_at, process.exit = self._clock(), ProcessExit(process.pid, status, note)
 
     def _note_gone(self, job: _Job) -> None:
@@ -157,6 +162,7 @@ class ExitTracker:
             job.log = None
 
     def _count_kills(self, now: float) -> None:
+        self._kills_counted_at, self._has_news = now, False
         before, self._kills = self._kills, self._system.kills_for_ram() if self._jobs else None
         if before is not None and self._kills is not None and self._kills > before:
             self._killed_for_ram_at = [*self._killed_for_ram_at[-9:], now]
@@ -164,6 +170,7 @@ class ExitTracker:
     def _report_on(self, job: _Job) -> ExitReport:
         if job.gone_at is None:
             self._note_gone(job)
+            self._count_kills(self._clock())
         exits = [self._exit_of(job, process) for process in job.processes.values()]
         main = next(each for each in exits if each.pid == job.pid)
         failed = [each for each in exits if each is not main and _has_failed(each)]

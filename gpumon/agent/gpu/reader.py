@@ -11,7 +11,7 @@ import pynvml as nvml
 from gpumon.agent.gpu.counters import GpuCounters, with_counters
 from gpumon.agent.gpu.nvml_card import NvmlCard
 from gpumon.agent.gpu.report import BY_PROCESS, IN_DETAIL, Fault, Report
-from gpumon.children import ParentLink, crash_quietly
+from gpumon.children import ParentLink, crash_quietly, release_free_memory
 from gpumon.model import wire
 
 
@@ -61,6 +61,7 @@ class Reader:
 
 def main() -> None:
     crash_quietly()
+    release_free_memory()
     asked: queue.SimpleQueue[str] = queue.SimpleQueue()
     link = ParentLink(asked.put)
     link.listen()

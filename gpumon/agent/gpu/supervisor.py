@@ -56,6 +56,12 @@ class GpuSupervisor:
         gpus = () if self._asked_at is None else self._collect(self._asked_at, wait_s)
         return GpuReadings(self._driver, gpus)
 
+    @property
+    def is_settled(self) -> bool:
+        """It awaits no answer, and has no fault that may soon clear."""
+        is_failing = self._driver is None or self._driver.state is DriverState.FAILING
+        return self._asked_at is None and not is_failing
+
     def sleep(self) -> GpuReadings:
         """Close NVML: merely holding it open keeps a laptop's card awake."""
         self.close()

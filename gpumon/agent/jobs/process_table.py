@@ -49,6 +49,7 @@ class Entry:
         self.was_active = True
         """Between the last two looks."""
         self._usage: Optional[Usage] = None
+        self._program: Optional[bytes] = None
         self._size_at_last_look = (0, 0)
 
     @property
@@ -62,8 +63,11 @@ class Entry:
             return "LOCAL_RANK" in self.process.environ()
         return False
 
-    def has_been_active(self, system: System) -> bool:
+    def may_have_changed(self, system: System) -> bool:
         """A Python that has done nothing since the last look has imported nothing."""
+        if self.command is None:
+            last, self._program = self._program, system.program_stamp(self.pid)
+            return last is None or last != self._program
         before, self._usage = self._usage, None
         with contextlib.suppress(*UNREADABLE):
             self._usage = system.usage(self.process)
@@ -118,6 +122,7 @@ class ProcessTable:
         self._due: dict[int, list[Entry]] = defaultdict(list)
         self._tick = 0
         self._stamp: Optional[bytes] = None
+        self._stamp_lapses_at = 0
 
     def __contains__(self, pid: int) -> bool:
         return pid in self._entries
@@ -131,14 +136,17 @@ class ProcessTable:
         """All but the kernel's own threads."""
         return [entry for entry in self._entries.values() if entry.argv]
 
-    def refresh(self) -> None:
-        stamp = self._system.process_list_stamp()
-        is_current = stamp and stamp == self._stamp and self._tick % _TRUST_THE_STAMP_FOR_TICKS
-        self._stamp, known = stamp, self._entries.keys()
-        pids = None if is_current else set(psutil.pids())
+    def refresh(self, ticks: int = 1) -> None:
+        """A tick is a second, and so many have passed since the last time."""
+        due = [entry for n in range(ticks) for entry in self._due.pop(self._tick + n, [])]
+        self._tick += ticks - 1
+        stamp, known, pids = self._system.process_list_stamp(), self._entries.keys(), None
+        if not stamp or stamp != self._stamp or self._tick >= self._stamp_lapses_at:
+            self._stamp, self._stamp_lapses_at = stamp, self._tick + _TRUST_THE_STAMP_FOR_TICKS
+            pids = set(psutil.pids())
         for pid in known - pids if pids else ():
             self.forget(self._entries[pid])
-        for entry in self._due.pop(self._tick, []):
+        for entry in due:
             if self._entries.get(entry.pid) is entry:
                 self._look_at(entry)
         for pid in pids - known if pids else ():
@@ -175,7 +183,7 @@ class ProcessTable:
 
     def _look_at(self, entry: Entry) -> None:
         try:
-            if entry.command is None or entry.has_been_active(self._system):
+            if entry.may_have_changed(self._system):
                 if not entry.process.is_running():  # Also false when the pid has a new owner.
                     raise psutil.NoSuchProcess(entry.pid)
                 entry.identify()

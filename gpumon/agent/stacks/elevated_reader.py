@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 from dataclasses import astuple, dataclass, replace
-from multiprocessing.connection import Client
 from pathlib import Path
 from typing import Any, Union
 
@@ -105,6 +104,8 @@ def main() -> None:
 
 def _serve(order: Order, system: System) -> None:
     """Raises UserError when the job has ended."""
+    from multiprocessing.connection import Client  # The agent imports this module too.
+
     address = system.channel_address(order.channel)
     with contextlib.suppress(OSError, EOFError, wire.WireError), Client(address) as agent:
         if not system.is_connected_to(agent.fileno(), [order.user]):

@@ -7,9 +7,8 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from multiprocessing.connection import Client, Listener
 from pathlib import Path
-from typing import Any, Optional
+from typing import TYPE_CHECKING, Any, Optional
 
 from gpumon.agent.jobs.identity import portable_start
 from gpumon.agent.stacks import elevated_reader, py_spy
@@ -34,6 +33,9 @@ from gpumon.model.profiles import Barrier, Profile
 from gpumon.model.progress import Position
 from gpumon.model.protocol import Failure, ProfileJob
 from gpumon.model.stacks import StackRead
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Listener
 
 _FRESH_FOR_S = 600
 _LONGEST_ANSWER_S = 60
@@ -107,6 +109,8 @@ class JobReader:
         """Its readers then end. The agent need not call it, as its own end has the same effect."""
         listener, self._listener = self._listener, None
         if listener:
+            from multiprocessing.connection import Client
+
             Client(listener.address).close()  # Wakes the thread that waits for readers.
         for pid in list(self._elevated):
             self._drop(pid)
@@ -141,6 +145,8 @@ class JobReader:
             reader.connection.close()
 
     def _command(self, job: JobProcesses, request: ProfileJob) -> list[str]:
+        from multiprocessing.connection import Listener  # Most runs never pay for it.
+
         with self._lock:
             if self._listener is None:
                 self._listener = Listener(self._system.channel_address(self._channel))
@@ -151,7 +157,7 @@ class JobReader:
         )
         return elevated_reader.command_for(order)
 
-    def _accept(self, listener: Listener) -> None:
+    def _accept(self, listener: "Listener") -> None:
         while self._listener is listener:
             connection = listener.accept()
             with contextlib.suppress(OSError, EOFError, ValueError):

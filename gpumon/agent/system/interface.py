@@ -69,6 +69,9 @@ class System(Protocol):
     def process_list_stamp(self) -> Optional[bytes]:
         """Changes when a process comes or goes, and is far cheaper than the list."""
 
+    def program_stamp(self, pid: int) -> Optional[bytes]:
+        """Changes when another program runs under that pid. None where there is no cheap one."""
+
     def xla_cpu_seconds(self, process: psutil.Process) -> Optional[float]:
         """CPU time off the main thread, once XLA has started its CPU runtime."""
 

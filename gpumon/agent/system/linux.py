@@ -69,6 +69,7 @@ class Linux:
 
     usage = staticmethod(linux_usage.usage)
     process_list_stamp = staticmethod(linux_usage.process_list_stamp)
+    program_stamp = staticmethod(linux_usage.program_stamp)
 
     def xla_cpu_seconds(self, process: psutil.Process) -> Optional[float]:
         try:

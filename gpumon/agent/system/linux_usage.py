@@ -40,6 +40,15 @@ def process_list_stamp() -> Optional[bytes]:
         return None
 
 
+def program_stamp(pid: int) -> Optional[bytes]:
+    """Its name, start and size. The name can stay the same, as when pyenv's shim runs Python."""
+    try:
+        name, _, rest = _read(f"/proc/{pid}/stat").rpartition(b")")
+        return b" ".join([name, *rest.split(None, _RESIDENT)[_START:_RESIDENT]])
+    except OSError:
+        return None
+
+
 def _disk_bytes(pid: int) -> tuple[Optional[int], Optional[int]]:
     """Another user's are refused, and some kernels keep no count."""
     try:

@@ -72,6 +72,9 @@ class Windows:
     def process_list_stamp(self) -> None:
         return None
 
+    def program_stamp(self, pid: int) -> None:
+        return None
+
     def xla_cpu_seconds(self, process: psutil.Process) -> Optional[float]:
         return None
 

@@ -65,7 +65,7 @@ class LoopWatch(NamedTuple):
 
     def seconds_between_reads(self, jobs: int) -> float:
         if self.misses and not self.positions:
-            wanted: float = Speeds.FIRST_READS_EVERY_S * max(1, self.misses - 7)
+            wanted: float = Speeds.FIRST_READS_EVERY_S * 2 ** min(max(0, self.misses - 7), 8)
         else:
             wanted = max(
                 Speeds.FIRST_READS_EVERY_S, (self.read_at - self.began) / Speeds.AGE_PER_READ
@@ -73,7 +73,7 @@ class LoopWatch(NamedTuple):
         is_slow = self.slowdown.slow.seconds > 0 and self.slowdown.slow_reads < Speeds.SLOW_READS
         if (is_slow and self.slowdown.slow_reads) or (self.bad_loss and not self._loss_stays_bad):
             wanted = min(wanted, Speeds.IN_DOUBT_EVERY_S)
-        is_new = len(self.positions) + self.misses < 4
+        is_new = bool(self.positions) and len(self.positions) + self.misses < 4
         for_each = Speeds.SECONDS_A_JOB[0 if is_new else 1]
         return max(min(wanted, Speeds.READS_EVERY_S), for_each * (jobs - 3))
 

@@ -63,8 +63,8 @@ def _position_is_due(snapshot: Snapshot) -> bool:
     # Reads that find no loop come ever more seldom, so one comes as soon as the GPU gets work.
     has_begun = not loop.positions and asked_at < snapshot.training_began + 2 * Seconds.NOW
     every = loop.seconds_between_reads(len(snapshot.sample.jobs))
-    if has_begun and snapshot.trained_at is not None and len(snapshot.sample.jobs) <= 3:
-        every = Speeds.FIRST_READS_EVERY_S
+    if has_begun and snapshot.trained_at is not None:
+        every = max(Speeds.FIRST_READS_EVERY_S, Speeds.SECONDS_A_JOB[0] * len(snapshot.sample.jobs))
     return snapshot.age - asked_at >= every - Seconds.JITTER
 
 
