@@ -170,7 +170,7 @@ class Forecasts:
 class Speeds:
     FIRST_READS_EVERY_S = 4
     READS_EVERY_S = 60
-    AGE_PER_READ = 4
+    AGE_PER_READ = 2
     """Between those two, reads come this many times in as long as the loop has been followed."""
     SECONDS_A_JOB = (1, 20)
     """With many jobs: the least time between a job's reads, for each job, at first and later."""
@@ -182,7 +182,6 @@ class Speeds:
     """At least a third as long as it was fast, within these limits."""
     BASELINE_S = 30
     SWAPPED_MIB = 200
-    SAME_WITHIN = 0.12
     BAD_LOSS_READS = 3
     BAD_LOSS_STEPS = 20
     BAD_LOSS_S = 20

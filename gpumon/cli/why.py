@@ -19,7 +19,7 @@ from gpumon.monitor.settings import SettingsFile
 
 
 def why(
-    pid: Annotated[int, typer.Argument(help="The job's process id, as gpumon watch shows it.")],
+    pid: Annotated[int, typer.Argument(help="The job's process id, as in gpumon watch --json.")],
     as_json: OneJsonFlag = False,
     elevate: Annotated[
         bool, typer.Option("--elevate", help="If refused, read it as administrator.")

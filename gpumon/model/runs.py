@@ -12,6 +12,8 @@ from gpumon.model.verdicts import Band, Verdict
 REMOTE_USER = "User"
 """In a run's environment, so that a report can leave that name out."""
 _JITTER_S = 3
+SAME_SPEED_WITHIN = 0.12
+"""Two runs of one script differ by this much with no change to it."""
 _POSITIONS = {series: position for position, series in enumerate(STORED, start=2)}
 
 

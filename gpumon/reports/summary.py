@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpumon.model import units
-from gpumon.model.runs import Run
-
-_SAME_WITHIN = 0.05
+from gpumon.model.runs import SAME_SPEED_WITHIN, Run
 
 
 class Figure(NamedTuple):
@@ -57,7 +55,7 @@ def difference(before: Run, after: Run) -> str:
 
 
 def _faster(ratio: float) -> str:
-    if abs(ratio - 1) <= _SAME_WITHIN:
+    if abs(ratio - 1) <= SAME_SPEED_WITHIN:
         return "about as fast"
     return f"{ratio:.1f} times faster" if ratio > 1 else f"{1 / ratio:.1f} times slower"
 

@@ -62,7 +62,7 @@ def cell_seems_over(job: Snapshot, since: float) -> bool:
     if not reading.job.is_notebook or reading.notes_its_cells or not job.has_trained:
         return False
     has_rested = job.age - (job.trained_at or 0) >= Endings.CELL_RESTS_S
-    is_over = job.verdict is Verdict.IDLE and job.assessment.id != "no-step-lately"
+    is_over = job.verdict is Verdict.IDLE
     return trained_since(job, since) and has_rested and is_over and job.is_quiet
 
 

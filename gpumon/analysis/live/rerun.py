@@ -1,8 +1,7 @@
 """Whether a run is faster than the last one of its script, in which a fault had been found."""
 
-from gpumon.analysis.thresholds import Speeds
 from gpumon.model import units
-from gpumon.model.runs import Run
+from gpumon.model.runs import SAME_SPEED_WITHIN, Run
 from gpumon.model.verdicts import RERUN, Statement, Verdict
 
 _WAITS_FOR_DATA = ("python-input", "native-input", "input-wait", "column-major")
@@ -22,10 +21,10 @@ def compared(
     if batch_size and earlier.batch_size and batch_size != earlier.batch_size:
         ratio *= batch_size / earlier.batch_size
         in_samples = "That is in samples a second, as the batch size has changed."
-    has_helped = ratio > 1 + Speeds.SAME_WITHIN
+    has_helped = ratio > 1 + SAME_SPEED_WITHIN
     if has_helped:
         headline = f"{ratio:.1f} times faster than the last run"
-    elif ratio < 1 - Speeds.SAME_WITHIN:
+    elif ratio < 1 - SAME_SPEED_WITHIN:
         headline = f"{1 / ratio:.1f} times slower than the last run"
     else:
         headline = "No faster than the last run"
