@@ -25,6 +25,9 @@ A file that is not JSON is renamed to `settings.damaged-N.json`. gpumon says so 
 defaults, but with the widest history limits, so that no run is lost. A file that it cannot read is
 never overwritten.
 
+The last column gives each setting's section and words on the Settings page. `silenced_verdicts`
+takes the ids of [verdicts and conditions](verdicts.md).
+
 | Key | Default | Allowed | Meaning |
 |---|---|---|---|"""
 

@@ -231,7 +231,7 @@ class Shares:
     MAIN_WHEN_STARVED = 0.3
     MAIN = 0.5
     NEARLY_ALL = 0.9
-    BOOKKEEPING_OF_TINY_STEPS = 0.22
+    BOOKKEEPING_OF_TINY_STEPS = 0.14
     ENOUGH_OF_THE_WAIT = 0.3
     """That Python code has to account for, to be blamed for the wait for data."""
     LOADER_OFTEN_AT_WORK = 0.3
@@ -253,7 +253,7 @@ class Gains:
     FEWEST_LOOKS = 2
     """At the rest of a step, for its share to mean anything."""
     LEAST_LOAD = 0.03
-    ABOVE_THE_LIKELIEST = 1.25
+    ABOVE_THE_LIKELIEST = 1.7
     WORTH_SAYING = 1.2
 
 

@@ -28,11 +28,13 @@ _SEARCHED = f"""(name || ' ' || script || ' ' || host || ' ' || {_VERSIONS} || '
     || ' ' || arguments || ' ' || title || ' ' || note)"""
 _POINTS_IN_AN_OUTLINE = 24
 MOST_READINGS = 3600
-_IN_A_SPAN = "FROM samples WHERE run = ? AND time BETWEEN ? AND ?"
+_IN_A_SPAN = "FROM samples WHERE run = :run AND time BETWEEN :first AND :last"
 _READINGS = f"""SELECT time, seconds, {sample_columns.READ}, {SOUND_ROW["samples"]}
     {_IN_A_SPAN} ORDER BY time"""
-_MERGED = f"""SELECT min(time), max(time + seconds) - min(time), {sample_columns.READ_MERGED}
-    {_IN_A_SPAN}"""
+# The first and the last are looked up, which is quicker than to compare every sample's time.
+_FIRST = f"(SELECT min(time) {_IN_A_SPAN})"
+_END = f"(SELECT time + seconds {_IN_A_SPAN} ORDER BY time DESC LIMIT 1)"
+_MERGED = f"SELECT {_FIRST}, {_END} - {_FIRST}, {sample_columns.READ_MERGED} {_IN_A_SPAN}"
 _ENTRIES = f"SELECT *, {SOUND_ROW['entries']} FROM entries WHERE run = ? ORDER BY time, rowid"
 
 
@@ -87,7 +89,8 @@ def readings_of(
     connection: sqlite3.Connection, run: int, first: int, last: int
 ) -> Iterator[Reading]:
     # A half-read cursor keeps the file open, and Windows could not then set a damaged one aside.
-    with contextlib.closing(connection.execute(_READINGS, (run, first, last))) as samples:
+    span = {"run": run, "first": first, "last": last}
+    with contextlib.closing(connection.execute(_READINGS, span)) as samples:
         yield from (Reading(*_sound(sample)) for sample in samples)
 
 
@@ -100,7 +103,8 @@ def _readings_to_draw(
         yield from readings_of(connection, run, first, last)
         return
     for start in range(first, last + 1, width):  # GROUP BY would sort all the samples first.
-        merged = connection.execute(_MERGED, (run, start, start + width - 1)).fetchone()
+        span = {"run": run, "first": start, "last": start + width - 1}
+        merged = connection.execute(_MERGED, span).fetchone()
         if isinstance(merged[0], int) and merged[1]:
             yield Reading(*merged)
 

@@ -1,6 +1,6 @@
 """The SQL for the columns of `samples`, made from the table of readings."""
 
-from gpumon.model.readings import STORED, Stored
+from gpumon.model.readings import PEAKS, RUN_GRAPHED, STORED, Stored
 from gpumon.model.runs import Reading
 
 
@@ -30,7 +30,12 @@ INSERT = (
 )
 READ = ", ".join(map(_read, STORED.values()))
 MERGED = ", ".join(map(_merged, STORED.values()))
-READ_MERGED = ", ".join(_unscaled(stored, _merged(stored)) for stored in STORED.values())
+_DRAWN = {*RUN_GRAPHED, *PEAKS.values()}
+READ_MERGED = ", ".join(
+    _unscaled(stored, _merged(stored)) if series in _DRAWN else "NULL"
+    for series, stored in STORED.items()
+)
+"""Only what a run's graphs show, as each column adds to the time that a long run takes to open."""
 
 
 def row_of(run: int, reading: Reading) -> list[int | None]:

@@ -48,6 +48,26 @@ def test_a_shell_that_becomes_python_is_found(processes, observer):
     assert observer.tick(4)[job.pid].job.name == "obey"
 
 
+def test_a_shim_that_becomes_python_under_the_same_name_is_found(processes, observer, tmp_path):
+    shim = tmp_path / Path(sys.executable).name
+    shim.write_text(f'#!/bin/sh\nread go; exec "{sys.executable}" -m obey\n')
+    shim.chmod(0o755)
+    job = processes.start([shim], cwd=JOBS, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    observer.tick(30)
+    tell(job, "go")
+    tell(job, LOAD_JAX)
+    assert job.pid in observer.tick(4)
+
+
+def test_one_look_of_a_resting_agent_finds_a_late_import(processes, observer):
+    job = processes.job("obey.py")
+    observer.with_gpus()
+    assert not any(observer.sampler.finds_a_job(Configure(), 3) for _ in range(10))
+    assert observer.sampler.has_nothing_to_follow
+    tell(job, LOAD_JAX)
+    assert observer.sampler.finds_a_job(Configure(), 3)
+
+
 def test_the_environment_is_the_framework_s_even_behind_a_launcher(processes, observer, tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
     packages = next(Path(sys.prefix).glob("lib/*/site-packages"))

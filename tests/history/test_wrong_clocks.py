@@ -1,11 +1,13 @@
 """No single reading of the clock costs data."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpumon.history.writer import HistoryWriter
 from gpumon.monitor import history
 from tests.rig.runs import START, run_update, store
 
@@ -50,3 +52,15 @@ def test_in_daily_use_a_run_goes_the_day_after_it_reaches_the_limit():
     for day in range(10):
         use(day, limits=(3, 500))
     assert [9 - (run.first_seen - START) // DAY for run in history.find_runs()] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("held_s", "due_in"), [(0, 4.5), (3, 1.5), (400 * DAY, 0.25), (-400 * DAY, 4.5)]
+)
+def test_a_sample_is_written_within_5_s_of_being_taken(held_s, due_in):
+    now = START + held_s
+    writer = HistoryWriter(history.history_path(), lambda: (180, 500), pytest.fail, lambda: now)
+    with contextlib.closing(writer):
+        for second in range(4):
+            writer.add(replace(run_update(second, 1), entries=[]))
+        assert writer.seconds_until_due == due_in

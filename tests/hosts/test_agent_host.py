@@ -5,9 +5,16 @@ import psutil
 import pytest
 
 from gpumon.hosts.agent_host import AgentHost, Timeouts
-from gpumon.model.protocol import Configure, ListProcesses, Outage, Reply, Request
+from gpumon.model.protocol import (
+    RESTING_SAMPLE_EVERY_S,
+    Configure,
+    ListProcesses,
+    Outage,
+    Reply,
+    Request,
+)
 from gpumon.model.samples import Sample
-from tests.rig.processes import is_gone
+from tests.rig.processes import LOAD_JAX, is_gone, tell
 from tests.rig.waiting import PATIENCE_S, wait_for
 
 
@@ -105,3 +112,13 @@ def test_garbage_is_passed_over(start):
 def test_an_agent_that_prints_only_garbage_is_ended(start):
     impatient = Timeouts(starting_ticks=3, tick_s=0.05, restart_delays_s=(999,))
     assert "stopped answering" in start(AgentHost("test", ["yes"], impatient))(Outage).reason
+
+
+def test_a_resting_agent_samples_seldom_and_still_finds_a_job(start, processes, driver):
+    host = AgentHost.local()
+    next_of = start(host)
+    host.send(Configure(may_rest=True))
+    wait_for(lambda: next_of(Sample).interval > RESTING_SAMPLE_EVERY_S / 2)
+    job = processes.job("obey.py")
+    tell(job, LOAD_JAX)
+    wait_for(lambda: job.pid in [reading.job.pid for reading in next_of(Sample).jobs])

@@ -1,21 +1,26 @@
 """The built installer, from a silent install to its removal, under Wine."""
 
 import json
+import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 import pefile
 import pytest
 
 from gpumon import __version__
 from tests.rig.miniature import write
+from tests.rig.releases import unpack_first_release
 from tests.rig.waiting import wait_for
+from tests.rig.wine import build_installer
 
 pytestmark = [pytest.mark.installer, pytest.mark.timeout(900)]
 
 APPS = r"Microsoft\Windows\CurrentVersion\Uninstall\gpumon"
 RUN = r"Microsoft\Windows\CurrentVersion\Run"
 WINDOWED, CONSOLE = 2, 3
+RELEASED_HISTORY = Path(__file__).parents[1] / "history/released/history-1.sqlite"
 
 
 def test_what_was_built(installer):
@@ -67,3 +72,37 @@ def test_install_start_upgrade_while_running_and_uninstall(wine, desktop, proces
     assert left == {users_own, wine.program / "ucrtbase.dll"}
     assert (history.exists(), settings.exists(), list(menu.glob("*.lnk"))) == (True, True, [])
     assert "gpumon.exe" not in wine.registry(RUN)
+
+
+@pytest.mark.wine
+def test_it_upgrades_over_the_first_release_while_that_runs(wine, desktop, processes, tmp_path):
+    def modules():
+        return {path.stem for path in (wine.program / "Lib/site-packages/gpumon/monitor").glob("*")}
+
+    old = build_installer(tmp_path / "dist", unpack_first_release(tmp_path / "old"))
+    desktop.start_tray()
+    wine.install("/AUTOSTART", installer=old)
+    assert wine.run(wine.cli[1], "--version").stdout.strip() == "gpumon 0.1.0"
+    kept, settings = wine.home / "AppData/Local/gpumon", wine.home / "AppData/Roaming/gpumon"
+    write(settings / "settings.json", '{"version": 1, "theme": "dark"}')
+    kept.mkdir(parents=True, exist_ok=True)
+    shutil.copy(RELEASED_HISTORY, kept / "history.sqlite")
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    app = processes.start(
+        ["wine", "start", "/wait", "/unix", wine.program / "gpumon.exe"], wine.variables, **quiet
+    )
+    wait_for(desktop.app_windows, "the window")
+    assert "inquiries" in modules()
+
+    wine.install()
+    app.wait()
+    wait_for(lambda: "explorer.exe" in desktop.tray_tree(), "the new copy's tray icon")
+    assert wine.run(wine.cli[1], "--version").stdout.strip() == f"gpumon {__version__}"
+    assert "inquiries" not in modules()
+    assert len(json.loads(wine.run(wine.cli[1], "history", "--json").stdout)) == 2
+    assert json.loads((settings / "settings.json").read_text())["theme"] == "dark"
+    assert "gpumon.exe" in wine.registry(RUN)
+
+    write(kept / "endings/12.json", "a traceback")
+    wine.run_quietly(wine.program / "uninstall.exe", "/S", "/PURGE")
+    wait_for(lambda: not kept.exists() and not settings.exists(), lambda: [*kept.rglob("*")])

@@ -44,9 +44,9 @@ def windows_path(path):
     return "Z:" + str(path).replace("/", "\\")
 
 
-def build_installer(folder):
-    build = [sys.executable, CHECKOUT / "packaging/windows/build.py", "--fast", "--output", folder]
-    subprocess.run(build, check=True)
+def build_installer(folder, checkout=CHECKOUT):
+    build = [sys.executable, checkout / "packaging/windows/build.py", "--fast", "--output", folder]
+    subprocess.run(build, check=True, env={**os.environ, "PYTHONPATH": str(checkout)})
     return next(folder.glob("*-setup.exe"))
 
 
@@ -116,8 +116,8 @@ class Wine:
         """Ends the processes of this prefix, and of no other."""
         subprocess.run(["wineserver", "-k"], env={**os.environ, **self.variables})
 
-    def install(self, *flags):
-        self.run_quietly(self._installer, "/S", *flags)
+    def install(self, *flags, installer=None):
+        self.run_quietly(installer or self._installer, "/S", *flags)
         if not (self.program / "ucrtbase.dll").exists():
             shutil.copy(_package("ucrt", "ucrt") / "ucrtbase.dll", self.program)
         with (self.program / "Lib/site-packages/psutil/_pswindows.py").open("a") as psutil:

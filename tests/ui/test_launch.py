@@ -1,7 +1,9 @@
 import os
 import subprocess
+import sys
 import zlib
 
+import psutil
 import pytest
 from jeepney import DBusAddress, new_signal
 from PySide6.QtCore import QSysInfo
@@ -101,3 +103,19 @@ def test_a_click_on_a_notification_brings_its_token(session, monkeypatch):
     for number, token in ((7, "ours"), (8, "another program's")):
         notifications._handle(new_signal(daemon, "ActivationToken", "us", (number, token)))
     assert os.environ["XDG_ACTIVATION_TOKEN"] == "ours"
+
+
+def test_a_signal_ends_a_loop_that_nothing_else_would_wake(processes):
+    code = (
+        "from PySide6.QtCore import QCoreApplication, QTimer\n"
+        "from gpumon.ui.quit_signals import QuitSignals\n"
+        "app = QCoreApplication([])\n"
+        "signals = QuitSignals(lambda: app.exit(7))\n"
+        "QTimer.singleShot(0, lambda: print(flush=True))\n"
+        "raise SystemExit(app.exec())"
+    )
+    app = processes.start([sys.executable, "-c", code], stdout=subprocess.PIPE)
+    app.stdout.readline()
+    wait_for(lambda: psutil.Process(app.pid).status() == psutil.STATUS_SLEEPING)
+    app.terminate()
+    assert app.wait(PATIENCE_S) == 7

@@ -20,8 +20,9 @@ def gain_of(cause: Cause, gpu: GpuSide, looks: int) -> Gain | None:
         return None  # Nothing shows how long the rest of a step takes.
     # The GPU may work on while the loop is busy elsewhere, and that work stays.
     likeliest = 1 / max(1 - cause.share, gpu_work)
-    # A fix seldom removes the whole fault, and what is left may be mere waiting for it.
-    high = min(likeliest * Gains.ABOVE_THE_LIKELIEST, 1 / gpu_work if gpu_work else math.inf)
-    high = round(high, 1)
+    # A fault also slows the rest of the step, by taking its cores and emptying its caches.
+    high = 1 + (likeliest - 1) * Gains.ABOVE_THE_LIKELIEST
+    high = round(min(high, 1 / gpu_work if gpu_work else math.inf), 1)
+    # And a fix seldom removes the whole fault.
     low = max(math.ceil(high / 2 * 10) / 10, round(1 + (likeliest - 1) / 2, 1))
     return Gain(min(low, high), high) if high >= Gains.WORTH_SAYING else None
