@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpumon.model import units
-from gpumon.model.findings import Finding
+from gpumon.model.findings import Finding, Gain
 from gpumon.model.why import WhyReport
 from gpumon.suite.harness import Plan
 from gpumon.suite.results import Result, Row, passed_if
@@ -31,10 +31,13 @@ def check_fault(script: str, plan: Plan) -> Iterator[Row]:
     result = Result.NOTED if plan.workspace.on_cpu else passed_if(speed_up >= _LEAST_SPEED_UP)
     yield Row(f"{script}: speed-up", f"{_LEAST_SPEED_UP} times or more", seen, result)
     if gain := main.gain:
-        holds = gain.low * (1 - _GIVE_OR_TAKE) <= speed_up <= gain.high * (1 + _GIVE_OR_TAKE)
         foretold = f"{units.factor(gain.low)} to {units.factor(gain.high)} times"
-        result = Result.NOTED if plan.workspace.on_cpu else passed_if(holds)
+        result = Result.NOTED if plan.workspace.on_cpu else passed_if(holds(gain, speed_up))
         yield Row(f"{script}: gain", foretold, f"{speed_up:.1f} times", result)
+
+
+def holds(gain: Gain, speed_up: float) -> bool:
+    return gain.low * (1 - _GIVE_OR_TAKE) <= speed_up <= gain.high * (1 + _GIVE_OR_TAKE)
 
 
 def in_words(report: WhyReport) -> str:

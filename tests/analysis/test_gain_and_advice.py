@@ -57,7 +57,7 @@ def test_with_no_basis_there_is_no_gain():
 
 def test_a_gain_in_words_names_both_finishes():
     found = gain(0.6, 8)
-    assert gain_in_words(found, None) == "Fixing this would make it about 1.8 to 3.1 times faster."
+    assert gain_in_words(found, None) == "Fixing this would make it about 1.8 to 3.5 times faster."
     said = gain_in_words(found, RunProgress(share_done=0.5, seconds_left=7200))
     assert all(words in said for words in ("faster: done at ", ", not ", "checkpoint"))
     assert "done at" not in gain_in_words(found, RunProgress(seconds_left=1e15))

@@ -15,6 +15,7 @@ NAMES = (
     "big_log",
     "companion",
     "progress",
+    "gain",
     "long_table",
 )
 
