@@ -154,6 +154,13 @@ def test_a_lasting_slowdown_says_what_changed(change, words):
     assert view_of(simulation).progress.steps_per_second == pytest.approx(4, rel=0.15)
 
 
+@pytest.mark.parametrize("at_s", range(300, 360, 10))
+def test_it_does_so_wherever_between_two_reads_the_change_came(at_s):
+    hot = replace(CARD, throttles=(Throttle.HEAT,))
+    simulation = slowing(at_s).run(at_s, gpu=90).run(300, gpu=90, card=hot)
+    assert "for heat" in conditions(simulation)["slowed-down"].reason
+
+
 def test_a_short_slow_spell_is_no_slowdown():
     simulation = slowing(600, for_s=60).run(1200, gpu=90)
     assert not [event for event in simulation.events if hasattr(event, "condition")]

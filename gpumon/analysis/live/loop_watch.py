@@ -81,7 +81,7 @@ class LoopWatch(NamedTuple):
         if not self.positions or (speed := self.speed) is None:
             return None
         last, left = self.positions[-1], speed.seconds_left()
-        is_moving = is_moving and not any(span.units == 0 for span in speed.spans[-1:])
+        is_moving = is_moving and not self.took_no_step
         longest_s = _COUNTS_ON_FOR_READS * self.seconds_between_reads(jobs)
         since = min(age - self.stepped_at, longest_s) if is_moving else 0.0
         to_do = None if speed.total is None else max(0.0, speed.total - speed.done)
@@ -99,6 +99,11 @@ class LoopWatch(NamedTuple):
             loss=self.loss,
             batch_size=last.batch_size,
         )
+
+    @property
+    def took_no_step(self) -> bool:
+        """Between its last two reads."""
+        return any(span.units == 0 for span in _spans(self)[-1:])
 
     @property
     def usual_steps_per_second(self) -> float | None:

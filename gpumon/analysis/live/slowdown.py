@@ -45,6 +45,8 @@ class Slowdown(NamedTuple):
     slow: Span = Span(0, 0, 0)
     slow_reads: int = 0
     before: Surroundings = Surroundings()
+    """At the start of its last usual span, as a change late in that one leaves it usual."""
+    latest: Surroundings | None = None
     changes: tuple[str, ...] = ()
 
     def after(self, span: Span, now: Surroundings) -> "Slowdown":
@@ -55,11 +57,14 @@ class Slowdown(NamedTuple):
             # With no step at all it validates or has stalled, and neither is a slower pace.
             reads = self.slow_reads + (span.units > 0)
             changes = tuple(dict.fromkeys((*self.changes, *_changes(self.before, now))))
-            return self._replace(slow=_joined(slow, span), slow_reads=reads, changes=changes)
+            return self._replace(
+                slow=_joined(slow, span), slow_reads=reads, latest=now, changes=changes
+            )
         # A slow spell that passed is part of its usual speed, as validation is.
         usual = _joined(usual if self.is_lasting else _joined(usual, slow), span)
         fade = min(1.0, _REMEMBERED_S / usual.seconds)
-        return Slowdown(Span(usual.seconds * fade, usual.units * fade, 0), before=now)
+        usual = Span(usual.seconds * fade, usual.units * fade, 0)
+        return Slowdown(usual, before=self.latest or now, latest=now)
 
     @property
     def is_lasting(self) -> bool:

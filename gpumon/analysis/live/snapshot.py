@@ -114,7 +114,7 @@ class Snapshot(NamedTuple):
         )
         is_moving = not stands_still and self.verdict is not Verdict.IDLE
         progress = self.loop.progress(self.age, is_moving, len(self.sample.jobs))
-        if progress and not is_moving and (stands_still or progress.steps_per_second == 0):
+        if progress and not is_moving and (stands_still or self.loop.took_no_step):
             return replace(
                 progress, steps_per_second=None, items_per_second=None, seconds_left=None
             )
