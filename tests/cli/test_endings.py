@@ -160,9 +160,9 @@ def test_a_notebook_s_training_cell_is_an_ending(processes, driver, with_compani
     try:
         watch = watch_training(processes, driver, [kernel])
         for last_line in ("1 / 0", "pass"):
-            client.execute(
-                f"import time\ntime.sleep(5)\n{last_line}", reply=True, timeout=PATIENCE_S
-            )
+            cell = f"import time\ntime.sleep(5)\n{last_line}"
+            # Otherwise the kernel drops a cell that comes just after an error.
+            client.execute(cell, stop_on_error=False, reply=True, timeout=PATIENCE_S)
         crashed, finished = wait_for(lambda: watch.find("ended")[1:] and watch.find("ended"))
         driver.set(CARD, f"proc pid={kernel.pid} mem=500 sm=0")
         watch.let_pass(4)
