@@ -89,6 +89,15 @@ def test_a_loader_that_queues_for_a_core_after_each_wait_still_waits():
     assert (main.id, main.location) == ("input-wait", explain(profile).findings[0].location)
 
 
+@pytest.mark.parametrize("script", ["input-wait__torch.py", "input-wait__generator.py"])
+def test_a_loader_that_uses_no_cpu_waits_even_if_each_dump_found_it_awake(script):
+    profile = RECORDED["current", script]
+    queued = [replace(s, active=s.active or s.frames[0].is_users) for s in profile.stacks]
+    resting = [replace(process, cores=0.01) for process in profile.processes]
+    main = explain(replace(profile, stacks=queued, processes=resting)).findings[0]
+    assert (main.id, main.location.line) == ("input-wait", blamed_line(JOBS / "why" / script))
+
+
 @pytest.mark.parametrize("script", [s.name for s in SCRIPTS if cause_of(s) == "python-input"])
 def test_a_loader_that_gets_little_of_a_crowded_cpu_still_computes(script):
     profile = RECORDED["current", script]

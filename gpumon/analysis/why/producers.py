@@ -85,8 +85,7 @@ def _describe(candidates: list[_Seen], breakdown: Breakdown) -> Producer:
     # Threads that take turns at the GIL each seem asleep, so it is their sum that counts.
     awake = [seen for seen in candidates if not seen.asleep]
     working = _time_at_work(awake, breakdown)
-    asleep = _total(seen for seen in candidates if seen.asleep)
-    waits = working < Shares.ENOUGH_OF_THE_WAIT * min(breakdown.wait_for_data, working + asleep)
+    waits = working < Shares.ENOUGH_OF_THE_WAIT * min(breakdown.wait_for_data, _total(candidates))
     telling = candidates if waits else awake
     line = hottest(seen.own for seen in telling)
     function = hottest(seen.activity.frames[0] for seen in telling)
