@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import replace
+from itertools import dropwhile
 
 import pytest
 from hypothesis import given
@@ -10,8 +11,16 @@ from hypothesis import strategies as st
 from gpumon.analysis.why.grading import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.findings import Severity
-from gpumon.model.profiles import ArrayLayout, Barrier, ProcessUse, Profile, Refusal, ThreadTrace
-from gpumon.model.stacks import Frame
+from gpumon.model.profiles import (
+    ArrayLayout,
+    Barrier,
+    Pace,
+    ProcessUse,
+    Profile,
+    Refusal,
+    ThreadTrace,
+)
+from gpumon.model.stacks import Frame, ThreadStack
 from gpumon.monitor.knowledge import knowledge
 from tests.rig.processes import JOBS
 from tests.rig.profiles import SCRIPTS, blamed_line, cause_of, recordings
@@ -87,6 +96,22 @@ def test_a_loader_that_queues_for_a_core_after_each_wait_still_waits():
     crowded = replace(profile, stacks=(*profile.stacks, *queued), threads=threads)
     main = explain(crowded).findings[0]
     assert (main.id, main.location) == ("input-wait", explain(profile).findings[0].location)
+
+
+def test_a_fit_that_stands_still_between_epochs_is_not_said_to_take_tiny_steps():
+    profile = RECORDED["current", "column-major__attribute.py"]
+    frames = next(s.frames for s in profile.stacks if any(f.name == "fit" for f in s.frames))
+    in_fit = ThreadStack(tuple(dropwhile(lambda frame: frame.name != "fit", frames)), False)
+    paused = replace(
+        profile,
+        stacks=[in_fit],
+        threads=[ThreadTrace(1, (0,) * 100)],
+        processes=[ProcessUse(1, 100, 0.0)],
+        pace=Pace(step=0, epoch=1, moved=False, counts_from_zero=True),
+    )
+    (main,) = explain(paused).findings
+    assert (main.id, main.severity) == ("idle", Severity.INFO)
+    assert "took no step" in main.evidence[0]
 
 
 @pytest.mark.parametrize("script", ["input-wait__torch.py", "input-wait__generator.py"])

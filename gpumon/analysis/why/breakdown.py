@@ -77,6 +77,11 @@ class Breakdown:
         """Then a job that uses little of it may be waiting for a core, and not for storage."""
         return (self.profile.cpu_percent or 0) >= Cores.SATURATED_MACHINE_PERCENT
 
+    @property
+    def stands_still(self) -> bool:
+        cores = self.profile.cores
+        return self.profile.pace.moved is False and cores is not None and cores < Cores.QUIET
+
     @cached_property
     def is_training(self) -> bool:
         if self.loop or any(Role.TRAINING_LOOP in each.roles for each in self.activities):

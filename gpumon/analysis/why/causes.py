@@ -40,6 +40,8 @@ def find_causes(breakdown: Breakdown, least: float = Shares.WORTH_SAYING) -> lis
 
 
 def _has_tiny_steps(breakdown: Breakdown) -> bool:
+    if breakdown.stands_still:
+        return False
     rate = breakdown.profile.pace.steps_per_second
     is_much_bookkeeping = breakdown.bookkeeping >= Shares.BOOKKEEPING_OF_TINY_STEPS
     if rate is None:

@@ -169,6 +169,9 @@ def _inside_the_step(breakdown: Breakdown, gpu: GpuSide) -> Iterator[Cause]:
     compute = _compute(breakdown)
     if breakdown.share(Phase.PAUSED) >= Shares.MAIN:
         yield Cause("idle", 1, None, ("A debugger or a prompt has paused it.",))
+    elif breakdown.stands_still and breakdown.share(Phase.OVERHEAD) >= Shares.MAIN:
+        paused = "It took no step and used no CPU meanwhile. That can be a pause between epochs."
+        yield Cause("idle", 1, compute.line, (paused,), is_exact=False)
     elif breakdown.profile.pace.moved is False and not breakdown.profile.pace.step and not gpu.load:
         yield replace(compute, id="warming-up", evidence=("Its first step has not finished.",))
     elif breakdown.fetches_in_the_graph and gpu.is_starved:
