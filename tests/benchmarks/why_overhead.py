@@ -22,7 +22,7 @@ import os, sys
 sys.path.insert(0, sys.argv[1])
 from common import data, dense, train_step_of
 import tensorflow as tf
-train_step, batch = train_step_of(dense(units=512)), [*map(tf.constant, data(rows=256))]
+train_step, batch = train_step_of(dense(units=1024)), [*map(tf.constant, data(rows=1024))]
 for step in range(10**9):
     train_step(*batch)
     os.write(1, b".")
@@ -91,7 +91,7 @@ def main():
         job = processes.start(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         driver.set(f"{CARD} util=90 mem_used=1000", f"proc pid={job.pid} mem=1000 sm=90")
         steps = []
-        job.stdout.read(300)
+        job.stdout.read(100)
         threading.Thread(
             target=lambda: steps.extend(iter(lambda: job.stdout.read(1), b"")), daemon=True
         ).start()
