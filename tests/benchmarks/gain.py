@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpumon.analysis.why.grading import GpuSide
 from gpumon.analysis.why.report import explain_time
-from gpumon.hosts.recordings.files import load_recording
+from gpumon.hosts.recordings.jsonl import read_jsonl
 from gpumon.model.profiles import Profile
 from gpumon.model.protocol import Reply
 from gpumon.monitor.knowledge import knowledge
@@ -23,7 +23,8 @@ STARVED = GpuSide(on_gpu=True, load=8, shared=True)
 
 
 def foretold(recording):
-    messages = [each.message for each in load_recording(recording, None, ()).messages]
+    with recording.open(encoding="utf-8") as lines:
+        messages = [each.message for each in read_jsonl(lines)[1]]
     answers = [each.answer for each in messages if isinstance(each, Reply)]
     profile = [each for each in answers if isinstance(each, Profile)][-1]
     return explain_time(profile, STARVED, knowledge()).findings[0].gain
