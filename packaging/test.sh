@@ -13,9 +13,15 @@ if [[ ${1:-} == --gpu ]]; then # The suite for real cards. Further arguments go 
         "$peers/bin/pip" install -q --disable-pip-version-check -r "$root/packaging/peers.txt"; }
     PATH=$PATH:$peers/bin exec "$venv/bin/gpumon" gpu-suite "${@:2}"
 fi
-want_qt_libraries
 want_program gcc gcc
 [[ -e /usr/include/stdio.h ]] || wanted_packages+=(libc6-dev)
+if [[ ${1:-} == --simulated-card ]]; then # The same suite, on the simulated card.
+    install_wanted_packages
+    install_project ""
+    cd "$root"
+    exec "$venv/bin/python" -m tests.rig.suite "${@:2}"
+fi
+want_qt_libraries
 want_program Xvfb xvfb
 want_program dbus-daemon dbus
 want_program openbox openbox

@@ -53,10 +53,10 @@ class Sampler:
         self._list_has_shown_ours = False
         self._disk_bytes: Optional[int] = None
 
-    def sample(self, configuration: Configure) -> Sample:
+    def sample(self, configuration: Configure, is_profiling: bool = False) -> Sample:
         is_needed = configuration.keep_gpu_awake or self._job_is_busy
         is_needed = is_needed or (self._system.in_wsl and self._may_be_unlisted())
-        self._gpus.in_detail = configuration.keep_gpu_awake
+        self._gpus.in_detail = configuration.keep_gpu_awake or is_profiling
         if self._rest.should_rest(self._clock(), is_needed):
             readings = self._gpus.sleep()
         else:

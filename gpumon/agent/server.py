@@ -61,6 +61,8 @@ class Server:
         self._reader: Optional[JobReader] = None
         self._reader_lock = threading.Lock()
         self._cancels: dict[int, threading.Event] = {}
+        self._profiles: set[int] = set()
+        """The ids of the requests for a profile that are under way."""
 
     def run(self) -> None:
         self._link.listen()
@@ -88,10 +90,13 @@ class Server:
         return time.monotonic() - self._sampled_at >= RESTING_SAMPLE_EVERY_S - _TICK_S
 
     def _sample(self) -> None:
-        sample, self._sampled_at = self._sampler.sample(self._configuration), time.monotonic()
+        sample = self._sampler.sample(self._configuration, is_profiling=bool(self._profiles))
+        self._sampled_at = time.monotonic()
         if self._reader:
             sample = replace(sample, jobs=self._reader.marked(sample.jobs))
-        self._send_samples(self._held.add(sample, self._configuration.may_hold_samples))
+        # A profile is judged against the load of the same seconds, so those samples cannot wait.
+        may_hold = self._configuration.may_hold_samples and not self._profiles
+        self._send_samples(self._held.add(sample, may_hold))
         if self._configuration.leave_when_alone and self._has_long_been_unused(sample):
             self._link.send(wire.encode(AgentLeft()))
             self._has_left = True
@@ -161,6 +166,7 @@ class Server:
 
     def _start_profile(self, request_id: int, request: ProfileJob) -> None:
         cancelled = self._cancels[request_id] = threading.Event()
+        self._profiles.add(request_id)
         self._answer_later(request_id, lambda: self._job_reader().profile(request, cancelled))
 
     def _job_reader(self) -> "JobReader":
@@ -181,6 +187,7 @@ class Server:
             except Exception as error:  # The app is waiting, so even a bug gets an answer.
                 self._reply(request_id, Failure(f"{type(error).__name__}: {error}"))
             self._cancels.pop(request_id, None)
+            self._profiles.discard(request_id)
 
         threading.Thread(target=answer, daemon=True).start()
 

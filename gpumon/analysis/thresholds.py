@@ -99,7 +99,6 @@ class Underfed:
     LOW_SHARE = 0.7
     """Of the time, in which the load is not clearly above the threshold."""
     HARD_AT_WORK_SHARE = 1 / 3
-    EARLY_BELOW_PERCENT = 15
     EARLY_AFTER_S = 36
     """With the profile that follows, the alert comes within 45 s."""
     EARLY_SIGNS_FOR_S = 24
@@ -210,7 +209,7 @@ class Reads:
     QUICK_STACK_READS = 20
     QUICK_STACKS_EVERY_S = 2
     STACKS_EVERY_S = 4
-    FIRST_CHECK_WHEN_RESTING_S = 8
+    FIRST_CHECK_WHEN_RESTING_S = 3
     FIRST_CHECK_WHEN_BUSY_S = 25
     CHECK_EVERY_S = 20
     CHECK_WHILE_WELL_EVERY_S = 60
@@ -218,6 +217,7 @@ class Reads:
     PROFILE_TAKES_S = 4.0
     WHY_TAKES_S = 6.0
     UNSTEADY_WHY_TAKES_S = 12.0
+    CACHE_CHECK_EVERY_S = 120
     ALERT_WAITS_FOR_SET_UP_S = 5
     ALERT_WAITS_FOR_PROFILE_S = 9
 
@@ -228,6 +228,7 @@ class Shares:
     A_TRACE = 0.02
     WORTH_A_MENTION = 0.1
     WORTH_SAYING = 0.2
+    """Winning this much back makes a job a quarter faster."""
     MAIN_WHEN_STARVED = 0.3
     MAIN = 0.5
     NEARLY_ALL = 0.9
@@ -249,19 +250,51 @@ class Profiles:
     """Tiny too, if much of the time is bookkeeping."""
 
 
+class Copies:
+    """Of what the link can carry. The usual rates are 24 and 10 of PCIe 4.0 x16's 31.5 GB/s."""
+
+    PINNED_RATE = 3 / 4
+    ORDINARY_RATE = 1 / 3
+
+
 class Gains:
-    FEWEST_LOOKS = 2
-    """At the rest of a step, for its share to mean anything."""
-    LEAST_LOAD = 0.03
-    ABOVE_THE_LIKELIEST = 1.7
-    WORTH_SAYING = 1.2
+    STANDARD_ERRORS = 1.645
+    """Either way, for a 90 % interval."""
+    WIDEST = 3
+    """A factor. A range that is wider than this tells the user nothing."""
+    LEAST = 1.1
+    """The smallest gain that shows with one decimal."""
+
+
+class QuietChecks:
+    """The one look that every run gets if it leaves the GPU idle for a part of the time."""
+
+    AFTER_S = 180
+    """Of training, so that warm-up is over."""
+    BELOW_PERCENT = 85
+    TYPICAL_WITHIN = 15
+    """Points of load. A profile further than this from the run's mean is of some other phase."""
+    AGAIN_AFTER_S = 60
+    MOST_TRIES = 3
+    WORTH_SAYING = 1.25
+    """Times faster."""
+    WORTH_AN_ALERT_S = 3600
+    SHORTEST_SAVING_S = 300
+    LONGEST_SAVING_S = 30 * 86_400
+    """Outside these two, the gain is given as a factor. So long a loop is stopped by hand."""
 
 
 class Suggestions:
     SMALL_BATCH = 64
     LITTLE_MEMORY = 0.35
-    LITTLE_POWER = 0.45
-    """Of the limit, at full load."""
+
+
+class Power:
+    """Of the card's limit."""
+
+    LITTLE_AT_FULL_LOAD = 0.45
+    MERELY_AWAKE = 0.25
+    """A card draws up to about this much with its clocks up and next to nothing to do."""
 
 
 class SelfTests:

@@ -11,8 +11,13 @@ from gpumon.cli.terminal import show
 
 
 def gpu_suite(
-    python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="A Python with PyTorch, JAX or TensorFlow.")
+    pythons: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--python",
+            metavar="PATH",
+            help="A Python with PyTorch, JAX or TensorFlow. May be repeated.",
+        ),
     ] = None,
     out: Annotated[
         Path, typer.Option(metavar="FOLDER", help="Where the table and the recordings go.")
@@ -27,16 +32,19 @@ def gpu_suite(
     on_cpu: Annotated[
         bool, typer.Option("--cpu", help="Run the jobs on the CPU, over a stand-in driver.")
     ] = False,
+    simulated: Annotated[bool, typer.Option("--simulated", hidden=True)] = False,
     small: Annotated[bool, typer.Option("--small", help="Run a few checks, briefly.")] = False,
     _version: VersionFlag = False,
 ) -> None:
-    """Test gpumon itself on this machine's card, with real jobs. It takes about 45 minutes."""
+    """Test gpumon itself on this machine's card, with real jobs. It takes about 2 hours."""
+    from gpumon.suite.jobs import Device
     from gpumon.suite.results import Result
     from gpumon.suite.runner import Options, run_suite
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     failures = 0
-    for part, row in run_suite(Options(python, out, parts or (), only, on_cpu, small)):
+    device = Device.CPU if on_cpu else Device.SIMULATED_CARD if simulated else Device.CARD
+    for part, row in run_suite(Options(pythons or (), out, parts or (), only, device, small)):
         failures += row.result is Result.FAILED
         show([f"{row.result:8} {part}: {row.check}: {row.seen}"])
     show([f"{failures or 'None'} failed. The table is in {out / 'results.md'}."])

@@ -74,7 +74,9 @@ class Gpu:
     """The faults that the driver has reported since the last reading."""
     fan_percent: Optional[float] = None
     pcie_mib_s: Optional[float] = None
-    """Both ways together. Like the fan, it is read only while somebody looks."""
+    """Both ways together. Like the fan, it is read only for the window or for a profile."""
+    pcie_limit_mib_s: Optional[float] = None
+    """What the link can carry one way, as it runs now."""
 
     @property
     def short_name(self) -> str:

@@ -66,6 +66,7 @@ class Pace:
     moved: Optional[bool] = None
     """Whether the counters changed while they were watched."""
     counts_from_zero: bool = False
+    is_first_of_several_epochs: Optional[bool] = None
 
 
 class Barrier(str, Enum):
@@ -115,6 +116,8 @@ class Profile:
     """The user's lines that name a debugging mode, whether or not they ran."""
     precision_evidence: Optional[str] = None
     """Set if it is seen to compute in float32."""
+    caches: tuple[Source, ...] = ()
+    """The user's lines that keep what the code that was seen running makes."""
 
     @property
     def cores(self) -> Optional[float]:

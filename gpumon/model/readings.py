@@ -138,6 +138,10 @@ RAM_MIB = Series(
 )
 
 # Add rows at the end, as the order of the stored ones is that of the columns in a CSV file.
+PCIE_MIB_S = Series(
+    "pcie_mib_s", of_card=lambda gpu: gpu.pcie_mib_s, graphed=_of_cards("PCIe", "MB/s")
+)
+
 SERIES = (
     GPU_PERCENT,
     CPU_CORES,
@@ -212,7 +216,7 @@ SERIES = (
         job_metric=Metric("left_seconds", "Estimated time until it finishes."),
     ),
     Series("fan_percent", of_card=lambda gpu: gpu.fan_percent, graphed=_of_cards("Fan", "%", 100)),
-    Series("pcie_mib_s", of_card=lambda gpu: gpu.pcie_mib_s, graphed=_of_cards("PCIe", "MB/s")),
+    PCIE_MIB_S,
 )
 
 GRAPHED = {series: series.graphed for series in SERIES if series.graphed}

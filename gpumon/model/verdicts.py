@@ -66,6 +66,8 @@ class Statement:
     """The id of the finding behind it."""
     seconds_left: Optional[float] = None
     """For a forecast."""
+    is_worth_an_alert: bool = True
+    """False for a condition that could alert, but with too little at stake."""
 
     @property
     def details(self) -> str:
@@ -94,6 +96,7 @@ class AlertTopic:
     """It is told once, however many jobs it holds for."""
 
 
+COULD_BE_FASTER = "could-be-faster"
 ALERTS = {
     "cpu-only": AlertTopic("A job trains on the CPU, though there is a GPU", True),
     "underfed": AlertTopic("A job keeps the GPU waiting", True),
@@ -105,6 +108,7 @@ ALERTS = {
     "disk-running-out": AlertTopic("A job's disk is on course to fill", is_of_the_machine=True),
     "loss-not-finite": AlertTopic("A job's loss stays NaN or infinite"),
     "slowed-down": AlertTopic("A job has been much slower than it was for 10 minutes", after_s=600),
+    COULD_BE_FASTER: AlertTopic("A fix would let a job finish an hour or more sooner"),
     "job-failed": AlertTopic("A job that was training crashes, or is killed"),
 }
 """The verdicts, conditions and endings that alert. Others are only shown."""

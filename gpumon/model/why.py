@@ -9,6 +9,11 @@ from gpumon.model.findings import Finding, Location
 from gpumon.model.profiles import Pace, Refusal
 from gpumon.model.progress import RunProgress
 
+WAITS_FOR_DATA = ("python-input", "native-input", "input-wait", "column-major")
+"""The findings that say that the data comes too slowly."""
+FILLING_CACHE = "filling-cache"
+"""The finding that says that this may be so only in the first epoch."""
+
 
 class PartKind(Enum):
     MODEL = auto()

@@ -118,6 +118,10 @@ class HostState:
         if followed := self._followed.get(job_id):
             followed.snapshot = with_result(followed.snapshot, read, result)
 
+    def could_be_faster(self, job_id: str) -> bool:
+        followed = self._followed.get(job_id)
+        return followed is not None and followed.snapshot.quiet_check.fault is not None
+
     def take_earlier_run(self, job_id: str, run: Run | None) -> None:
         if followed := self._followed.get(job_id):
             followed.snapshot = followed.snapshot._replace(earlier_run=run)

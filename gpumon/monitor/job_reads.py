@@ -12,6 +12,7 @@ from gpumon.model.progress import Position
 from gpumon.model.protocol import Answer, ProfileJob, ReadPosition, ReadStacks
 from gpumon.model.settings import Thresholds
 from gpumon.model.stacks import StackRead
+from gpumon.model.why import FILLING_CACHE
 from gpumon.monitor.causes import find_cause
 from gpumon.monitor.link import Link
 from gpumon.monitor.views import Event, Explained, JobView
@@ -36,15 +37,6 @@ class JobReads:
             if cause:
                 self._tell(Explained(link.state.time or 0, view, (cause,)))
 
-        def profiled(why: "Why") -> None:
-            main = why.report.findings[0] if why.report and not why.report.refusal else None
-            fault = main if main and main.severity.is_fault else None
-            if read is Read.EARLY_PROFILE and not (fault and fault.id in Underfed.LASTING_CAUSES):
-                done(None)  # Nobody asked, and it may be warming up, so nothing is told.
-                return
-            self._tell_of(why)
-            done(fault)
-
         match read:
             case Read.STACKS:
                 link.ask(ReadStacks(job.id), answered)
@@ -54,8 +46,27 @@ class JobReads:
                 link.ask(ProfileJob(job.pid, job.started, Reads.CHECK_TAKES_S), answered)
             case Read.SET_UP:
                 find_cause(link, view, checked)
-            case Read.PROFILE | Read.EARLY_PROFILE:
-                self._why(ProfileJob(job.pid, job.started, Reads.PROFILE_TAKES_S), profiled)
+            case Read.PROFILE | Read.EARLY_PROFILE | Read.QUIET_CHECK:
+                seconds = Reads.WHY_TAKES_S if read is Read.QUIET_CHECK else Reads.PROFILE_TAKES_S
+                request = ProfileJob(job.pid, job.started, seconds)
+                self._why(request, partial(self._profiled, job.id, read))
+
+    def _profiled(self, job_id: str, read: Read, why: "Why") -> None:
+        """Nobody asked for this profile, so it is told of only if something comes of it."""
+        state, report = self._link.state, why.report
+        main = report.findings[0] if report and not report.refusal else None
+        fault = main if main and main.severity.is_fault else None
+        if main and main.id == FILLING_CACHE:
+            state.take_result(job_id, read, main)
+        elif read is Read.QUIET_CHECK:
+            state.take_result(job_id, read, main if report and report.is_steady else None)
+            if state.could_be_faster(job_id):
+                self._tell_of(why)
+        elif read is Read.PROFILE or (fault and fault.id in Underfed.LASTING_CAUSES):
+            self._tell_of(why)
+            state.take_result(job_id, read, fault)
+        else:  # It may be warming up.
+            state.take_result(job_id, read, None)
 
     def ask_why(self, pid: int, started: float | None, changed: Callable[["Why"], None]) -> "Why":
         def answered(why: "Why") -> None:

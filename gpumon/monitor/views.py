@@ -14,7 +14,7 @@ from gpumon.model.recordings import Summary
 from gpumon.model.runs import Identity
 from gpumon.model.samples import Sample
 from gpumon.model.usage import GpuUse
-from gpumon.model.verdicts import Assessment, Statement, Verdict
+from gpumon.model.verdicts import COULD_BE_FASTER, Assessment, Statement, Verdict
 from gpumon.model.why import WhyReport
 from gpumon.monitor.timeline import Timeline
 
@@ -76,6 +76,12 @@ class JobView:
         job = self.job
         folder = job.frameworks[0].environment if job.frameworks else None
         return Target(folder, job.pid, job.started, activate=True, framework=self.trains_with)
+
+    @property
+    def needs_why(self) -> bool:
+        """Whether "Why?" is the next step for the user."""
+        could_be_faster = any(each.id == COULD_BE_FASTER for each in self.conditions)
+        return could_be_faster or self.assessment.verdict in (Verdict.UNDERFED, Verdict.STALLED)
 
     def is_at_work_on(self, uuid: str) -> bool:
         is_idle = self.assessment.verdict is Verdict.IDLE

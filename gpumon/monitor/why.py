@@ -6,12 +6,12 @@ from dataclasses import replace
 from statistics import fmean
 
 from gpumon.analysis.thresholds import GpuLoad, Reads
-from gpumon.analysis.why.grading import GpuSide
+from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.gpus import DriverState
 from gpumon.model.profiles import Profile
 from gpumon.model.protocol import Answer, Failure, ProfileJob
-from gpumon.model.readings import GPU_PERCENT
+from gpumon.model.readings import GPU_PERCENT, PCIE_MIB_S, Series
 from gpumon.model.usage import Hold
 from gpumon.model.why import WhyReport
 from gpumon.monitor.host_state import HostState
@@ -76,7 +76,11 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
         view = max(held, key=lambda view: _load(view.timeline, profile.seconds) or 0)
         load, use = _load(view.timeline, profile.seconds), view.use
         whole_card = use.rivals > 0 and use.load_percent is None
-        return GpuSide(True, load, shared=whole_card, sharers=use.sharers, card=use.card)
+        card = state.cards.get(use.card.uuid) if use.card else None
+        traffic = _mean(card.timeline, PCIE_MIB_S, profile.seconds) if card else None
+        return GpuSide(
+            True, load, shared=whole_card, sharers=use.sharers, card=use.card, pcie_mib_s=traffic
+        )
     is_sure = all(view.use.hold is Hold.NOT_HELD for view in uses)
     # A busy card that lists nobody may be this job's, and an idle one is idle whoever holds it.
     cards = [c for c in state.cards.values() if c.gpu and not (is_sure and c.gpu.processes)]
@@ -87,6 +91,10 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
 
 
 def _load(timeline: Timeline, seconds: float) -> float | None:
-    recent = timeline.values[GPU_PERCENT][-max(1, round(seconds)) :]
+    return _mean(timeline, GPU_PERCENT, seconds)
+
+
+def _mean(timeline: Timeline, series: Series, seconds: float) -> float | None:
+    recent = timeline.values[series][-max(1, round(seconds)) :]
     known = [value for value in recent if not math.isnan(value)]
     return fmean(known) if known else None

@@ -13,6 +13,7 @@ from gpumon.model.reports import Outcome
 from gpumon.monitor.self_test import Phase, SelfTest
 from gpumon.resource_files import resource
 from gpumon.suite.harness import CheckFailedError, Plan
+from gpumon.suite.jobs import Device
 from gpumon.suite.results import Result, Row, passed_if
 
 _LONGEST_SELF_TEST_S = 180
@@ -20,9 +21,13 @@ _NEWEST_LOAD = "DeviceGetSamples(1)[1][last].timeStamp"
 _CLOCKS_AGREE_WITHIN_S = 10
 
 
-def check_self_test(framework: FrameworkName, plan: Plan) -> Iterator[Row]:
+def check_self_test(framework: FrameworkName, python: str, plan: Plan) -> Iterator[Row]:
+    if plan.workspace.device is Device.SIMULATED_CARD:
+        why = "It checks results, and a simulated card computes none."
+        yield Row(f"self-test, {framework.value}", "", why, Result.SKIPPED)
+        return
     with plan.harness(f"self-test-{framework.name.lower()}") as harness:
-        target = Target(plan.workspace.python, framework=framework)
+        target = Target(python, framework=framework)
         test = SelfTest(harness.monitor.link(LOCAL), target, lambda: None, attended=False)
 
         def is_done() -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from gpumon.model import units
 from gpumon.model.findings import Finding, Gain
 from gpumon.model.why import WhyReport
-from gpumon.suite.harness import Plan
+from gpumon.suite.harness import Harness, Plan
+from gpumon.suite.jobs import Job
 from gpumon.suite.results import Result, Row, passed_if
 
 _MARK = "# blamed"
@@ -22,18 +23,24 @@ def check_fault(script: str, plan: Plan) -> Iterator[Row]:
     if _has_a_line_to_blame(script, plan):
         seen = main.location.in_words if main.location else "no line"
         yield Row(f"{script}: line", f"the one marked {_MARK}", seen, passed_if(is_at_mark(main)))
+    others = ", ".join(
+        f"{each.id} at {each.location.place}" for each in innocent(report) if each.location
+    )
+    yield Row(f"{script}: other lines", "none is blamed", others or "none", passed_if(not others))
     twin, twins_speed = _run(script, plan, fixed=True)
     remains = any(each.id == cause and each.severity.is_fault for each in twin.findings)
-    yield Row(f"{script}: twin", f"no {cause}", in_words(twin), passed_if(not remains))
+    # A larger batch makes a tiny model faster, and yet may never fill a large card.
+    result = Result.NOTED if remains and cause == "small-workload" else passed_if(not remains)
+    yield Row(f"{script}: twin", f"no {cause}", in_words(twin), result)
     speed_up = twins_speed / speed
-    seen = f"{speed_up:.1f} times, from {speed:.0f} to {twins_speed:.0f} samples a second"
+    seen = f"{speed_up:.2f} times, from {speed:.0f} to {twins_speed:.0f} samples a second"
     # Some fixes, such as moving the model to the GPU, can gain nothing on the CPU.
     result = Result.NOTED if plan.workspace.on_cpu else passed_if(speed_up >= _LEAST_SPEED_UP)
     yield Row(f"{script}: speed-up", f"{_LEAST_SPEED_UP} times or more", seen, result)
     if gain := main.gain:
-        foretold = f"{units.factor(gain.low)} to {units.factor(gain.high)} times"
+        predicted = f"{units.factor(gain.low)} to {units.factor(gain.high)} times"
         result = Result.NOTED if plan.workspace.on_cpu else passed_if(holds(gain, speed_up))
-        yield Row(f"{script}: gain", foretold, f"{speed_up:.1f} times", result)
+        yield Row(f"{script}: gain", predicted, f"{speed_up:.1f} times", result)
 
 
 def holds(gain: Gain, speed_up: float) -> bool:
@@ -50,18 +57,29 @@ def is_at_mark(finding: Finding) -> bool:
     return finding.location is not None and finding.location.source.endswith(_MARK)
 
 
+def innocent(report: WhyReport) -> list[Finding]:
+    """Return the faults after the first that blame an unmarked line. Each job has one fault."""
+    faults = (each for each in report.findings[1:] if each.severity.is_fault)
+    return [each for each in faults if each.location and not is_at_mark(each)]
+
+
 def _has_a_line_to_blame(script: str, plan: Plan) -> bool:
     text = (plan.workspace.folder / f"{script}.py").read_text(encoding="utf-8")
-    return _MARK in text or "slow_sine(" in text
+    return any(word in text for word in (_MARK, "slow_sine(", "RemoteBatches("))
 
 
 def _run(script: str, plan: Plan, fixed: bool) -> tuple[WhyReport, float]:
     """The speed is taken before "Why?", which takes some of the CPU itself."""
     with plan.harness(f"{script}.fixed" if fixed else script) as harness:
         job = harness.start(script, fixed)
-        harness.watch_for(0 if plan.small else 2)
+        _wait_for_reports(3, job, harness)  # Keras counts its first step before it compiles that.
+        harness.watch_for(0 if plan.small else 1)
         first = len(job.progress) - 1
         harness.watch_for(0 if plan.small else 3)
-        harness.wait_for(lambda: len(job.progress) > first + 2, 30, "The job took too few steps")
+        _wait_for_reports(first + 3, job, harness)
         speed = job.speed_since(first)
         return harness.ask_why(job), speed
+
+
+def _wait_for_reports(count: int, job: Job, harness: Harness) -> None:
+    harness.wait_for(lambda: len(job.progress) >= count, 120, "The job took too few steps")

@@ -24,11 +24,12 @@ class CheckFailedError(Exception):
 
 @dataclass(frozen=True)
 class Plan:
-    """What a part runs with."""
+    """What a check runs with."""
 
     workspace: Workspace
     recordings: Path
     deadline: float
+    """When the check has to be over, by the monotonic clock."""
     small: bool
 
     @property
@@ -88,9 +89,7 @@ class Harness:
             if failure := next(filter(None, (job.failure for job in self._jobs)), None):
                 raise CheckFailedError(failure)
             if time.monotonic() > self._plan.deadline:
-                raise CheckFailedError(
-                    "This part ran out of time. Run the check alone, with --only."
-                )
+                raise CheckFailedError("The check ran out of time.")
             if time.monotonic() > until:
                 raise CheckFailedError(f"{otherwise} within {limit_s:.0f} s.")
             self.events += self.monitor.poll(wait_s=0.2)

@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,7 @@ from gpumon.resource_files import resource
 _NEEDS = {
     "torchvision": ("torch", "torchvision"),
     "torch_plots": ("torch", "matplotlib"),
+    "torch_tensorboard": ("torch", "tensorboard"),
     "torch": ("torch",),
     "transformers": ("torch", "transformers", "accelerate"),
     "lightning": ("torch", "lightning"),
@@ -34,55 +36,87 @@ for name in sys.argv[1:]:
         try: print("@has", name, metadata.version(name))
         except Exception: print("@has", name, "")
 """
+USE_RESULTS = ("work-between-steps__transformers_evaluation",)
+"""These jobs go by what the card has worked out, so they cannot run on a simulated one."""
+_FRAMEWORKS = ("tensorflow", "jax", "torch")
+"""In the order in which Keras is given one as its backend."""
+
+
+class Device(Enum):
+    """What the jobs run on."""
+
+    CARD = auto()
+    SIMULATED_CARD = auto()
+    CPU = auto()
 
 
 class Workspace:
     """A folder with a copy of the jobs, which inside a package would not count as a user's code."""
 
-    def __init__(self, python: str, folder: Path, on_cpu: bool) -> None:
-        """Raises UserError."""
-        self.python, self.folder, self.on_cpu = python, folder, on_cpu
+    def __init__(self, pythons: Sequence[str], folder: Path, device: Device) -> None:
+        """Each job runs in the first of the Pythons that has what it needs. Raises UserError."""
+        self.folder, self.device = folder, device
         shutil.copytree(resource("suite/jobs"), folder, dirs_exist_ok=True)
-        self.versions = self._survey()
-        backends = [name for name in ("tensorflow", "jax", "torch") if name in self.versions]
-        if not backends:
-            raise UserError(f"{python} has no PyTorch, JAX or TensorFlow. Name one with --python.")
+        self.versions = {python: _survey(python) for python in pythons}
         self._variables = {
-            "KERAS_BACKEND": os.environ.get("KERAS_BACKEND") or backends[0],
             "HF_HUB_OFFLINE": "1",
             # Or the first job would take the whole card, and no second could share it.
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             "TF_FORCE_GPU_ALLOW_GROWTH": "true",
             # With several cards, the Hugging Face Trainer would spread over all of them.
             "CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0],
-            **({"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"} if on_cpu else {}),
+            **({"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"} if self.on_cpu else {}),
         }
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.device is Device.CPU
+
+    def python_with(self, *packages: str) -> str:
+        """Return the first Python that has these packages, or else the one that has the most."""
+        return max(self.versions, key=lambda python: len(self.versions[python].keys() & packages))
+
+    def missing(self, *packages: str) -> list[str]:
+        return [name for name in packages if name not in self.versions[self.python_with(*packages)]]
+
     def lacks(self, script: str) -> list[str]:
-        style = script.partition("__")[2]
-        needs = next(names for start, names in _NEEDS.items() if style.startswith(start))
-        return [name for name in needs if name not in self.versions]
+        if self.device is Device.SIMULATED_CARD and script in USE_RESULTS:
+            return ["a card that computes"]
+        return self.missing(*_needs_of(script))
 
     def start(self, script: str, fixed: bool = False, hide_the_gpu: bool = False) -> "Job":
-        command = [self.python, str(self.folder / f"{script}.py")]
+        python = self.python_with(*_needs_of(script))
+        command = [python, str(self.folder / f"{script}.py")]
         command += ["fixed"] if fixed else []
         command += ["cpu"] if self.on_cpu or hide_the_gpu else []
-        hidden = {"CUDA_VISIBLE_DEVICES": "-1"} if hide_the_gpu else {}
-        return Job(command, self.folder, {**os.environ, **self._variables, **hidden})
+        backend = next(name for name in _FRAMEWORKS if name in self.versions[python])
+        variables = {"KERAS_BACKEND": backend, **os.environ, **self._variables}
+        if hide_the_gpu:
+            variables["CUDA_VISIBLE_DEVICES"] = "-1"
+        return Job(command, self.folder, variables)
 
-    def _survey(self) -> dict[str, str]:
-        names = sorted({name for needs in _NEEDS.values() for name in needs})
-        try:
-            command = [self.python, "-c", _SURVEY, *names]
-            ran = subprocess.run(command, capture_output=True, timeout=60, **detached())
-        except (OSError, subprocess.TimeoutExpired) as error:
-            why = getattr(error, "strerror", "it did not answer")
-            raise UserError(f"{self.python} cannot be run: {why}.") from error
-        lines = ran.stdout.decode(errors="replace").splitlines()
-        found = dict(line.split(" ")[1:] for line in lines if line.startswith("@has "))
-        if found.get("keras", "").startswith("2."):
-            del found["keras"]  # The jobs are written for Keras 3.
-        return found
+
+def _needs_of(script: str) -> tuple[str, ...]:
+    style = script.partition("__")[2]
+    return next(names for start, names in _NEEDS.items() if style.startswith(start))
+
+
+def _survey(python: str) -> dict[str, str]:
+    """Return the version of each package that a job may need and the Python has."""
+    names = sorted({name for needs in _NEEDS.values() for name in needs})
+    try:
+        command = [python, "-c", _SURVEY, *names]
+        ran = subprocess.run(command, capture_output=True, timeout=60, **detached())
+    except (OSError, subprocess.TimeoutExpired) as error:
+        why = getattr(error, "strerror", "it did not answer")
+        raise UserError(f"{python} cannot be run: {why}.") from error
+    lines = ran.stdout.decode(errors="replace").splitlines()
+    found = dict(line.split(" ")[1:] for line in lines if line.startswith("@has "))
+    if found.keys().isdisjoint(_FRAMEWORKS):
+        raise UserError(f"{python} has no PyTorch, JAX or TensorFlow. Name one with --python.")
+    if found.get("keras", "").startswith("2."):
+        del found["keras"]  # The jobs are written for Keras 3.
+    return found
 
 
 class Job:

@@ -1,11 +1,11 @@
-"""Which checks the suite has, in which parts. Each part ends within 8 minutes."""
+"""Which checks the suite has, in which parts."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from gpumon.model.jobs import FrameworkName
-from gpumon.model.verdicts import Verdict
+from gpumon.model.verdicts import COULD_BE_FASTER
 from gpumon.suite.cost import check_cost
 from gpumon.suite.driver import check_nvml, check_self_test
 from gpumon.suite.faults import check_fault
@@ -34,6 +34,20 @@ FAULTS = {
         "small-workload__torch",
         "host-sync__torch",
     ),
+    "pytorch-queue": (
+        "input-wait__torch_item",
+        "input-wait__torch_empty_cache",
+        "input-wait__torch_tensorboard",
+        "input-wait__torch_condition",
+        "python-input__torch_then_item",
+        "python-input__torch_overlapping",
+        "python-input__torch_checkpointed",
+        "python-input__torch_compiled",
+        "python-input__torch_random_matrices",
+        "host-to-device-copy__torch_pinned",
+        "small-workload__torch_rnn_cell",
+        "small-workload__torch_generation",
+    ),
     "trainers": (
         "work-between-steps__lightning",
         "python-input__lightning",
@@ -49,17 +63,50 @@ FAULTS = {
         "python-input__tensorflow_py_function",
         "native-input__tensorflow",
     ),
+    "tensorflow": (
+        "python-input__tensorflow_loop",
+        "python-input__tensorflow_random_matrices",
+        "python-input__keras_generator",
+        "column-major__keras",
+        "input-wait__keras",
+        "host-to-device-copy__keras",
+        "predict-in-loop__keras",
+        "checkpointing__keras",
+        "eager-execution__tensorflow",
+        "retracing__tensorflow",
+        "small-workload__keras_short_epochs",
+        "small-workload__keras_bilstm",
+    ),
     "jax": ("python-input__jax", "retracing__jax", "host-sync__jax"),
 }
 """A small run takes the first of each."""
 PARTS = ["driver", *FAULTS, "alerts", "healthy", "sharing", "cost"]
-_HEALTHY = ("compute__torch", "compute__jax", "compute__keras")
-_OTHER_HEALTHY = ("compute__transformers", "compute__lightning", "compute__keras", "compute__jax")
-_ALERTING = {
-    Verdict.CPU_ONLY: _HEALTHY,
-    Verdict.UNDERFED: ("python-input__torch_dataset", "python-input__jax", "python-input__keras"),
-    Verdict.STALLED: ("stalled__transformers", "stalled__torch", "stalled__jax"),
-}
+HEALTHY = (
+    "compute__torch",
+    "compute__torch_no_sync",
+    "compute__torch_from_lists",
+    "compute__torch_middling",
+    "compute__torch_pausing",
+    "compute__lightning",
+    "compute__transformers",
+    "compute__keras",
+    "compute__keras_cached",
+    "compute__tensorflow_loop",
+    "compute__jax",
+)
+_ANY_HEALTHY = ("compute__torch", "compute__jax", "compute__keras")
+_ALERTS = (
+    ("cpu-only", _ANY_HEALTHY),
+    ("stalled", ("stalled__transformers", "stalled__torch", "stalled__jax")),
+    ("underfed", ("python-input__torch_dataset", "python-input__jax", "python-input__keras")),
+    ("underfed", ("input-wait__torch_dataset",)),
+    ("underfed", ("input-wait__keras",)),
+    ("underfed", ("host-to-device-copy__torch_pinned",)),
+    ("underfed", ("small-workload__keras_short_epochs",)),
+    (COULD_BE_FASTER, ("input-wait__torch_item",)),
+    (COULD_BE_FASTER, ("python-input__keras_generator",)),
+)
+"""Each alert is tried with the first of its jobs that can run."""
 _PACKAGES = {
     FrameworkName.PYTORCH: "torch",
     FrameworkName.JAX: "jax",
@@ -76,34 +123,31 @@ class Check(NamedTuple):
 
 
 def checks_of(part: str, workspace: Workspace) -> Iterator[Check]:
-    usual = _first_that_runs(_HEALTHY, workspace)
+    usual = _first_that_runs(_ANY_HEALTHY, workspace)
     if part in FAULTS:
         for number, script in enumerate(FAULTS[part]):
             yield Check(script, partial(check_fault, script), workspace.lacks(script), number == 0)
     elif part == "driver":
         yield Check("nvml", partial(check_nvml, usual), workspace.lacks(usual))
         for framework, package in _PACKAGES.items():
-            lacks = [] if package in workspace.versions else [package]
-            yield Check(f"self-test-{package}", partial(check_self_test, framework), lacks)
+            run = partial(check_self_test, framework, workspace.python_with(package))
+            yield Check(f"self-test-{package}", run, workspace.missing(package))
     elif part == "alerts":
-        for verdict, scripts in _ALERTING.items():
+        for topic, scripts in _ALERTS:
             script = _first_that_runs(scripts, workspace)
-            run, is_quick = partial(check_alert, verdict, script), verdict is Verdict.CPU_ONLY
-            yield Check(f"alert-{verdict.value}", run, workspace.lacks(script), is_quick)
+            run, is_quick = partial(check_alert, topic, script), topic == "cpu-only"
+            yield Check(f"alert-{topic}.{script}", run, workspace.lacks(script), is_quick)
     elif part == "healthy":
-        yield _healthy([usual], workspace, outlast_an_alert=True)._replace(in_a_small_run=False)
-        yield _healthy(["compute__torch_middling"], workspace, outlast_an_alert=True)
+        yield from (_healthy([script], workspace, script == usual) for script in HEALTHY)
     elif part == "sharing":
-        yield _healthy([usual, usual], workspace, outlast_an_alert=True)
-        others = (script for script in _OTHER_HEALTHY if script != usual)
-        yield from (_healthy([script], workspace, outlast_an_alert=False) for script in others)
+        yield _healthy([usual, usual], workspace, in_a_small_run=True)
     else:
         yield Check("cost", partial(check_cost, usual), workspace.lacks(usual))
 
 
-def _healthy(scripts: list[str], workspace: Workspace, outlast_an_alert: bool) -> Check:
-    run = partial(check_healthy, scripts, outlast_an_alert)
-    return Check("+".join(scripts), run, workspace.lacks(scripts[0]), outlast_an_alert)
+def _healthy(scripts: list[str], workspace: Workspace, in_a_small_run: bool) -> Check:
+    run = partial(check_healthy, scripts)
+    return Check("+".join(scripts), run, workspace.lacks(scripts[0]), in_a_small_run)
 
 
 def _first_that_runs(scripts: tuple[str, ...], workspace: Workspace) -> str:

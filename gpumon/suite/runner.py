@@ -13,21 +13,25 @@ from gpumon.model.errors import UserError
 from gpumon.model.hosts import LOCAL
 from gpumon.monitor.monitor import Monitor
 from gpumon.suite.harness import CheckFailedError, Plan
-from gpumon.suite.jobs import Workspace
+from gpumon.suite.jobs import Device, Workspace
 from gpumon.suite.parts import PARTS, Check, checks_of
 from gpumon.suite.results import Result, Row, save_check
 
-_LONGEST_PART_S = 450
-_ON_THE_CPU = "The jobs ran on the CPU, so this shows nothing about a real card."
+_LONGEST_CHECK_S = 450
+_CAVEATS = {
+    Device.CARD: "",
+    Device.SIMULATED_CARD: " The card was simulated.",
+    Device.CPU: " The jobs ran on the CPU, so this shows nothing about a real card.",
+}
 
 
 @dataclass(frozen=True)
 class Options:
-    python: str | None
+    pythons: Sequence[str]
     folder: Path
     parts: Sequence[str] = ()
     only: str = ""
-    on_cpu: bool = False
+    device: Device = Device.CARD
     small: bool = False
 
 
@@ -35,15 +39,15 @@ def run_suite(options: Options) -> Iterator[tuple[str, Row]]:
     """Gives each row with its part. Raises UserError."""
     if unknown := [part for part in options.parts if part not in PARTS]:
         raise UserError(f"There is no part “{unknown[0]}”. The parts are: {', '.join(PARTS)}.")
-    card, python = _card_and_python(options.python)
+    card, pythons = _card_and_pythons(options.pythons)
     with tempfile.TemporaryDirectory(prefix="suite-", ignore_cleanup_errors=True) as scratch:
-        workspace = Workspace(python, Path(scratch), options.on_cpu)
+        workspace = Workspace(pythons, Path(scratch), options.device)
         chosen = {part: _chosen(part, workspace, options) for part in options.parts or PARTS}
         if not any(chosen.values()):
             raise UserError(f"No check has “{options.only}” in its name.")
-        packages = ", ".join(f"{name} {version}" for name, version in workspace.versions.items())
-        set_up = f"gpumon {__version__} on {card}, with {packages}."
-        set_up += f" {_ON_THE_CPU}" if options.on_cpu else ""
+        versions = (each for found in workspace.versions.values() for each in found.items())
+        packages = ", ".join(dict.fromkeys(f"{name} {version}" for name, version in versions))
+        set_up = f"gpumon {__version__} on {card}, with {packages}.{_CAVEATS[options.device]}"
         try:
             (options.folder / "recordings").mkdir(parents=True, exist_ok=True)
             for part, checks in chosen.items():
@@ -53,16 +57,19 @@ def run_suite(options: Options) -> Iterator[tuple[str, Row]]:
 
 
 def _chosen(part: str, workspace: Workspace, options: Options) -> list[Check]:
-    named = [check for check in checks_of(part, workspace) if options.only in check.name]
+    """A check's whole name picks only that check, though others may begin with it."""
+    checks = list(checks_of(part, workspace))
+    named = [check for check in checks if check.name == options.only]
+    named = named or [check for check in checks if options.only in check.name]
     return [check for check in named if check.in_a_small_run or options.only or not options.small]
 
 
 def _run_part(
     part: str, checks: list[Check], workspace: Workspace, set_up: str, options: Options
 ) -> Iterator[tuple[str, Row]]:
-    deadline = time.monotonic() + _LONGEST_PART_S
-    plan = Plan(workspace, options.folder / "recordings", deadline, options.small)
     for check in checks:
+        deadline = time.monotonic() + _LONGEST_CHECK_S
+        plan = Plan(workspace, options.folder / "recordings", deadline, options.small)
         rows = list(_rows_of(check, plan))
         save_check(options.folder, part, check.name, set_up, rows, PARTS)
         yield from ((part, row) for row in rows)
@@ -70,7 +77,7 @@ def _run_part(
 
 def _rows_of(check: Check, plan: Plan) -> Iterator[Row]:
     if check.lacks:
-        yield Row(check.name, "", f"This Python has no {' or '.join(check.lacks)}.", Result.SKIPPED)
+        yield Row(check.name, "", f"It needs {' and '.join(check.lacks)}.", Result.SKIPPED)
         return
     try:
         yield from check.run(plan)
@@ -78,21 +85,23 @@ def _rows_of(check: Check, plan: Plan) -> Iterator[Row]:
         yield Row(check.name, "it runs", str(error), Result.FAILED)
 
 
-def _card_and_python(python: str | None) -> tuple[str, str]:
+def _card_and_pythons(pythons: Sequence[str]) -> tuple[str, list[str]]:
     """With no Python named, the likeliest environment's."""
     with contextlib.closing(Monitor(None)) as monitor:
         monitor.set_viewing(True)
         state, found = monitor.link(LOCAL).state, list[list[Environment] | str]()
-        if python is None:
+        if not pythons:
             monitor.environments.find(LOCAL, found.append)
-        while not (state.driver and (python or found)):
+        while not (state.driver and (pythons or found)):
             monitor.poll(wait_s=0.2)
         if not state.cards:
             raise UserError(f"The suite needs an NVIDIA card. {state.driver.reason}")
         card = f"{next(iter(state.cards.values())).name}, driver {state.driver.version}"
-    if python:
+    if pythons:
         # The jobs run in another folder. A venv's Python is a link, which must stay one.
-        return card, str(Path(python).absolute()) if Path(python).exists() else python
+        return card, [
+            str(Path(each).absolute()) if Path(each).exists() else each for each in pythons
+        ]
     if isinstance(found[0], str) or not found[0]:
         raise UserError("No Python was found. Name one with --python.")
-    return card, found[0][0].python
+    return card, [found[0][0].python]

@@ -1,60 +1,79 @@
 """Jobs that have to alert, and how soon; and healthy ones, which never may."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from gpumon.model.verdicts import Verdict
+from gpumon.analysis.thresholds import QuietChecks, Underfed
+from gpumon.model.verdicts import COULD_BE_FASTER, Verdict
+from gpumon.monitor.views import AlertRaised, ConditionChanged, Event, VerdictChanged
 from gpumon.suite.faults import in_words
 from gpumon.suite.harness import Plan
 from gpumon.suite.results import Result, Row, passed_if
 
-_GRACE_S = {Verdict.CPU_ONLY: 12, Verdict.UNDERFED: 30, Verdict.STALLED: 60}
-"""Beyond the verdict's own threshold."""
-_MIDDLING_PERCENT = (30, 60)
+_HEALTHY_FOR_S = 300
+_PLAIN_CAUSE_WITHIN_S = 45
 
 
-def check_alert(verdict: Verdict, script: str, plan: Plan) -> Iterator[Row]:
-    thresholds = plan.thresholds
-    threshold = {
-        Verdict.CPU_ONLY: thresholds.cpu_only_after_s,
-        Verdict.UNDERFED: thresholds.underfed_after_s,
-        Verdict.STALLED: thresholds.stalled_after_s,
-    }[verdict]
-    limit_s = threshold + _GRACE_S[verdict]
-    with plan.harness(f"alert-{verdict.value}.{script}") as harness:
-        job = harness.start(script, hide_the_gpu=verdict is Verdict.CPU_ONLY)
-        alerts = harness.wait_for(lambda: harness.alerts_of(job), limit_s + 60, "No alert came")
-        # A stall is timed from the last step, and the others from the first.
-        took = time.monotonic() - job.progress[-1 if verdict is Verdict.STALLED else 0][0]
-    found, name = alerts[0].job.assessment, f"{verdict.value} alert, {script}"
-    is_right = found.verdict is verdict
-    if verdict is Verdict.UNDERFED:
-        is_right = is_right and found.cause == script.partition("__")[0]
-    yield Row(name, verdict.value, f"{found.verdict.value}: {found.reason}", passed_if(is_right))
+def check_alert(topic: str, script: str, plan: Plan) -> Iterator[Row]:
+    """`topic` is the verdict or the condition that has to alert."""
+    cause, limit_s = script.partition("__")[0], _limit_s(topic, script, plan)
+    with plan.harness(f"alert-{topic}.{script}") as harness:
+        job = harness.start(script, hide_the_gpu=topic == Verdict.CPU_ONLY)
+        alerts = harness.wait_for(lambda: harness.alerts_of(job), limit_s + 90, "No alert came")
+        # A stall is timed from the last step. The others are timed from the second report, as
+        # Keras counts its first step before it compiles that.
+        since = job.progress[-1] if topic == Verdict.STALLED else job.progress[:2][-1]
+        took = time.monotonic() - since[0]
+    found, name = alerts[0].statement, f"{topic} alert, {script}"
+    has_a_cause = topic in (Verdict.UNDERFED, COULD_BE_FASTER)
+    is_right = alerts[0].topic == topic and (found.cause == cause or not has_a_cause)
+    yield Row(name, topic, f"{found.headline}. {found.reason}", passed_if(is_right))
     result = Result.NOTED if plan.workspace.on_cpu else passed_if(took <= limit_s)
-    yield Row(f"{name}: time", f"{limit_s} s or less", f"{took:.0f} s", result)
+    yield Row(f"{name}: time", f"{limit_s:.0f} s or less", f"{took:.0f} s", result)
 
 
-def check_healthy(scripts: Sequence[str], outlast_an_alert: bool, plan: Plan) -> Iterator[Row]:
+def _limit_s(topic: str, script: str, plan: Plan) -> float:
+    thresholds = plan.thresholds
+    if topic == Verdict.UNDERFED and script.startswith(Underfed.LASTING_CAUSES):
+        return _PLAIN_CAUSE_WITHIN_S
+    limits: dict[str, float] = {
+        Verdict.CPU_ONLY: thresholds.cpu_only_after_s + 12,
+        Verdict.UNDERFED: thresholds.underfed_after_s + 30,
+        Verdict.STALLED: thresholds.stalled_after_s + 60,
+        COULD_BE_FASTER: QuietChecks.AFTER_S + 30,
+    }
+    return limits[topic]
+
+
+def check_healthy(scripts: Sequence[str], plan: Plan) -> Iterator[Row]:
     """Several scripts share the card."""
-    name = "+".join(scripts)
+    name, seconds = "+".join(scripts), 3 if plan.small else _HEALTHY_FOR_S
     with plan.harness(name) as harness:
         jobs = [harness.start(script) for script in scripts]
-        is_long = outlast_an_alert and not plan.small
-        seconds = plan.thresholds.underfed_after_s + _GRACE_S[Verdict.UNDERFED] if is_long else 3
         harness.watch_for(seconds)
         for number, job in enumerate(jobs, 1):
             check = name if len(jobs) == 1 else f"{name}, job {number}"
-            report, view = harness.ask_why(job), harness.view_of(job)
+            report = harness.ask_why(job)
             has_fault = any(finding.severity.is_fault for finding in report.findings)
             yield Row(f"{check}: “Why?”", "no fault", in_words(report), passed_if(not has_fault))
-            alerts = [alert.job.assessment.verdict.value for alert in harness.alerts_of(job)]
-            seen = f"{', '.join(alerts) or 'none'}; now {view and view.assessment.verdict.value}"
-            if outlast_an_alert:
-                yield Row(f"{check}: alerts", f"none in {seconds} s", seen, passed_if(not alerts))
-            if "middling" in name:
-                least, most = _MIDDLING_PERCENT
-                load = report.gpu_percent or 0
-                expected = f"{least} to {most} %, or this check shows little"
-                result = passed_if(least <= load <= most)
-                yield Row(f"{check}: load", expected, f"{load:.0f} %", result)
+        said = ", ".join(complaints(harness.events))
+    expected = f"no alert, no condition and never idle, in {seconds} s"
+    yield Row(f"{name}: watched", expected, said or "none", passed_if(not said))
+
+
+def complaints(events: Iterable[Event]) -> list[str]:
+    """Return all that was said and must never be said of a healthy job that is training."""
+    said, under_way = [], set()
+    for event in events:
+        match event:
+            case AlertRaised():
+                said.append(f"alert {event.topic}")
+            case ConditionChanged(condition=condition, is_raised=True):
+                said.append(f"condition {condition.id}")
+            case VerdictChanged(job=view) if view.assessment.verdict is Verdict.WORKING:
+                under_way.add(view.key)
+            case VerdictChanged(job=view) if view.key in under_way:
+                verdict = view.assessment.verdict
+                if verdict.alerts or verdict is Verdict.IDLE:
+                    said.append(f"verdict {verdict.value}")
+    return said

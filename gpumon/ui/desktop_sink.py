@@ -9,9 +9,8 @@ from PySide6.QtCore import QObject, Signal
 
 from gpumon.model.hosts import DEMO, LOCAL, host_label
 from gpumon.model.units import shortened
-from gpumon.model.verdicts import Verdict
+from gpumon.model.verdicts import COULD_BE_FASTER, Verdict
 from gpumon.monitor.views import AlertKind, AlertRaised, Event, JobView, VerdictChanged
-from gpumon.ui import words
 from gpumon.ui.session import Session
 from gpumon.ui.tray import Tray
 from gpumon.ui.windows_notifications import WindowsNotifications
@@ -69,8 +68,8 @@ class DesktopSink(QObject):
         self._about_verdicts = (self._about_verdicts & self._scripts.keys()) - {key}
         if alert.kind is AlertKind.VERDICT:
             self._about_verdicts.add(key)
-            needs_why = view.assessment.verdict in words.WHY_EXPLAINS
-            next_step = {"why": "Why?"} if needs_why else {"self-test": "Run the self-test"}
+        if alert.kind is AlertKind.VERDICT or alert.topic == COULD_BE_FASTER:
+            next_step = {"why": "Why?"} if view.needs_why else {"self-test": "Run the self-test"}
             actions = {**next_step, **actions}
         self._session.note_unread()
         self._show(key, *notification_text(alert), actions)
@@ -127,4 +126,6 @@ def notification_text(alert: AlertRaised) -> tuple[str, str]:
     title = prefix + headline.replace(name, shortened(name, room), 1)
     # A verdict's advice is long, and is on the page that a click opens.
     body = statement.reason if alert.kind is AlertKind.VERDICT else statement.details
+    if alert.topic == COULD_BE_FASTER:  # Its headline has no room for the job's name.
+        title, body = shortened(title, _TITLE_LENGTH), f"{shortened(name)}: {statement.reason}"
     return title, shortened(body, _BODY_LENGTH)

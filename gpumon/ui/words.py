@@ -8,11 +8,8 @@ from gpumon.model.hosts import LOCAL, host_label
 from gpumon.model.runs import StoredEnding
 from gpumon.model.settings import Settings
 from gpumon.model.units import shortened
-from gpumon.model.verdicts import Verdict
 from gpumon.monitor.time_words import clock_time, progress_in_brief
 from gpumon.monitor.views import JobView
-
-WHY_EXPLAINS = (Verdict.UNDERFED, Verdict.STALLED)
 
 DRIVER_LABELS = {
     DriverState.OK: "No GPU reading",

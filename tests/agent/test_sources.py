@@ -1,6 +1,8 @@
 from pathlib import Path
 
-from gpumon.agent.stacks.sources import Sources
+import pytest
+
+from gpumon.agent.stacks.sources import SourceFile, Sources
 from gpumon.agent.stacks.variables import Variables
 from gpumon.model.stacks import Frame
 
@@ -20,3 +22,21 @@ def test_a_loop_includes_the_functions_that_it_calls(tmp_path):
     (script := tmp_path / "train.py").write_text(SCRIPT)
     source = Sources(Path, None).describe(Frame("<module>", str(script), 8), Variables(None), False)
     assert [line.number for line in source.loop] == [7, 8, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("def f(i):\n  return load(i)\nd = d.map(f)\nd = d.cache()", 4),
+        ("def f(i):\n  return load(i)\nd = d.cache().map(f)", None),
+        ("def f(i):\n  return load(i)\nd = d.map(f)  # .cache()", None),
+        ("@functools.lru_cache(None)\ndef f(i): return load(i)", 1),
+        ("def f(self, i):\n  if i not in self.seen:\n    self.seen[i] = load(i)", 3),
+        ("def f(i):\n  if kept[i] is None:\n    kept[i] = load(i)", 3),
+        ("def f(i):\n  counts = {}\n  if i not in counts:\n    counts[i] = load(i)", None),
+        ("def f(i):\n  batch[i] = load(i, cache_dir=d)\n  torch.cuda.empty_cache()", None),
+    ],
+)
+def test_a_cache_is_found_only_where_it_keeps_the_work_of_that_line(text, line):
+    found = SourceFile(text.split("\n")).cache_for(2)
+    assert (found and found.number) == line

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from gpumon.analysis.why.causes import Cause
 from gpumon.analysis.why.gain import gain_of
-from gpumon.analysis.why.grading import GpuSide
+from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
+from gpumon.model.findings import Gain
 from gpumon.model.gpus import Throttle
 from gpumon.model.profiles import Line, Pace, ProcessUse, Profile, ThreadTrace
 from gpumon.model.progress import RunProgress
@@ -27,36 +28,37 @@ def explain(profile, gpu=STARVED):
     return explain_time(profile, gpu, knowledge())
 
 
-def gain(share, load, name="python-input"):
-    return gain_of(Cause(name, share, None), GpuSide(True, load), looks=100)
+def gain(share, load, name="python-input", overlap=0.0):
+    """Of a loop that waits for each step, unless the fault overlaps with the GPU's work."""
+    busy = load / 100
+    return gain_of(Cause(name, share, None, overlap=overlap), 100, busy, max(0, busy - overlap))
 
 
-@given(st.floats(0.2, 1), st.floats(0, 59))
-def test_a_range_is_at_most_twofold_and_never_beyond_a_full_gpu(share, load):
-    if found := gain(share, load):
-        assert 1 < found.low <= found.high <= 2 * found.low + 1e-9
-        assert found.high * load <= 100 + load / 10
+@given(st.floats(1, 500), st.floats(1, 100), st.floats(0, 30), st.booleans())
+def test_the_range_holds_the_speed_up_of_an_ideal_loop(fault_ms, gpu_ms, rest_ms, overlaps):
+    def step_ms(host_ms):
+        return max(host_ms, gpu_ms) if overlaps else host_ms + gpu_ms
+
+    before, after = step_ms(fault_ms + rest_ms), step_ms(rest_ms)
+    hidden_ms = min(fault_ms, max(0, gpu_ms - rest_ms)) if overlaps else 0
+    cause = Cause("python-input", (fault_ms - hidden_ms) / before, None, overlap=hidden_ms / before)
+    waiting = 1 - (fault_ms + rest_ms) / before
+    if found := gain_of(cause, 100, gpu_ms / before, waiting):
+        assert found.low - 0.1 <= before / after <= found.high + 0.05
+        assert found.high - 0.05 <= before / gpu_ms
 
 
-@given(st.floats(0.2, 0.95), st.floats(0.2, 0.95), st.floats(0, 59))
-def test_the_larger_share_gains_no_less_so_that_faults_are_in_order(one, other, load):
-    smaller, larger = (gain(share, load) for share in sorted((one, other)))
-    assert larger.high >= smaller.high
-
-
-def test_work_that_overlaps_stays():
-    assert gain(0.9, 10).low >= 5
-    assert gain(0.9, 40).high == 2.5
+def test_a_fix_gains_no_more_than_a_full_gpu_would():
+    assert gain(0.6, 40, overlap=0.35).high == 2.5
 
 
 def test_with_no_basis_there_is_no_gain():
     assert gain(1.0, 0) is gain(0.9, 8, "small-workload") is gain(0.1, 8, "debug-mode") is None
     assert explain(RECORDED["native-input__steps_per_execution.py"]).findings[0].gain is None
-    assert explain(RECORDED["python-input__loop.py"], GpuSide(True, 95)).findings[1].gain is None
 
 
 def test_a_gain_in_words_names_both_finishes():
-    found = gain(0.6, 8)
+    found = Gain(1.8, 3.5)
     assert gain_in_words(found, None) == "Fixing this would make it about 1.8 to 3.5 times faster."
     said = gain_in_words(found, RunProgress(share_done=0.5, seconds_left=7200))
     assert all(words in said for words in ("faster: done at ", ", not ", "checkpoint"))
@@ -138,7 +140,8 @@ def test_the_wait_for_the_gil_behind_a_python_loader_is_a_wait_for_data():
     report = explain(made_up([0, 1, 1, 1, 2, 2, 2, 2, 2, 2] * 10, loader=[3] * 95))
     assert [(part.name, round(part.share, 2)) for part in report.parts] == [
         ("Waiting for data", 0.9),
-        ("Running the model", 0.1),
+        ("Running the model", 0.08),
+        ("GPU idle inside the step", 0.02),
     ]
     assert [finding.id for finding in report.findings] == ["python-input"]
 

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from gpumon.analysis.why.grading import GpuSide
+from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.jobs import FrameworkName
 from gpumon.model.profiles import Line, Pace, ProcessUse, Profile, Source, ThreadTrace
@@ -83,7 +85,13 @@ def loop(before="pass", after="pass"):
             loop(before="x = torch.from_numpy(rows).float().to('cuda')  # slow"),
             "host-to-device-copy",
         ),
-        (loop(before="out = model(x.to(device))  # slow"), "compute"),
+        (loop(before="out = model(x.to(device))  # slow"), "host-to-device-copy"),
+        (loop(before="x = torch.tensor(np.random.randn(n, n)).cuda()  # slow"), "python-input"),
+        (loop(before="x = torch.randn(n, n).to(device)  # slow"), "python-input"),
+        (
+            loop(before="x = torch.from_numpy(a.astype(np.float32)).cuda()  # slow"),
+            "host-to-device-copy",
+        ),
     ],
 )
 def test_a_line_is_judged_by_its_place_and_by_what_it_feeds(script, cause):
@@ -159,10 +167,57 @@ def test_plots_are_a_fault_at_a_middling_load_too():
 
 
 @pytest.mark.parametrize(
-    "inside", [["backward torch/autograd/__init__.py", BACKWARD], ["__call__ torch/_ops.py", LAYER]]
+    ("line", "inside", "cause"),
+    [
+        ("h = h * gate  # slow", [], "small-workload"),
+        ("h = np.linalg.inv(h)  # slow", [], "compute"),
+        ("h = invert(h)  # slow", ["inv numpy/linalg/_linalg.py"], "compute"),
+    ],
 )
-def test_time_in_the_backward_pass_or_an_operator_is_no_bookkeeping(inside):
-    assert main_finding(profile(loop(before="run(x)  # slow"), inside)).id == "compute"
+def test_a_model_that_works_on_the_cpu_in_places_is_not_called_too_small(line, inside, cause):
+    job = profile(loop(before=line), inside)
+    slow, step = job.stacks
+    in_a_layer = replace(slow, frames=(*slow.frames, *frames(LAYER), *step.frames[-1:]))
+    assert main_finding(replace(job, stacks=(in_a_layer, step))).id == cause
+
+
+def with_a_wait(script, slow, waits):
+    """Of twenty stacks, so many are at the lines marked `slow` and `waits`."""
+    job = profile(script)
+    number = next(each.line.number for each in job.sources if "# waits" in each.line.text)
+    stacks = (*job.stacks, ThreadStack((Frame("<module>", FILE, number),), True))
+    samples = ((0,) * slow + (2,) * waits + (1,) * (20 - slow - waits)) * 5
+    sources = tuple(replace(each, inner_loop=each.loop) for each in job.sources)
+    return replace(job, stacks=stacks, sources=sources, threads=(ThreadTrace(1, samples),))
+
+
+@pytest.mark.parametrize(
+    "wait", ["total += loss.item()", "if loss > 10: break", "best = max(best, score)", "y.cuda()"]
+)
+@given(st.integers(5, 14))
+def test_whichever_line_waits_for_the_gpu_the_slow_one_gets_all_the_blame(wait, slow):
+    job = with_a_wait(loop("x = table[rows]  # slow", f"{wait}  # waits"), slow, 19 - slow)
+    report = explain_time(job, GpuSide(True, 100 - 5 * slow), knowledge())
+    (fault,) = [each for each in report.findings if each.severity.is_fault]
+    assert (fault.id, fault.location.line) == ("python-input", 2)
+    assert fault.share == pytest.approx(slow / 20)
+    assert fault.gain.low - 0.05 <= 20 / (20 - slow) <= fault.gain.high + 0.05
+    assert [each.location.line for each in report.hot_lines] == [2]
+
+
+def test_a_wait_is_a_second_cause_only_if_its_thread_could_make_the_next_batch():
+    job = with_a_wait(loop("x = table[rows]  # slow", "total += loss.item()  # waits"), 8, 11)
+    _, second = explain_time(job, GpuSide(True, 59), knowledge()).findings
+    assert (second.id, second.location.line, second.gain) == ("host-sync", 6, None)
+
+
+@pytest.mark.parametrize(
+    ("copy", "cause"), [("x.cuda(non_blocking=True)", "host-to-device-copy"), ("x", "host-sync")]
+)
+def test_with_no_pcie_reading_a_long_wait_for_one_number_is_put_down_to_the_copy(copy, cause):
+    job = with_a_wait(loop(f"x = {copy}  # slow", "total += loss.item()  # waits"), 0, 19)
+    main = main_finding(job, 20)
+    assert (main.id, main.location.line) == (cause, 6 if cause == "host-sync" else 2)
 
 
 def test_tensor_work_on_the_cpu_does_not_mean_that_the_model_is_there():

@@ -7,7 +7,7 @@ import pytest
 from gpumon.model.profiles import Barrier, Pace, Profile, Refusal
 from gpumon.model.stacks import Frame
 from tests.rig.profiles import as_the_simulated_job, recordings
-from tests.rig.simulation import ABSENT, REFUSED, Simulation
+from tests.rig.simulation import ABSENT, REFUSED, TRAINING, Simulation
 
 RECORDED = recordings("current")
 
@@ -89,6 +89,45 @@ def test_a_long_compilation_stays_starting_and_what_follows_is_judged_afresh(pac
 def test_slow_steps_are_not_taken_for_a_compilation():
     profile = frozen("compute__conv.py", 1.0, lambda clock: Pace(step=clock // 10, moved=False))
     assert Simulation().run(150, gpu=5, profile=profile).alerted == ["underfed"]
+
+
+def test_one_call_in_a_later_epoch_is_no_compilation():
+    between_epochs = Pace(epoch=30, counts_from_zero=True)
+    run = Simulation().run(
+        150, gpu=5, profile=frozen("compute__conv.py", 1.0, lambda _: between_epochs)
+    )
+    assert run.alerted == ["underfed"]
+
+
+def said_while(run, seconds, **readings):
+    return {run.run(1, **readings).found.id for _ in range(seconds)}
+
+
+@pytest.mark.parametrize("gpu", [90, 40])
+def test_a_pause_between_epochs_is_never_idle(gpu):
+    run = Simulation().run(100, gpu=gpu)
+    assert "no-step-lately" in said_while(
+        run, 100, cores=0.0, profile=frozen("input-wait__loop.py")
+    )
+    assert "idle" not in {verdict for _, verdict in run.changes}
+    assert (run.state.jobs[run.job.id].conditions, run.alerts) == ((), [])
+
+
+@pytest.mark.parametrize("stacks", [TRAINING, REFUSED])
+def test_a_job_that_steps_with_a_resting_cpu_is_never_idle(stacks):
+    run = Simulation().run(300, stacks, gpu=[6, 0, 0], cores=0.03)
+    assert "idle" not in {verdict for _, verdict in run.changes}
+
+
+def test_a_job_that_leaves_its_loop_after_a_pause_is_soon_idle():
+    run = Simulation().run(100, gpu=90).run(40, cores=0.0, profile=frozen("input-wait__loop.py"))
+    assert run.run(25, cores=0.0, profile=frozen("idle__after_training.py")).verdict == "idle"
+
+
+def test_a_quiet_job_that_cannot_be_read_is_called_idle_only_after_minutes():
+    run = Simulation(read_stacks=False).run(100, gpu=90).run(60, cores=0.0)
+    assert (run.verdict, run.found.advice) == ("unknown", "")
+    assert run.run(100, cores=0.0).verdict == "idle"
 
 
 def test_a_job_that_was_refused_is_read_again_once_it_has_an_administrator_s_reader():

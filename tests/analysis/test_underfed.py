@@ -52,8 +52,8 @@ def profile_of(script):
     return lambda _clock: profile
 
 
-@pytest.mark.parametrize("gpu", [1, 8, 14, [24] * 3 + [0] * 3], ids=str)
-def test_on_an_almost_idle_card_a_named_cause_alerts_within_45_s(gpu):
+@pytest.mark.parametrize("gpu", [1, 8, 14, 22, 29, [24] * 3 + [0] * 3], ids=str)
+def test_under_the_threshold_a_named_cause_alerts_within_45_s(gpu):
     run = Simulation().run(45, gpu=gpu, profile=profile_of("python-input__generator"))
     assert (run.alerted, run.found.cause) == (["underfed"], "python-input")
     assert run.found.lasted_s <= 50
@@ -63,7 +63,6 @@ def test_on_an_almost_idle_card_a_named_cause_alerts_within_45_s(gpu):
 @pytest.mark.parametrize(
     ("script", "gpu", "settings"),
     [
-        ("python-input__generator", 20, {}),
         ("python-input__generator", 0, {}),  # As while a shuffle buffer fills.
         ("python-input__generator", 8, {"thresholds": Thresholds(underfed_after_s=300)}),
         ("retracing__new_function", 8, {}),

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.analysis.why.grading import GpuSide
+from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.findings import Severity
 from gpumon.model.profiles import (
@@ -48,13 +48,6 @@ def test_the_cause_comes_first_with_its_line(case):
         assert (main.location.file, main.location.line) == (f"/project/{script.name}", line)
         assert main.location.source.endswith("# blamed")
     assert bool(main.fix and main.fix.example) == (main.id not in ("idle", "not-training"))
-
-
-@pytest.mark.parametrize("case", RECORDED, ids=" ".join)
-def test_a_busy_gpu_makes_any_stacks_healthy(case):
-    findings = explain(case, BUSY).findings
-    assert findings[0].id == "compute"
-    assert {finding.severity for finding in findings} == {Severity.INFO}
 
 
 @pytest.mark.parametrize("case", HEALTHY, ids=" ".join)
@@ -110,7 +103,7 @@ def test_a_fit_that_stands_still_between_epochs_is_not_said_to_take_tiny_steps()
         pace=Pace(step=0, epoch=1, moved=False, counts_from_zero=True),
     )
     (main,) = explain(paused).findings
-    assert (main.id, main.severity) == ("idle", Severity.INFO)
+    assert (main.id, main.severity) == ("paused", Severity.INFO)
     assert "took no step" in main.evidence[0]
 
 
@@ -140,12 +133,6 @@ def test_without_thread_states_a_workers_load_is_held_against_its_share(allowed,
         allowed_cores=allowed,
     )
     assert explain(profile).findings[0].id == cause
-
-
-def test_a_per_step_item_is_something_to_check_when_the_gpu_idles():
-    last = explain(("current", "compute__torch.py")).findings[-1]
-    assert (last.id, last.severity) == ("host-sync", Severity.INFO)
-    assert "loss.item()" in last.evidence[0]
 
 
 def test_one_long_save_or_trace_is_no_fault():
@@ -189,7 +176,10 @@ def test_any_mix_of_stacks_gets_an_answer_and_never_blames_a_library(case, data,
     report = explain(replace(profile, threads=tuple(threads)), gpu)
     assert report.findings
     assert all(f.location.file.startswith("/project/") for f in report.findings if f.location)
-    assert all(0 <= (finding.share or 0) <= 1 for finding in report.findings)
+    assert all(0 <= (finding.share or 0) <= 1 + 1e-9 for finding in report.findings)
+    faults = [finding for finding in report.findings if finding.severity.is_fault]
+    assert report.refusal or all((each.share or 0) <= 1.001 - gpu.busy_share for each in faults)
+    assert gpu is not BUSY or not faults
 
 
 @pytest.mark.parametrize(

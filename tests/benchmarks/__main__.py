@@ -15,7 +15,6 @@ NAMES = (
     "big_log",
     "companion",
     "progress",
-    "gain",
     "long_table",
 )
 

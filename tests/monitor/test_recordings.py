@@ -21,12 +21,12 @@ from gpumon.model.settings import Settings, Thresholds
 from gpumon.monitor.recording import save_recording
 from gpumon.monitor.replay import replay
 from gpumon.monitor.views import Replayed, Sampled
-from tests.rig import recorded_runs
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import CARD, EPOCH, JOB, Simulation, crowd, make_sample
+from tests.rig.suite import KEPT
 
 SLOW_GENERATOR = as_the_simulated_job("python-input__generator.py")
-RUNS = sorted(recorded_runs.FOLDER.glob("*.jsonl.xz"))
+RUNS = sorted(KEPT.glob("*/python-input__*.jsonl.xz"))
 
 
 def slow_generator(clock):
@@ -155,7 +155,7 @@ def test_a_bad_file_is_refused_with_its_cause(starved, change, cause):
         replayed(starved)
 
 
-@given(st.sampled_from(RUNS[:12]), st.integers())
+@given(st.sampled_from(RUNS), st.integers())
 def test_any_values_give_events_or_a_refusal(path, packed, seed):
     random = Random(seed)
 

@@ -1,13 +1,19 @@
-"""The suite for real cards, run on the CPU while the stand-in card shows a made-up load.
+"""Runs the suite for real cards on the simulated one, and keeps its recordings as tests.
 
-`python -m tests.rig.suite FLAGS...` runs it with those flags. Two words may come first:
-`keep FOLDER` packs the recordings of a run, on any card, into tests, and `answers` writes down what
-the stand-in answers, for the suite to show beside a real driver's.
+`python -m tests.rig.suite FLAGS...` passes the flags to `gpumon gpu-suite`. With `--cpu` the jobs
+run on the CPU beside a made-up load instead, which is the only way for JAX. In place of flags:
+
+    run COMMAND...  starts a command on the card, with its two Pythons in $PYTORCH and $TENSORFLOW
+    keep FOLDER     packs the recordings of a run, on any card, into tests
+    answers         writes down what the stand-in answers, for the suite to show beside a driver's
 """
 
 import contextlib
 import json
+import lzma
+import os
 import re
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -19,14 +25,24 @@ from gpumon.suite.driver import read_answers
 from tests.benchmarks.bench import bench
 from tests.rig.driver import CARD
 from tests.rig.processes import GPUMON
-from tests.rig.recorded_runs import pack
+from tests.rig.simulated_card import simulated_card
 
 KEPT = Path(__file__).parent / "recorded/suite"
+SPEED_UPS = "speed-ups.json"
+"""Beside a card's recordings: what each fix really gained, by the job's own count."""
 
 
-def run_suite(processes, driver, *flags):
-    """Gives its exit code."""
-    suite = processes.start([*GPUMON, "gpu-suite", "--cpu", *flags])
+def run_on_the_simulated_card(processes, *flags):
+    """Return the suite's exit code."""
+    with simulated_card() as card:
+        pythons = ["--python", card.pytorch, "--python", card.tensorflow]
+        command = [*GPUMON, "gpu-suite", "--simulated", *pythons, *flags]
+        return processes.start(command, card.variables).wait()
+
+
+def run_on_the_cpu(processes, driver, *flags):
+    """Return the suite's exit code."""
+    suite = processes.start([*GPUMON, "gpu-suite", "--cpu", "--python", sys.executable, *flags])
     while suite.poll() is None:
         with contextlib.suppress(psutil.Error):
             _show(driver, [job for job in psutil.Process(suite.pid).children() if _holds_card(job)])
@@ -41,8 +57,6 @@ def _holds_card(process):
 
 def _load_of(job):
     _, script, *words = job.cmdline()
-    if "middling" in script:
-        return 45
     if "fixed" in words or "compute__" in script:
         return 92
     return 0 if re.search("model-on-cpu|stalled", script) else 8
@@ -59,27 +73,63 @@ def standin_answers(driver):
     return read_answers()
 
 
+def unpacked(path, folder):
+    target = folder / path.stem
+    target.write_bytes(lzma.decompress(path.read_bytes()))
+    return target
+
+
 def keep(folder):
-    set_up = next(iter(json.loads((folder / "results.json").read_text()).values()))["set_up"]
-    card = "stand-in" if "ran on the CPU" in set_up else re.search(r" on (.*?),", set_up)[1]
+    parts = json.loads((folder / "results.json").read_text()).values()
+    kept = KEPT / _name_of_the_card(next(iter(parts))["set_up"])
+    kept.mkdir(parents=True, exist_ok=True)
     for recording in folder.glob("recordings/*__*.jsonl"):
-        scripts = re.search(r'"(/[^"]*/suite-\w+)/', recording.read_text())
-        if scripts and not re.search(r"\.\d+$", recording.stem):  # Not one that a rerun set aside.
-            pack(recording, KEPT / card.replace(" ", "-") / f"{recording.name}.xz", scripts[1])
+        if not re.search(r"\.\d+$", recording.stem):  # Not one that a rerun set aside.
+            text = _without_this_machine(recording.read_text())
+            (kept / f"{recording.name}.xz").write_bytes(lzma.compress(text.encode()))
+    file = kept / SPEED_UPS
+    speed_ups = json.loads(file.read_text()) if file.exists() else {}
+    for script, rows in (check for part in parts for check in part["checks"].items()):
+        measured = (row["seen"] for row in rows if row["check"].endswith(": speed-up"))
+        speed_ups.update((script, float(seen.split()[0])) for seen in measured)
+    file.write_text(json.dumps(speed_ups, indent=1, sort_keys=True) + "\n")
+
+
+def _name_of_the_card(set_up):
+    if "ran on the CPU" in set_up:
+        return "stand-in"
+    if "was simulated" in set_up:
+        return "simulated"
+    return re.search(r" on (.*?),", set_up)[1].replace(" ", "-")
+
+
+def _without_this_machine(text):
+    text = re.sub(r'"/[^"]*/suite-\w+', '"/project', text)
+    for prefix in set(re.findall(r'"([~/][^"]*?)/lib/python3', text)):
+        text = text.replace(prefix, "/env")
+    return text
+
+
+def _write_down_the_answers(driver):
+    answers = sorted(standin_answers(driver).items())
+    lines = ",\n".join(f"{json.dumps(field)}: {json.dumps(answer)}" for field, answer in answers)
+    resource("suite/standin-answers.json").write_text(f"{{\n{lines}\n}}\n")
 
 
 def main(arguments):
-    if arguments[:1] == ["keep"]:
-        return keep(Path(arguments[1]))
+    match arguments:
+        case ["keep", folder]:
+            return keep(Path(folder))
+        case ["run", *command]:
+            with simulated_card() as card:
+                pythons = {"PYTORCH": str(card.pytorch), "TENSORFLOW": str(card.tensorflow)}
+                return subprocess.call(command, env={**os.environ, **card.variables, **pythons})
     with bench() as (_, driver, processes):
-        if arguments != ["answers"]:
-            return run_suite(processes, driver, "--python", sys.executable, *arguments)
-        answers = sorted(standin_answers(driver).items())
-        lines = ",\n".join(
-            f"{json.dumps(field)}: {json.dumps(answer)}" for field, answer in answers
-        )
-        resource("suite/standin-answers.json").write_text(f"{{\n{lines}\n}}\n")
-        return 0
+        if arguments == ["answers"]:
+            return _write_down_the_answers(driver)
+        if "--cpu" in arguments:
+            return run_on_the_cpu(processes, driver, *arguments)
+        return run_on_the_simulated_card(processes, *arguments)
 
 
 if __name__ == "__main__":

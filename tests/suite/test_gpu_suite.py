@@ -1,4 +1,4 @@
-"""The suite for real cards, run small on the CPU. With made-up loads, it proves only itself."""
+"""The suite for real cards: live on the simulated card, and its own workings on the CPU."""
 
 import json
 import subprocess
@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from gpumon.resource_files import resource
-from gpumon.suite.parts import FAULTS, PARTS
+from gpumon.suite.parts import FAULTS, HEALTHY
 from tests.rig.doctor import run_gpumon
 from tests.rig.processes import needs
-from tests.rig.suite import run_suite, standin_answers
+from tests.rig.suite import run_on_the_cpu, run_on_the_simulated_card, standin_answers
 
 JOBS = resource("suite/jobs")
 # Importing takes longer than the steps do, so one process runs many scripts.
@@ -33,26 +33,43 @@ for script in sys.argv[2:]:
 """
 
 
-QUICK_PARTS = ("pytorch-loop", "alerts", "healthy", "cost")
+def rows_in(folder):
+    parts = json.loads((folder / "results.json").read_text()).values()
+    return [row for part in parts for rows in part["checks"].values() for row in rows]
+
+
+@pytest.mark.cuda_builds
+@pytest.mark.timeout(1500)  # The first run installs both frameworks.
+@pytest.mark.parametrize(
+    ("part", "script", "checks"),
+    [
+        ("healthy", "compute__torch", ["“Why?”", "watched"]),
+        ("healthy", "compute__keras", ["“Why?”", "watched"]),
+        ("pytorch-data", "input-wait__torch_dataset", ["cause", "line", "other lines", "twin"]),
+        ("keras", "python-input__keras", ["cause", "line", "other lines", "twin"]),
+    ],
+)
+def test_a_job_is_judged_rightly_while_it_trains_on_the_simulated_card(
+    processes, tmp_path, part, script, checks
+):
+    flags = ["--small", "--part", part, "--only", script, "--out", tmp_path]
+    run_on_the_simulated_card(processes, *flags)
+    rows = {row["check"].removeprefix(f"{script}: "): row for row in rows_in(tmp_path)}
+    assert [check for check in checks if rows.get(check, {}).get("result") != "passed"] == [], rows
+    assert "The card was simulated" in (tmp_path / "results.md").read_text()
 
 
 @pytest.mark.parametrize(
-    "part", [pytest.param(p, marks=[] if p in QUICK_PARTS else pytest.mark.slow) for p in PARTS]
+    "part",
+    ["jax", "cost", *(pytest.param(p, marks=pytest.mark.slow) for p in ("driver", "sharing"))],
 )
-def test_each_part_runs_to_its_table(processes, driver, tmp_path, part):
-    needs("lightning")
-    flags = ["--python", sys.executable, "--small", "--part", part, "--out", tmp_path]
-    code = run_suite(processes, driver, *flags)
-    checks = json.loads((tmp_path / "results.json").read_text())[part]["checks"]
-    rows = [row for each in checks.values() for row in each]
+def test_a_part_runs_to_its_table_on_the_cpu(processes, driver, tmp_path, part):
+    code = run_on_the_cpu(processes, driver, "--small", "--part", part, "--out", tmp_path)
+    rows, table = rows_in(tmp_path), (tmp_path / "results.md").read_text()
     assert [row for row in rows if row["result"] == "FAILED"] == []
     assert any(row["result"] != "skipped" for row in rows)
-    table = (tmp_path / "results.md").read_text()
-    assert (code, table.count("\n| "), "nothing about a real card" in table) == (
-        0,
-        len(rows) + 1,
-        True,
-    )
+    assert (code, table.count("\n| ")) == (0, len(rows) + 1)
+    assert "nothing about a real card" in table
     assert list(tmp_path.glob("recordings/*.jsonl"))
 
 
@@ -85,9 +102,10 @@ def test_every_job_and_twin_takes_its_steps(tmp_path, styles):
     assert all(f"@ran {script}" in ran.stdout for script in scripts)
 
 
-def test_every_fault_among_the_jobs_is_in_a_part():
+def test_every_fault_and_every_healthy_job_is_in_a_part():
     faults = {path.stem for path in JOBS.glob("*__*.py") if "FIXED" in path.read_text()}
     assert faults == {script for scripts in FAULTS.values() for script in scripts}
+    assert {path.stem for path in JOBS.glob("compute__*.py")} == set(HEALTHY)
 
 
 def test_the_stand_in_still_answers_as_is_written_down(driver):

@@ -32,6 +32,8 @@ _THROTTLE_BITS = {
     Throttle.HEAT: 0x20 | 0x40,
     Throttle.POWER_BRAKE: 0x80,
 }
+_LANE_MB_S = {1: 250, 2: 500, 3: 985, 4: 1969, 5: 3938, 6: 7563}
+"""What one PCIe lane carries one way, by the link's generation."""
 _WDDM = 0
 _XID_EVENTS = 0x8
 _MOST_XIDS = 64
@@ -66,6 +68,8 @@ class NvmlCard:
         load = self._load()
         memory = self._ask("MemoryInfo", nvml.nvmlMemory_v2) or self._ask("MemoryInfo")
         has_memory = memory is not None and memory.total > 0
+        if not in_detail:  # An old figure must not count when they are next read.
+            self._pcie_kib_s = [None, None]
         reasons = self._first(("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"))
         return replace(
             self._identity,
@@ -82,7 +86,14 @@ class NvmlCard:
             xids=self._xids(),
             fan_percent=self._ask("FanSpeed") if in_detail else None,
             pcie_mib_s=self._pcie_traffic() if in_detail else None,
+            pcie_limit_mib_s=self._pcie_limit() if in_detail else None,
         )
+
+    def _pcie_limit(self) -> Optional[float]:
+        generation, lanes = self._ask("CurrPcieLinkGeneration"), self._ask("CurrPcieLinkWidth")
+        if not lanes or generation not in _LANE_MB_S:
+            return None
+        return float(_LANE_MB_S[generation] * lanes * 1e6 / MIB)
 
     def _pcie_traffic(self) -> Optional[float]:
         """The driver counts for 20 ms at each call, so the two ways take turns."""

@@ -8,7 +8,7 @@ from gpumon.model.gpus import Gpu
 BY_PROCESS = "by process"
 """Asks the reader for figures for each process too, even where they cost extra."""
 IN_DETAIL = "detail"
-"""As that, and with what only the window shows."""
+"""As that, and with what only the window or a profile needs."""
 
 UNINITIALIZED = 1
 NO_PERMISSION = 4

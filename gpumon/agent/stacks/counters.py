@@ -45,7 +45,7 @@ class Counters:
         for before, after in zip(counts, counts[1:]):
             if (taken := self._steps_between(before, after)) is not None:
                 steps, seconds = steps + taken, seconds + after.at - before.at
-        last = counts[-1]
+        last, first_epoch = counts[-1], self._latest.first_epoch
         moved = len({count[1:] for count in counts}) > 1
         return Pace(
             steps / seconds if steps and seconds >= 1 else None,
@@ -54,6 +54,7 @@ class Counters:
             self._batch_size,
             moved if moved or (len(counts) > 1 and last.step is not None) else None,
             self._latest.trainer is not None,
+            None if last.epoch is None else last.epoch == first_epoch and self._latest.epochs != 1,
         )
 
     def _steps_between(self, before: _Count, after: _Count) -> Optional[int]:

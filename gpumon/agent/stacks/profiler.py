@@ -140,6 +140,7 @@ def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: Sys
         launch_blocking=leader.has_launch_blocking,
         debug_lines=tuple(_debug_lines(leader)),
         precision_evidence=leader.counters.precision_evidence,
+        caches=tuple(itertools.islice(dict.fromkeys(_caches(readers)), _HOT_LINES)),
     )
 
 
@@ -163,6 +164,15 @@ def _debug_lines(reader: ProcessReader) -> Iterator[Source]:
             reader.sources.debug_lines(frame.file, reader.variables), _HOT_LINES
         ):
             yield replace(source, file=_absolute(frame, reader).file)
+
+
+def _caches(readers: list[ProcessReader]) -> Iterator[Source]:
+    for reader in readers:
+        _, everywhere = _users_frames(reader)
+        for frame in everywhere:
+            file = reader.sources.file(frame.file, reader.variables)
+            if line := file.cache_for(frame.line):
+                yield Source(_absolute(frame, reader).file, line)
 
 
 def _users_frames(reader: ProcessReader) -> tuple[list[Frame], list[Frame]]:

@@ -26,6 +26,8 @@ _LONGEST_LOOP = 120
 _NEIGHBOURS = 3
 _LONGEST_TEXT = 300
 _DEBUG_SWITCH = re.compile(r"CUDA_LAUNCH_BLOCKING|detect_anomaly(?!\s*[(=]\s*False)")
+_CACHING_DECORATOR = re.compile(r"(?i)cache|memo")
+_COSTLY_STAGE = re.compile(r"\.(map|from_generator|interleave|\w+_from_directory|\w+Dataset)\(")
 _UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -122,6 +124,23 @@ class SourceFile:
         spans = (range(loop.lineno, (loop.end_lineno or 0) + 1)[:_LONGEST_LOOP] for loop in loops)
         return tuple(map(self.line, chain(*spans)))
 
+    def cache_for(self, number: int) -> Optional[Line]:
+        """Return the line that keeps this line's results for later epochs, if there is one."""
+        functions = [node for node in self._around(number) if isinstance(node, ast.FunctionDef)]
+        kept_at = (_memoised_at(functions[-1]) if functions else None) or self._pipeline_cached_at
+        return self.line(kept_at) if kept_at else None
+
+    @cached_property
+    def _pipeline_cached_at(self) -> Optional[int]:
+        """The line of tf.data's `cache`, if a costly stage of the pipeline comes before it."""
+        follows_work = False
+        for number, text in enumerate(self.lines, 1):
+            before, cache, _ = text.partition("#")[0].partition(".cache(")
+            follows_work = follows_work or _COSTLY_STAGE.search(before) is not None
+            if cache and follows_work:
+                return number
+        return None
+
     @cached_property
     def definitions(self) -> dict[str, ast.AST]:
         """Its functions, methods and classes, by name."""
@@ -178,6 +197,28 @@ class SourceFile:
             if code.co_name == frame.name and begins <= code.co_firstlineno <= frame.line:
                 found = code
         return found
+
+
+def _memoised_at(function: ast.FunctionDef) -> Optional[int]:
+    """Return the line of a caching decorator, or of a store into what the function first checks."""
+    for decorator in function.decorator_list:
+        if _CACHING_DECORATOR.search(ast.unparse(decorator)):
+            return decorator.lineno
+    tests = " ".join(ast.unparse(n.test) for n in ast.walk(function) if isinstance(n, ast.If))
+    for node in ast.walk(function):
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            name = re.escape(ast.unparse(node.value))
+            is_looked_up = re.search(rf" in {name}\b|\b{name}(\[.*\]|\.get\(.*\)) is ", tests)
+            if "cache" in name.lower() or (is_looked_up and _outlives(node.value, function)):
+                return node.lineno
+    return None
+
+
+def _outlives(container: ast.expr, function: ast.FunctionDef) -> bool:
+    """Return whether the container is neither an argument nor a variable of the function."""
+    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    return ast.unparse(container) not in own | {each.arg for each in function.args.args}
 
 
 def _rows_taken_from(node: ast.AST) -> tuple[Optional[ast.expr], bool]:

@@ -102,6 +102,12 @@ def _of_its_loop(job: Snapshot) -> Iterator[Statement]:
     return job.loop.conditions(job.name)
 
 
+def _could_be_faster(job: Snapshot) -> Iterator[Statement]:
+    # An alerting verdict names the cause itself, and an idle job has nothing left to gain.
+    if job.quiet_check.fault and not job.verdict.alerts and job.verdict is not Verdict.IDLE:
+        yield from job.quiet_check.conditions(job.progress)
+
+
 def _against_the_last_run(job: Snapshot) -> Iterator[Statement]:
     speed = job.loop.usual_steps_per_second if job.earlier_run else None
     if job.earlier_run and speed:
@@ -112,4 +118,10 @@ def _against_the_last_run(job: Snapshot) -> Iterator[Statement]:
 
 
 _CARD_RULES = (_throttled, _spills_into_ram)
-_JOB_RULES = (_idle_but_holds_memory, _running_out, _of_its_loop, _against_the_last_run)
+_JOB_RULES = (
+    _idle_but_holds_memory,
+    _running_out,
+    _of_its_loop,
+    _could_be_faster,
+    _against_the_last_run,
+)

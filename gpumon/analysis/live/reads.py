@@ -16,18 +16,20 @@ _CAUSE_READS = {
 
 def next_reads(snapshot: Snapshot) -> list[Read]:
     wants_position = _position_is_due(snapshot)
+    if _quiet_check_is_due(snapshot):
+        return [Read.QUIET_CHECK]
     if snapshot.is_plainly_well:
         return [Read.POSITION] * wants_position
     is_wanted = {
-        Read.POSITION: wants_position,
         Read.STACKS: _stacks_are_due(snapshot) and _stacks_could_decide_an_alert(snapshot),
         Read.STALL_CHECK: _stall_check_is_due(snapshot),
+        Read.POSITION: wants_position,
         Read.SET_UP: _set_up_is_in_question(snapshot),
         Read.PROFILE: snapshot.verdict is Verdict.UNDERFED and _may_seek_a_cause(snapshot),
         Read.EARLY_PROFILE: _early_profile_is_due(snapshot),
     }
     settled = {*snapshot.unanswered, *snapshot.causes}
-    reads = [read for read in Read if is_wanted[read] and read not in settled]
+    reads = [read for read, wanted in is_wanted.items() if wanted and read not in settled]
     if PROFILES.intersection((*reads, *snapshot.unanswered)):  # An alert waits for those.
         return [read for read in reads if read is not Read.POSITION]
     return reads
@@ -65,13 +67,15 @@ def _position_is_due(snapshot: Snapshot) -> bool:
     every = loop.seconds_between_reads(len(snapshot.sample.jobs))
     if has_begun and snapshot.trained_at is not None:
         every = max(Speeds.FIRST_READS_EVERY_S, Speeds.SECONDS_A_JOB[0] * len(snapshot.sample.jobs))
+    if snapshot.assessment.id == "no-step-lately" and snapshot.stall.gpu_idle is None:
+        every = min(every, Speeds.IN_DOUBT_EVERY_S)  # No other read will see it leave its loop.
     return snapshot.age - asked_at >= every - Seconds.JITTER
 
 
 def _stacks_are_due(snapshot: Snapshot) -> bool:
     if not snapshot.may_read_stacks or snapshot.evidence.is_refused:
         return False
-    if snapshot.verdict.alerts and not snapshot.has_changed_pace:
+    if (snapshot.verdict.alerts or snapshot.fills_a_cache) and not snapshot.has_changed_pace:
         return False
     is_early = snapshot.evidence.reads_without_training < Reads.QUICK_STACK_READS
     every = Reads.QUICK_STACKS_EVERY_S if is_early else Reads.STACKS_EVERY_S
@@ -106,8 +110,12 @@ def _stall_check_is_due(snapshot: Snapshot) -> bool:
     if asked_at is None or asked_at < stall.began:
         if stall.gpu_idle is GpuIdle.BUSY:
             return snapshot.age >= stall.began + Reads.FIRST_CHECK_WHEN_BUSY_S
-        return snapshot.age >= stall.began + Reads.FIRST_CHECK_WHEN_RESTING_S
-    if stall.is_well and stall.checked_at >= asked_at:
+        # A job that has trained must not read as idle before it is known to have left its loop.
+        return (
+            snapshot.trained_at is not None
+            or snapshot.age >= stall.began + Reads.FIRST_CHECK_WHEN_RESTING_S
+        )
+    if stall.is_well and stall.checked_at >= asked_at and not snapshot.is_quiet:
         return snapshot.age >= stall.checked_at + Reads.CHECK_WHILE_WELL_EVERY_S
     return snapshot.age >= asked_at + Reads.CHECK_EVERY_S
 
@@ -129,7 +137,30 @@ def _set_up_is_in_question(snapshot: Snapshot) -> bool:
     return bool(snapshot.frameworks) and seems_to_train and is_unlisted
 
 
+def _quiet_check_is_due(snapshot: Snapshot) -> bool:
+    if snapshot.verdict is not Verdict.WORKING or snapshot.trained_at != snapshot.age:
+        return False
+    if snapshot.is_blind or snapshot.loop.is_refused or not _may_seek_a_cause(snapshot):
+        return False
+    if PROFILES.intersection(snapshot.unanswered):
+        return False
+    asked_at = snapshot.asked_at.get(Read.QUIET_CHECK)
+    if snapshot.fills_a_cache and not _cache_may_be_full(snapshot):
+        return False
+    return snapshot.quiet_check.is_due(snapshot.age, asked_at, snapshot.window)
+
+
+def _cache_may_be_full(snapshot: Snapshot) -> bool:
+    since = snapshot.age - max(snapshot.asked_at.get(read, 0) for read in PROFILES)
+    epoch = snapshot.progress.epoch if snapshot.progress else None
+    if epoch is None:
+        return since >= Reads.CACHE_CHECK_EVERY_S
+    return epoch > 1 and since >= Reads.CHECK_EVERY_S
+
+
 def _early_profile_is_due(snapshot: Snapshot) -> bool:
+    if snapshot.fills_a_cache:
+        return snapshot.verdict is Verdict.STARTING and _cache_may_be_full(snapshot)
     if snapshot.verdict.alerts or Read.EARLY_PROFILE in snapshot.causes or snapshot.is_blind:
         return False
     return _may_seek_a_cause(snapshot) and is_plainly_starved(snapshot)

@@ -3,8 +3,7 @@
 from gpumon.model import units
 from gpumon.model.runs import SAME_SPEED_WITHIN, Run
 from gpumon.model.verdicts import RERUN, Statement, Verdict
-
-_WAITS_FOR_DATA = ("python-input", "native-input", "input-wait", "column-major")
+from gpumon.model.why import WAITS_FOR_DATA
 
 
 def compared(
@@ -30,7 +29,7 @@ def compared(
         headline = "No faster than the last run"
     if gain := diagnosis.gain:
         headline += f" (foretold: {units.factor(gain.low)} to {units.factor(gain.high)})"
-    what = " for data" * (diagnosis.id in _WAITS_FOR_DATA)
+    what = " for data" * (diagnosis.id in WAITS_FOR_DATA)
     if not has_helped:
         outcome = f"Any change has not helped. The last run's fault was: {diagnosis.title}."
     elif verdict is Verdict.UNDERFED:

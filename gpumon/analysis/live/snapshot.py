@@ -8,10 +8,11 @@ from typing import NamedTuple
 from gpumon.analysis.live.forecasts import Outlook
 from gpumon.analysis.live.gpu_use import GpuHistory
 from gpumon.analysis.live.loop_watch import LoopWatch
+from gpumon.analysis.live.quiet_check import QuietCheck
 from gpumon.analysis.live.stall_watch import StallWatch
 from gpumon.analysis.live.training import Evidence
 from gpumon.analysis.live.window import Window
-from gpumon.analysis.thresholds import Cores, Disk, GpuLoad, Seconds
+from gpumon.analysis.thresholds import Cores, Disk, GpuLoad, Reads, Seconds
 from gpumon.model import units
 from gpumon.model.findings import Finding
 from gpumon.model.jobs import Framework, JobReading
@@ -36,9 +37,11 @@ class Read(Enum):
     """For why it keeps the GPU waiting."""
     EARLY_PROFILE = auto()
     """For a cause that would make it needless to wait for that verdict."""
+    QUIET_CHECK = auto()
+    """For a fault in a job that has no alert, but leaves the GPU partly idle."""
 
 
-PROFILES = frozenset({Read.PROFILE, Read.EARLY_PROFILE})
+PROFILES = frozenset({Read.PROFILE, Read.EARLY_PROFILE, Read.QUIET_CHECK})
 
 
 class Snapshot(NamedTuple):
@@ -77,6 +80,9 @@ class Snapshot(NamedTuple):
     asked_at: Mapping[Read, float] = {}
     unanswered: frozenset[Read] = frozenset()
     causes: Mapping[Read, Finding | None] = {}
+    quiet_check: QuietCheck = QuietCheck()
+    fills_a_cache: bool = False
+    """Its latest profile showed a slow first epoch that fills a cache."""
 
     @property
     def name(self) -> str:
@@ -165,6 +171,26 @@ class Snapshot(NamedTuple):
     @property
     def steps_slowly(self) -> bool:
         return self.stall.steps_slowly(self.age)
+
+    @property
+    def is_in_its_loop(self) -> bool:
+        """Whether the latest look at its stacks found it inside a training loop."""
+        stall, loop = self.stall, self.loop
+        is_fresh = self.age - stall.checked_at <= Reads.CHECK_WHILE_WELL_EVERY_S + Seconds.NOW
+        if stall.latest and is_fresh and stall.checked_at >= loop.read_at:
+            return stall.latest.in_loop
+        return bool(loop.positions) and not loop.misses
+
+    @property
+    def waits_on_storage(self) -> bool:
+        return self.now.share(lambda point: point.waits_for_data) >= 0.5
+
+    @property
+    def takes_steps_while_resting(self) -> bool:
+        """Whether it still gives the GPU a little work, or its step counter has just moved."""
+        if self.gpu_work_at is not None and self.age - self.gpu_work_at < Seconds.NOW:
+            return True
+        return self.stall.has_moved and not self.stall.checks_in_place
 
     @property
     def compiles_its_step(self) -> bool:

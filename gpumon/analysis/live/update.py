@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gpumon.analysis.live import rules
 from gpumon.analysis.live.card_shares import Listing
 from gpumon.analysis.live.loop_watch import LoopWatch
+from gpumon.analysis.live.quiet_check import QuietCheck
 from gpumon.analysis.live.slowdown import Surroundings
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
 from gpumon.analysis.live.stack_summary import Work, summarise
@@ -22,6 +23,7 @@ from gpumon.model.settings import Settings
 from gpumon.model.stacks import StackRead
 from gpumon.model.usage import Hold
 from gpumon.model.verdicts import Verdict
+from gpumon.model.why import FILLING_CACHE
 
 ReadResult = StackRead | Profile | Position | Finding | None
 
@@ -75,7 +77,18 @@ def with_result(snapshot: Snapshot, read: Read, result: ReadResult) -> Snapshot:
             )
         check = check_for_stall(result) if isinstance(result, Profile) else None
         return snapshot._replace(stall=snapshot.stall.with_check(snapshot.age, check))
-    cause = result if isinstance(result, Finding) else None
+    return _with_cause(snapshot, read, result if isinstance(result, Finding) else None)
+
+
+def _with_cause(snapshot: Snapshot, read: Read, cause: Finding | None) -> Snapshot:
+    if cause and cause.id == FILLING_CACHE:
+        return snapshot._replace(fills_a_cache=True)
+    if snapshot.fills_a_cache:  # The slow first epoch must not count against the later ones.
+        return snapshot._replace(fills_a_cache=False, evidence=snapshot.evidence.started_over())
+    if read is Read.QUIET_CHECK:
+        return snapshot._replace(
+            quiet_check=snapshot.quiet_check.with_answer(cause, snapshot.window)
+        )
     causes = {**snapshot.causes, read: cause}
     if cause and read is Read.EARLY_PROFILE:  # The verdict then needs no profile of its own.
         causes[Read.PROFILE] = cause
@@ -96,6 +109,7 @@ def _with_refusals_forgotten(snapshot: Snapshot) -> Snapshot:
         evidence=snapshot.evidence._replace(is_refused=False, failed_reads=0),
         stall=StallWatch(),
         loop=LoopWatch(),
+        quiet_check=QuietCheck(),
         causes={read: cause for read, cause in snapshot.causes.items() if cause},
     )
 
@@ -150,7 +164,11 @@ def _with_outlook(snapshot: Snapshot) -> Snapshot:
     if _may_be_training(snapshot):
         has_lapsed = trained_at is None or age - trained_at > Training.FETCH_FOLLOWS_STEP_S
         began, trained_at = age if has_lapsed else began, age
-    return snapshot._replace(outlook=outlook, trained_at=trained_at, training_began=began)
+    # A notebook's next cell may be another training, so each loop gets its own check.
+    quiet_check = snapshot.quiet_check.after(max(began, snapshot.loop.began), snapshot.window)
+    return snapshot._replace(
+        outlook=outlook, trained_at=trained_at, training_began=began, quiet_check=quiet_check
+    )
 
 
 def _takes_steps(snapshot: Snapshot) -> bool:
@@ -277,4 +295,5 @@ def _with_verdict(snapshot: Snapshot) -> Snapshot:
         verdict_since=snapshot.verdict_since if is_unchanged else snapshot.age,
         is_healthy=is_healthy,
         causes=causes,
+        fills_a_cache=snapshot.fills_a_cache and not is_healthy,
     )

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 
@@ -50,6 +51,13 @@ class Window:
 
     def share(self, test: Callable[[Point], bool]) -> float:
         return self.where(test).seconds / self.seconds if self.points else 0.0
+
+    def best_fed_percent(self, seconds: float) -> float:
+        """Return the highest mean among its consecutive stretches of that length."""
+        stretches = groupby(self.points, lambda point: point.age // seconds)
+        windows = (Window(points) for _, points in stretches)
+        whole = (each for each in windows if each.seconds >= seconds / 2)
+        return max((each.fed_percent or 0 for each in whole), default=0)
 
     @cached_property
     def seconds(self) -> float:

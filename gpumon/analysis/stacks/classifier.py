@@ -11,6 +11,7 @@ from gpumon.model.jobs import FrameworkName
 from gpumon.model.stacks import Frame, ThreadStack
 
 RUNS_THE_MODEL = (Phase.STEP, Phase.EAGER)
+_MAY_USE_TENSORS = (Phase.OWN, Phase.BETWEEN_STEPS, Phase.CALLBACK, Phase.CLEARING, Phase.SAVING)
 _WHAT_IT_LOOPS_OVER = re.compile(r" for [\w, ()]+ in .*")
 _PRECEDENCE = {phase: rank for rank, phase in enumerate(Phase)}
 
@@ -24,6 +25,10 @@ class Activity(NamedTuple):
     frames: Sequence[Frame]
     roles: frozenset[Role]
     active: bool | None
+    waits_for_gpu: bool = False
+    """It needs a result or a copy, and so first waits for whatever is queued on the GPU."""
+    idle: float = 1.0
+    """The part of it in which the GPU is not known to have been working."""
 
     @property
     def is_in_a_framework(self) -> bool:
@@ -51,10 +56,12 @@ def classify(
     covering = _covering_phases(frames, own)
     phase = min(covering, key=_PRECEDENCE.__getitem__, default=None)
     phase = phase or _innermost_phase(frames, own)
-    if phase is Phase.SYNC and Role.TRAINING_LOOP in roles:
+    is_a_trainers_wait = phase is Phase.SYNC and Role.TRAINING_LOOP in roles
+    if is_a_trainers_wait:
         phase = Phase.STEP  # A trainer waits for each step's result.
     if phase is None and own < len(frames):
         phase = _phase_of_the_users_line(frames[:own], text_of(frames[own]), frameworks)
+    waits = is_a_trainers_wait or _waits_for_the_gpu(phase, frames, text_of, frameworks)
 
     # Some phases are mended at the line that calls them, and not at a line that they call.
     called_at = 0
@@ -65,7 +72,7 @@ def classify(
     elif phase is Phase.EAGER:
         called_at = _outermost(Role.TRAINING_LOOP, frames)
     blamed = next((frame for frame in (*frames[called_at:], *frames) if frame.is_users), None)
-    return Activity(phase or Phase.OUTSIDE, blamed, frames, roles, stack.active)
+    return Activity(phase or Phase.OUTSIDE, blamed, frames, roles, stack.active, waits)
 
 
 def phase_of_line(text: str, frameworks: Collection[FrameworkName]) -> Phase:
@@ -82,6 +89,28 @@ def phase_of_line(text: str, frameworks: Collection[FrameworkName]) -> Phase:
 def calls_a_step(text: str) -> bool:
     patterns = (library.step_calls for library in all_libraries() if library.step_calls)
     return any(re.search(pattern, text) for pattern in patterns)
+
+
+def gives_the_gpu_work(text: str) -> bool:
+    patterns = (library.gpu_calls for library in all_libraries() if library.gpu_calls)
+    return any(re.search(pattern, text) for pattern in patterns)
+
+
+def _waits_for_the_gpu(
+    phase: Phase | None,
+    frames: Sequence[Frame],
+    text_of: Callable[[Frame], str],
+    frameworks: Collection[FrameworkName],
+) -> bool:
+    if phase in (Phase.SYNC, Phase.COPY):
+        return True
+    if not frames:
+        return False
+    if not frames[0].is_users:
+        return phase in _MAY_USE_TENSORS and Role.USES_TENSORS in roles_of(frames[0])
+    libraries = (each for each in all_libraries() if each.framework in frameworks)
+    patterns = (each.waiting_lines for each in libraries if each.waiting_lines)
+    return any(re.search(pattern, text_of(frames[0])) for pattern in patterns)
 
 
 def _covering_phases(frames: Sequence[Frame], own: int) -> dict[Phase, int]:

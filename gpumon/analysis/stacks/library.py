@@ -18,6 +18,7 @@ class Phase(Enum):
     BETWEEN_STEPS = "Work between steps"
     TRACING = "Tracing and compiling"
     WORKERS = "Starting and stopping workers"
+    NEW_EPOCH = "Setting up each epoch"
     FETCH = "Waiting for data"
     CALLBACK = "Your callbacks"
     DEBUGGING = "Debugging checks"
@@ -88,6 +89,10 @@ class Library:
     roles: Mapping[Role, Frames] = field(default_factory=dict)
     lines: tuple[tuple[Phase, str], ...] = ()
     """Patterns for a line of the user's, for calls that leave no frame of their own."""
+    waiting_lines: str = ""
+    """A pattern for the user's lines that have to wait until the GPU has worked off its queue."""
+    gpu_calls: str = ""
+    """A pattern for the lines that give the GPU work, in a loop that trains no model."""
     step_calls: str = ""
     """A pattern for the lines that make a loop of the user's a training loop."""
     dialects: tuple[tuple[tuple[str, ...], Frames], ...] = ()

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 
 from gpumon.analysis.stacks.classifier import calls_a_step
 from gpumon.analysis.stacks.frames import dialects_of
+from gpumon.analysis.stacks.library import Phase
+from gpumon.analysis.thresholds import Shares
 from gpumon.analysis.why.breakdown import Breakdown, works_for_a_loader
 from gpumon.analysis.why.causes import Cause
+from gpumon.analysis.why.inside_the_step import line_in_an_inner_loop
 from gpumon.analysis.why.own_code import step_lines
 from gpumon.model.findings import Fix
 from gpumon.model.jobs import FrameworkName
@@ -24,10 +27,34 @@ _WAYS = {
     "graph": "TensorFlow runs Python code one call at a time, however parallel the map is. "
     "Write the function with tf operations.",
 }
+_SMALL_CALLS = {
+    "cell-loop": "The model runs this line in a Python loop, with little work in each pass. Use a "
+    "layer that takes the whole sequence at once, such as LSTM or GRU, or a larger batch.",
+    "one-at-a-time": "The model is called again and again on very little. Give it many prompts or "
+    "samples in each call, which takes hardly longer than one does.",
+}
+_SEND_LESS = (
+    "The copy does not block the loop, but the step cannot start until it ends. Send less: keep "
+    "data that never changes on the GPU, and send images as bytes that become floats there."
+)
 
 
 def fitted(fix: Fix, cause: Cause, breakdown: Breakdown, examples: Mapping[str, str]) -> Fix:
     dialects = _dialects(breakdown)
+    if (
+        cause.id == "small-workload"
+        and cause.line
+        and cause.line == line_in_an_inner_loop(breakdown)
+    ):
+        trains = any(calls_a_step(line.text) for each in breakdown.loop for line in each.loop)
+        name = "cell-loop" if trains else "one-at-a-time"
+        return Fix(_SMALL_CALLS[name], example=_first(examples, [f"{d}-{name}" for d in dialects]))
+    if (
+        cause.id == "host-to-device-copy"
+        and cause.line
+        and _is_already_pinned(cause.line, breakdown)
+    ):
+        return Fix(_SEND_LESS)
     if cause.id != "python-input" or cause.line is None or not cause.is_exact:
         return Fix(fix.text, example=_first(examples, dialects))
     way = _way_of_loading(cause.line, breakdown)
@@ -39,6 +66,13 @@ def fitted(fix: Fix, cause: Cause, breakdown: Breakdown, examples: Mapping[str, 
         other = example if lacks_workers else None
         example = "\n\n".join(filter(None, (examples["vectorised"], other)))
     return Fix(text, example=example)
+
+
+def _is_already_pinned(line: Frame, breakdown: Breakdown) -> bool:
+    return (
+        "non_blocking=True" in breakdown.text_of(line)
+        and breakdown.share(Phase.COPY) < Shares.WORTH_A_MENTION
+    )
 
 
 def _first(examples: Mapping[str, str], names: list[str]) -> str | None:

@@ -1,31 +1,46 @@
 """How the thread that drives the training spends its time."""
 
-from collections import Counter
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
-from gpumon.analysis.stacks.classifier import Activity, calls_a_step, classify
+from gpumon.analysis.stacks.classifier import (
+    Activity,
+    calls_a_step,
+    classify,
+    gives_the_gpu_work,
+    phase_of_line,
+)
 from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Cores, Profiles, Shares
+from gpumon.analysis.thresholds import Copies, Cores, GpuLoad, Profiles, Shares
 from gpumon.analysis.why.own_code import OwnCode, step_lines
+from gpumon.analysis.why.queue import GpuSide, with_idle_time
 from gpumon.model.findings import Location
 from gpumon.model.jobs import FrameworkName
-from gpumon.model.profiles import Profile, Source, ThreadTrace
+from gpumon.model.profiles import Line, Profile, Source, ThreadTrace
 from gpumon.model.stacks import Frame, ThreadStack, is_notebook_cell
 
 _TRAINING = (Phase.STEP, Phase.EAGER, Phase.PREDICT, Phase.OVERHEAD, Phase.CALLBACK)
+_BUILDS_A_BATCH = re.compile(r"\w\[|\.((as_)?tensor|stack|cat|\w*Tensor)\(")
+_BASES = ("<module>", "_run_module_as_main", "_bootstrap")
+"""The outermost functions of the threads that Python itself has started."""
 
 
 class Breakdown:
-    def __init__(self, profile: Profile, gpu_is_starved: bool = False) -> None:
-        self.profile = profile
-        self._gpu_is_starved = gpu_is_starved
+    def __init__(self, profile: Profile, gpu: GpuSide) -> None:
+        self.profile, self.gpu = profile, gpu
         self._sources = {
             (s.file, s.line.number): s for s in (*profile.debug_lines, *profile.sources)
         }
+        # A line that returns at once is never seen running, but the loop around it has its text.
+        for source in profile.sources:
+            for line in source.loop:
+                unseen = Source(source.file, line, notebook=source.notebook, cell=source.cell)
+                self._sources.setdefault((source.file, line.number), unseen)
         self._processes = {process.pid: process for process in profile.processes}
         # TensorFlow imports JAX if it is there, so JAX counts only on its own.
         self.is_jax = profile.frameworks == (FrameworkName.JAX,)
@@ -37,7 +52,8 @@ class Breakdown:
         seen = self.activities_of(self.driver)
         self.loop = self._training_loop(seen)
         """The user's lines that it was seen at, inside a training loop."""
-        self.activities = list(map(OwnCode(seen, self.loop, self.text_of).placed, seen))
+        placed = list(map(OwnCode(seen, self.loop, self.text_of).placed, seen))
+        self.activities = self._without_false_copies(with_idle_time(placed, gpu.busy_share))
         """The driving thread's, oldest first."""
 
     def activities_of(self, thread: ThreadTrace) -> list[Activity]:
@@ -48,6 +64,19 @@ class Breakdown:
 
     def share(self, *phases: Phase) -> float:
         return len(self.of(*phases)) / max(len(self.activities), 1)
+
+    def lost(self, *phases: Phase) -> float:
+        """Return the share of the time that went into these phases while the GPU was idle."""
+        return self.lost_in(self.of(*phases))
+
+    def lost_in(self, activities: Iterable[Activity]) -> float:
+        return sum(each.idle for each in activities) / max(len(self.activities), 1)
+
+    @cached_property
+    def waiting_for_the_gpu(self) -> float:
+        """The share of the time in which the loop only waited for the GPU's work."""
+        waits = [each for each in self.activities if each.waits_for_gpu]
+        return sum(1 - each.idle for each in waits) / max(len(self.activities), 1)
 
     def weight(self, pid: int) -> float:
         """The part of the time that one read of this process stands for."""
@@ -111,12 +140,19 @@ class Breakdown:
             for each in self.activities_of(thread)
             if Role.PYTHON_IN_A_GRAPH in each.roles
         )
-        enough = Shares.LOADER_OFTEN_AT_WORK if self._gpu_is_starved else Shares.LOADER_NEVER_RESTS
+        enough = Shares.LOADER_OFTEN_AT_WORK if self.gpu.is_starved else Shares.LOADER_NEVER_RESTS
         return min(loading, self.share(Phase.STEP)) if loading >= enough else 0.0
 
     @cached_property
+    def lost_to_data(self) -> float:
+        """The part of `wait_for_data` in which the GPU was idle."""
+        if self.fetches_in_the_graph:
+            return min(self.wait_for_data, self.lost(Phase.STEP))
+        return self.lost(Phase.FETCH) + (0 if self.bookkeeping else self.lost(Phase.OVERHEAD))
+
+    @cached_property
     def bookkeeping(self) -> float:
-        """Beside a Python loader that never rests, the time there is only the wait for the GIL."""
+        """Beside a Python loader that runs for as long, that time is only the wait for the GIL."""
         rate = self.profile.pace.steps_per_second or 0
         if self.fetches_in_the_graph or rate >= Profiles.SMALL_STEPS_A_SECOND:
             return self.share(Phase.OVERHEAD)
@@ -128,7 +164,9 @@ class Breakdown:
             if works_for_a_loader(each) and each.frames[0].is_users
             if not self.is_asleep(each, thread.pid)
         )
-        return 0.0 if loading >= Shares.LOADER_NEVER_RESTS else self.share(Phase.OVERHEAD)
+        overhead = self.share(Phase.OVERHEAD)
+        enough = min(max(overhead, Shares.WORTH_SAYING), Shares.LOADER_NEVER_RESTS)
+        return 0.0 if loading >= enough else overhead
 
     @cached_property
     def unsteady_part(self) -> tuple[Phase, float, float] | None:
@@ -167,6 +205,19 @@ class Breakdown:
         sharing = sum(process.reads > 0 for process in self.profile.processes)
         return min(1.0, (self.profile.allowed_cores or sharing) / max(sharing, 1))
 
+    def _without_false_copies(self, activities: list[Activity]) -> list[Activity]:
+        """A line that builds a batch and copies it is making data, if little crosses the link."""
+        copying = sum(each.idle for each in activities if each.phase is Phase.COPY)
+        link_share = self.gpu.link_share
+        if link_share is None or link_share / Copies.ORDINARY_RATE * len(activities) >= copying / 2:
+            return activities
+        return [
+            each._replace(phase=Phase.OWN)
+            if each.phase is Phase.COPY and _BUILDS_A_BATCH.search(self.text_of(each.frames[0]))
+            else each
+            for each in activities
+        ]
+
     def _training_loop(self, seen: list[Activity]) -> list[Source]:
         if not self.profile.frameworks:
             return []
@@ -174,17 +225,26 @@ class Breakdown:
         sources = filter(None, map(self._sources.get, sorted(lines)))
         # Only a framework's own frames count, as a bare line of tensors may be preparing data.
         in_steps = step_lines([each for each in seen if each.is_in_a_framework])
-        return [
-            source
-            for source in sources
-            if any(calls_a_step(x.text) or (source.file, x.number) in in_steps for x in source.loop)
-        ]
+        # A loop may also give the GPU plain arithmetic to do, or anything else that loads it.
+        has_load = not self.gpu.shared and (self.gpu.load or 0) >= GpuLoad.NO_WORK
+        if has_load:
+            waits = (f for each in seen if each.waits_for_gpu for f in each.frames if f.is_users)
+            in_steps |= {(frame.file, frame.line) for frame in waits}
+
+        def is_a_step(file: str, line: Line) -> bool:
+            computes = self.gpu.on_gpu and gives_the_gpu_work(line.text)
+            copies = has_load and phase_of_line(line.text, self.frameworks) is Phase.COPY
+            return computes or copies or calls_a_step(line.text) or (file, line.number) in in_steps
+
+        return [each for each in sources if any(is_a_step(each.file, x) for x in each.loop)]
 
     def _likelihood(self, thread: ThreadTrace) -> tuple[float, ...]:
         """The driver is the thread in the training loop, and failing that the busiest."""
         seen = self.activities_of(thread)
         if not seen or works_for_a_loader(seen[0]):
             return (-1,)
+        if self._is_only_called_back(thread):
+            return (-0.5,)
         trains = sum(each.phase in _TRAINING or Role.TRAINING_LOOP in each.roles for each in seen)
         own = [each for each in seen if each.blamed]
         fetches = sum(each.phase in (Phase.FETCH, Phase.WORKERS) for each in own)
@@ -192,6 +252,12 @@ class Breakdown:
         is_main = any(f.name in ("<module>", "_run_module_as_main") for f in seen[0].frames[-1:])
         often_trains = trains > len(seen) * Shares.WORTH_A_MENTION
         return often_trains, trains + fetches, busy, len(own), is_main
+
+    def _is_only_called_back(self, thread: ThreadTrace) -> bool:
+        """Return whether native code runs Python on it now and then, as PyTorch's autograd does."""
+        base = self.profile.stacks[thread.samples[0]].frames[-1:]
+        is_always_there = len(thread.samples) * self.weight(thread.pid) >= Shares.NEARLY_ALL
+        return not is_always_there and not any(frame.name in _BASES for frame in base)
 
 
 def works_for_a_loader(activity: Activity) -> bool:
@@ -201,14 +267,22 @@ def works_for_a_loader(activity: Activity) -> bool:
 
 
 def most_blamed(activities: Iterable[Activity]) -> Frame | None:
-    return hottest(each.blamed for each in activities)
+    """Return the line at which the GPU idled most, and among equals the one seen most often."""
+    return _heaviest((each.blamed, each.idle + 1e-6) for each in activities)
 
 
 def hottest(frames: Iterable[Frame | None]) -> Frame | None:
-    """The hottest line of the hottest function, as a helper's lines may split its time."""
-    known = [frame for frame in frames if frame]
-    functions = Counter((frame.file, frame.function) for frame in known)
-    lines = Counter(known)
+    return _heaviest((frame, 1) for frame in frames)
+
+
+def _heaviest(weighted: Iterable[tuple[Frame | None, float]]) -> Frame | None:
+    """Return the top line of the top function, as a helper's lines may split its time."""
+    functions: dict[tuple[str, str], float] = defaultdict(float)
+    lines: dict[Frame, float] = defaultdict(float)
+    for frame, weight in weighted:
+        if frame:
+            functions[frame.file, frame.function] += weight
+            lines[frame] += weight
     return max(lines, key=lambda f: (functions[f.file, f.function], lines[f]), default=None)
 
 

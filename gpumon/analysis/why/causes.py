@@ -1,4 +1,4 @@
-"""Each rule looks for one way to lose time, or abstains. None of them knows the GPU's load."""
+"""Each rule looks for one way to leave the GPU idle, or abstains."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -8,8 +8,17 @@ from itertools import takewhile
 from gpumon.analysis.stacks.classifier import Activity
 from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Cores, Disk, Profiles, Shares
+from gpumon.analysis.thresholds import Cores, Disk, Shares
 from gpumon.analysis.why.breakdown import Breakdown, hottest, most_blamed
+from gpumon.analysis.why.inside_the_step import (
+    copying_line,
+    has_tiny_steps,
+    is_bound_by_launches,
+    line_in_an_inner_loop,
+    lost_to_hidden_copies,
+    lost_to_new_graphs,
+    retraces,
+)
 from gpumon.analysis.why.producers import Producer, find_producer
 from gpumon.model import units
 from gpumon.model.stacks import Frame
@@ -19,6 +28,7 @@ from gpumon.model.stacks import Frame
 class Cause:
     id: str
     share: float
+    """Of the time. Where the GPU's load is known, only the time in which the GPU was idle."""
     line: Frame | None
     evidence: tuple[str | None, ...] = ()
     is_exact: bool = True
@@ -26,6 +36,8 @@ class Cause:
     is_certain: bool = True
     has_a_measured_share: bool = True
     """Not so if its time is hidden among other work."""
+    overlap: float = 0.0
+    """The further share of the time that it took while the GPU was working."""
 
     @property
     def weight(self) -> float:
@@ -34,37 +46,44 @@ class Cause:
 
 
 def find_causes(breakdown: Breakdown, least: float = Shares.WORTH_SAYING) -> list[Cause]:
-    """The largest first."""
+    """Return the causes that take at least that share of the time, with the main one first."""
     found = [cause for rule in _RULES for cause in rule(breakdown) if cause.weight >= least]
-    return sorted(found, key=lambda cause: (cause.id == "small-workload", -cause.weight))
+    found.sort(key=lambda cause: -cause.weight)
+    small = next((cause for cause in found if cause.id == "small-workload"), None)
+    others = [cause for cause in found if cause is not small]
+    if small is None or not others:
+        return found
+    # Any step looks small beside a main fault, and any small cost looks large beside tiny steps.
+    if others[0].weight >= min(Shares.MAIN_WHEN_STARVED, small.weight):
+        return [*others, replace(small, line=None, is_certain=False)]
+    return [small, *(replace(cause, is_certain=False) for cause in others)]
 
 
-def _has_tiny_steps(breakdown: Breakdown) -> bool:
-    if breakdown.stands_still:
-        return False
-    rate = breakdown.profile.pace.steps_per_second
-    is_much_bookkeeping = breakdown.bookkeeping >= Shares.BOOKKEEPING_OF_TINY_STEPS
-    if rate is None:
-        return is_much_bookkeeping
-    least = Profiles.SMALL_STEPS_A_SECOND if is_much_bookkeeping else Profiles.TINY_STEPS_A_SECOND
-    return rate >= least
+def _in_phase(name: str, phase: Phase, breakdown: Breakdown) -> Cause:
+    """Return a cause that takes all of the time of one phase."""
+    activities = breakdown.of(phase)
+    working = [each for each in activities if not each.waits_for_gpu]
+    overlap = len(working) / max(len(breakdown.activities), 1) - breakdown.lost_in(working)
+    return Cause(name, breakdown.lost(phase), most_blamed(activities), overlap=overlap)
 
 
 def _waiting_for_data(breakdown: Breakdown) -> Iterator[Cause]:
-    share = breakdown.wait_for_data - _wait_for_new_workers(breakdown)
+    share = breakdown.lost_to_data - _wait_for_new_workers(breakdown)
     asks = most_blamed(breakdown.of(Phase.FETCH) or breakdown.of(Phase.STEP))
+    overlap = breakdown.wait_for_data - breakdown.lost_to_data
+    wait = Cause("native-input", share, asks, is_exact=False, overlap=overlap)
     producer, profile = find_producer(breakdown), breakdown.profile
     cores = None if profile.cores is None else f"The job uses {units.cores(profile.cores)}."
-    if producer and not (producer.line is None and _has_tiny_steps(breakdown)):
-        yield from _produced_by(producer, breakdown, share, asks, cores)
+    if producer and not (producer.line is None and has_tiny_steps(breakdown)):
+        yield from _by_layout(_produced_by(producer, wait, cores), breakdown)
     elif _rests(breakdown):
         read = f"It reads {units.memory(profile.read_mib_s or 0)} a second from disk."
-        yield Cause("input-wait", share, asks, (cores, read), is_exact=False)
-    elif not _has_tiny_steps(breakdown):
+        yield replace(wait, id="input-wait", evidence=(cores, read))
+    elif not has_tiny_steps(breakdown):
         silent = "No Python code was at work meanwhile."
         if breakdown.cpu_is_crowded and (profile.cores or 0) < Cores.RESTING:
             silent = "Other programs crowd the CPU, so a tf.py_function in it could go unseen."
-        yield Cause("native-input", share, asks, (silent, cores), is_exact=False)
+        yield replace(wait, evidence=(silent, cores))
 
 
 def _rests(breakdown: Breakdown) -> bool:
@@ -74,28 +93,28 @@ def _rests(breakdown: Breakdown) -> bool:
     return profile.cores is not None and profile.cores < most
 
 
-def _produced_by(
-    producer: Producer, breakdown: Breakdown, share: float, asks: Frame | None, cores: str | None
-) -> Iterator[Cause]:
+def _produced_by(producer: Producer, wait: Cause, cores: str | None) -> Cause:
     function = producer.function
     inside = f"Beneath it runs {function.name}, in {function.file.rpartition('-packages/')[2]}."
-    evidence = (None if function.is_users else inside, cores)
-    name = "input-wait" if producer.waits else "python-input"
-    cause = Cause(name, share, producer.line or asks, evidence, producer.line is not None)
-    yield from _by_layout(cause, breakdown)
+    return replace(
+        wait,
+        id="input-wait" if producer.waits else "python-input",
+        line=producer.line or wait.line,
+        evidence=(None if function.is_users else inside, cores),
+        is_exact=producer.line is not None,
+    )
 
 
 def _own_code(breakdown: Breakdown) -> Iterator[Cause]:
-    own = breakdown.of(Phase.OWN)
-    asleep = [activity for activity in own if breakdown.is_asleep(activity, breakdown.driver.pid)]
-    awake = [
-        activity for activity in own if not breakdown.is_asleep(activity, breakdown.driver.pid)
-    ]
-    name, most = ("input-wait", asleep) if len(asleep) > len(awake) else ("python-input", awake)
+    own, pid = breakdown.of(Phase.OWN), breakdown.driver.pid
+    # A thread that sleeps inside a framework is waiting for the GPU, and not for storage.
+    asleep = [each for each in own if breakdown.is_asleep(each, pid) and not each.waits_for_gpu]
+    awake = [each for each in own if each.waits_for_gpu or not breakdown.is_asleep(each, pid)]
+    waits = breakdown.lost_in(asleep) > breakdown.lost_in(awake)
+    cause = _in_phase("input-wait" if waits else "python-input", Phase.OWN, breakdown)
     where = "It runs between the steps, on the thread that feeds the GPU."
-    yield from _by_layout(
-        Cause(name, breakdown.share(Phase.OWN), most_blamed(most), (where,)), breakdown
-    )
+    cause = replace(cause, line=most_blamed(asleep if waits else awake), evidence=(where,))
+    yield from _by_layout(cause, breakdown)
 
 
 def _by_layout(cause: Cause, breakdown: Breakdown) -> Iterator[Cause]:
@@ -114,33 +133,15 @@ def _by_layout(cause: Cause, breakdown: Breakdown) -> Iterator[Cause]:
 
 
 def _tracing(breakdown: Breakdown) -> Iterator[Cause]:
-    activities, share = breakdown.of(Phase.TRACING), breakdown.share(Phase.TRACING)
-    pace, growth = breakdown.profile.pace, breakdown.profile.ram_growth_mib
-    # Keras traces several functions, one after another, before its first step is done.
-    first_step = pace.counts_from_zero and not pace.step and not pace.epoch
-    recurs = breakdown.recurs(lambda activity: activity.phase is Phase.TRACING) or _recompiles(
-        breakdown, activities
+    cause, growth = (
+        _in_phase("retracing", Phase.TRACING, breakdown),
+        breakdown.profile.ram_growth_mib,
     )
-    if recurs and not first_step:
+    if retraces(breakdown):
         grew = f"Its memory grew by {units.memory(growth)} meanwhile." if growth >= 1 else None
-        yield Cause("retracing", share, most_blamed(activities), (grew,))
+        yield replace(cause, share=cause.share + lost_to_new_graphs(breakdown), evidence=(grew,))
     else:
-        yield Cause("warming-up", share, most_blamed(activities), is_exact=False)
-
-
-def _recompiles(breakdown: Breakdown, activities: list[Activity]) -> bool:
-    """Its steps are too short to be seen, but one line of a loop compiles again and again."""
-    line = most_blamed(activities)
-    source = breakdown.source_of(line) if line else None
-    is_one_call = sum(
-        activity.blamed == line for activity in activities
-    ) >= Shares.NEARLY_ALL * len(breakdown.activities)
-    in_a_loop = source is not None and bool(source.loop) and ".fit(" not in source.line.text
-    return (
-        is_one_call
-        and in_a_loop
-        and breakdown.recurs(lambda activity: Role.COMPILING in activity.roles)
-    )
+        yield replace(cause, id="warming-up", is_exact=False)
 
 
 def _eager(breakdown: Breakdown) -> Iterator[Cause]:
@@ -151,7 +152,7 @@ def _eager(breakdown: Breakdown) -> Iterator[Cause]:
     calls = (next((f for f in own if (f.file, f.line) in in_loop), None) for own in callers)
     in_fit = any(Role.TRAINING_LOOP in activity.roles for activity in activities)
     line = (None if in_fit else hottest(calls)) or most_blamed(activities)
-    yield Cause("eager-execution", breakdown.share(Phase.EAGER), line, is_exact=not in_fit)
+    yield Cause("eager-execution", breakdown.lost(Phase.EAGER), line, is_exact=not in_fit)
 
 
 def _predicting(breakdown: Breakdown) -> Iterator[Cause]:
@@ -159,12 +160,12 @@ def _predicting(breakdown: Breakdown) -> Iterator[Cause]:
     inside = [activity for activity in breakdown.activities if Role.PREDICTING in activity.roles]
     if len(setting_up) * 2 > len(inside):
         part = f"{len(setting_up) / len(inside) * 100:.0f} % of each call only sets it up."
-        share = len(inside) / len(breakdown.activities)
+        share = breakdown.lost_in(inside)
         yield Cause("predict-in-loop", share, most_blamed(setting_up), (part,))
 
 
 def _saving(breakdown: Breakdown) -> Iterator[Cause]:
-    activities, written = breakdown.of(Phase.SAVING), breakdown.profile.written_mib_s
+    written = breakdown.profile.written_mib_s
     rate = (
         f"It writes {units.memory(written)} a second."
         if written and written >= Disk.QUIET
@@ -172,21 +173,15 @@ def _saving(breakdown: Breakdown) -> Iterator[Cause]:
     )
     recurs = breakdown.recurs(lambda activity: activity.phase is Phase.SAVING)
     once = None if recurs else "Only one save was seen, so it may be a rare one."
-    yield Cause(
-        "checkpointing",
-        breakdown.share(Phase.SAVING),
-        most_blamed(activities),
-        (rate, once),
-        is_exact=False,
-        is_certain=recurs,
-    )
+    cause = _in_phase("checkpointing", Phase.SAVING, breakdown)
+    yield replace(cause, evidence=(rate, once), is_exact=False, is_certain=recurs)
 
 
 def _callbacks(breakdown: Breakdown) -> Iterator[Cause]:
     recurs = breakdown.recurs(lambda activity: activity.phase is Phase.CALLBACK)
     once = None if recurs else "It ran only once, as at the end of an epoch."
-    line = most_blamed(breakdown.of(Phase.CALLBACK))
-    yield Cause("slow-callback", breakdown.share(Phase.CALLBACK), line, (once,), is_certain=recurs)
+    cause = _in_phase("slow-callback", Phase.CALLBACK, breakdown)
+    yield replace(cause, evidence=(once,), is_certain=recurs)
 
 
 def _between_steps(breakdown: Breakdown) -> Iterator[Cause]:
@@ -196,13 +191,11 @@ def _between_steps(breakdown: Breakdown) -> Iterator[Cause]:
     # In a plain loop the steps can be too short to be seen, so only a counter speaks against it.
     is_certain = recurs or not (in_a_trainer or breakdown.profile.pace.moved is False)
     once = None if is_certain else "It ran only once, as at the end of an epoch."
-    share, line = breakdown.share(Phase.BETWEEN_STEPS), most_blamed(activities)
+    cause = _in_phase("work-between-steps", Phase.BETWEEN_STEPS, breakdown)
     is_exact = not any(
-        activity.blamed == line and _only_calls_a_trainer(activity) for activity in activities
+        activity.blamed == cause.line and _only_calls_a_trainer(activity) for activity in activities
     )
-    yield Cause(
-        "work-between-steps", share, line, (once,), is_exact=is_exact, is_certain=is_certain
-    )
+    yield replace(cause, evidence=(once,), is_exact=is_exact, is_certain=is_certain)
 
 
 def _only_calls_a_trainer(activity: Activity) -> bool:
@@ -211,9 +204,7 @@ def _only_calls_a_trainer(activity: Activity) -> bool:
 
 
 def _clearing(breakdown: Breakdown) -> Iterator[Cause]:
-    yield Cause(
-        "cache-clearing", breakdown.share(Phase.CLEARING), most_blamed(breakdown.of(Phase.CLEARING))
-    )
+    yield _in_phase("cache-clearing", Phase.CLEARING, breakdown)
 
 
 def _debugging(breakdown: Breakdown) -> Iterator[Cause]:
@@ -226,11 +217,11 @@ def _debugging(breakdown: Breakdown) -> Iterator[Cause]:
         return
     switches = (source for source in breakdown.profile.debug_lines if word in source.line.text)
     line = next((Frame("", source.file, source.line.number) for source in switches), None)
-    yield Cause("debug-mode", share, line, (said,), is_exact=False)
+    yield Cause("debug-mode", breakdown.lost(Phase.DEBUGGING), line, (said,), is_exact=False)
 
 
 def _starting_workers(breakdown: Breakdown) -> Iterator[Cause]:
-    share = breakdown.share(Phase.WORKERS) + _wait_for_new_workers(breakdown)
+    share = breakdown.lost(Phase.WORKERS) + _wait_for_new_workers(breakdown)
     recurs = breakdown.recurs(lambda activity: activity.phase is Phase.WORKERS)
     # On Windows one start can outlast the profile. After the first epoch it is no longer the first.
     is_certain = recurs or (breakdown.profile.pace.epoch or 0) > 1
@@ -244,20 +235,28 @@ def _wait_for_new_workers(breakdown: Breakdown) -> float:
     workers = [thread for thread in breakdown.profile.threads if thread.pid != breakdown.driver.pid]
     activities = [activity for thread in workers for activity in breakdown.activities_of(thread)]
     starting = sum(Role.STARTS_A_WORKER in activity.roles for activity in activities)
-    return breakdown.share(Phase.FETCH) * starting / len(activities) if starting else 0.0
+    return breakdown.lost(Phase.FETCH) * starting / len(activities) if starting else 0.0
 
 
 def _copying(breakdown: Breakdown) -> Iterator[Cause]:
-    yield Cause(
-        "host-to-device-copy", breakdown.share(Phase.COPY), most_blamed(breakdown.of(Phase.COPY))
-    )
+    cause = _in_phase("host-to-device-copy", Phase.COPY, breakdown)
+    traffic = breakdown.gpu.pcie_mib_s
+    moved = f"The card's link carries {units.memory(traffic)} a second." if traffic else None
+    hidden = sum(lost_to_hidden_copies(breakdown).values())
+    if hidden <= cause.share:
+        yield replace(cause, share=cause.share + hidden, evidence=(moved,))
+        return
+    line = copying_line(breakdown) or most_blamed(breakdown.of(Phase.STEP, Phase.SYNC))
+    elsewhere = "The copy returns at once, so the loop waits for it on a later line."
+    evidence = (moved, elsewhere if copying_line(breakdown) else "The step itself makes the copy.")
+    yield Cause(cause.id, cause.share + hidden, line, evidence, is_exact=False)
 
 
 def _unknown(breakdown: Breakdown) -> Iterator[Cause]:
     activities = breakdown.of(Phase.UNKNOWN)
     packages = Counter(filter(None, (activity.unknown_package for activity in activities)))
     inside = f"It runs inside {packages.most_common(1)[0][0]}." if packages else None
-    share = breakdown.share(Phase.UNKNOWN)
+    share = breakdown.lost(Phase.UNKNOWN)
     yield Cause(
         "unknown-library",
         share,
@@ -269,27 +268,31 @@ def _unknown(breakdown: Breakdown) -> Iterator[Cause]:
 
 
 def _syncing(breakdown: Breakdown) -> Iterator[Cause]:
-    yield Cause("host-sync", breakdown.share(Phase.SYNC), most_blamed(breakdown.of(Phase.SYNC)))
+    cause = _in_phase("host-sync", Phase.SYNC, breakdown)
+    yield replace(cause, share=cause.share - lost_to_hidden_copies(breakdown).get(Phase.SYNC, 0))
 
 
-def _tiny_steps(breakdown: Breakdown) -> Iterator[Cause]:
-    if _has_tiny_steps(breakdown):
-        spent = (Phase.OVERHEAD, Phase.STEP, Phase.FETCH)
-        rate = breakdown.profile.pace.steps_per_second
-        took = f"One step takes only {units.interval(1 / rate)}." if rate else None
-        yield Cause(
-            "small-workload",
-            breakdown.share(*spent),
-            most_blamed(breakdown.of(*spent)),
-            (took,),
-            is_exact=False,
-        )
+def _small_workload(breakdown: Breakdown) -> Iterator[Cause]:
+    phases = [Phase.OVERHEAD, Phase.STEP, Phase.NEW_EPOCH]
+    if has_tiny_steps(breakdown):
+        phases += [Phase.FETCH]
+    elif not is_bound_by_launches(breakdown):
+        return
+    activities, rate = breakdown.of(*phases), breakdown.profile.pace.steps_per_second
+    took = f"One step takes {units.interval(1 / rate)}." if rate else None
+    sets_up = breakdown.share(Phase.NEW_EPOCH) >= Shares.WORTH_SAYING
+    epochs = "Its epochs are so short that setting each one up takes much of the time."
+    line = line_in_an_inner_loop(breakdown) or most_blamed(activities)
+    gpu = breakdown.gpu
+    drawn = gpu.power_in_words if gpu.draws_little_power else None
+    evidence = (took, epochs if sets_up else None, drawn)
+    yield Cause("small-workload", breakdown.lost_in(activities), line, evidence, is_exact=False)
 
 
 def _importing(breakdown: Breakdown) -> Iterator[Cause]:
     phases = (Phase.IMPORTING, Phase.BUILDING)
     yield Cause(
-        "warming-up", breakdown.share(*phases), most_blamed(breakdown.of(*phases)), is_exact=False
+        "warming-up", breakdown.lost(*phases), most_blamed(breakdown.of(*phases)), is_exact=False
     )
 
 
@@ -308,6 +311,6 @@ _RULES: tuple[Callable[[Breakdown], Iterator[Cause]], ...] = (
     _copying,
     _unknown,
     _syncing,
-    _tiny_steps,
+    _small_workload,
     _importing,
 )

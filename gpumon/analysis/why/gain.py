@@ -1,28 +1,35 @@
-"""How many times faster a job would run with one fault fixed."""
+"""How many times faster a job would run with one fault fixed.
+
+Take a step's time as 1. At worst, the fix wins only the time in which the GPU idled at the fault.
+At best, all else that the loop does overlaps with the GPU's work, and the longer of the two
+remains. Both ends are then moved outwards by the sampling error of the fault's share.
+"""
 
 import math
 
 from gpumon.analysis.thresholds import Gains
 from gpumon.analysis.why.causes import Cause
-from gpumon.analysis.why.grading import GpuSide
 from gpumon.model.findings import Gain
 
-_NO_BASIS = ("debug-mode", "model-on-cpu", "small-workload", "eager-execution")
+_NO_BASIS = ("debug-mode", "model-on-cpu", "small-workload", "eager-execution", "predict-in-loop")
 """Their fixes change the step itself, and no share says how long it will take then."""
 
 
-def gain_of(cause: Cause, gpu: GpuSide, looks: int) -> Gain | None:
+def gain_of(cause: Cause, looks: int, gpu_work: float, waiting: float) -> Gain | None:
+    """Return the range, or None if the profile gives no basis for one.
+
+    `gpu_work` and `waiting` are the shares of the time in which the GPU worked for this job, and in
+    which the loop only waited for that work.
+    """
     if cause.id in _NO_BASIS or not cause.share or not cause.has_a_measured_share:
         return None
-    is_its_own_load = gpu.on_gpu and not gpu.shared
-    gpu_work = (gpu.load or 0) * gpu.sharers / 100 if is_its_own_load else 0
-    if 1 - cause.share < Gains.FEWEST_LOOKS / looks and gpu_work < Gains.LEAST_LOAD:
-        return None  # Nothing shows how long the rest of a step takes.
-    # The GPU may work on while the loop is busy elsewhere, and that work stays.
-    likeliest = 1 / max(1 - cause.share, gpu_work)
-    # A fault also slows the rest of the step, by taking its cores and emptying its caches.
-    high = 1 + (likeliest - 1) * Gains.ABOVE_THE_LIKELIEST
-    high = round(min(high, 1 / gpu_work if gpu_work else math.inf), 1)
-    # And a fix seldom removes the whole fault.
-    low = max(math.ceil(high / 2 * 10) / 10, round(1 + (likeliest - 1) / 2, 1))
-    return Gain(min(low, high), high) if high >= Gains.WORTH_SAYING else None
+    seen = cause.share + cause.overlap
+    # One look is added on each side, so that a share of 0 or 1 still has an error.
+    smoothed = (seen * looks + 1) / (looks + 2)
+    error = Gains.STANDARD_ERRORS * math.sqrt(max(0.0, smoothed * (1 - smoothed)) / looks)
+    longest = min(1.0, 1 - cause.share + error)
+    shortest = max(gpu_work, 1 - seen - waiting - error)
+    if shortest * Gains.WIDEST < longest:
+        return None  # Too little of the rest of a step was seen to say how long it takes.
+    low, high = round(1 / longest, 1), round(1 / shortest, 1)
+    return Gain(min(max(low, Gains.LEAST), high), high) if high >= Gains.LEAST else None

@@ -41,8 +41,8 @@ class Producer(NamedTuple):
     """None if only a library's Python code is at work."""
     function: Frame
     waits: bool
-    share: float
-    """Of the time, in which it was seen at `line`."""
+    part: float
+    """Of its time, in which it was seen at `line`."""
 
 
 def find_producer(breakdown: Breakdown) -> Producer | None:
@@ -91,7 +91,7 @@ def _describe(candidates: list[_Seen], breakdown: Breakdown) -> Producer:
     function = hottest(seen.activity.frames[0] for seen in telling)
     assert function
     at_line = _total(seen for seen in candidates if seen.own == line)
-    return Producer(line, function, waits, breakdown.wait_for_data * at_line / _total(candidates))
+    return Producer(line, function, waits, at_line / _total(candidates))
 
 
 def _time_at_work(awake: list[_Seen], breakdown: Breakdown) -> float:

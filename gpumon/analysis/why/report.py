@@ -3,22 +3,20 @@
 from dataclasses import replace
 
 from gpumon.analysis.knowledge import Knowledge
-from gpumon.analysis.stacks.library import Phase
 from gpumon.analysis.thresholds import Profiles
 from gpumon.analysis.why.advice import fitted
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.causes import Cause
 from gpumon.analysis.why.gain import gain_of
-from gpumon.analysis.why.grading import GpuSide, grade_readings, grade_stacks
-from gpumon.analysis.why.producers import find_producer
+from gpumon.analysis.why.grading import grade_readings, grade_stacks
+from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.suggestions import suggestions
+from gpumon.analysis.why.time_split import hot_lines, time_split
 from gpumon.model import units
-from gpumon.model.findings import Finding, Fix, Severity
+from gpumon.model.findings import Finding, Fix, Gain, Severity
 from gpumon.model.profiles import Barrier, Profile, Refusal
-from gpumon.model.stacks import Frame
-from gpumon.model.why import HotLine, Part, PartKind, WhyReport
+from gpumon.model.why import WhyReport
 
-_HOT_LINES = 5
 _HEADLINES = {
     "python-input": "{waits} for data {share} of the time",
     "native-input": "{waits} for data {share} of the time",
@@ -41,20 +39,10 @@ _HEADLINES = {
     "compute": "{job} spends its time running the model",
     "not-training": "{job} is not training",
     "idle": "{job} is idle",
+    "paused": "{job} has paused inside its training loop",
+    "filling-cache": "{job} is filling its cache",
     "warming-up": "{job} is still warming up",
     "cause-unknown": "The readings alone do not show what holds {job} back",
-}
-_KINDS = {
-    PartKind.MODEL: (Phase.STEP,),
-    PartKind.DATA: (Phase.FETCH, Phase.WORKERS, Phase.COPY),
-    PartKind.OWN_CODE: (
-        Phase.OWN,
-        Phase.BETWEEN_STEPS,
-        Phase.CALLBACK,
-        Phase.SAVING,
-        Phase.CLEARING,
-    ),
-    PartKind.FRAMEWORK: (Phase.TRACING, Phase.EAGER, Phase.SYNC, Phase.PREDICT, Phase.DEBUGGING),
 }
 _COMPUTE_ON_AN_IDLE_GPU = "Yet the GPU is mostly idle, so a faster card would not help."
 _BARRIERS = {
@@ -66,10 +54,10 @@ _BARRIERS = {
 
 
 def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyReport:
-    breakdown, refusal = Breakdown(profile, gpu.is_starved), profile.refusal
+    breakdown, refusal = Breakdown(profile, gpu), profile.refusal
     if refusal is None and len(breakdown.activities) < Profiles.FEWEST_SAMPLES:
         refusal = Refusal(Barrier.UNREADABLE, "too few of its reads succeeded")
-    graded = [grade_readings(profile, gpu)] if refusal else grade_stacks(breakdown, gpu)
+    graded = [grade_readings(profile, gpu)] if refusal else grade_stacks(breakdown)
     if breakdown.is_training or refusal:
         graded += [(cause, Severity.INFO) for cause in suggestions(profile, gpu)]
     findings = [_finding(cause, severity, breakdown, gpu, knowledge) for cause, severity in graded]
@@ -80,7 +68,7 @@ def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyRep
     headline, summary = _in_words(graded[0][0], findings[0], profile.name, gpu)
     if refusal:
         summary += f" {_BARRIERS[refusal.barrier]}, so gpumon cannot name the line."
-    doubt = None if refusal or gpu.is_busy else _doubt(breakdown)
+    doubt = None if refusal or _is_well(findings[0], gpu) else _doubt(breakdown)
     return WhyReport(
         profile.name,
         headline,
@@ -89,12 +77,16 @@ def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyRep
         gpu.load,
         gpu.on_gpu,
         profile.pace,
-        () if refusal else _parts(breakdown),
-        () if refusal else _hot_lines(breakdown),
+        () if refusal else time_split(breakdown, graded[0][0]),
+        () if refusal else hot_lines(breakdown, graded[0][0]),
         len(breakdown.activities),
         refusal,
         is_steady=doubt is None,
     )
+
+
+def _is_well(main: Finding, gpu: GpuSide) -> bool:
+    return gpu.is_busy and main.id == "compute"
 
 
 def _doubt(breakdown: Breakdown) -> str | None:
@@ -108,11 +100,7 @@ def _doubt(breakdown: Breakdown) -> str | None:
 def _finding(
     cause: Cause, severity: Severity, breakdown: Breakdown, gpu: GpuSide, knowledge: Knowledge
 ) -> Finding:
-    seen = (
-        f"Seen in {_percent(cause.share)} of {len(breakdown.activities)} looks."
-        if cause.share
-        else None
-    )
+    seen = _how_it_was_seen(cause, len(breakdown.activities), gpu) if cause.share else None
     subject = "The GPU is" if gpu.sharers == 1 else "This job keeps the shared GPU"
     load = None if gpu.load is None else f"{subject} {units.percent(gpu.load)} busy."
     found = knowledge.catalogue.finding(cause.id, *cause.evidence, seen, load, severity=severity)
@@ -124,8 +112,23 @@ def _finding(
         fix=found.fix and fitted(found.fix, cause, breakdown, knowledge.examples.get(cause.id, {})),
         location=breakdown.locate(cause.line),
         share=cause.share or None,
-        gain=gain_of(cause, gpu, len(breakdown.activities)) if has_a_gain else None,
+        gain=_gain(cause, breakdown) if has_a_gain else None,
     )
+
+
+def _how_it_was_seen(cause: Cause, looks: int, gpu: GpuSide) -> str | None:
+    if gpu.load is None:
+        return f"Seen in {_percent(cause.share)} of {looks} looks."
+    if cause.id in ("compute", "model-on-cpu", "idle", "not-training"):
+        return None
+    return f"The GPU idles there for {_percent(cause.share)} of the time, going by {looks} looks."
+
+
+def _gain(cause: Cause, breakdown: Breakdown) -> Gain | None:
+    gpu, looks = breakdown.gpu, len(breakdown.activities)
+    if gpu.shared:  # The load is only the most that the job's own work can be.
+        return gain_of(cause, looks, 0, 0)
+    return gain_of(cause, looks, gpu.busy_share, breakdown.waiting_for_the_gpu)
 
 
 def _refused(refusal: Refusal, knowledge: Knowledge) -> Finding:
@@ -147,7 +150,7 @@ def _refused(refusal: Refusal, knowledge: Knowledge) -> Finding:
 
 
 def _in_words(cause: Cause, finding: Finding, job: str, gpu: GpuSide) -> tuple[str, str]:
-    if gpu.is_busy:
+    if _is_well(finding, gpu):
         whose = " Other programs use the card too, so that may not be this job's work." * gpu.shared
         load = units.percent(gpu.load or 0)
         return "The GPU is not kept waiting", f"It is {load} busy while {job} runs.{whose}"
@@ -160,33 +163,6 @@ def _in_words(cause: Cause, finding: Finding, job: str, gpu: GpuSide) -> tuple[s
         return headline, f"{finding.title}."
     lead = "Most of that is" if cause.is_exact and "share" in template else "It is at"
     return headline, f"{lead} {finding.location.in_words}. {finding.title}."
-
-
-def _parts(breakdown: Breakdown) -> tuple[Part, ...]:
-    shares = {phase: breakdown.share(phase) for phase in Phase}
-    if breakdown.fetches_in_the_graph:
-        shares[Phase.STEP] -= breakdown.wait_for_data
-    shares[Phase.FETCH], shares[Phase.OVERHEAD] = breakdown.wait_for_data, breakdown.bookkeeping
-    kinds = {phase: kind for kind, phases in _KINDS.items() for phase in phases}
-    parts = (Part(p.value, share, kinds.get(p, PartKind.OTHER)) for p, share in shares.items())
-    return tuple(sorted((part for part in parts if part.share > 0.001), key=lambda p: -p.share))
-
-
-def _hot_lines(breakdown: Breakdown) -> tuple[HotLine, ...]:
-    """Time spent waiting for data goes to the line that makes the data."""
-    shares: dict[Frame, float] = {}
-    producer = find_producer(breakdown)
-    made_by = producer.line if producer else None
-    waiting = [Phase.STEP if breakdown.fetches_in_the_graph else Phase.FETCH]
-    waiting += [] if breakdown.bookkeeping else [Phase.OVERHEAD]
-    for activity in breakdown.activities:
-        if activity.blamed and not (made_by and activity.phase in waiting):
-            shares[activity.blamed] = shares.get(activity.blamed, 0) + 1 / len(breakdown.activities)
-    if producer and made_by:
-        shares[made_by] = shares.get(made_by, 0) + producer.share
-    hottest = sorted(shares.items(), key=lambda pair: -pair[1])[:_HOT_LINES]
-    located = ((breakdown.locate(frame), share) for frame, share in hottest if share >= 0.01)
-    return tuple(HotLine(location, share) for location, share in located if location)
 
 
 def _percent(share: float) -> str:

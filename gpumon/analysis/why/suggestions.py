@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpumon.analysis.thresholds import GpuLoad, Suggestions
+from gpumon.analysis.thresholds import Suggestions
 from gpumon.analysis.why.causes import Cause
-from gpumon.analysis.why.grading import GpuSide
+from gpumon.analysis.why.queue import GpuSide
 from gpumon.model import units
-from gpumon.model.gpus import Gpu, Throttle
+from gpumon.model.gpus import Gpu
 from gpumon.model.profiles import Profile
 
 _FIRST_WITH_TENSOR_CORES = 70
@@ -28,13 +28,8 @@ def suggestions(profile: Profile, gpu: GpuSide) -> Iterator[Cause]:
     if is_small and used and total and used < Suggestions.LITTLE_MEMORY * total:
         memory = f"The card's memory in use is {units.memory_of(used, total)}."
         yield Cause("small-batch", 0, None, (f"Its batch size is {size}.", memory))
-    # A card that is held back draws little for that reason.
-    is_held_back = any(each is not Throttle.CLOCK_SETTING for each in card.throttles or ())
-    power, limit, load = card.power_w, card.power_limit_w, card.load_percent or 0
-    if not power or not limit or is_held_back or load < GpuLoad.BUSY:
-        return
-    if power < Suggestions.LITTLE_POWER * limit * load / 100:
-        yield Cause("low-power", 0, None, (f"It draws {power:.0f} of the {limit:.0f} W allowed.",))
+    if gpu.draws_little_power:
+        yield Cause("low-power", 0, None, (gpu.power_in_words,))
 
 
 def _has_tensor_cores(card: Gpu) -> bool:

@@ -110,7 +110,8 @@ def _of_a_job(job: JobView, event: Sampled) -> Iterator[AlertRaised]:
 
 
 def _is_worth_an_alert(condition: Statement) -> bool:
-    return condition.id in ALERTS and condition.lasted_s >= ALERTS[condition.id].after_s
+    topic = ALERTS.get(condition.id)
+    return topic is not None and condition.is_worth_an_alert and condition.lasted_s >= topic.after_s
 
 
 def _is_wanted(alert: AlertRaised, settings: Settings) -> bool:

@@ -79,6 +79,15 @@ def slow_sine(values, times):
     return np.array(sines[: len(rows) // times], "float32").reshape(np.shape(values))
 
 
+def repeats_for(steps, values):
+    """How often slow_sine has to repeat its work to take as long as so many healthy steps."""
+
+    def measure():
+        return seconds_each(lambda times: slow_sine(values, 20 * times)) / 20
+
+    return max(1, round(steps * STEP_S / measured_once(f"sine-{np.size(values)}", measure)))
+
+
 def _allow_reading():
     """Ubuntu lets only a job's parent read its stacks, unless the job itself allows more."""
     set_ptracer, anyone = 0x59616D61, ctypes.c_ulong(-1)

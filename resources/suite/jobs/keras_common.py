@@ -35,7 +35,8 @@ class Progress(keras.callbacks.Callback):
         super().__init__()
         self.samples = samples
 
-    def on_train_batch_end(self, batch, logs=None):
+    # A callback at a step's end would make Keras wait for each step, which it otherwise does not.
+    def on_train_batch_begin(self, batch, logs=None):
         step_done(self.samples)
 
 

@@ -2,7 +2,7 @@ import tensorflow as tf
 from common import BATCH, FEATURES, FIXED, random
 from keras_common import fit_options, make_model
 
-photo = tf.io.encode_jpeg(random.integers(0, 255, (600, 600, 3), "uint8"))
+photo = tf.io.encode_jpeg(random.integers(0, 255, (1000, 1000, 3), "uint8"))
 
 
 def decode(_):

@@ -1,5 +1,18 @@
+import time
+
 import torch
-from common import BATCH, CLASSES, FEATURES, ON_CPU, WIDTH, data, flops_of_a_step, positions_for
+from common import (
+    BATCH,
+    CLASSES,
+    FEATURES,
+    FOREVER,
+    ON_CPU,
+    STEP_S,
+    WIDTH,
+    data,
+    flops_of_a_step,
+    positions_for,
+)
 from torch import nn
 
 device = torch.device("cpu" if ON_CPU else "cuda")
@@ -36,6 +49,20 @@ def with_optimizer(model, where=device):
 
 def batch_on_device(rows=BATCH):
     return [torch.from_numpy(part).to(device) for part in data(rows)]
+
+
+class RemoteBatches(torch.utils.data.Dataset):
+    """Each batch comes from storage that takes as long as so many healthy steps."""
+
+    def __init__(self, steps):
+        self.wait_s, self.batch = steps * STEP_S, data(BATCH)
+
+    def __len__(self):
+        return FOREVER
+
+    def __getitem__(self, index):
+        time.sleep(self.wait_s)  # blamed
+        return self.batch
 
 
 def train_step(model, optimizer, x, y):

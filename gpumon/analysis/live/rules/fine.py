@@ -30,7 +30,10 @@ def working(job: Snapshot) -> Assessment | None:
     if load >= job.thresholds.underfed_below_percent:
         headline = f"{job.name} is using the GPU"
         return Assessment("gpu-loaded", headline, numbers + hint, verdict=Verdict.WORKING)
-    if not job.used_gpu_lately or (job.cpu_rests and load < GpuLoad.NOISE):
+    if job.cpu_rests and load < GpuLoad.NOISE:
+        if not job.takes_steps_while_resting:
+            return None
+    elif not job.used_gpu_lately:
         return None
     after_s = job.thresholds.underfed_after_s * 1.25
     if (recent.fed_percent or 0) >= job.thresholds.underfed_below_percent + load:
@@ -52,8 +55,7 @@ def stopped(job: Snapshot) -> Assessment | None:
 
 
 def idle(job: Snapshot) -> Assessment | None:
-    recent = job.now
-    if not job.cpu_rests or recent.share(lambda point: point.waits_for_data) >= 0.5:
+    if not job.cpu_rests or job.waits_on_storage:
         return None
     return _resting(job, "quiet", "is idle", f"It is not training: CPU {job.cpu_in_words}.")
 

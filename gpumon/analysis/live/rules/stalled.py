@@ -1,4 +1,4 @@
-"""The job is inside its training loop, and gets nowhere."""
+"""The job is inside its training loop, and pauses or gets nowhere."""
 
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.model import units
@@ -23,3 +23,30 @@ def stalled(job: Snapshot) -> Assessment | None:
         lasted_s=lasted,
         verdict=Verdict.STALLED,
     )
+
+
+def resting_in_its_loop(job: Snapshot) -> Assessment | None:
+    """A job that is inside its training loop is never idle, however little it does."""
+    if not job.cpu_rests or job.waits_on_storage:
+        return None
+    if job.is_in_its_loop:
+        check = job.stall.latest
+        if job.takes_steps_while_resting:
+            reason = f"It is inside its training loop, with little load: CPU {job.cpu_in_words}."
+            headline = f"{job.name} is taking steps"
+            return Assessment("stepping-at-rest", headline, reason, verdict=Verdict.UNKNOWN)
+        where = f" It waits at {check.place}." if check and check.place else ""
+        headline = f"{job.name} has paused inside its training loop"
+        reason = f"Both CPU and GPU rest, as they may between epochs.{where}"
+        return Assessment("no-step-lately", headline, reason, verdict=Verdict.UNKNOWN)
+    cannot_look = job.is_blind or job.loop.is_refused
+    quiet_for = job.age - (job.gpu_work_at or 0)
+    if cannot_look and job.has_loaded_gpu and quiet_for < job.thresholds.stalled_after_s:
+        return Assessment(
+            "gone-quiet",
+            f"{job.name} has gone quiet",
+            "Both CPU and GPU rest. Without its stacks, gpumon cannot tell a pause between epochs "
+            "from the end of its training.",
+            verdict=Verdict.UNKNOWN,
+        )
+    return None

@@ -34,6 +34,19 @@ def compiling_its_step(job: Snapshot) -> Assessment | None:
     )
 
 
+def filling_a_cache(job: Snapshot) -> Assessment | None:
+    load = job.lately.fed_percent or 0
+    if not job.fills_a_cache or job.is_quiet or load >= job.thresholds.underfed_below_percent:
+        return None
+    return Assessment(
+        "filling-its-cache",
+        f"{job.name} is filling its cache",
+        f"GPU {job.gpu_in_words(job.now)}, CPU {job.cpu_in_words}. Later epochs may be much "
+        "faster, so gpumon judges it in the second.",
+        verdict=Verdict.STARTING,
+    )
+
+
 def by_the_gpu_alone(job: Snapshot) -> Assessment | None:
     """With no CPU load, a pause and a wait look alike, so it goes by long spans."""
     if job.lately.cores is not None or job.use.hold is not Hold.HELD:
@@ -155,6 +168,13 @@ def unknown_library(job: Snapshot) -> Assessment | None:
 
 def other_work(job: Snapshot) -> Assessment | None:
     moved_on = job.has_loaded_gpu and not job.used_gpu_lately
+    if moved_on and job.is_in_its_loop:
+        return Assessment(
+            "between-steps",
+            f"{job.name} is busy between its steps",
+            f"CPU {job.cpu_in_words}, inside its training loop, with no work for the GPU lately.",
+            verdict=Verdict.UNKNOWN,
+        )
     if not moved_on and (not job.evidence.shows_only(Work.OTHER_WORK) or job.evidence.span):
         return None
     early = not moved_on and job.active_for < Seconds.WITHOUT_EVIDENCE

@@ -96,14 +96,16 @@ def _starved_for(job: Snapshot) -> float | None:
 
 
 def is_plainly_starved(job: Snapshot) -> bool:
-    """It takes steps on an almost idle card. A user who has asked for a longer wait gets that."""
+    """It takes steps on a mostly idle card. A user who has asked for a longer wait gets that."""
     if not Underfed.EARLY_AFTER_S < job.thresholds.underfed_after_s <= Thresholds.underfed_after_s:
         return False
     if job.evidence.span < Underfed.EARLY_SIGNS_FOR_S:
         return False
-    threshold = min(job.thresholds.underfed_below_percent, Underfed.EARLY_BELOW_PERCENT)
-    # The whole window counts, or a good run would alert in each slow validation.
+    threshold = job.thresholds.underfed_below_percent
     if job.use.hold is not Hold.HELD or (job.window.fed_percent or 0) >= threshold:
+        return False
+    # A run that used the GPU well a moment ago may only be validating.
+    if job.window.best_fed_percent(Seconds.NOW) >= GpuLoad.recovered(job.thresholds):
         return False
     if (progress := job.progress) and progress.step is not None:
         takes_steps = bool(progress.steps_per_second)

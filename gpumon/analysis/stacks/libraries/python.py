@@ -21,5 +21,5 @@ LIBRARY = Library(
         (Phase.PAUSED, r"\binput\(|\bbreakpoint\("),
         (Phase.CLEARING, r"\bgc\.collect\(|(?<![\w.])collect\(\)"),
     ),
-    step_calls=r"_step\w*\(|\btrain(_batch|_one\w*)?\(",
+    step_calls=r"_step\w*\(|\btrain(_batch|_one\w*|_epoch|_loop)?\(",
 )

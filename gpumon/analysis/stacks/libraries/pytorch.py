@@ -8,8 +8,14 @@ _AROUND_A_STEP = r"torch/(_compile|_dynamo/eval_frame|autograd/profiler|optim/op
 _AROUND_ANY_CALL = r"torch/((autograd/grad_mode|nn/modules/module|utils/_contextlib)\.py|profiler/)"
 _IN_A_STEP = r":(_wrapped_call_impl|_call_impl|zero_grad|backward)$|torch/(optim/|autograd/prof)"
 _TO_THE_DEVICE = r"\.(cuda\(|to\([^()]*\b(device|cuda|dev|rank|gpu)|to\(DEVICE)"
-# The whole line only moves tensors: it calls nothing else.
-_ONLY_COPIES = rf"^(?!.*\b(?!(to|cuda|float|long|half|items|from_numpy)\()\w+\().*{_TO_THE_DEVICE}"
+_WORKS_ON_THE_CPU = (
+    r"\b(np|numpy|cv2|pd|scipy|random|rng|Image|json|pickle)\.(?!\w*(float|int)\d)"
+    r"|\btorch\.(rand(n|int|perm)?|normal|load)\((?!.*device=)"
+)
+_FETCHES = r"\.(item|cpu|numpy|tolist|synchronize)\(\)|\b(float|print)\(.*\b(loss|acc)"
+# What else such a line calls is quick or has a frame of its own, so its time is the copy's.
+_COPIES = rf"^(?!.*({_WORKS_ON_THE_CPU})).*({_TO_THE_DEVICE}|\.(as_)?tensor\(.*device=)"
+_TESTS_A_VALUE = rf"^(if|elif|while|assert)\b(?!.*({_WORKS_ON_THE_CPU}))"
 
 LIBRARY = Library(
     ("torch", "torchvision", "torchaudio"),
@@ -37,19 +43,23 @@ LIBRARY = Library(
         (Phase.STEP, Frames("_wrapped_call_impl|_call_impl|backward")),
         (Phase.STEP, Frames(file=r"torch/(autograd/(__init__|graph|function)|optim/|amp/)")),
         (Phase.STEP, Frames(file=r"torch/nn/(functional|parallel/|utils/clip_grad)")),
+        (Phase.STEP, Frames(file=r"torch/(utils/checkpoint|_functorch/|_inductor/output_code)")),
         (Phase.STEP, Frames(r"all_\w+|barrier|broadcast|reduce\w*", "torch/distributed/")),
     ),
     roles={
         Role.COMPILING: Frames(file=r"torch/(_inductor/|_dynamo/(?!eval_frame))"),
         Role.USES_TENSORS: Frames(),
         Role.ASKS_FOR_A_BATCH: Frames("_next_data"),
-        Role.WORKS_FOR_A_LOADER: Frames(file=r"_utils/(fetch|worker)\.py"),
+        Role.WORKS_FOR_A_LOADER: Frames(file=r"_utils/(fetch|worker|pin_memory)\.py"),
     },
     lines=(
-        (Phase.SYNC, r"\.(item|cpu|numpy|tolist|synchronize)\(\)|\b(float|print)\(.*\b(loss|acc)"),
-        (Phase.COPY, _ONLY_COPIES),
-        (Phase.STEP, r"\btorch\.(?!from_numpy|tensor|Tensor|stack)|\bF\.|@|\.(to|cuda)\(|\bloss"),
+        (Phase.SYNC, _FETCHES),
+        (Phase.COPY, _COPIES),
+        (Phase.OWN, _WORKS_ON_THE_CPU),
+        (Phase.STEP, r"\btorch\.(?!from_numpy|tensor|Tensor|stack)|\bF\.|@|\.to\(|\bloss"),
     ),
+    waiting_lines=f"{_FETCHES}|{_COPIES}|{_TESTS_A_VALUE}",
+    gpu_calls=r"\btorch\.(matmul|b?mm|einsum|linalg\.\w+)\(| @ ",
     step_calls=r"\.step\(|\.backward\(",
     dialects=((("pytorch",), Frames()),),
 )

@@ -12,6 +12,6 @@ LIBRARY = Library(
     trains=False,
     # Its metrics are PyTorch layers, which would otherwise pass for a part of the model.
     covers=((Phase.BETWEEN_STEPS, Frames(file=r"^/torchmetrics/metric\.py")),),
-    roles={Role.USES_TENSORS: Frames(file="^/torchmetrics/")},
+    roles={Role.USES_TENSORS: Frames(file=r"^/torchmetrics/|/x2num\.py")},
     when_called=Phase.BETWEEN_STEPS,
 )

@@ -12,6 +12,7 @@ LIBRARY = Library(
     covers=(
         (Phase.SAVING, Frames("_?save")),
         (Phase.TRACING, Frames("func_graph_from_py_func|_create_(concrete|graph)_function")),
+        (Phase.NEW_EPOCH, Frames("_create_iterator", r"iterator_ops\.py")),
         (Phase.FETCH, _NATIVE_FETCH),
         (Phase.FETCH, Frames("__next__|__iter__", inside=r"iterator_ops\.py")),
         (Phase.FETCH, Frames(file=r"iterator_ops\.py", inside=":__(next|iter)__$")),
@@ -27,9 +28,11 @@ LIBRARY = Library(
     roles={
         Role.TRAINING_LOOP: Frames("fit"),
         Role.RUNS_A_GRAPH: Frames("quick_execute"),
+        Role.USES_TENSORS: Frames(),
         Role.FETCHES_NATIVELY: _NATIVE_FETCH,
         Role.PYTHON_IN_A_GRAPH: Frames(file=r"ops/script_ops\.py"),
         Role.WORKS_FOR_A_LOADER: Frames(file=r"ops/script_ops\.py"),
     },
+    gpu_calls=r"\btf\.(matmul|einsum|(linalg|nn)\.\w+)\(",
     step_calls=r"GradientTape|apply_gradients|\bsess\w*\.run\(",
 )

@@ -20,6 +20,7 @@ LIBRARY = Library(
         # The loop's own lines wait for the loss, so their time is the model's.
         (Phase.STEP, Frames(file=_TRAINER, inside=_IN_TRAIN)),
         (Phase.STEP, Frames("backward")),
+        (Phase.STEP, Frames(file="^/transformers/generation/")),
     ),
     roles={
         Role.TRAINING_LOOP: Frames("train", _TRAINER),

@@ -89,7 +89,7 @@ def running_job(view: JobView, host: HostState, settings: Settings) -> Subject:
         needs_self_test=view.host != DEMO and found.verdict in _SELF_TEST_EXPLAINS,
         offers_log=view.job.has_log and found.verdict.alerts,
         offers_why=found.verdict is not Verdict.IDLE or found.id == "other-work",
-        needs_why=found.verdict in words.WHY_EXPLAINS,
+        needs_why=view.needs_why,
         is_refused=view.is_refused,
     )
 

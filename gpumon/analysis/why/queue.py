@@ -1,0 +1,114 @@
+"""Works out when the GPU was idle, from the loop's stacks and the GPU's load.
+
+The GPU is a queue. Calls return before their work ends, so the wait for that work lands on
+whichever line next needs a result. That time is nobody's fault. Only idle time can be won back.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity
+from gpumon.analysis.stacks.library import Phase
+from gpumon.analysis.thresholds import GpuLoad, Power
+from gpumon.model.gpus import Gpu, Throttle
+
+
+class GpuSide(NamedTuple):
+    """What the readings say of the job's GPU over the same seconds."""
+
+    on_gpu: bool | None = None
+    load: float | None = None
+    low_below: float = 30
+    has_card: bool = True
+    shared: bool = False
+    """`load` is the whole card's, and may be another program's work."""
+    sharers: int = 1
+    """So many programs work on the card, and `load` is judged against an even share."""
+    card: Gpu | None = None
+    pcie_mib_s: float | None = None
+    """The whole card's mean traffic."""
+
+    @property
+    def busy_share(self) -> float:
+        """The part of the time in which the job's work was running, or queued behind another's."""
+        return min(1.0, (self.load or 0) * self.sharers / 100)
+
+    @property
+    def is_busy(self) -> bool:
+        return (self.load or 0) * self.sharers >= GpuLoad.busy(self.low_below)
+
+    @property
+    def is_starved(self) -> bool:
+        return self.load is not None and self.load * self.sharers < self.low_below
+
+    @property
+    def draws_little_power(self) -> bool:
+        """Whether its kernels leave most of the card unused. The load only says that one runs."""
+        card = self.card
+        if card is None or not card.power_w or not card.power_limit_w or self.sharers > 1:
+            return False
+        # A card that is held back draws little for that reason.
+        if any(each is not Throttle.CLOCK_SETTING for each in card.throttles or ()):
+            return False
+        usual = max(Power.LITTLE_AT_FULL_LOAD * self.busy_share, Power.MERELY_AWAKE)
+        return card.power_w < usual * card.power_limit_w
+
+    @property
+    def power_in_words(self) -> str | None:
+        card = self.card
+        if card is None or not card.power_w or not card.power_limit_w:
+            return None
+        return f"The card draws {card.power_w:.0f} of the {card.power_limit_w:.0f} W allowed."
+
+    @property
+    def link_share(self) -> float | None:
+        """How much of what the PCIe link can carry the job uses, or None if that is not known."""
+        limit = self.card.pcie_limit_mib_s if self.card else None
+        if self.pcie_mib_s is None or not limit or self.shared or self.sharers > 1:
+            return None
+        return self.pcie_mib_s / limit
+
+
+def with_idle_time(activities: Sequence[Activity], busy_share: float) -> list[Activity]:
+    """Return the same activities, each with the part of it in which the GPU was idle.
+
+    The GPU's busy time goes first to the lines that wait for it, then to the step itself, and then
+    to the lines that follow the step, which run while the GPU works off its queue.
+    """
+    last_steps = _last_step_lines(activities)
+    turns: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for number, activity in enumerate(activities):
+        turns[_turn_of(activity, last_steps)].append(number)
+    result, busy_looks = list(activities), busy_share * len(activities)
+    for _, numbers in sorted(turns.items()):
+        covered = min(busy_looks, len(numbers))
+        busy_looks -= covered
+        for number in numbers:
+            result[number] = result[number]._replace(idle=1 - covered / len(numbers))
+    return result
+
+
+def _last_step_lines(activities: Sequence[Activity]) -> dict[tuple[str, str], int]:
+    """Return, for each of the user's functions, its last line that was seen to run the model."""
+    lines: dict[tuple[str, str], int] = defaultdict(int)
+    for activity in activities:
+        if activity.phase in RUNS_THE_MODEL and activity.is_in_a_framework:
+            for frame in activity.frames:
+                if frame.is_users:
+                    function = frame.file, frame.function
+                    lines[function] = max(lines[function], frame.line)
+    return lines
+
+
+def _turn_of(activity: Activity, last_steps: dict[tuple[str, str], int]) -> tuple[int, ...]:
+    """Return a key that sorts activities by how surely the GPU was working during them."""
+    if activity.phase in RUNS_THE_MODEL:
+        return (0, -1) if activity.waits_for_gpu else (1, 0)
+    if activity.phase is Phase.OVERHEAD and not activity.waits_for_gpu:
+        return 1, 1
+    frame = next((f for f in activity.frames if (f.file, f.function) in last_steps), None)
+    is_in_the_next_pass = frame is None or frame.line < last_steps[frame.file, frame.function]
+    makes_data = activity.phase in (Phase.FETCH, Phase.OWN, Phase.COPY)
+    place = (is_in_the_next_pass, frame.line if frame else 0, makes_data)
+    return 0 if activity.waits_for_gpu else 2, *place

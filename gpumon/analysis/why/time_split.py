@@ -1,0 +1,68 @@
+"""Splits a job's time into the GPU's work, and the phases and lines in which the GPU idled."""
+
+from collections import defaultdict
+
+from gpumon.analysis.stacks.library import Phase
+from gpumon.analysis.why.breakdown import Breakdown
+from gpumon.analysis.why.causes import Cause
+from gpumon.analysis.why.inside_the_step import lost_to_hidden_copies, lost_to_new_graphs
+from gpumon.analysis.why.producers import find_producer
+from gpumon.model.stacks import Frame
+from gpumon.model.why import HotLine, Part, PartKind
+
+_HOT_LINES = 5
+_IDLE_IN_THE_STEP = "GPU idle inside the step"
+_KINDS = {
+    PartKind.MODEL: (Phase.STEP,),
+    PartKind.DATA: (Phase.FETCH, Phase.WORKERS, Phase.COPY),
+    PartKind.OWN_CODE: (
+        Phase.OWN,
+        Phase.BETWEEN_STEPS,
+        Phase.CALLBACK,
+        Phase.SAVING,
+        Phase.CLEARING,
+    ),
+    PartKind.FRAMEWORK: (Phase.TRACING, Phase.EAGER, Phase.SYNC, Phase.PREDICT, Phase.DEBUGGING),
+}
+
+
+def time_split(breakdown: Breakdown, main: Cause) -> tuple[Part, ...]:
+    """Return the parts, largest first. With a load to go by, the model's part is that load."""
+    shares = {phase: breakdown.lost(phase) for phase in Phase}
+    hides_the_wait = Phase.STEP if breakdown.fetches_in_the_graph else Phase.OVERHEAD
+    moves = [
+        (hides_the_wait, Phase.FETCH, max(0.0, breakdown.lost_to_data - shares[Phase.FETCH])),
+        (Phase.STEP, Phase.TRACING, lost_to_new_graphs(breakdown)),
+        *((phase, Phase.COPY, share) for phase, share in lost_to_hidden_copies(breakdown).items()),
+    ]
+    for seen_in, belongs_to, share in moves:
+        moved = min(share, shares[seen_in])
+        shares[seen_in] -= moved
+        shares[belongs_to] += moved
+    parts = []
+    if breakdown.gpu.load is not None and main.id != "model-on-cpu":
+        parts.append(Part(_IDLE_IN_THE_STEP, shares.pop(Phase.STEP), PartKind.FRAMEWORK))
+    shares[Phase.STEP] = shares.get(Phase.STEP, 0) + breakdown.gpu.busy_share
+    kinds = {phase: kind for kind, phases in _KINDS.items() for phase in phases}
+    parts += (Part(p.value, share, kinds.get(p, PartKind.OTHER)) for p, share in shares.items())
+    return tuple(sorted((part for part in parts if part.share > 0.001), key=lambda p: -p.share))
+
+
+def hot_lines(breakdown: Breakdown, main: Cause) -> tuple[HotLine, ...]:
+    """Return the user's costliest lines. A wait for data or a copy goes to the line behind it."""
+    shares: dict[Frame, float] = defaultdict(float)
+    producer = find_producer(breakdown)
+    accounted_for = []
+    if producer and producer.line:
+        accounted_for.append(Phase.STEP if breakdown.fetches_in_the_graph else Phase.FETCH)
+        accounted_for += [] if breakdown.bookkeeping else [Phase.OVERHEAD]
+        shares[producer.line] = breakdown.lost_to_data * producer.part
+    if main.id == "host-to-device-copy" and main.line and not main.is_exact:
+        accounted_for += [Phase.COPY, *lost_to_hidden_copies(breakdown)]
+        shares[main.line] += main.share
+    for activity in breakdown.activities:
+        if activity.blamed and activity.phase not in accounted_for:
+            shares[activity.blamed] += breakdown.lost_in([activity])
+    hottest = sorted(shares.items(), key=lambda pair: -pair[1])[:_HOT_LINES]
+    located = ((breakdown.locate(frame), share) for frame, share in hottest if share >= 0.01)
+    return tuple(HotLine(location, share) for location, share in located if location)

@@ -1,0 +1,102 @@
+"""The one look at a run that leaves the GPU partly idle, and the wait for a cache to fill."""
+
+from dataclasses import replace
+
+import pytest
+
+from gpumon.model.profiles import Line, Pace, Source
+from gpumon.model.progress import Position
+from gpumon.monitor.views import Explained
+from tests.rig.profiles import as_the_simulated_job
+from tests.rig.simulation import Simulation
+
+SLOW_LOADER = as_the_simulated_job("python-input__generator.py")
+HEALTHY = as_the_simulated_job("compute__conv.py")
+CACHE = (Source("/project/train.py", Line(9, "data = data.map(decode).cache()")),)
+
+
+class Run(Simulation):
+    """A run of one step a second, which notes when it is profiled."""
+
+    def __init__(self, steps=36_000, epochs=1, **settings):
+        super().__init__(**settings)
+        self.profiled_at = []
+        self.position = lambda clock: Position(
+            "fit", clock, clock % steps if steps else clock, steps, steps and clock // steps, epochs
+        )
+
+    def train(self, seconds, gpu, seen=SLOW_LOADER):
+        def profile(clock):
+            if self.stall_checks == self._stall_checks_seen:
+                self.profiled_at.append(clock)
+            self._stall_checks_seen = self.stall_checks
+            return seen
+
+        self._stall_checks_seen = self.stall_checks
+        return self.run(seconds, gpu=gpu, profile=profile)
+
+    @property
+    def headlines(self):
+        return [each.headline for each in self.state.jobs[self.job.id].conditions]
+
+
+def test_a_fault_at_a_middling_load_is_found_by_one_check_and_alerts_once():
+    run = Run().train(170, gpu=50)
+    assert (run.profiled_at, run.headlines) == ([], [])
+    run.train(4000, gpu=50)
+    assert (len(run.profiled_at), run.alerted, run.verdict) == (1, ["could-be-faster"], "working")
+    # About 9 hours are left, and the GPU idles for half of the time.
+    (headline,) = run.headlines
+    assert headline.startswith("Could finish about 4 h sooner: the GPU waits for line ")
+    assert run.state.jobs[run.job.id].needs_why
+
+
+@pytest.mark.parametrize(
+    ("steps", "headline"), [(3600, "Could finish about 25 min sooner"), (None, "times faster")]
+)
+def test_with_under_an_hour_at_stake_or_no_known_end_it_only_shows(steps, headline):
+    run = Run(steps).train(300, gpu=50)
+    assert run.alerts == []
+    assert headline in run.headlines[0]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "seen", "checks"), [(90, SLOW_LOADER, 0), (83, SLOW_LOADER, 1), (55, HEALTHY, 1)]
+)
+def test_with_little_to_gain_nothing_is_said(gpu, seen, checks):
+    run = Run().train(1200, gpu, seen)
+    assert (len(run.profiled_at), run.headlines, run.alerts) == (checks, [], [])
+    assert not [event for event in run.events if isinstance(event, Explained)]
+
+
+def test_a_slow_validation_is_not_taken_for_the_whole_run():
+    run = Run()
+    for _ in range(12):
+        run.train(70, 97, HEALTHY).train(20, 35)
+    assert (run.headlines, run.alerts) == ([], [])
+
+
+def test_it_clears_when_the_gpu_gets_busy():
+    assert Run().train(300, gpu=50).train(120, 95, HEALTHY).headlines == []
+
+
+def test_there_is_no_check_if_stacks_may_not_be_read():
+    assert Run(read_stacks=False).train(600, gpu=50).profiled_at == []
+
+
+def cached(is_first):
+    return replace(SLOW_LOADER, caches=CACHE, pace=Pace(is_first_of_several_epochs=is_first))
+
+
+@pytest.mark.parametrize("gpu", [8, 50])
+def test_a_first_epoch_that_fills_a_cache_never_alerts(gpu):
+    run = Run(steps=600, epochs=100).train(600, gpu, cached(True))
+    assert run.found.id == ("filling-its-cache" if gpu == 8 else "gpu-loaded")
+    assert (run.train(600, 95, HEALTHY).alerts, run.headlines) == ([], [])
+
+
+@pytest.mark.parametrize(("gpu", "topic"), [(8, "underfed"), (50, "could-be-faster")])
+def test_a_cache_that_does_not_help_alerts_in_the_second_epoch(gpu, topic):
+    run = Run(steps=600, epochs=100).train(600, gpu, cached(True)).train(150, gpu, cached(False))
+    assert run.alerted == [topic]
+    assert run.first_alert_at > 600
