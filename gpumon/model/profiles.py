@@ -116,8 +116,8 @@ class Profile:
     """The user's lines that name a debugging mode, whether or not they ran."""
     precision_evidence: Optional[str] = None
     """Set if it is seen to compute in float32."""
-    caches: tuple[Source, ...] = ()
-    """The user's lines that keep what the code that was seen running makes."""
+    cache_evidence: Optional[str] = None
+    """Set if it is seen to keep its data for later epochs."""
 
     @property
     def cores(self) -> Optional[float]:

@@ -37,6 +37,8 @@ class Position:
     precision_evidence: Optional[str] = None
     """Set if it is seen to compute in float32."""
     is_refused: bool = False
+    has_cached_pipeline: bool = False
+    """Its data comes through tf.data's `cache`, with costly work before that."""
 
 
 @dataclass(frozen=True)

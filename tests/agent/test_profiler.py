@@ -97,3 +97,30 @@ def test_recorded_stacks_are_awake_as_often_as_the_dumped_ones():
     (thread,) = with_states([[at(1)] * 40 + [at(2), at(3)]], dumped)
     assert [stack.active for stack in thread].count(True) == 10
     assert [stack.active for stack in thread[-2:]] == [None, None]
+
+
+PIPELINE = """
+import keras, tensorflow as tf
+rows = tf.data.Dataset.from_tensor_slices((tf.zeros((10**5, 1, 2)), tf.zeros((10**5, 1))))
+work = lambda x, y: (x + 1, y)
+unused = rows.map(work).cache()
+data = {pipeline}
+model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+say = lambda batch, logs=None: batch == 3 and print(flush=True)
+ready = keras.callbacks.LambdaCallback(on_train_batch_end=say)
+model.fit(data, epochs=50, verbose=0, callbacks=[ready])
+"""
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "is_cached"),
+    [("rows.map(work).cache().prefetch(2)", True), ("rows.cache().map(work)", False)],
+)
+def test_a_cache_counts_only_after_the_work_in_the_pipeline_that_is_trained_on(
+    processes, tmp_path, pipeline, is_cached
+):
+    job = processes.job(write(tmp_path / "train.py", PIPELINE.format(pipeline=pipeline)))
+    profile = profile_of(job, 1)
+    assert profile.pace.is_first_of_several_epochs
+    assert bool(profile.cache_evidence) == is_cached

@@ -27,9 +27,8 @@ def test_a_loop_includes_the_functions_that_it_calls(tmp_path):
 @pytest.mark.parametrize(
     ("text", "line"),
     [
-        ("def f(i):\n  return load(i)\nd = d.map(f)\nd = d.cache()", 4),
-        ("def f(i):\n  return load(i)\nd = d.cache().map(f)", None),
-        ("def f(i):\n  return load(i)\nd = d.map(f)  # .cache()", None),
+        ("def f(i):\n  if i in kept: return kept[i]\n  kept[i] = load(i)", 3),
+        ("def f(i):\n  if i in kept: return kept[i]\n  if args.keep:\n    kept[i] = load(i)", None),
         ("@functools.lru_cache(None)\ndef f(i): return load(i)", 1),
         ("def f(self, i):\n  if i not in self.seen:\n    self.seen[i] = load(i)", 3),
         ("def f(i):\n  if kept[i] is None:\n    kept[i] = load(i)", 3),
@@ -38,5 +37,4 @@ def test_a_loop_includes_the_functions_that_it_calls(tmp_path):
     ],
 )
 def test_a_cache_is_found_only_where_it_keeps_the_work_of_that_line(text, line):
-    found = SourceFile(text.split("\n")).cache_for(2)
-    assert (found and found.number) == line
+    assert SourceFile(text.split("\n")).memoised_at(2) == line

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.profiles import Line, Pace, Source
+from gpumon.model.profiles import Pace
 from gpumon.model.progress import Position
 from gpumon.monitor.views import Explained
 from tests.rig.profiles import as_the_simulated_job
@@ -12,7 +12,7 @@ from tests.rig.simulation import Simulation
 
 SLOW_LOADER = as_the_simulated_job("python-input__generator.py")
 HEALTHY = as_the_simulated_job("compute__conv.py")
-CACHE = (Source("/project/train.py", Line(9, "data = data.map(decode).cache()")),)
+CACHE = "Its tf.data pipeline has a cache."
 
 
 class Run(Simulation):
@@ -85,7 +85,9 @@ def test_there_is_no_check_if_stacks_may_not_be_read():
 
 
 def cached(is_first):
-    return replace(SLOW_LOADER, caches=CACHE, pace=Pace(is_first_of_several_epochs=is_first))
+    return replace(
+        SLOW_LOADER, cache_evidence=CACHE, pace=Pace(is_first_of_several_epochs=is_first)
+    )
 
 
 @pytest.mark.parametrize("gpu", [8, 50])

@@ -4,9 +4,10 @@ from dataclasses import replace
 import pytest
 
 from gpumon.model.profiles import Barrier, Line, ProcessUse, Profile, Refusal
+from gpumon.model.progress import Position
 from gpumon.model.protocol import Failure
 from tests.rig.profiles import as_the_simulated_job
-from tests.rig.simulation import JOB, PID
+from tests.rig.simulation import EPOCH, JOB, PID
 from tests.rig.window import buttons, shown_text
 
 SLOW_LOADER = as_the_simulated_job("python-input__generator.py")
@@ -34,6 +35,16 @@ def test_from_the_banner_to_the_line_and_a_fix_that_is_seen_to_work(window, host
     see(window, "4.0 times the last reading")
     click(window, "Back to the graphs")
     assert window.job_page.isVisible()
+
+
+def test_a_job_that_could_be_faster_says_so_and_leads_to_its_line(window, host, click, see):
+    host.profile = SLOW_LOADER
+    host.position = lambda clock: Position("fit", clock, round(clock - EPOCH), 16_000, 0, 1)
+    host.run(200, gpu=50)
+    see(window, "Could finish about 2 h sooner: the GPU waits for line 12.")
+    assert "Where does its time go?" not in buttons(window)
+    click(window, "Why?")
+    see(window, "The GPU waits for data 50 % of the time")
 
 
 def test_a_refusal_offers_one_read_as_administrator(window, host, click, see):

@@ -21,6 +21,7 @@ class Counters:
         self._batch_size: Optional[int] = None
         self._steps_in_an_epoch: Optional[int] = None
         self.precision_evidence: Optional[str] = None
+        self.has_cached_pipeline = False
 
     def note(self, position: Position) -> None:
         if not position.loop or (self._latest.trainer and not position.trainer):
@@ -32,6 +33,7 @@ class Counters:
         self._batch_size = position.batch_size or self._batch_size
         self._steps_in_an_epoch = position.steps or self._steps_in_an_epoch
         self.precision_evidence = position.precision_evidence
+        self.has_cached_pipeline |= position.has_cached_pipeline
         if position.is_surely_training and (position.step, position.epoch) != (None, None):
             epoch = None if position.epoch is None else position.epoch + position.first_epoch
             self._counts.append(_Count(position.clock, position.step, epoch))

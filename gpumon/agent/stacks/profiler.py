@@ -140,7 +140,7 @@ def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: Sys
         launch_blocking=leader.has_launch_blocking,
         debug_lines=tuple(_debug_lines(leader)),
         precision_evidence=leader.counters.precision_evidence,
-        caches=tuple(itertools.islice(dict.fromkeys(_caches(readers)), _HOT_LINES)),
+        cache_evidence=next(_signs_of_a_cache(readers), None),
     )
 
 
@@ -166,13 +166,13 @@ def _debug_lines(reader: ProcessReader) -> Iterator[Source]:
             yield replace(source, file=_absolute(frame, reader).file)
 
 
-def _caches(readers: list[ProcessReader]) -> Iterator[Source]:
+def _signs_of_a_cache(readers: list[ProcessReader]) -> Iterator[str]:
     for reader in readers:
-        _, everywhere = _users_frames(reader)
-        for frame in everywhere:
-            file = reader.sources.file(frame.file, reader.variables)
-            if line := file.cache_for(frame.line):
-                yield Source(_absolute(frame, reader).file, line)
+        if reader.counters.has_cached_pipeline:
+            yield "Its tf.data pipeline has a cache."
+        for frame in _users_frames(reader)[1]:
+            if line := reader.sources.file(frame.file, reader.variables).memoised_at(frame.line):
+                yield f"{frame.name} keeps its results, at line {line}."
 
 
 def _users_frames(reader: ProcessReader) -> tuple[list[Frame], list[Frame]]:

@@ -27,7 +27,6 @@ _NEIGHBOURS = 3
 _LONGEST_TEXT = 300
 _DEBUG_SWITCH = re.compile(r"CUDA_LAUNCH_BLOCKING|detect_anomaly(?!\s*[(=]\s*False)")
 _CACHING_DECORATOR = re.compile(r"(?i)cache|memo")
-_COSTLY_STAGE = re.compile(r"\.(map|from_generator|interleave|\w+_from_directory|\w+Dataset)\(")
 _UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -124,22 +123,10 @@ class SourceFile:
         spans = (range(loop.lineno, (loop.end_lineno or 0) + 1)[:_LONGEST_LOOP] for loop in loops)
         return tuple(map(self.line, chain(*spans)))
 
-    def cache_for(self, number: int) -> Optional[Line]:
-        """Return the line that keeps this line's results for later epochs, if there is one."""
+    def memoised_at(self, number: int) -> Optional[int]:
+        """Return the line at which the function around this one keeps its results, if it does."""
         functions = [node for node in self._around(number) if isinstance(node, ast.FunctionDef)]
-        kept_at = (_memoised_at(functions[-1]) if functions else None) or self._pipeline_cached_at
-        return self.line(kept_at) if kept_at else None
-
-    @cached_property
-    def _pipeline_cached_at(self) -> Optional[int]:
-        """The line of tf.data's `cache`, if a costly stage of the pipeline comes before it."""
-        follows_work = False
-        for number, text in enumerate(self.lines, 1):
-            before, cache, _ = text.partition("#")[0].partition(".cache(")
-            follows_work = follows_work or _COSTLY_STAGE.search(before) is not None
-            if cache and follows_work:
-                return number
-        return None
+        return _memoised_at(functions[-1]) if functions else None
 
     @cached_property
     def definitions(self) -> dict[str, ast.AST]:
@@ -204,12 +191,16 @@ def _memoised_at(function: ast.FunctionDef) -> Optional[int]:
     for decorator in function.decorator_list:
         if _CACHING_DECORATOR.search(ast.unparse(decorator)):
             return decorator.lineno
-    tests = " ".join(ast.unparse(n.test) for n in ast.walk(function) if isinstance(n, ast.If))
+    branches = [node for node in ast.walk(function) if isinstance(node, ast.If)]
     for node in ast.walk(function):
         if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
             name = re.escape(ast.unparse(node.value))
-            is_looked_up = re.search(rf" in {name}\b|\b{name}(\[.*\]|\.get\(.*\)) is ", tests)
-            if "cache" in name.lower() or (is_looked_up and _outlives(node.value, function)):
+            lookup = re.compile(rf" in {name}\b|\b{name}(\[.*\]|\.get\(.*\)) is ")
+            lookups = [each for each in branches if lookup.search(ast.unparse(each.test))]
+            # Under any other condition, such as an option, the store may never run.
+            others = (each for each in branches if each not in lookups)
+            is_optional = any(node in ast.walk(each) for each in others)
+            if lookups and not is_optional and _outlives(node.value, function):
                 return node.lineno
     return None
 

@@ -60,13 +60,12 @@ def _may_only_wait_for_the_model(cause: Cause, breakdown: Breakdown) -> bool:
 
 def _filling_a_cache(main: Cause, breakdown: Breakdown) -> Cause | None:
     profile = breakdown.profile
-    if main.id not in WAITS_FOR_DATA or not profile.caches:
+    if main.id not in WAITS_FOR_DATA or not profile.cache_evidence:
         return None
     is_first = profile.pace.is_first_of_several_epochs
     if not (profile.ram_growth_mib >= 1 if is_first is None else is_first):
         return None
-    kept = f"It keeps its results: {profile.caches[0].line.text}"
-    return replace(main, id=FILLING_CACHE, evidence=(kept,))
+    return replace(main, id=FILLING_CACHE, evidence=(profile.cache_evidence,))
 
 
 def _also_to_check(main: Cause, breakdown: Breakdown) -> Iterator[Cause]:

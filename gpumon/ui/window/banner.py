@@ -62,7 +62,8 @@ class Banner(Callout):
             self._demo: subject.offers_demo and not self._session.in_demo,
             self._find_out: subject.needs_self_test,
             self._why: subject.needs_why,
-            self._where: subject.offers_why and not (subject.alerts or subject.is_refused),
+            self._where: subject.offers_why
+            and not (subject.alerts or subject.is_refused or subject.needs_why),
             self._allow: subject.is_refused and not subject.needs_why,
             self._self_test: subject.offers_self_test and not subject.needs_self_test,
             self._log: subject.offers_log,

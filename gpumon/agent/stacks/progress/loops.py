@@ -15,7 +15,7 @@ from gpumon.agent.stacks.progress.loop_counters import (
     has_own_bar,
     limit_on_steps,
 )
-from gpumon.agent.stacks.progress.trainers import first_of, with_loss
+from gpumon.agent.stacks.progress.trainers import first_of, is_cached_pipeline, with_loss
 from gpumon.agent.stacks.progress.values import Scope, Value, called, sane
 from gpumon.agent.stacks.sources import SourceFile
 from gpumon.model.progress import Position
@@ -75,6 +75,7 @@ def loop_position(scopes: Sequence[Scope], of_trainer: Optional[Position]) -> Op
     position = replace(
         position,
         batch_size=loader.at("batch_size").count or first_of(sizes),
+        has_cached_pipeline=is_cached_pipeline(loader),
         is_surely_training=is_sure or any(map(_is_named_like_training, chain)),
         precision_evidence=_precision_evidence(scopes) if is_sure else None,
     )

@@ -10,6 +10,8 @@ from gpumon.agent.stacks.progress.values import Scope, Value
 from gpumon.model.progress import Position
 
 _LARGEST_LOSS = 1e9
+_MOST_STAGES = 50
+_COSTLY_THEN_CACHED = re.compile(r"(Map|Interleave|Record|Line|Zip).*CacheDataset")
 
 
 def trainer_position(scopes: Sequence[Scope]) -> Optional[Position]:
@@ -33,6 +35,15 @@ def first_of(values: Iterable[Optional[int]]) -> Optional[int]:
     return next((value for value in values if value is not None), None)
 
 
+def is_cached_pipeline(dataset: Value) -> bool:
+    """Return whether it is a tf.data pipeline with a cache, and with costly work before that."""
+    stages: list[str] = []
+    while dataset.is_a("DatasetV2") and len(stages) < _MOST_STAGES:
+        stages.insert(0, dataset.class_name)
+        dataset = dataset.at("_input_dataset")
+    return _COSTLY_THEN_CACHED.search(" ".join(stages)) is not None
+
+
 def _keras(fit: Scope, inner: list[str]) -> Position:
     callbacks, model = fit.value("callbacks"), fit.value("self")
     data = fit.value("epoch_iterator") or fit.value("data_handler")
@@ -49,6 +60,7 @@ def _keras(fit: Scope, inner: list[str]) -> Position:
         is_between_steps=bool({"evaluate", "on_epoch_end"}.intersection(inner)),
         batch_size=first_of([*(adapter.at(path).count for path in sizes), fit.count("batch_size")]),
         trainer="keras",
+        has_cached_pipeline=is_cached_pipeline(fit.value("x")),
         precision_evidence="The model's dtype policy is float32." if policy == "float32" else None,
     )
     shown = callbacks.at("_progbar.progbar._values.loss")
