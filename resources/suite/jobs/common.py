@@ -38,7 +38,7 @@ def data(rows=4096, features=FEATURES):
 
 def measured_once(name, measure):
     """Kept for the next job, so that a fault and its twin get the same model."""
-    kept = Path(f"{name}.measured")
+    kept = Path(f"{name}-{'cpu' if ON_CPU else 'gpu'}.measured")
     if not kept.exists():
         kept.write_text(str(measure()))
     return float(kept.read_text())
