@@ -37,6 +37,8 @@ class Position:
     precision_evidence: Optional[str] = None
     """Set if it is seen to compute in float32."""
     is_refused: bool = False
+    batches_taken: Optional[int] = None
+    """By a loop with no step counter. It shows only while the loop waits for its loader."""
     has_cached_pipeline: bool = False
     """Its data comes through tf.data's `cache`, with costly work before that."""
 

@@ -133,6 +133,17 @@ def test_the_loops_that_people_write(processes, tmp_path, name):
     assert (progress.step, progress.share_done, progress.loss) == (120, 0.4, 0.25)
 
 
+def test_a_loop_with_no_counter_shows_how_many_batches_its_loader_has_given(processes, tmp_path):
+    needs("torch")
+    code = """
+        from torch.utils.data import DataLoader
+        optimizer = types.SimpleNamespace(step=int)
+        for batch in DataLoader(range(1000), 2, collate_fn=train_step):
+            optimizer.step()"""
+    position = position_in(code, processes, tmp_path)
+    assert (position.step, position.batches_taken) == (None, 120)
+
+
 def test_with_no_total_there_is_no_share(processes, tmp_path):
     code = "step = 0\nwhile True:\n    train_step()\n    step += 1"
     progress = progress_at(position_in(code, processes, tmp_path))

@@ -5,11 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.model.gpus import GpuProcess
+from gpumon.model.progress import Position
 from gpumon.model.samples import Machine
 from gpumon.model.settings import Thresholds
 from gpumon.monitor.views import Explained
 from tests.rig.profiles import as_the_simulated_job
-from tests.rig.simulation import JOB, PANDAS, REFUSED, TRAINING, WAITING_FOR_INPUT, Simulation
+from tests.rig.simulation import (
+    JOB,
+    PANDAS,
+    REFUSED,
+    TRAINING,
+    WAITING_FOR_INPUT,
+    Simulation,
+    stack,
+)
 
 RECORDED = replace(JOB, frameworks=(), known_to_train=True)
 STARVED_SHAPES = {
@@ -73,6 +82,15 @@ def test_what_may_be_a_long_warm_up_gets_its_time(script, gpu, settings):
     run = Simulation(**settings).run(100, gpu=gpu, profile=profile_of(script)).run(200, gpu=90)
     assert run.alerts == []
     assert not [event for event in run.events if isinstance(event, Explained)]
+
+
+@pytest.mark.parametrize("counter", ["step", "batches_taken"])
+def test_steps_that_show_only_in_a_counter_are_enough_for_an_early_alert(counter):
+    run = Simulation()
+    run.position = lambda clock: Position("loop", clock, **{counter: 2 * clock})
+    in_a_loader = stack("_next_data torch/utils/data/dataloader.py")
+    run.run(45, in_a_loader, gpu=0, profile=profile_of("python-input__torch_workers"))
+    assert (run.alerted, run.found.cause) == (["underfed"], "python-input")
 
 
 def test_a_good_run_s_slow_validation_does_not_alert_early():

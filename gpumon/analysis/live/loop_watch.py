@@ -106,6 +106,12 @@ class LoopWatch(NamedTuple):
         return any(span.units == 0 for span in _spans(self)[-1:])
 
     @property
+    def has_moved_on(self) -> bool:
+        """Whether its step counter, or else its loader's, changed between its last two reads."""
+        counts = (p.batches_taken if p.step is None else p.step for p in self.positions[-3:])
+        return len(set([count for count in counts if count is not None][-2:])) == 2
+
+    @property
     def usual_steps_per_second(self) -> float | None:
         """Over the run so far, once that is worth comparing with another run."""
         speed, spans = self.speed, _spans(self)

@@ -101,7 +101,11 @@ def _with_position(snapshot: Snapshot, position: Position | None) -> Snapshot:
     if is_in_doubt and not (snapshot.used_gpu_lately or snapshot.sample.has_no_card):
         position = Position()
     now = Surroundings.of(snapshot.reading, snapshot.gpu.latest, snapshot.sample)
-    return snapshot._replace(loop=snapshot.loop.with_position(snapshot.age, position, now))
+    loop, evidence = snapshot.loop.with_position(snapshot.age, position, now), snapshot.evidence
+    # Behind a very slow loader, the steps are too short to show in the stacks or in the load.
+    if loop.read_at == snapshot.age and loop.has_moved_on:
+        evidence = evidence._replace(stepped_at=snapshot.age)
+    return snapshot._replace(loop=loop, evidence=evidence)
 
 
 def _with_refusals_forgotten(snapshot: Snapshot) -> Snapshot:

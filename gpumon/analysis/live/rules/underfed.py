@@ -110,7 +110,8 @@ def is_plainly_starved(job: Snapshot) -> bool:
     if (progress := job.progress) and progress.step is not None:
         takes_steps = bool(progress.steps_per_second)
     else:
-        takes_steps = job.lately.share(lambda p: bool(p.fed_percent)) >= Underfed.STEPPING_SHARE
+        gets_work = job.lately.share(lambda p: bool(p.fed_percent)) >= Underfed.STEPPING_SHARE
+        takes_steps = gets_work or job.loop.has_moved_on
     return takes_steps and _starved(job, Underfed.EARLY_AFTER_S, threshold)
 
 
