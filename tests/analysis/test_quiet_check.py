@@ -97,6 +97,12 @@ def test_a_first_epoch_that_fills_a_cache_never_alerts(gpu):
     assert (run.train(600, 95, HEALTHY).alerts, run.headlines) == ([], [])
 
 
+def test_the_next_training_of_a_notebook_is_not_taken_to_fill_the_same_cache():
+    run = Run(steps=600, epochs=100).train(100, 8, cached(True))
+    run.position = lambda clock: Position("another fit", clock, clock - 100, 600, 0, 100)
+    assert run.train(120, 8).alerted == ["underfed"]
+
+
 @pytest.mark.parametrize(("gpu", "topic"), [(8, "underfed"), (50, "could-be-faster")])
 def test_a_cache_that_does_not_help_alerts_in_the_second_epoch(gpu, topic):
     run = Run(steps=600, epochs=100).train(600, gpu, cached(True)).train(150, gpu, cached(False))

@@ -140,6 +140,8 @@ def _set_up_is_in_question(snapshot: Snapshot) -> bool:
 def _quiet_check_is_due(snapshot: Snapshot) -> bool:
     if snapshot.verdict is not Verdict.WORKING or snapshot.trained_at != snapshot.age:
         return False
+    if int(snapshot.age) % Seconds.HEALTHY_JUDGED_EVERY:  # The mean load is costly to work out.
+        return False
     if snapshot.is_blind or snapshot.loop.is_refused or not _may_seek_a_cause(snapshot):
         return False
     if PROFILES.intersection(snapshot.unanswered):

@@ -179,7 +179,7 @@ class Snapshot(NamedTuple):
         is_fresh = self.age - stall.checked_at <= Reads.CHECK_WHILE_WELL_EVERY_S + Seconds.NOW
         if stall.latest and is_fresh and stall.checked_at >= loop.read_at:
             return stall.latest.in_loop
-        return bool(loop.positions) and not loop.misses
+        return not loop.misses and any(each.is_surely_training for each in loop.positions[-1:])
 
     @property
     def waits_on_storage(self) -> bool:

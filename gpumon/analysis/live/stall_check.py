@@ -24,7 +24,7 @@ class StallCheck(NamedTuple):
 
 def check_for_stall(profile: Profile) -> StallCheck | None:
     """None if nothing could be read."""
-    breakdown, pace = Breakdown(profile, GpuSide(True, GpuLoad.NONE)), profile.pace
+    breakdown, pace = Breakdown(profile, GpuSide(load=GpuLoad.NONE)), profile.pace
     if not breakdown.activities:
         return None
     if not breakdown.is_training or breakdown.share(Phase.PAUSED, Phase.IMPORTING) >= Shares.MAIN:

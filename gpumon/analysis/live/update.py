@@ -82,7 +82,7 @@ def with_result(snapshot: Snapshot, read: Read, result: ReadResult) -> Snapshot:
 
 def _with_cause(snapshot: Snapshot, read: Read, cause: Finding | None) -> Snapshot:
     if cause and cause.id == FILLING_CACHE:
-        return snapshot._replace(fills_a_cache=True)
+        return snapshot._replace(fills_a_cache=True, causes=_without_profiles(snapshot))
     if snapshot.fills_a_cache:  # The slow first epoch must not count against the later ones.
         return snapshot._replace(fills_a_cache=False, evidence=snapshot.evidence.started_over())
     if read is Read.QUIET_CHECK:
@@ -95,6 +95,10 @@ def _with_cause(snapshot: Snapshot, read: Read, cause: Finding | None) -> Snapsh
     return snapshot._replace(causes=causes)
 
 
+def _without_profiles(snapshot: Snapshot) -> dict[Read, Finding | None]:
+    return {read: cause for read, cause in snapshot.causes.items() if read not in PROFILES}
+
+
 def _with_position(snapshot: Snapshot, position: Position | None) -> Snapshot:
     # A bar over the files to load is no progress of the run.
     is_in_doubt = position is not None and not position.is_surely_training
@@ -105,7 +109,8 @@ def _with_position(snapshot: Snapshot, position: Position | None) -> Snapshot:
     # Behind a very slow loader, the steps are too short to show in the stacks or in the load.
     if loop.read_at == snapshot.age and loop.has_moved_on:
         evidence = evidence._replace(stepped_at=snapshot.age)
-    return snapshot._replace(loop=loop, evidence=evidence)
+    fills_a_cache = snapshot.fills_a_cache and loop.began == snapshot.loop.began
+    return snapshot._replace(loop=loop, evidence=evidence, fills_a_cache=fills_a_cache)
 
 
 def _with_refusals_forgotten(snapshot: Snapshot) -> Snapshot:
@@ -292,7 +297,7 @@ def _with_verdict(snapshot: Snapshot) -> Snapshot:
     is_healthy = is_working and load >= GpuLoad.recovered(snapshot.thresholds)
     causes = snapshot.causes
     if is_healthy:  # If it starves again, that may be for another reason.
-        causes = {read: cause for read, cause in causes.items() if read not in PROFILES}
+        causes = _without_profiles(snapshot)
     is_unchanged = assessment.verdict is snapshot.verdict
     return snapshot._replace(
         assessment=assessment,

@@ -61,6 +61,10 @@ def classify(
         phase = Phase.STEP  # A trainer waits for each step's result.
     if phase is None and own < len(frames):
         phase = _phase_of_the_users_line(frames[:own], text_of(frames[own]), frameworks)
+    elif phase is Phase.STEP and own == 0 and not is_a_trainers_wait:
+        # A model's own line may copy or fetch as well.
+        of_line = phase_of_line(text_of(frames[0]), frameworks)
+        phase = of_line if of_line in (Phase.SYNC, Phase.COPY) else phase
     waits = is_a_trainers_wait or _waits_for_the_gpu(phase, frames, text_of, frameworks)
 
     # Some phases are mended at the line that calls them, and not at a line that they call.

@@ -161,7 +161,7 @@ class Breakdown:
             for thread in self.profile.threads
             if thread.pid == self.driver.pid and thread is not self.driver
             for each in self.activities_of(thread)
-            if works_for_a_loader(each) and each.frames[0].is_users
+            if works_for_a_loader(each) and each.blamed
             if not self.is_asleep(each, thread.pid)
         )
         overhead = self.share(Phase.OVERHEAD)

@@ -42,12 +42,17 @@ class OwnCode:
         self._loops = {(source.file, source.line.number): source.loop for source in loop}
         steps = [each for each in seen if each.phase in _IN_A_STEP]
         self._step_lines = step_lines(seen)
+        fetches = (e.blamed for e in seen if Role.FETCHES_NATIVELY in e.roles and e.blamed)
+        self._loaders_loops = {frame for frame in fetches if text_of(frame).startswith("for ")}
         self._unknown_trainers = set(filter(None, map(_unknown_caller, steps)))
 
     def placed(self, activity: Activity) -> Activity:
         """The same activity, with a more exact phase if it is the user's own."""
         if activity.phase not in (Phase.OWN, Phase.UNKNOWN) or activity.blamed is None:
             return activity
+        # A tf.data iterator is freed at its `for` line, where it waits for its threads to end.
+        if activity.frames[0] in self._loaders_loops:
+            return activity._replace(phase=Phase.FETCH)
         if self._is_up_to_an_unknown_library(activity, activity.blamed):
             return activity._replace(phase=Phase.UNKNOWN)
         is_between = self._is_between_steps(activity)

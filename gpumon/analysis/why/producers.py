@@ -60,7 +60,7 @@ def find_producer(breakdown: Breakdown) -> Producer | None:
     ]
     in_loader = [seen for seen in others if works_for_a_loader(seen.activity)]
     is_handed_over = any(seen.hands_over for seen in (*itself, *in_loader))
-    inline = [s for s in itself if Role.FETCHES_NATIVELY not in roles_of(s.activity.frames[0])]
+    inline = [seen for seen in itself if not _is_native(seen.activity)]
     at_work = [seen for seen in (*inline, *in_loader) if not seen.hands_over]
     # A thread of the user's may have nothing to do with the data, unless one is waited for.
     unrelated = [seen for seen in others if is_handed_over and seen.own and not seen.hands_over]
@@ -79,6 +79,13 @@ def find_producer(breakdown: Breakdown) -> Producer | None:
     if breakdown.cpu_is_crowded and _total(own) >= Shares.WORTH_A_MENTION * got > 0:
         return _describe(own, breakdown)
     return None
+
+
+def _is_native(fetch: Activity) -> bool:
+    """Return whether the thread is inside tf.data, or at the loop's head with no loader running."""
+    innermost = fetch.frames[0]
+    is_at_the_head = innermost.is_users and not fetch.is_in_a_framework
+    return is_at_the_head or Role.FETCHES_NATIVELY in roles_of(innermost)
 
 
 def _describe(candidates: list[_Seen], breakdown: Breakdown) -> Producer:
