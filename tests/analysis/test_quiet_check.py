@@ -8,7 +8,7 @@ from gpumon.model.profiles import Pace
 from gpumon.model.progress import Position
 from gpumon.monitor.views import Explained
 from tests.rig.profiles import as_the_simulated_job
-from tests.rig.simulation import Simulation
+from tests.rig.simulation import JOB, Simulation
 
 SLOW_LOADER = as_the_simulated_job("python-input__generator.py")
 HEALTHY = as_the_simulated_job("compute__conv.py")
@@ -19,7 +19,7 @@ class Run(Simulation):
     """A run of one step a second, which notes when it is profiled."""
 
     def __init__(self, steps=36_000, epochs=1, **settings):
-        super().__init__(**settings)
+        super().__init__(replace(JOB, name="python-input__generator.py"), **settings)
         self.profiled_at = []
         self.position = lambda clock: Position(
             "fit", clock, clock % steps if steps else clock, steps, steps and clock // steps, epochs

@@ -41,10 +41,13 @@ def test_a_job_that_could_be_faster_says_so_and_leads_to_its_line(window, host, 
     host.profile = SLOW_LOADER
     host.position = lambda clock: Position("fit", clock, round(clock - EPOCH), 16_000, 0, 1)
     host.run(200, gpu=50)
-    see(window, "Could finish about 2 h sooner: the GPU waits for line 12.")
+    see(
+        window,
+        "Could finish about 2 h sooner: the GPU waits for python-input__generator.py line 12.",
+    )
     assert "Where does its time go?" not in buttons(window)
     click(window, "Why?")
-    see(window, "The GPU waits for data 50 % of the time")
+    see(window, "Running the model 50 %")
 
 
 def test_a_refusal_offers_one_read_as_administrator(window, host, click, see):

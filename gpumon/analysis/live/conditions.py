@@ -105,7 +105,7 @@ def _of_its_loop(job: Snapshot) -> Iterator[Statement]:
 def _could_be_faster(job: Snapshot) -> Iterator[Statement]:
     # An alerting verdict names the cause itself, and an idle job has nothing left to gain.
     if job.quiet_check.fault and not job.verdict.alerts and job.verdict is not Verdict.IDLE:
-        yield from job.quiet_check.conditions(job.progress)
+        yield from job.quiet_check.conditions(job.name, job.progress)
 
 
 def _against_the_last_run(job: Snapshot) -> Iterator[Statement]:

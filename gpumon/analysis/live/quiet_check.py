@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpumon.analysis.live.window import Window
 from gpumon.analysis.thresholds import QuietChecks, Reads, Shares
 from gpumon.model import units
-from gpumon.model.findings import Finding
+from gpumon.model.findings import Finding, Location
 from gpumon.model.progress import RunProgress
 from gpumon.model.verdicts import COULD_BE_FASTER, Statement
 
@@ -49,7 +49,7 @@ class QuietCheck(NamedTuple):
             return QuietCheck(training_began)
         return self
 
-    def conditions(self, progress: RunProgress | None) -> Iterator[Statement]:
+    def conditions(self, script: str, progress: RunProgress | None) -> Iterator[Statement]:
         fault = self.fault
         if fault is None:
             return
@@ -59,14 +59,14 @@ class QuietCheck(NamedTuple):
         if QuietChecks.SHORTEST_SAVING_S <= saved_s < QuietChecks.LONGEST_SAVING_S:
             gain = f"finish about {_roughly(saved_s)} sooner"
         at = fault.location
-        waits_for = f": the GPU waits for line {at.line}" if at else ""
+        waits_for = f": the GPU waits for {_line_in_words(at, script)}" if at else ""
         if fault.id == "small-workload":  # No one line is at fault then.
             waits_for = ": its steps are too small to fill the GPU"
         where = f" ({at.in_words})" if at else ""
         yield Statement(
             COULD_BE_FASTER,
             f"Could {gain}{waits_for}",
-            f"The GPU is {units.percent(self.load)} busy. {fault.title}{where}.",
+            f"The GPU idles {units.percent(100 - self.load)} of the time. {fault.title}{where}.",
             "“Why?” shows the fix. The job has to start again for it, or go on from a checkpoint.",
             cause=fault.id,
             is_worth_an_alert=saved_s >= QuietChecks.WORTH_AN_ALERT_S,
@@ -84,6 +84,11 @@ def _speed_up(fault: Finding, load: float) -> float:
     """Return the likeliest gain, which is never more than a full GPU would give."""
     gain, idle = fault.gain, min(fault.share or 0, Shares.NEARLY_ALL)
     return min(math.sqrt(gain.low * gain.high) if gain else 1 / (1 - idle), 100 / max(load, 1))
+
+
+def _line_in_words(at: Location, script: str) -> str:
+    is_in_the_script = at.file.rpartition("/")[2] == script and not at.in_notebook
+    return f"line {at.line}" if is_in_the_script else at.place
 
 
 def _roughly(seconds: float) -> str:

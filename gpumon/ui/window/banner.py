@@ -27,7 +27,9 @@ class Banner(Callout):
         self._code = TextBlock("", "code")
         self.progress = ProgressLine()
         self.comparison = label(wrap=True, bold=True)
-        for line in (self._code, self._advice, self.progress, self.comparison, *self._notes):
+        self._saving = label(wrap=True, bold=True)
+        in_bold = (self.comparison, self._saving)
+        for line in (self._code, self._advice, self.progress, *in_bold, *self._notes):
             self.add_line(line)
         add = self.add_button
 
@@ -51,6 +53,7 @@ class Banner(Callout):
         self._key, self._script = subject.key, subject.script
         _show_text(self._advice, self._advice, subject.advice)
         _show_text(self.comparison, self.comparison, subject.comparison)
+        _show_text(self._saving, self._saving, subject.saving)
         self.progress.show_progress(subject.progress)
         if subject.code != self._code.toPlainText():
             self._code.setPlainText(subject.code)

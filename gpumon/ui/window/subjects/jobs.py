@@ -14,7 +14,7 @@ from gpumon.model.progress import RunProgress
 from gpumon.model.readings import GPU_MEMORY_MIB, GPU_PERCENT, Series
 from gpumon.model.settings import Settings
 from gpumon.model.usage import GpuUse, Hold
-from gpumon.model.verdicts import ALERTS, RERUN, Verdict
+from gpumon.model.verdicts import ALERTS, COULD_BE_FASTER, RERUN, Verdict
 from gpumon.monitor.host_state import HostState
 from gpumon.monitor.time_words import clock_time, finish, progress_in_brief, time_left
 from gpumon.monitor.timeline import Timeline
@@ -54,7 +54,9 @@ def running_job(view: JobView, host: HostState, settings: Settings) -> Subject:
     # An idle job's own banner already says what it holds.
     own = [each for each in view.conditions if each.id not in ("idle-job-holds-memory", RERUN)]
     others = [each for each in notes_on(card) if each not in view.conditions] if card else []
-    notes = [each.in_full for each in (*own, *others)]
+    faster = next((each for each in own if each.id == COULD_BE_FASTER), None)
+    notes = [each.in_full for each in (*own, *others) if each is not faster]
+    notes += [faster.reason] if faster else []
     if host.driver and host.driver.state is DriverState.FAILING and found.id != "outage":
         notes = [text for text in (host.driver.reason, *notes) if text != found.advice]
     if view.is_refused:
@@ -74,6 +76,7 @@ def running_job(view: JobView, host: HostState, settings: Settings) -> Subject:
         reason=found.reason,
         advice=found.advice,
         notes=tuple(notes),
+        saving=f"{faster.headline}." if faster else "",
         progress=view.progress,
         comparison=_comparison(view),
         timeline=view.timeline,

@@ -47,6 +47,8 @@ class Subject:
     progress: RunProgress | None = None
     comparison: str = ""
     """With the script's last run."""
+    saving: str = ""
+    """How much sooner a fix would let it finish."""
     series_names: Mapping[Series, str] = field(default_factory=lambda: _NAMES_ON_A_CARD)
     memory_scale_mib: float = 0
     facts: tuple[str, ...] = ()
