@@ -39,6 +39,7 @@ class Position:
     is_refused: bool = False
     batches_taken: Optional[int] = None
     """By a loop with no step counter. It shows only while the loop waits for its loader."""
+    resumed_at_epoch: int = 0
     has_cached_pipeline: bool = False
     """Its data comes through tf.data's `cache`, with costly work before that."""
 

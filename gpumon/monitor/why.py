@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean
 
-from gpumon.analysis.thresholds import GpuLoad, Reads
+from gpumon.analysis.thresholds import GpuLoad, Reads, Seconds
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.gpus import DriverState
@@ -79,7 +79,13 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
         card = state.cards.get(use.card.uuid) if use.card else None
         traffic = _mean(card.timeline, PCIE_MIB_S, profile.seconds) if card else None
         return GpuSide(
-            True, load, shared=whole_card, sharers=use.sharers, card=use.card, pcie_mib_s=traffic
+            True,
+            load,
+            shared=whole_card,
+            sharers=use.sharers,
+            card=use.card,
+            pcie_mib_s=traffic,
+            usual_load=_load(view.timeline, Seconds.KEPT),
         )
     is_sure = all(view.use.hold is Hold.NOT_HELD for view in uses)
     # A busy card that lists nobody may be this job's, and an idle one is idle whoever holds it.

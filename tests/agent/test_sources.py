@@ -28,13 +28,15 @@ def test_a_loop_includes_the_functions_that_it_calls(tmp_path):
     ("text", "line"),
     [
         ("def f(i):\n  if i in kept: return kept[i]\n  kept[i] = load(i)", 3),
-        ("def f(i):\n  if i in kept: return kept[i]\n  if args.keep:\n    kept[i] = load(i)", None),
-        ("@functools.lru_cache(None)\ndef f(i): return load(i)", 1),
         ("def f(self, i):\n  if i not in self.seen:\n    self.seen[i] = load(i)", 3),
-        ("def f(i):\n  if kept[i] is None:\n    kept[i] = load(i)", 3),
-        ("def f(i):\n  counts = {}\n  if i not in counts:\n    counts[i] = load(i)", None),
-        ("def f(i):\n  batch[i] = load(i, cache_dir=d)\n  torch.cuda.empty_cache()", None),
+        ("def f(i):\n  if kept[i] is None:\n    x = load(i)\n    kept[i] = x", 4),
+        ("@functools.lru_cache(None)\ndef f(i):\n  return load(i)", 1),
+        ("@lru_cache(maxsize=128)\ndef f(i):\n  return load(i)", None),
+        ("@profile_memory\ndef f(i):\n  return load(i)", None),
+        ("def f(i):\n  if i in kept: return kept[i]\n  if args.keep: kept[i] = load(i)", None),
+        ("def f(i):\n  if i not in ids: ids[i] = len(ids)\n  return load(i)", None),
+        ("def f(i, counts):\n  if i not in counts:\n    counts[i] = load(i)", None),
     ],
 )
 def test_a_cache_is_found_only_where_it_keeps_the_work_of_that_line(text, line):
-    assert SourceFile(text.split("\n")).memoised_at(2) == line
+    assert SourceFile(text.split("\n")).memoised_at(3) == line

@@ -192,7 +192,14 @@ def with_a_wait(script, slow, waits):
 
 
 @pytest.mark.parametrize(
-    "wait", ["total += loss.item()", "if loss > 10: break", "best = max(best, score)", "y.cuda()"]
+    "wait",
+    [
+        "total += loss.item()",
+        "if loss > 10: break",
+        "best = max(best, score)",
+        "y.cuda()",
+        "z = torch.randn(64, 100).to(device)",
+    ],
 )
 @given(st.integers(5, 14))
 def test_whichever_line_waits_for_the_gpu_the_slow_one_gets_all_the_blame(wait, slow):
@@ -203,6 +210,15 @@ def test_whichever_line_waits_for_the_gpu_the_slow_one_gets_all_the_blame(wait, 
     assert fault.share == pytest.approx(slow / 20)
     assert fault.gain.low - 0.05 <= 20 / (20 - slow) <= fault.gain.high + 0.05
     assert [each.location.line for each in report.hot_lines] == [2]
+
+
+def test_one_long_pause_after_the_loop_over_the_steps_is_no_fault():
+    job = profile("for epoch in range(n):\n" + loop(after="upload()  # slow"), slow=10)
+    in_epochs = replace(job, sources=[replace(s, inner_loop=s.loop) for s in job.sources])
+    assert main_finding(job, 0).severity.is_fault
+    assert not main_finding(in_epochs, 0).severity.is_fault
+    usually_busy = explain_time(job, GpuSide(True, 0, usual_load=90), knowledge())
+    assert not usually_busy.findings[0].severity.is_fault
 
 
 def test_a_wait_is_a_second_cause_only_if_its_thread_could_make_the_next_batch():

@@ -76,6 +76,18 @@ def test_a_slow_validation_is_not_taken_for_the_whole_run():
     assert (run.headlines, run.alerts) == ([], [])
 
 
+def test_a_long_validation_late_in_a_good_run_is_not_taken_for_the_whole_run():
+    run = Run().train(1500, 97, HEALTHY).train(150, 50)
+    assert (run.profiled_at, run.alerts) == ([], [])
+
+
+def test_it_ends_with_the_loop_that_it_was_found_in():
+    run = Run().train(300, gpu=55)
+    assert run.headlines
+    run.position = lambda clock: Position(clock=clock)
+    assert run.train(400, 55, HEALTHY).headlines == []
+
+
 def test_it_clears_when_the_gpu_gets_busy():
     assert Run().train(300, gpu=50).train(120, 95, HEALTHY).headlines == []
 
@@ -105,6 +117,6 @@ def test_the_next_training_of_a_notebook_is_not_taken_to_fill_the_same_cache():
 
 @pytest.mark.parametrize(("gpu", "topic"), [(8, "underfed"), (50, "could-be-faster")])
 def test_a_cache_that_does_not_help_alerts_in_the_second_epoch(gpu, topic):
-    run = Run(steps=600, epochs=100).train(600, gpu, cached(True)).train(150, gpu, cached(False))
+    run = Run(steps=600, epochs=100).train(600, gpu, cached(True)).train(260, gpu, cached(False))
     assert run.alerted == [topic]
     assert run.first_alert_at > 600

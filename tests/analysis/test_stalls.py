@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from gpumon.model.profiles import Barrier, Pace, Profile, Refusal
+from gpumon.model.progress import Position
+from gpumon.model.settings import Settings
 from gpumon.model.stacks import Frame
 from tests.rig.profiles import as_the_simulated_job, recordings
 from tests.rig.simulation import ABSENT, REFUSED, TRAINING, Simulation
@@ -122,6 +124,13 @@ def test_a_job_that_steps_with_a_resting_cpu_is_never_idle(stacks):
 def test_a_job_that_leaves_its_loop_after_a_pause_is_soon_idle():
     run = Simulation().run(100, gpu=90).run(40, cores=0.0, profile=frozen("input-wait__loop.py"))
     assert run.run(25, cores=0.0, profile=frozen("idle__after_training.py")).verdict == "idle"
+
+
+def test_a_loop_that_was_seen_before_reading_was_turned_off_does_not_count():
+    run = Simulation()
+    run.position = lambda clock: Position("loop", clock, step=clock)
+    run.run(100, gpu=90).monitor.change_settings(Settings(read_stacks=False))
+    assert run.run(200, cores=0.0).verdict == "idle"
 
 
 def test_a_quiet_job_that_cannot_be_read_is_called_idle_only_after_minutes():

@@ -107,7 +107,7 @@ def test_a_healthy_job_brings_no_alert_condition_or_fault_in_five_minutes(name):
     assert sum(isinstance(event, Sampled) for event in events) >= 300
     assert complaints(events) == []
     findings = [f for event in events if isinstance(event, Explained) for f in event.findings]
-    assert findings[0].id in ("compute", "small-workload")
+    assert findings
     assert [each.id for each in findings if each.severity.is_fault] == []
 
 

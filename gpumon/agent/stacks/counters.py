@@ -47,7 +47,7 @@ class Counters:
         for before, after in zip(counts, counts[1:]):
             if (taken := self._steps_between(before, after)) is not None:
                 steps, seconds = steps + taken, seconds + after.at - before.at
-        last, first_epoch = counts[-1], self._latest.first_epoch
+        last, first_epoch = counts[-1], self._latest.first_epoch + self._latest.resumed_at_epoch
         moved = len({count[1:] for count in counts}) > 1
         return Pace(
             steps / seconds if steps and seconds >= 1 else None,

@@ -28,6 +28,8 @@ _LOOK_AT_USE_EVERY_S = 0.5
 _TRIES_AT_THE_HOT_LINE = 3
 _MOST_SOURCES = 40
 _HOT_LINES = 4
+_OFTEN = 0.2
+"""Of a process's reads. A cache around a line that takes less time than this changes little."""
 
 
 def take_profile(
@@ -170,7 +172,9 @@ def _signs_of_a_cache(readers: list[ProcessReader]) -> Iterator[str]:
     for reader in readers:
         if reader.counters.has_cached_pipeline:
             yield "Its tf.data pipeline has a cache."
-        for frame in _users_frames(reader)[1]:
+        stacks = itertools.chain.from_iterable(reader.threads.values())
+        seen = Counter(frame for stack in stacks for frame in set(stack.frames) if frame.is_users)
+        for frame in (each for each in seen if seen[each] >= _OFTEN * reader.reads):
             if line := reader.sources.file(frame.file, reader.variables).memoised_at(frame.line):
                 yield f"{frame.name} keeps its results, at line {line}."
 

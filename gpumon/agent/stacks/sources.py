@@ -26,7 +26,9 @@ _LONGEST_LOOP = 120
 _NEIGHBOURS = 3
 _LONGEST_TEXT = 300
 _DEBUG_SWITCH = re.compile(r"CUDA_LAUNCH_BLOCKING|detect_anomaly(?!\s*[(=]\s*False)")
-_CACHING_DECORATOR = re.compile(r"(?i)cache|memo")
+_CACHING_DECORATOR = re.compile(
+    r"(\w+\.)*(cache|memoi[sz]ed?|lru_cache\((maxsize=)?(None|\d{5,})\))"
+)
 _UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -124,9 +126,9 @@ class SourceFile:
         return tuple(map(self.line, chain(*spans)))
 
     def memoised_at(self, number: int) -> Optional[int]:
-        """Return the line at which the function around this one keeps its results, if it does."""
+        """Return the line that keeps this line's results, so that later epochs can skip it."""
         functions = [node for node in self._around(number) if isinstance(node, ast.FunctionDef)]
-        return _memoised_at(functions[-1]) if functions else None
+        return _memoised_at(functions[-1], number) if functions else None
 
     @cached_property
     def definitions(self) -> dict[str, ast.AST]:
@@ -186,10 +188,9 @@ class SourceFile:
         return found
 
 
-def _memoised_at(function: ast.FunctionDef) -> Optional[int]:
-    """Return the line of a caching decorator, or of a store into what the function first checks."""
+def _memoised_at(function: ast.FunctionDef, number: int) -> Optional[int]:
     for decorator in function.decorator_list:
-        if _CACHING_DECORATOR.search(ast.unparse(decorator)):
+        if _CACHING_DECORATOR.fullmatch(ast.unparse(decorator)):
             return decorator.lineno
     branches = [node for node in ast.walk(function) if isinstance(node, ast.If)]
     for node in ast.walk(function):
@@ -198,9 +199,9 @@ def _memoised_at(function: ast.FunctionDef) -> Optional[int]:
             lookup = re.compile(rf" in {name}\b|\b{name}(\[.*\]|\.get\(.*\)) is ")
             lookups = [each for each in branches if lookup.search(ast.unparse(each.test))]
             # Under any other condition, such as an option, the store may never run.
-            others = (each for each in branches if each not in lookups)
-            is_optional = any(node in ast.walk(each) for each in others)
-            if lookups and not is_optional and _outlives(node.value, function):
+            is_optional = any(node in ast.walk(each) for each in branches if each not in lookups)
+            is_skipped = any(each.lineno < number <= node.lineno for each in lookups)
+            if is_skipped and not is_optional and _outlives(node.value, function):
                 return node.lineno
     return None
 

@@ -1,7 +1,7 @@
 """The one look that every run gets if it leaves the GPU partly idle, and what comes of it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from gpumon.analysis.live.window import Window
@@ -13,47 +13,58 @@ from gpumon.model.verdicts import COULD_BE_FASTER, Statement
 
 
 class QuietCheck(NamedTuple):
-    """There is one for each stretch of training. Its times are the job's age."""
+    """There is one for each stretch of training."""
 
-    training_began: float = 0.0
+    stretch: Hashable = None
+    """Tells this stretch of training from the next."""
+    seconds: float = 0.0
+    load: float = 0.0
+    """The mean over all of those seconds."""
     tries: int = 0
     is_done: bool = False
     fault: Finding | None = None
-    load: float = 0.0
-    """The run's mean load when the fault was found."""
+    load_then: float = 0.0
+    """The mean when the fault was found."""
 
-    def is_due(self, age: float, asked_at: float | None, window: Window) -> bool:
-        if self.is_done or age - self.training_began < QuietChecks.AFTER_S:
+    def after(self, stretch: Hashable, window: Window) -> "QuietCheck":
+        """Count the latest sample. Start over with a new stretch, or once the fault has gone."""
+        gone_above = self.load_then + QuietChecks.TYPICAL_WITHIN
+        if stretch != self.stretch or (self.fault and (window.fed_percent or 0) >= gone_above):
+            return QuietCheck(stretch)
+        point = window.points[-1]
+        if point.fed_percent is None:
+            return self
+        seconds = self.seconds + point.seconds
+        load = self.load + (point.fed_percent - self.load) * point.seconds / seconds
+        return self._replace(seconds=seconds, load=load)
+
+    def is_due(self, window: Window) -> bool:
+        if self.is_done or self.seconds < QuietChecks.AFTER_S:
             return False
-        if asked_at is not None and age - asked_at < QuietChecks.AGAIN_AFTER_S:
-            return False
-        load = window.fed_percent
-        return load is not None and load < QuietChecks.BELOW_PERCENT and _is_typical(window)
+        return self.load < QuietChecks.BELOW_PERCENT and self._is_typical(window)
 
     def with_answer(self, main: Finding | None, window: Window) -> "QuietCheck":
         """`main` is None if the profile failed, or if its shares were not steady."""
         # A profile that fell into validation or a pause says nothing of the run as a whole.
-        if main is None or not _is_typical(window):
+        if main is None or not self._is_typical(window):
             tries = self.tries + 1
             return self._replace(tries=tries, is_done=tries >= QuietChecks.MOST_TRIES)
-        load = window.fed_percent or 0
-        gains_enough = _speed_up(main, load) >= QuietChecks.WORTH_SAYING
+        gains_enough = _speed_up(main, self.load) >= QuietChecks.WORTH_SAYING
         fault = main if main.severity.is_fault and gains_enough else None
-        return self._replace(is_done=True, fault=fault, load=load)
+        return self._replace(is_done=True, fault=fault, load_then=self.load)
 
-    def after(self, training_began: float, window: Window) -> "QuietCheck":
-        """Start over with a new stretch of training, or once the fault has plainly gone."""
-        if training_began != self.training_began:
-            return QuietCheck(training_began)
-        if self.fault and (window.fed_percent or 0) >= self.load + QuietChecks.TYPICAL_WITHIN:
-            return QuietCheck(training_began)
-        return self
+    def _is_typical(self, window: Window) -> bool:
+        now = window.last(Reads.WHY_TAKES_S).fed_percent
+        return now is not None and abs(now - self.load) <= QuietChecks.TYPICAL_WITHIN
 
     def conditions(self, script: str, progress: RunProgress | None) -> Iterator[Statement]:
         fault = self.fault
         if fault is None:
             return
-        speed_up, left = _speed_up(fault, self.load), progress.seconds_left if progress else None
+        speed_up, left = (
+            _speed_up(fault, self.load_then),
+            progress.seconds_left if progress else None,
+        )
         saved_s = (left or 0) * (1 - 1 / speed_up) if fault.gain else 0
         gain = f"run about {units.factor(speed_up)} times faster" if fault.gain else "run faster"
         if QuietChecks.SHORTEST_SAVING_S <= saved_s < QuietChecks.LONGEST_SAVING_S:
@@ -66,18 +77,11 @@ class QuietCheck(NamedTuple):
         yield Statement(
             COULD_BE_FASTER,
             f"Could {gain}{waits_for}",
-            f"The GPU idles {units.percent(100 - self.load)} of the time. {fault.title}{where}.",
+            f"{fault.title}{where}.",
             "“Why?” shows the fix. The job has to start again for it, or go on from a checkpoint.",
             cause=fault.id,
             is_worth_an_alert=saved_s >= QuietChecks.WORTH_AN_ALERT_S,
         )
-
-
-def _is_typical(window: Window) -> bool:
-    now, usual = window.last(Reads.WHY_TAKES_S).fed_percent, window.fed_percent
-    if now is None or usual is None:
-        return False
-    return abs(now - usual) <= QuietChecks.TYPICAL_WITHIN
 
 
 def _speed_up(fault: Finding, load: float) -> float:

@@ -4,7 +4,7 @@ from gpumon.analysis.live.rules.cpu_only import is_off_the_gpu
 from gpumon.analysis.live.rules.underfed import is_plainly_starved
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
 from gpumon.analysis.live.stall_watch import GpuIdle
-from gpumon.analysis.thresholds import Cores, GpuLoad, Reads, Seconds, Speeds, Stalls
+from gpumon.analysis.thresholds import Cores, GpuLoad, QuietChecks, Reads, Seconds, Speeds, Stalls
 from gpumon.model.usage import Hold
 from gpumon.model.verdicts import Verdict
 
@@ -138,26 +138,23 @@ def _set_up_is_in_question(snapshot: Snapshot) -> bool:
 
 
 def _quiet_check_is_due(snapshot: Snapshot) -> bool:
-    if snapshot.verdict is not Verdict.WORKING or snapshot.trained_at != snapshot.age:
-        return False
-    if int(snapshot.age) % Seconds.HEALTHY_JUDGED_EVERY:  # The mean load is costly to work out.
+    if not snapshot.quiet_check.is_due(snapshot.window) or snapshot.verdict is not Verdict.WORKING:
         return False
     if snapshot.is_blind or snapshot.loop.is_refused or not _may_seek_a_cause(snapshot):
         return False
-    if PROFILES.intersection(snapshot.unanswered):
+    if snapshot.trained_at != snapshot.age or PROFILES.intersection(snapshot.unanswered):
         return False
+    if snapshot.fills_a_cache:
+        return _cache_may_be_full(snapshot)
     asked_at = snapshot.asked_at.get(Read.QUIET_CHECK)
-    if snapshot.fills_a_cache and not _cache_may_be_full(snapshot):
-        return False
-    return snapshot.quiet_check.is_due(snapshot.age, asked_at, snapshot.window)
+    return asked_at is None or snapshot.age - asked_at >= QuietChecks.AGAIN_AFTER_S
 
 
 def _cache_may_be_full(snapshot: Snapshot) -> bool:
-    since = snapshot.age - max(snapshot.asked_at.get(read, 0) for read in PROFILES)
-    epoch = snapshot.progress.epoch if snapshot.progress else None
-    if epoch is None:
-        return since >= Reads.CACHE_CHECK_EVERY_S
-    return epoch > 1 and since >= Reads.CHECK_EVERY_S
+    if snapshot.epoch is not None:
+        return snapshot.epoch != snapshot.cache_epoch
+    asked_at = max(snapshot.asked_at.get(read, 0) for read in PROFILES)
+    return snapshot.age - asked_at >= Reads.CACHE_CHECK_EVERY_S
 
 
 def _early_profile_is_due(snapshot: Snapshot) -> bool:

@@ -83,6 +83,8 @@ class Snapshot(NamedTuple):
     quiet_check: QuietCheck = QuietCheck()
     fills_a_cache: bool = False
     """Its latest profile showed a slow first epoch that fills a cache."""
+    cache_epoch: int | None = None
+    """The epoch in which that was seen."""
 
     @property
     def name(self) -> str:
@@ -125,6 +127,11 @@ class Snapshot(NamedTuple):
                 progress, steps_per_second=None, items_per_second=None, seconds_left=None
             )
         return progress
+
+    @property
+    def epoch(self) -> int | None:
+        """The one that was last read, and not an estimate."""
+        return self.loop.positions[-1].epoch if self.loop.positions else None
 
     @property
     def now(self) -> Window:
@@ -176,6 +183,8 @@ class Snapshot(NamedTuple):
     def is_in_its_loop(self) -> bool:
         """Whether the latest look at its stacks found it inside a training loop."""
         stall, loop = self.stall, self.loop
+        if not self.may_read_stacks or loop.is_refused:
+            return False
         is_fresh = self.age - stall.checked_at <= Reads.CHECK_WHILE_WELL_EVERY_S + Seconds.NOW
         if stall.latest and is_fresh and stall.checked_at >= loop.read_at:
             return stall.latest.in_loop

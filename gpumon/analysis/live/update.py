@@ -82,7 +82,8 @@ def with_result(snapshot: Snapshot, read: Read, result: ReadResult) -> Snapshot:
 
 def _with_cause(snapshot: Snapshot, read: Read, cause: Finding | None) -> Snapshot:
     if cause and cause.id == FILLING_CACHE:
-        return snapshot._replace(fills_a_cache=True, causes=_without_profiles(snapshot))
+        epoch, causes = snapshot.epoch, _without_profiles(snapshot)
+        return snapshot._replace(fills_a_cache=True, cache_epoch=epoch, causes=causes)
     if snapshot.fills_a_cache:  # The slow first epoch must not count against the later ones.
         return snapshot._replace(fills_a_cache=False, evidence=snapshot.evidence.started_over())
     if read is Read.QUIET_CHECK:
@@ -174,7 +175,9 @@ def _with_outlook(snapshot: Snapshot) -> Snapshot:
         has_lapsed = trained_at is None or age - trained_at > Training.FETCH_FOLLOWS_STEP_S
         began, trained_at = age if has_lapsed else began, age
     # A notebook's next cell may be another training, so each loop gets its own check.
-    quiet_check = snapshot.quiet_check.after(max(began, snapshot.loop.began), snapshot.window)
+    loop = snapshot.loop
+    stretch = began, loop.began, bool(loop.positions), snapshot.fills_a_cache
+    quiet_check = snapshot.quiet_check.after(stretch, snapshot.window)
     return snapshot._replace(
         outlook=outlook, trained_at=trained_at, training_began=began, quiet_check=quiet_check
     )

@@ -84,11 +84,14 @@ class Breakdown:
 
     def recurs(self, test: Callable[[Activity], bool]) -> bool:
         """As opposed to one long event, such as the save at the end of an epoch."""
-        stretches = sum(found for found, _ in groupby(self.activities, test))
         steps = (self.profile.pace.steps_per_second or 0) * self.profile.seconds
         fills_the_time = sum(map(test, self.activities)) >= Shares.NEARLY_ALL * len(self.activities)
         is_in_every_step = steps >= Profiles.TIMES_THAT_RECUR and fills_the_time
-        return stretches >= Profiles.TIMES_THAT_RECUR or is_in_every_step
+        return self.comes_and_goes(test) or is_in_every_step
+
+    def comes_and_goes(self, test: Callable[[Activity], bool]) -> bool:
+        stretches = sum(found for found, _ in groupby(self.activities, test))
+        return stretches >= Profiles.TIMES_THAT_RECUR
 
     def is_asleep(self, activity: Activity, pid: int) -> bool:
         if activity.active is not None:

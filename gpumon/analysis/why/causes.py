@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
-from gpumon.analysis.stacks.classifier import Activity
+from gpumon.analysis.stacks.classifier import Activity, calls_a_step
 from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.thresholds import Cores, Disk, Shares
@@ -187,15 +187,31 @@ def _callbacks(breakdown: Breakdown) -> Iterator[Cause]:
 def _between_steps(breakdown: Breakdown) -> Iterator[Cause]:
     activities = breakdown.of(Phase.BETWEEN_STEPS)
     in_a_trainer = any(Role.TRAINING_LOOP in activity.roles for activity in activities)
-    recurs = breakdown.recurs(lambda activity: activity.phase is Phase.BETWEEN_STEPS)
-    # In a plain loop the steps can be too short to be seen, so only a counter speaks against it.
-    is_certain = recurs or not (in_a_trainer or breakdown.profile.pace.moved is False)
-    once = None if is_certain else "It ran only once, as at the end of an epoch."
     cause = _in_phase("work-between-steps", Phase.BETWEEN_STEPS, breakdown)
+
+    def is_in_it(activity: Activity) -> bool:
+        return activity.phase is Phase.BETWEEN_STEPS
+
+    if breakdown.gpu.was_busy or _follows_an_inner_loop(cause.line, breakdown):
+        is_certain = breakdown.comes_and_goes(is_in_it)
+    else:
+        # A plain loop's steps can be too short to be seen, so only a counter speaks against it.
+        may_be_rare = in_a_trainer or breakdown.profile.pace.moved is False
+        is_certain = breakdown.recurs(is_in_it) or not may_be_rare
+    once = None if is_certain else "It ran only once, as at the end of an epoch."
     is_exact = not any(
         activity.blamed == cause.line and _only_calls_a_trainer(activity) for activity in activities
     )
     yield replace(cause, evidence=(once,), is_exact=is_exact, is_certain=is_certain)
+
+
+def _follows_an_inner_loop(line: Frame | None, breakdown: Breakdown) -> bool:
+    """Return whether the line stands in the loop over the epochs, after the one over the steps."""
+    source = breakdown.source_of(line) if line else None
+    if source is None:
+        return False
+    above = (each.text for each in source.inner_loop[1:] if each.number < source.line.number)
+    return any(map(calls_a_step, dropwhile(lambda text: not text.startswith("for "), above)))
 
 
 def _only_calls_a_trainer(activity: Activity) -> bool:

@@ -28,6 +28,8 @@ class GpuSide(NamedTuple):
     card: Gpu | None = None
     pcie_mib_s: float | None = None
     """The whole card's mean traffic."""
+    usual_load: float | None = None
+    """Over the last minutes, as far as the job has been watched."""
 
     @property
     def busy_share(self) -> float:
@@ -37,6 +39,11 @@ class GpuSide(NamedTuple):
     @property
     def is_busy(self) -> bool:
         return (self.load or 0) * self.sharers >= GpuLoad.busy(self.low_below)
+
+    @property
+    def was_busy(self) -> bool:
+        """Whether the GPU is usually busy, so that these seconds may be only a pause."""
+        return not self.is_busy and self._replace(load=self.usual_load).is_busy
 
     @property
     def is_starved(self) -> bool:

@@ -42,7 +42,11 @@ def time_split(breakdown: Breakdown, main: Cause) -> tuple[Part, ...]:
     parts = []
     if breakdown.gpu.load is not None and main.id != "model-on-cpu":
         parts.append(Part(_IDLE_IN_THE_STEP, shares.pop(Phase.STEP), PartKind.FRAMEWORK))
-    shares[Phase.STEP] = shares.get(Phase.STEP, 0) + breakdown.gpu.busy_share
+    gpu = breakdown.gpu
+    if gpu.shared or gpu.sharers > 1:
+        parts.append(Part("The shared GPU at work", gpu.busy_share, PartKind.MODEL))
+    else:
+        shares[Phase.STEP] = shares.get(Phase.STEP, 0) + gpu.busy_share
     kinds = {phase: kind for kind, phases in _KINDS.items() for phase in phases}
     parts += (Part(p.value, share, kinds.get(p, PartKind.OTHER)) for p, share in shares.items())
     return tuple(sorted((part for part in parts if part.share > 0.001), key=lambda p: -p.share))

@@ -60,6 +60,7 @@ def _keras(fit: Scope, inner: list[str]) -> Position:
         is_between_steps=bool({"evaluate", "on_epoch_end"}.intersection(inner)),
         batch_size=first_of([*(adapter.at(path).count for path in sizes), fit.count("batch_size")]),
         trainer="keras",
+        resumed_at_epoch=fit.count("initial_epoch") or 0,
         has_cached_pipeline=is_cached_pipeline(fit.value("x")),
         precision_evidence="The model's dtype policy is float32." if policy == "float32" else None,
     )

@@ -58,7 +58,7 @@ LIBRARY = Library(
         (Phase.OWN, _WORKS_ON_THE_CPU),
         (Phase.STEP, r"\btorch\.(?!from_numpy|tensor|Tensor|stack)|\bF\.|@|\.to\(|\bloss"),
     ),
-    waiting_lines=f"{_FETCHES}|{_COPIES}|{_TESTS_A_VALUE}",
+    waiting_lines=f"{_FETCHES}|{_COPIES}|{_TO_THE_DEVICE}|{_TESTS_A_VALUE}",
     gpu_calls=r"\btorch\.(matmul|b?mm|einsum|linalg\.\w+)\(| @ ",
     step_calls=r"\.step\(|\.backward\(",
     dialects=((("pytorch",), Frames()),),
