@@ -125,7 +125,7 @@ _ALERTS = (
     ("underfed", ("input-wait__keras",)),
     ("underfed", ("host-to-device-copy__torch_pinned",)),
     ("underfed", ("small-workload__keras_short_epochs",)),
-    (COULD_BE_FASTER, ("input-wait__torch_item",)),
+    (COULD_BE_FASTER, ("python-input__torch_then_item",)),
     (COULD_BE_FASTER, ("python-input__keras_generator",)),
 )
 """Each alert is tried with the first of its jobs that can run."""

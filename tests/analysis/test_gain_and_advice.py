@@ -139,9 +139,8 @@ STEADY, UNSTEADY = made_up([0, 1, 1, 1] * 25), made_up([0] * 45 + [1] * 55)
 def test_the_wait_for_the_gil_behind_a_python_loader_is_a_wait_for_data():
     report = explain(made_up([0, 1, 1, 1, 2, 2, 2, 2, 2, 2] * 10, loader=[3] * 95))
     assert [(part.name, round(part.share, 2)) for part in report.parts] == [
-        ("Waiting for data", 0.9),
+        ("Waiting for data", 0.92),
         ("Running the model", 0.08),
-        ("GPU idle inside the step", 0.02),
     ]
     assert [finding.id for finding in report.findings] == ["python-input"]
 

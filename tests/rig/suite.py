@@ -105,9 +105,8 @@ def _name_of_the_card(set_up):
 
 def _without_this_machine(text):
     text = re.sub(r'"/[^"]*/suite-\w+', '"/project', text)
-    for prefix in set(re.findall(r'"([~/][^"]*?)/lib/python3', text)):
-        text = text.replace(prefix, "/env")
-    return text
+    text = re.sub(r'"environment":"[^"]+"', '"environment":"/env"', text)
+    return re.sub(r'"[~/][^"]*?/lib/python3', '"/env/lib/python3', text)
 
 
 def _write_down_the_answers(driver):

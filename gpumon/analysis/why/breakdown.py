@@ -151,15 +151,29 @@ class Breakdown:
         """The part of `wait_for_data` in which the GPU was idle."""
         if self.fetches_in_the_graph:
             return min(self.wait_for_data, self.lost(Phase.STEP))
-        return self.lost(Phase.FETCH) + (0 if self.bookkeeping else self.lost(Phase.OVERHEAD))
+        for_the_gil = 0 if self.bookkeeping else self.lost(Phase.OVERHEAD)
+        return self.lost(Phase.FETCH) + for_the_gil + self.lost_beside_a_loader
+
+    @cached_property
+    def lost_beside_a_loader(self) -> float:
+        """The idle time inside the step, if a loader that never rests is what sets the pace."""
+        never_rests = self._loading_beside_the_loop >= Shares.LOADER_NEVER_RESTS
+        return self.lost(Phase.STEP) if never_rests and self.gpu.load is not None else 0.0
 
     @cached_property
     def bookkeeping(self) -> float:
         """Beside a Python loader that runs for as long, that time is only the wait for the GIL."""
+        overhead = self.share(Phase.OVERHEAD)
+        enough = min(max(overhead, Shares.WORTH_SAYING), Shares.LOADER_NEVER_RESTS)
+        return 0.0 if self._loading_beside_the_loop >= enough else overhead
+
+    @cached_property
+    def _loading_beside_the_loop(self) -> float:
+        """The share of the time in which the user's loader runs on another thread, with the GIL."""
         rate = self.profile.pace.steps_per_second or 0
         if self.fetches_in_the_graph or rate >= Profiles.SMALL_STEPS_A_SECOND:
-            return self.share(Phase.OVERHEAD)
-        loading = sum(
+            return 0.0
+        return sum(
             self.weight(thread.pid)
             for thread in self.profile.threads
             if thread.pid == self.driver.pid and thread is not self.driver
@@ -167,9 +181,6 @@ class Breakdown:
             if works_for_a_loader(each) and each.blamed
             if not self.is_asleep(each, thread.pid)
         )
-        overhead = self.share(Phase.OVERHEAD)
-        enough = min(max(overhead, Shares.WORTH_SAYING), Shares.LOADER_NEVER_RESTS)
-        return 0.0 if loading >= enough else overhead
 
     @cached_property
     def unsteady_part(self) -> tuple[Phase, float, float] | None:

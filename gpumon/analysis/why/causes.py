@@ -38,6 +38,8 @@ class Cause:
     """Not so if its time is hidden among other work."""
     overlap: float = 0.0
     """The further share of the time that it took while the GPU was working."""
+    in_doubt: float = 0.0
+    """The part of `share` that may remain after the fix."""
 
     @property
     def weight(self) -> float:
@@ -70,8 +72,9 @@ def _in_phase(name: str, phase: Phase, breakdown: Breakdown) -> Cause:
 def _waiting_for_data(breakdown: Breakdown) -> Iterator[Cause]:
     share = breakdown.lost_to_data - _wait_for_new_workers(breakdown)
     asks = most_blamed(breakdown.of(Phase.FETCH) or breakdown.of(Phase.STEP))
-    overlap = breakdown.wait_for_data - breakdown.lost_to_data
-    wait = Cause("native-input", share, asks, is_exact=False, overlap=overlap)
+    in_the_step = breakdown.lost_beside_a_loader
+    overlap = breakdown.wait_for_data + in_the_step - breakdown.lost_to_data
+    wait = Cause("native-input", share, asks, is_exact=False, overlap=overlap, in_doubt=in_the_step)
     producer, profile = find_producer(breakdown), breakdown.profile
     cores = None if profile.cores is None else f"The job uses {units.cores(profile.cores)}."
     if producer and not (producer.line is None and has_tiny_steps(breakdown)):

@@ -27,7 +27,7 @@ def gain_of(cause: Cause, looks: int, gpu_work: float, waiting: float) -> Gain |
     # One look is added on each side, so that a share of 0 or 1 still has an error.
     smoothed = (seen * looks + 1) / (looks + 2)
     error = Gains.STANDARD_ERRORS * math.sqrt(max(0.0, smoothed * (1 - smoothed)) / looks)
-    longest = min(1.0, 1 - cause.share + error)
+    longest = min(1.0, 1 - cause.share + cause.in_doubt + error)
     shortest = max(gpu_work, 1 - seen - waiting - error)
     if shortest * Gains.WIDEST < longest:
         return None  # Too little of the rest of a step was seen to say how long it takes.

@@ -39,6 +39,8 @@ def is_bound_by_launches(breakdown: Breakdown) -> bool:
         return False
     if lost_to_hidden_copies(breakdown) or lost_to_new_graphs(breakdown):
         return False
+    if breakdown.lost_beside_a_loader:
+        return False
     steps = breakdown.of(Phase.STEP) + (
         breakdown.of(Phase.OVERHEAD) if breakdown.bookkeeping else []
     )
@@ -85,7 +87,8 @@ def lost_to_hidden_copies(breakdown: Breakdown) -> dict[Phase, float]:
     line = most_blamed(breakdown.of(Phase.SYNC))
     fetches_much = line is not None and re.search(r"\.(cpu|numpy)\(\)", breakdown.text_of(line))
     in_syncs = 0.0 if fetches_much else min(left, breakdown.lost(Phase.SYNC))
-    in_steps = min(left - breakdown.lost(Phase.SYNC), breakdown.lost(Phase.STEP))
+    unexplained = breakdown.lost(Phase.STEP) - breakdown.lost_beside_a_loader
+    in_steps = min(left - breakdown.lost(Phase.SYNC), unexplained)
     shares = {Phase.SYNC: in_syncs, Phase.STEP: in_steps}
     return {phase: share for phase, share in shares.items() if share > 0}
 

@@ -29,9 +29,11 @@ _KINDS = {
 def time_split(breakdown: Breakdown, main: Cause) -> tuple[Part, ...]:
     """Return the parts, largest first. With a load to go by, the model's part is that load."""
     shares = {phase: breakdown.lost(phase) for phase in Phase}
-    hides_the_wait = Phase.STEP if breakdown.fetches_in_the_graph else Phase.OVERHEAD
+    hidden_wait = breakdown.lost_to_data - shares[Phase.FETCH]
+    in_the_step = hidden_wait if breakdown.fetches_in_the_graph else breakdown.lost_beside_a_loader
     moves = [
-        (hides_the_wait, Phase.FETCH, max(0.0, breakdown.lost_to_data - shares[Phase.FETCH])),
+        (Phase.STEP, Phase.FETCH, in_the_step),
+        (Phase.OVERHEAD, Phase.FETCH, hidden_wait - in_the_step),
         (Phase.STEP, Phase.TRACING, lost_to_new_graphs(breakdown)),
         *((phase, Phase.COPY, share) for phase, share in lost_to_hidden_copies(breakdown).items()),
     ]
@@ -60,6 +62,7 @@ def hot_lines(breakdown: Breakdown, main: Cause) -> tuple[HotLine, ...]:
     if producer and producer.line:
         accounted_for.append(Phase.STEP if breakdown.fetches_in_the_graph else Phase.FETCH)
         accounted_for += [] if breakdown.bookkeeping else [Phase.OVERHEAD]
+        accounted_for += [Phase.STEP] if breakdown.lost_beside_a_loader else []
         shares[producer.line] = breakdown.lost_to_data * producer.part
     if main.id == "host-to-device-copy" and main.line and not main.is_exact:
         accounted_for += [Phase.COPY, *lost_to_hidden_copies(breakdown)]
