@@ -98,6 +98,7 @@ class Simulation:
         self.position = lambda _clock: None
         self.position_reads = 0
         self.stack_reads = self.stall_checks = 0
+        self._stacks, self._profile = TRAINING, None
         self.monitor = Monitor(None)
         self.monitor.change_settings(Settings(**settings))
         self.monitor.add_host(self)

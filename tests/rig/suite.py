@@ -24,6 +24,7 @@ from gpumon.resource_files import resource
 from gpumon.suite.driver import read_answers
 from tests.benchmarks.bench import bench
 from tests.rig.driver import CARD
+from tests.rig.installs import FOLDER
 from tests.rig.processes import GPUMON
 from tests.rig.simulated_card import simulated_card
 
@@ -106,7 +107,9 @@ def _name_of_the_card(set_up):
 def _without_this_machine(text):
     text = re.sub(r'"/[^"]*/suite-\w+', '"/project', text)
     text = re.sub(r'"environment":"[^"]+"', '"environment":"/env"', text)
-    return re.sub(r'"[~/][^"]*?/lib/python3', '"/env/lib/python3', text)
+    text = re.sub(r'"[~/][^"]*?/lib/python3', '"/env/lib/python3', text)
+    text = re.sub(r'("name":"(PYTHON)?PATH","value":)"[^"]*"', r'\1"/usr/bin"', text)
+    return text.replace(str(FOLDER), "/envs")
 
 
 def _write_down_the_answers(driver):

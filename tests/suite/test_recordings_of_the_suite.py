@@ -92,7 +92,9 @@ def test_the_shares_the_bar_and_the_gain_agree_with_the_load(name):
         assert not finding.gain or (finding.gain.high - 0.05) * busy <= 1
 
 
-@pytest.mark.parametrize("file", KEPT.glob(f"*/{SPEED_UPS}"), ids=lambda file: file.parent.name)
+@pytest.mark.parametrize(
+    "file", sorted(KEPT.glob(f"*/{SPEED_UPS}")), ids=lambda file: file.parent.name
+)
 def test_the_predicted_gain_holds_the_measured_speed_up_for_five_faults_in_six(file):
     held = {}
     for job, speed_up in json.loads(file.read_text()).items():

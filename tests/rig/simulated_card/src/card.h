@@ -14,6 +14,7 @@ typedef int64_t Time; /* nanoseconds on the monotonic clock */
 #define MIB (1LL << 20)
 
 #define CARD_NAME "NVIDIA GeForce RTX 4090"
+#define CARD_PCI "0000:01:00.0"
 enum { CC_MAJOR = 8, CC_MINOR = 9, SMS = 128, IDLE_W = 20, AWAKE_W = 65, LIMIT_W = 450, DRIVER_VERSION = 13020 };
 /* Rates are per nanosecond, which is the same as GFLOP/s and GB/s. */
 enum { FP64 = 1290, FP32 = 82600, TF32 = 82600, FP16 = 165200, MEMORY_RATE = 1008, PINNED_RATE = 24, PAGEABLE_RATE = 10 };
@@ -34,6 +35,11 @@ static inline Time now(void) {
 static inline double setting(const char *name, double fallback) {
     const char *value = getenv(name);
     return value && *value ? atof(value) : fallback;
+}
+
+static inline int card_is_hidden(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    return visible && *visible != '0';
 }
 
 static inline int64_t card_bytes(void) { return setting("SIMGPU_MEMORY_MIB", 24564) * MIB; }
