@@ -43,16 +43,21 @@ def test_a_slow_loader_goes_from_its_alert_to_the_fix_and_to_times_faster(
     qtbot.waitUntil(lambda: bool(alerts), timeout=PATIENCE_S * 1000)
     assert [(each.topic, each.statement.cause) for each in alerts] == [("underfed", "python-input")]
     click(window, "Why?")
-    for text in ("The GPU waits for data", "math.sin(value)", "y = np.sin(x) * scale"):
+    for text in (
+        "The GPU waits for data",
+        "math.sin(value)",
+        "times faster",
+        "y = np.sin(x) * scale",
+    ):
         see(window, text)
+    click(window, "Back to the graphs")
     processes.end(slow)
-    see(window, "This is about a run that has ended")
+    see(window, f"{SCRIPT} was killed")
 
     script = project / SCRIPT
     script.write_text(script.read_text().replace("slow_sine(x, 600)", "np.sin(x)"))
     train()
-    see(window, "It is running again")
-    click(window, "Back to the graphs")
+    qtbot.waitUntil(lambda: bool(session.monitor.jobs), timeout=PATIENCE_S * 1000)
     window.show_subject(session.monitor.jobs[0].key)
     see(window, "times faster than the last run")
     assert f"{SCRIPT} is using the GPU" in shown_text(window)

@@ -19,13 +19,7 @@ def test_from_the_banner_to_the_line_and_a_fix_that_is_seen_to_work(window, host
     see(window, "augment, python-input__generator.py line")
     click(window, "Why?")
     see(window, "The GPU waits for data")
-    for text in (
-        "math.sin(value)",
-        "times faster",
-        "on the whole array",
-        "GPU 8 %",
-        "steps a second",
-    ):
+    for text in ("math.sin(value)", "on the whole array", "GPU 8 %", "steps a second"):
         assert text in shown_text(window)
     faster = replace(SLOW_LOADER.pace, steps_per_second=SLOW_LOADER.pace.steps_per_second * 4)
     host.profile = replace(SLOW_LOADER, pace=faster)
@@ -48,6 +42,7 @@ def test_a_job_that_could_be_faster_says_so_and_leads_to_its_line(window, host, 
     assert "Where does its time go?" not in buttons(window)
     click(window, "Why?")
     see(window, "Running the model 50 %")
+    assert "times faster" in shown_text(window)
 
 
 def test_a_refusal_offers_one_read_as_administrator(window, host, click, see):
