@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from gpumon.resource_files import resource
+from gpumon.suite.jobs import Device, Workspace
 from gpumon.suite.parts import FAULTS, HEALTHY
 from tests.rig.doctor import run_gpumon
 from tests.rig.processes import needs
@@ -88,9 +89,10 @@ def test_a_wrong_answer_fails_the_suite(processes, driver, tmp_path):
 )
 def test_every_job_and_twin_takes_its_steps(tmp_path, styles):
     needs("lightning")
+    workspace = Workspace([sys.executable], tmp_path / "jobs", Device.CPU)
     scripts = {path for style in styles for path in JOBS.glob(f"*__{style}*.py")}
-    # PyPI's torchvision does not load beside a CPU build of PyTorch.
-    scripts = sorted(str(path) for path in scripts if "torchvision" not in path.name)
+    scripts = sorted(str(path) for path in scripts if not workspace.lacks(path.stem))
+    assert scripts
     ran = subprocess.run(
         [sys.executable, "-c", A_FEW_STEPS_OF_EACH, "cpu", *scripts],
         cwd=tmp_path,
