@@ -91,6 +91,21 @@ def test_a_loader_that_queues_for_a_core_after_each_wait_still_waits():
     assert (main.id, main.location) == ("input-wait", explain(profile).findings[0].location)
 
 
+@pytest.mark.parametrize(("reads", "is_named"), [(None, True), (1, False)])
+def test_the_function_beneath_a_loader_is_named_only_if_it_was_seen_often(reads, is_named):
+    profile = RECORDED["current", "python-input__torch_workers.py"]
+    in_numpy = next(n for n, s in enumerate(profile.stacks) if s.frames[0].name == "_raw_fft")
+    if reads:  # A worker that lives for a short epoch is read once or twice.
+        worker = next(thread.pid for thread in profile.threads if in_numpy in thread.samples)
+        loop = [thread for thread in profile.threads if thread.pid == profile.processes[0].pid]
+        processes = [replace(p, reads=reads) if p.pid == worker else p for p in profile.processes]
+        threads = [*loop, ThreadTrace(worker, (in_numpy,) * reads)]
+        profile = replace(profile, threads=threads, processes=processes)
+    main = explain(profile).findings[0]
+    assert main.id == "python-input"
+    assert any("_raw_fft" in each for each in main.evidence) == is_named
+
+
 def test_a_fit_that_stands_still_between_epochs_is_not_said_to_take_tiny_steps():
     profile = RECORDED["current", "column-major__attribute.py"]
     frames = next(s.frames for s in profile.stacks if any(f.name == "fit" for f in s.frames))

@@ -97,13 +97,14 @@ def _rests(breakdown: Breakdown) -> bool:
 
 
 def _produced_by(producer: Producer, wait: Cause, cores: str | None) -> Cause:
-    function = producer.function
-    inside = f"Beneath it runs {function.name}, in {function.file.rpartition('-packages/')[2]}."
+    function, inside = producer.function, None
+    if function and not function.is_users:
+        inside = f"Beneath it runs {function.name}, in {function.file.rpartition('-packages/')[2]}."
     return replace(
         wait,
         id="input-wait" if producer.waits else "python-input",
         line=producer.line or wait.line,
-        evidence=(None if function.is_users else inside, cores),
+        evidence=(inside, cores),
         is_exact=producer.line is not None,
     )
 

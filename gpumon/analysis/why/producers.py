@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpumon.analysis.stacks.classifier import Activity
 from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Cores, Shares
+from gpumon.analysis.thresholds import Cores, Profiles, Shares
 from gpumon.analysis.why.breakdown import Breakdown, hottest, works_for_a_loader
 from gpumon.model.stacks import Frame
 
@@ -39,7 +39,8 @@ class _Seen(NamedTuple):
 class Producer(NamedTuple):
     line: Frame | None
     """None if only a library's Python code is at work."""
-    function: Frame
+    function: Frame | None
+    """The innermost one at work. None if none was seen often enough to name."""
     waits: bool
     part: float
     """Of its time, in which it was seen at `line`."""
@@ -95,8 +96,10 @@ def _describe(candidates: list[_Seen], breakdown: Breakdown) -> Producer:
     waits = working < Shares.ENOUGH_OF_THE_WAIT * min(breakdown.wait_for_data, _total(candidates))
     telling = candidates if waits else awake
     line = hottest(seen.own for seen in telling)
-    function = hottest(seen.activity.frames[0] for seen in telling)
-    assert function
+    innermost = [seen.activity.frames[0] for seen in telling]
+    function = hottest(innermost)
+    if function and sum(f.name == function.name for f in innermost) < Profiles.TIMES_THAT_RECUR:
+        function = None
     at_line = _total(seen for seen in candidates if seen.own == line)
     return Producer(line, function, waits, at_line / _total(candidates))
 
