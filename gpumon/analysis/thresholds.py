@@ -174,6 +174,8 @@ class Speeds:
     SECONDS_A_JOB = (1, 20)
     """With many jobs: the least time between a job's reads, for each job, at first and later."""
     IN_DOUBT_EVERY_S = 8
+    LEAP = 2
+    """Times a run's best speed so far. A step that lies further ahead is read once more."""
     SETTLED_S = 15
     SLOWER = 0.72
     SLOW_READS = 3

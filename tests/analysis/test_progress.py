@@ -65,6 +65,30 @@ def test_within_45_s_and_closer_as_it_goes_on(rate, epoch_s, validation, epochs)
     assert conditions(simulation) == {}
 
 
+@settings(max_examples=60)
+@given(st.integers(1, 9), st.sampled_from([0, 64, 19_999, 30_400, 10**9]), st.booleans())
+def test_one_misread_step_changes_neither_the_speed_nor_the_conditions(read, wrong, has_a_length):
+    """A read that races with the job can meet another number where the step was a moment ago."""
+    truth = loop(10, 20_000, 5, knows_its_length=has_a_length)
+    simulation = following(
+        lambda clock: (
+            replace(truth(clock), step=wrong) if simulation.position_reads == read else truth(clock)
+        )
+    )
+    for _ in range(8):
+        progress = view_of(simulation.run(60, gpu=90)).progress
+        assert progress.steps_per_second == pytest.approx(10, rel=0.3)
+        assert conditions(simulation) == {}
+
+
+def test_a_run_that_really_becomes_much_faster_is_believed():
+    def at(clock):
+        return Position("loop", clock, round(clock + 49 * max(0, clock - 100)), 10**6, 0, 1)
+
+    progress = view_of(following(at).run(600, gpu=90)).progress
+    assert progress.steps_per_second == pytest.approx(50, rel=0.1)
+
+
 @pytest.mark.parametrize("still_s", [150, 900])
 def test_a_job_that_stands_still_has_no_speed_and_no_time_left(still_s):
     moving = loop(10, 2000, 30)

@@ -35,6 +35,8 @@ class LoopWatch(NamedTuple):
     loss: float | None = None
     had_finite_loss: bool = False
     bad_loss: BadLoss | None = None
+    doubts_last_read: bool = False
+    """That read was left out. The next one is trusted, as misreads are rare."""
 
     def with_position(self, age: float, found: Position | None, now: Surroundings) -> "LoopWatch":
         """`found` is None if the read failed."""
@@ -51,6 +53,8 @@ class LoopWatch(NamedTuple):
         speed = speed_of(
             positions, found.clock - slowdown.slow.seconds if slowdown.is_lasting else 0
         )
+        if not watch.doubts_last_read and watch._may_be_misread(found, speed):
+            return watch._replace(doubts_last_read=True)
         is_at_a_step = not found.is_between_steps or (speed is not None and not speed.are_steps)
         if speed and speed.spans and speed.spans[-1].ended == found.clock:
             slowdown = slowdown.after(speed.spans[-1], now)
@@ -61,6 +65,7 @@ class LoopWatch(NamedTuple):
             stepped_at=age if is_at_a_step else watch.stepped_at,
             misses=0,
             slowdown=slowdown,
+            doubts_last_read=False,
         )
 
     def seconds_between_reads(self, jobs: int) -> float:
@@ -71,7 +76,8 @@ class LoopWatch(NamedTuple):
                 Speeds.FIRST_READS_EVERY_S, (self.read_at - self.began) / Speeds.AGE_PER_READ
             )
         is_slow = self.slowdown.slow.seconds > 0 and self.slowdown.slow_reads < Speeds.SLOW_READS
-        if (is_slow and self.slowdown.slow_reads) or (self.bad_loss and not self._loss_stays_bad):
+        doubts_the_loss = self.bad_loss and not self._loss_stays_bad
+        if (is_slow and self.slowdown.slow_reads) or doubts_the_loss or self.doubts_last_read:
             wanted = min(wanted, Speeds.IN_DOUBT_EVERY_S)
         is_new = bool(self.positions) and len(self.positions) + self.misses < 4
         for_each = Speeds.SECONDS_A_JOB[0 if is_new else 1]
@@ -157,6 +163,23 @@ class LoopWatch(NamedTuple):
         first, reads = self.bad_loss or (found, 0)
         return self._replace(loss=None, bad_loss=BadLoss(first, reads + 1))
 
+    def _may_be_misread(self, found: Position, speed: Speed | None) -> bool:
+        """Return whether the step is past the end, has gone back, or has leapt ahead.
+
+        A read that races with the job can meet another number where the step was a moment ago.
+        `speed` is what would follow from `found`.
+        """
+        if not self.positions or found.step is None or found.is_between_steps:
+            return False
+        if (found.steps and found.step > found.steps) or _steps_back(self.positions[-1], found):
+            return True
+        fastest = max((span.units / span.seconds for span in _spans(self)), default=None)
+        if fastest is None or speed is None or not speed.spans:
+            return False
+        latest = speed.spans[-1]
+        most = Speeds.LEAP * (fastest * latest.seconds + 1)
+        return latest.ended == found.clock and latest.units > most
+
     def _goes_on_with(self, found: Position) -> bool:
         """A notebook's cell that is run again has the same loop, but starts over."""
         if not self.positions or (last := self.positions[-1]).loop != found.loop:
@@ -164,6 +187,8 @@ class LoopWatch(NamedTuple):
         went_back = (found.round, found.epoch or 0) < (last.round, last.epoch or 0)
         if found.counts_across_epochs and (found.round, found.epoch) == (last.round, last.epoch):
             went_back = found.step is not None and found.step < (last.step or 0)
+        # The first steps had no speed to be checked against, so one of them may be the misread.
+        went_back |= len(_spans(self)) < 2 and _steps_back(last, found)
         return not went_back and found.clock > last.clock
 
     def _epoch(self, speed: Speed, done: float) -> int | None:
@@ -182,6 +207,14 @@ class LoopWatch(NamedTuple):
         if last.epoch is None or not last.epochs or last.epochs * last.rounds < 10:
             return None
         return min((last.round + (last.epoch + 0.5) / last.epochs) / last.rounds, _NEARLY_DONE)
+
+
+def _steps_back(last: Position, found: Position) -> bool:
+    """Return whether the step has fallen within one epoch."""
+    if last.step is None or found.step is None or last.is_between_steps or found.is_between_steps:
+        return False
+    is_same_epoch = (found.round, found.epoch) == (last.round, last.epoch)
+    return found.epoch is not None and is_same_epoch and found.step < last.step
 
 
 def _spans(watch: LoopWatch) -> tuple[Span, ...]:
