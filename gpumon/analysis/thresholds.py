@@ -263,7 +263,9 @@ class Gains:
     STANDARD_ERRORS = 1.645
     """Either way, for a 90 % interval."""
     WIDEST = 3
-    """A factor. A range that is wider than this tells the user nothing."""
+    """A factor. A wider range tells the user nothing, unless its low end is at least this gain."""
+    MOST = 100
+    """The highest end of such a range, as the GPU's load is read in whole percent."""
     LEAST = 1.1
     """The smallest gain that shows with one decimal."""
 

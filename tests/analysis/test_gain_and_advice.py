@@ -52,6 +52,14 @@ def test_a_fix_gains_no_more_than_a_full_gpu_would():
     assert gain(0.6, 40, overlap=0.35).high == 2.5
 
 
+def test_a_wide_range_is_given_only_if_even_its_low_end_is_a_large_gain():
+    """A step of 100 ms has 95 ms of the fault and 2 ms on the GPU, so the fix gains 20 times."""
+    found = gain(0.95, 2)
+    assert 5 < found.low <= 20 <= found.high
+    half_unseen = Cause("native-input", 0.95, None, in_doubt=0.5)
+    assert gain_of(half_unseen, 100, 0.02, 0.02) is None
+
+
 def test_with_no_basis_there_is_no_gain():
     assert gain(1.0, 0) is gain(0.9, 8, "small-workload") is gain(0.1, 8, "debug-mode") is None
     assert explain(RECORDED["native-input__steps_per_execution.py"]).findings[0].gain is None

@@ -29,7 +29,8 @@ def gain_of(cause: Cause, looks: int, gpu_work: float, waiting: float) -> Gain |
     error = Gains.STANDARD_ERRORS * math.sqrt(max(0.0, smoothed * (1 - smoothed)) / looks)
     longest = min(1.0, 1 - cause.share + cause.in_doubt + error)
     shortest = max(gpu_work, 1 - seen - waiting - error)
-    if shortest * Gains.WIDEST < longest:
+    is_surely_large = longest * Gains.WIDEST <= 1 and shortest * Gains.MOST >= 1
+    if shortest * Gains.WIDEST < longest and not is_surely_large:
         return None  # Too little of the rest of a step was seen to say how long it takes.
     low, high = round(1 / longest, 1), round(1 / shortest, 1)
     return Gain(min(max(low, Gains.LEAST), high), high) if high >= Gains.LEAST else None
