@@ -90,3 +90,26 @@ def test_any_order_and_locale_gives_the_same_numbers(read, values, order, locale
 def test_any_content_gives_readings_in_range_or_a_table_error(read, tail):
     with contextlib.suppress(RecordingError):
         assert all(gpu is None or 0 <= gpu <= 100 for _, gpu, _ in read(HEADER.encode() + tail))
+
+
+NOON = 1_767_268_800  # 2026-01-01 12:00 UTC, which is 46023.5 to Excel.
+
+
+@pytest.mark.parametrize("digits", [5, 6, 10])
+@pytest.mark.parametrize("step_s", [1, 30])
+def test_excel_s_serial_dates_are_dates(read, digits, step_s):
+    seconds = range(0, 200 * step_s, step_s)
+    rows = (f"{round(46023.5 + second / 86400, digits)};8;2\n" for second in seconds)
+    content = HEADER.replace(",", ";") + "".join(rows).replace(".", ",")
+    assert [row[0] - NOON for row in read(content.encode())] == list(seconds)
+
+
+def test_excel_s_times_of_day_and_plain_seconds_are_told_apart(read):
+    for times in ([0.5 + n / 86400 for n in range(9)], range(9), range(46023, 46032)):
+        rows = read((HEADER + "".join(f"{time},8,2\n" for time in times)).encode())
+        assert [row[0] - rows[0][0] for row in rows] == list(range(9))
+
+
+def test_serial_dates_that_have_lost_their_seconds_are_refused(read):
+    with pytest.raises(RecordingError, match=r"row 2: time is 46023\.58.*yyyy-mm-dd hh:mm:ss"):
+        read((HEADER + "46023.58,8,2\n" * 5).encode())

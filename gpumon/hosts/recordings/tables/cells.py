@@ -2,8 +2,11 @@
 
 import math
 import re
-from datetime import UTC, date, datetime, time
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import pairwise
+from statistics import median
 
 _NO_READING = re.compile(r"|#?n/?a|nan|null|none|-+|err!|\[.*\]", re.IGNORECASE)
 _UNIT = re.compile(r"\s*(%|Mi?B)$")
@@ -11,6 +14,9 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*(?:(?!\1)[.,]\d+)?
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$", re.ASCII)
 _CLOCK = re.compile(r"(\d\d?):(\d\d?):(\d\d?(?:[.,]\d+)?)$")
 _DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})$")
+_SERIAL_DAY_0 = datetime(1899, 12, 30)
+_SERIAL_DATES = range(32_874, 73_051)
+"""Excel's numbers for the days from 1990 to 2100."""
 _YEAR_2001_MS = 10**12
 _YEAR_3000 = 32_503_680_000
 
@@ -50,6 +56,42 @@ def moment(text: str, is_local: bool) -> float:
     if not 0 <= seconds < _YEAR_3000:
         raise ValueError(f"time is {text[:40]}, which is out of range for Unix seconds")
     return seconds
+
+
+def are_spreadsheet_times(texts: Sequence[str]) -> bool:
+    """Return whether a column's first times count days, as Excel's do, and not seconds.
+
+    No table has rows a hundredth of a second apart, or begins so early in 1970 and stands still.
+    """
+    numbers = [number for text in texts if (number := _number(text.strip())) is not None]
+    if len(numbers) < 2 or not all(0 <= number < _SERIAL_DATES.stop for number in numbers):
+        return False
+    steps = [abs(later - earlier) for earlier, later in pairwise(numbers) if later != earlier]
+    are_dates = min(numbers) >= _SERIAL_DATES.start
+    if not (median(steps) < (0.05 if are_dates else 0.005) if steps else are_dates):
+        return False
+    # A second is 0.0000116 days.
+    if all(round(number, 4) == number for number in numbers):
+        raise ValueError(
+            f"time is {texts[0].strip()[:40]}, which is a spreadsheet's date with too few digits "
+            "to show seconds; format that column as yyyy-mm-dd hh:mm:ss and save it again"
+        )
+    return True
+
+
+def spreadsheet_seconds(text: str) -> float:
+    """Return a spreadsheet's count of days in seconds, rounded as its digits allow."""
+    days = _number(text.strip())
+    if days is None or not 0 <= days < _SERIAL_DATES.stop:
+        raise ValueError(f"time is {text.strip()[:40]!r}, and not a date like those above it")
+    # With five digits it is good to half a second, and a spreadsheet leaves out trailing zeros.
+    return round(days * 86_400, 0 if round(days, 5) == days else 1)
+
+
+def serial_moment(seconds: float, is_local: bool) -> float:
+    """Return the Unix time of a moment that is given in seconds from Excel's day 0."""
+    parsed = _SERIAL_DAY_0 + timedelta(seconds=seconds)
+    return (parsed if is_local else parsed.replace(tzinfo=UTC)).timestamp()
 
 
 def time_of_day(text: str) -> float | None:

@@ -3,7 +3,15 @@
 import math
 from datetime import date
 
-from gpumon.hosts.recordings.tables.cells import midnight, moment, quantity, time_of_day
+from gpumon.hosts.recordings.tables.cells import (
+    are_spreadsheet_times,
+    midnight,
+    moment,
+    quantity,
+    serial_moment,
+    spreadsheet_seconds,
+    time_of_day,
+)
 from gpumon.hosts.recordings.tables.formats import QUANTITIES
 from gpumon.hosts.recordings.tables.header import Header
 from gpumon.hosts.recordings.tables.series import CardSeries
@@ -27,6 +35,7 @@ class TableReader:
         self._cpu_percent = header.place("cpu_percent") if self._threads else None
         self._columns = [_columns(header, n) for n in range(len(header.places("gpu_percent")))]
         self._midnight = midnight(day.isoformat())
+        self._counts_days = False
         self._previous, self._place_in_query = -math.inf, 0
         self._tells_cards_by_time = header.format.name in ("nvidia-smi", "table")
 
@@ -34,6 +43,11 @@ class TableReader:
     def has_times(self) -> bool:
         """Without any, the rows are taken to be a second apart."""
         return self._time is not None
+
+    def look_at_first(self, rows: list[list[str]]) -> None:
+        """Find out how the times are written, which no single row shows. Raises ValueError."""
+        times = [text for cells in rows if (text := _cell(cells, self._time)).strip()]
+        self._counts_days = are_spreadsheet_times(times)
 
     def note_header_again(self) -> None:
         """nvidia-smi, run again and again, prints it before each query of all the cards."""
@@ -69,6 +83,10 @@ class TableReader:
             return 0.0
         text = _cell(cells, self._time)
         seconds = time_of_day(text) if self._is_local else None
+        if self._counts_days:
+            seconds = spreadsheet_seconds(text)
+            if seconds >= _DAY_S:  # Otherwise it is only a time of day.
+                return serial_moment(seconds, self._is_local)
         if seconds is None:
             return moment(text, self._is_local)
         if self._date is not None:

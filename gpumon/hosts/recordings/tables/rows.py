@@ -1,12 +1,17 @@
 """Goes through a table's rows once, and says which row is wrong when one is."""
 
+import contextlib
 import csv
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
 
 from gpumon.hosts.recordings.tables.formats import plain_name
 from gpumon.hosts.recordings.tables.header import Header
 from gpumon.hosts.recordings.tables.reader import TableReader
 from gpumon.model.errors import RecordingError
+
+_FIRST_ROWS = 100
 
 
 class RowWalker:
@@ -23,9 +28,13 @@ class RowWalker:
 
     def walk(self, lines: Iterable[str]) -> None:
         above, delimiter = self._header.rows_above_the_data, self._header.delimiter
-        rows = csv.reader(self._cleaned(lines), delimiter=delimiter, skipinitialspace=True)
-        number = above + 1
+        lines = iter(lines)
+        first = list(islice(lines, _FIRST_ROWS))
+        read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+        rows, number = read(self._cleaned(chain(first, lines))), above + 1
         try:
+            with contextlib.suppress(csv.Error):  # The walk says which row that is in.
+                self._reader.look_at_first(list(read(self._cleaned(first))))
             for cells in rows:
                 self._visit(cells, number)
                 number = above + rows.line_num + 1
