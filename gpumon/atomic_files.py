@@ -1,4 +1,4 @@
-"""Writes a file so that either all of it appears, or what was there stays."""
+"""Writes files so that only their owner can read them, and so that all or nothing appears."""
 
 import contextlib
 import os
@@ -6,8 +6,35 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Union
 
+PRIVATE, AS_USUAL = 0o600, 0o666
+_FOR_OTHERS = 0o077
 
-def write_atomically(path: Path, content: Union[bytes, Iterable[bytes]], mode: int = 0o666) -> None:
+
+def make_private(path: Path) -> None:
+    """Take all rights to a file or folder away from other users, if it exists and that is allowed.
+
+    On Windows this changes nothing, as a user's profile is private already.
+    """
+    with contextlib.suppress(OSError):
+        mode = path.stat().st_mode & 0o7777
+        if os.name != "nt" and mode & _FOR_OTHERS:
+            path.chmod(mode & ~_FOR_OTHERS)
+
+
+def make_private_folder(path: Path) -> None:
+    """Make one of gpumon's own folders, or close an existing one to other users. Raises OSError."""
+    path.mkdir(0o700, parents=True, exist_ok=True)
+    make_private(path)
+
+
+def open_private(name: str, flags: int) -> int:
+    """Open a file as the `opener` of `open` does, so that a new one is private from the start."""
+    return os.open(name, flags, PRIVATE)
+
+
+def write_atomically(
+    path: Path, content: Union[bytes, Iterable[bytes]], mode: int = PRIVATE
+) -> None:
     """Long content can come in pieces. Raises OSError."""
     draft = path.with_name(f".gpumon-{os.urandom(6).hex()}.tmp")
     try:

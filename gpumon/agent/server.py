@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Callable, Optional, Union, get_args
 
 from gpumon.agent.held_samples import HeldSamples
 from gpumon.agent.sampler import Sampler
+from gpumon.agent.selftest.companion_updates import update_companions
 from gpumon.agent.system import this_system
 from gpumon.children import ParentLink, release_free_memory
 from gpumon.model import wire
@@ -196,5 +197,6 @@ class Server:
 
 
 def main() -> None:
+    update_companions()
     Server().run()
     os._exit(0)  # A thread still waits on standard input, which would hold up a normal exit.

@@ -11,11 +11,11 @@ import typer
 
 from gpumon.cli.options import HostOption, VersionFlag
 from gpumon.cli.session import Session, say
-from gpumon.cli.terminal import show
+from gpumon.cli.terminal import show, warn
 from gpumon.model.changes import COMPANION, AddCompanion, Preview
 from gpumon.model.environments import Environment, Target
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import LOCAL
+from gpumon.model.hosts import LOCAL, host_label
 from gpumon.monitor.companions import WHAT_IT_ALLOWS, find_companions
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.settings import SettingsFile
@@ -33,6 +33,10 @@ def companion(
         str | None, typer.Option(metavar="PATH", help="The environment's Python, or its folder.")
     ] = None,
     host: HostOption = LOCAL,
+    everywhere: Annotated[
+        bool,
+        typer.Option("--all", help="Remove it everywhere: here, in WSL and on added machines."),
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Agree without being asked.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     _version: VersionFlag = False,
@@ -40,7 +44,11 @@ def companion(
     """Let gpumon look into an environment's jobs, where Ubuntu or WSL would refuse that."""
     if python == "":
         raise UserError("--python is empty.")
+    if everywhere and (action is not Action.REMOVE or python or host != LOCAL or as_json):
+        raise UserError("--all goes with remove, and takes no --python, --host or --json.")
     with contextlib.closing(Monitor(SettingsFile())) as monitor:
+        if everywhere:
+            raise typer.Exit(0 if _remove_everywhere(monitor, yes) else 1)
         session = _CompanionSession(monitor, host, yes)
         if action is Action.LIST:
             _print_list(session.find(python), host, as_json)
@@ -79,6 +87,22 @@ class _CompanionSession(Session):
             return True
         say("\n".join(f"Remove {file}" for file in found[0].companion_files))
         return self.carry_out(partial(self.fixes_for(Target(python)).undo, COMPANION))
+
+
+def _remove_everywhere(monitor: Monitor, agreed: bool) -> bool:
+    """Return whether none is left. A machine that cannot be reached holds up no other."""
+    outcomes = []
+    for host in monitor.machines.all_names():
+        session = _CompanionSession(monitor, host, agreed)
+        try:
+            outcomes += [session.remove(each.python) for each in session.find(None)]
+        except UserError as error:
+            warn(f"{host_label(host)}: {error}")
+            outcomes.append(False)
+        monitor.remove_host(host)
+    if not outcomes:
+        say("No environment has the companion.")
+    return all(outcomes)
 
 
 def _print_list(environments: list[Environment], host: str, as_json: bool) -> None:

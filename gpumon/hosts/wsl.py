@@ -44,9 +44,13 @@ def _has_distributions() -> bool:
 
 
 def running_distributions(wsl: str) -> list[str]:
+    return distributions(wsl, "--running")
+
+
+def distributions(wsl: str, *filters: str) -> list[str]:
     if not _has_distributions():
         return []
-    command = [wsl, "--list", "--running", "--quiet"]
+    command = [wsl, "--list", *filters, "--quiet"]
     try:
         listing = subprocess.run(command, input=b"", capture_output=True, timeout=20, **detached())
     except (OSError, subprocess.TimeoutExpired):

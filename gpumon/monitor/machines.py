@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from gpumon.hosts.host import Host
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import NewKey
+from gpumon.model.hosts import LOCAL, WSL_PREFIX, NewKey
 from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.links import Links, host_named
 from gpumon.monitor.settings import SettingsStore
@@ -42,6 +42,14 @@ class Machines:
                     program, lambda host: self._inbox.post(partial(self._add_if_new, host))
                 )
                 self._wsl.start()
+
+    def all_names(self) -> list[str]:
+        """Return this machine, each WSL distribution whether or not it runs, and the added ones."""
+        from gpumon.hosts.wsl import distributions, find_wsl
+
+        program = find_wsl()
+        in_wsl = [WSL_PREFIX + name for name in distributions(program)] if program else []
+        return [LOCAL, *in_wsl, *self._settings.current.machines]
 
     def note_left(self, name: str) -> None:
         if self._wsl:

@@ -163,8 +163,33 @@ Function StartApp
   Exec '"$INSTDIR\gpumon.exe"'
 FunctionEnd
 
+; Only gpumon knows where its companions are, so this comes before its own files go.
+Function un.OfferToRemoveCompanions
+  ${GetParameters} $0
+  ClearErrors
+  ${GetOptions} $0 "/UPGRADE" $1
+  ${IfNot} ${Errors}
+    Return
+  ${EndIf}
+  ClearErrors
+  ${GetOptions} $0 "/PURGE" $1
+  ${If} ${Errors}
+    MessageBox MB_YESNO|MB_ICONQUESTION "If you let gpumon look into your jobs, it added a few small files to those Python environments: here, in WSL or on your other machines.$\n$\nRemove those files too?" /SD IDNO IDYES remove
+    Return
+  ${EndIf}
+  remove:
+  DetailPrint "Removing the companion from your Python environments"
+  nsExec::ExecToLog '"$INSTDIR\gpumon-cli.exe" companion remove --all --yes'
+  Pop $0
+  ${If} $0 != 0
+    MessageBox MB_OK|MB_ICONEXCLAMATION "Some may be left, as the details show. They do no harm. To remove them, delete the files whose names begin with gpumon_companion from that environment's site-packages." /SD IDOK
+  ${EndIf}
+  Call un.MakeWay
+FunctionEnd
+
 Section Uninstall
   Call un.MakeWay
+  Call un.OfferToRemoveCompanions
   !include "${SCRATCH}/removal.nsh"
   ${GetParameters} $0
   ClearErrors
@@ -189,12 +214,15 @@ Section Uninstall
   purge:
   Delete "$LOCALAPPDATA\gpumon\history*.sqlite*"
   Delete "$LOCALAPPDATA\gpumon\environments.json"
+  Delete "$LOCALAPPDATA\gpumon\outbox.sqlite*"
   Delete "$LOCALAPPDATA\gpumon\Logs\gpumon*.log"
   RMDir "$LOCALAPPDATA\gpumon\Logs"
   RMDir /r "$LOCALAPPDATA\gpumon\self-tests"
   RMDir /r "$LOCALAPPDATA\gpumon\endings"
   RMDir /r "$LOCALAPPDATA\gpumon\apprise"
   RMDir "$LOCALAPPDATA\gpumon"
+  Delete "$PROFILE\.local\state\gpumon\companions.json"
+  RMDir "$PROFILE\.local\state\gpumon"
   Delete "$APPDATA\gpumon\settings*.json"
   Delete "$APPDATA\gpumon\instance*.lock"
   RMDir "$APPDATA\gpumon"

@@ -4,16 +4,18 @@ import json
 import os
 import subprocess
 import sys
+import time
 import venv
 from pathlib import Path
 
 import pytest
 
 from gpumon.agent.companion import gpumon_companion
-from gpumon.agent.endings.notes import notes_in
+from gpumon.agent.endings.notes import note_of, notes_in
 from gpumon.model.exits import Status
 from tests.rig.doctor import run_gpumon
 from tests.rig.miniature import library, write
+from tests.rig.releases import SECOND_RELEASE, unpack_release
 
 OTHERS = sorted(Path.home().glob(".pyenv/versions/3.*/bin/python"))
 PYTHONS = [sys.executable, *(each for each in OTHERS if not each.parts[-3].startswith("3.6"))]
@@ -37,7 +39,8 @@ if __name__ == "__main__":
 SHOWS_ITS_STATE = """
 import _thread, atexit, faulthandler, os, signal, sys
 print(_thread._count(), sys.excepthook, sys.gettrace(), sys.getprofile(), len(sys.meta_path))
-print(signal.getsignal(2), sorted(os.environ), [os.dup(0) for _ in range(9)])
+print(signal.getsignal(2), sorted(os.environ), os.listdir("/proc/self/fd"))
+print(faulthandler.is_enabled(), [x for x in open("/proc/self/status") if x[:6] in "SigCgt SigIgn"])
 print(sorted(set(sys.modules) - {"gpumon_companion", "_ctypes", "time"}), sys.path)
 raise KeyError(3)
 """
@@ -88,7 +91,10 @@ with open(glob.glob(os.environ["XDG_STATE_HOME"] + "/*/*/%d-*" % os.getpid())[0]
 ENDINGS = {
     "pass": Status(0),
     "sys.exit(7)": Status(7),
+    "sys.exit(-1)": Status(255),
     "secret = 'hunter' + '2'; {}[3]": Status(1),
+    "os.closerange(3, 999); {}[3]": Status(1),
+    "raise KeyboardInterrupt": None,
     "import ctypes; ctypes.string_at(0)": None,
 }
 
@@ -97,7 +103,9 @@ ENDINGS = {
 def test_it_notes_each_ending_without_a_change_to_the_output_or_the_status(tmp_path, base):
     python = tmp_path / "env/bin/python"
     subprocess.run([base, "-m", "venv", "--without-pip", python.parents[1]], check=True)
-    scripts = [write(tmp_path / f"{n}.py", f"import sys\n{end}") for n, end in enumerate(ENDINGS)]
+    scripts = [
+        write(tmp_path / f"{n}.py", f"import os, sys\n{end}") for n, end in enumerate(ENDINGS)
+    ]
     before = [run(python, script) for script in scripts]
     companion("add", "--python", python, "--yes")
     assert [run(python, script) for script in scripts] == before
@@ -106,18 +114,125 @@ def test_it_notes_each_ending_without_a_change_to_the_output_or_the_status(tmp_p
     crashed.remove()
     for (end, status), (code, _, _) in zip(ENDINGS.items(), before, strict=True):
         assert run(python, write(tmp_path / "job.py", MARKS_ITS_NOTE + end))[0] == code
-        file = notes_in(os.environ)[0]
+        (file,) = notes_in(os.environ)
         note, noted_status = file.read()
-        assert (noted_status, b"hunter2" in file.path.read_bytes()) == (status, False)
-        assert ('job.py", line 5' in note.traceback + note.crash) == (code in (1, -11))
+        is_old = code == 1 and "Interrupt" in end  # Python 3.7 does not end by the signal.
+        assert noted_status == (Status(1) if is_old else status)
+        assert b"hunter2" not in file.path.read_bytes()
+        assert ('job.py", line 5' in note.traceback) == (code in (1, -2))
+        assert note.was_interrupted == ("Interrupt" in end)
+        file.remove()
+    run(python, write(tmp_path / "job.py", MARKS_ITS_NOTE))
     companion("remove", "--python", python, "--yes")
     assert notes_in(os.environ) == []
 
 
-def test_a_user_s_own_faulthandler_stays_theirs(miniature):
-    crash = ["-X", "faulthandler", "-c", "import ctypes; ctypes.string_at(0)"]
+CATCHES_ITS_OWN_FAULTS = """#include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
+static sigjmp_buf back;
+static void caught(int number, siginfo_t *details, void *context) {
+    if (details->si_code <= 0) abort();  /* Raised again by someone else, so not ours. */
+    siglongjmp(back, 1);
+}
+__attribute__((constructor)) static void install(void) {
+    struct sigaction action = {.sa_sigaction = caught, .sa_flags = SA_SIGINFO};
+    sigaction(SIGSEGV, &action, 0);
+}
+int read_null(void) { return sigsetjmp(back, 1) ? 42 : *(volatile int *)0; }"""
+CRASH = "import ctypes; ctypes.string_at(0)"
+
+
+def test_a_host_that_handles_its_own_faults_as_a_jvm_does_lives_on(miniature, tmp_path):
     companion("add", "--python", miniature.python, "--yes")
-    assert b"Segmentation fault" in run(miniature.python, *crash)[2]
+    host = str(library(tmp_path / "host.so", CATCHES_ITS_OWN_FAULTS))
+    code = "import ctypes; print(ctypes.CDLL(None).read_null())"
+    assert run(miniature.python, "-c", code, LD_PRELOAD=host) == (0, b"42\n", b"")
+
+
+def test_a_program_that_turns_faulthandler_on_only_if_it_is_off_gets_its_traceback(miniature):
+    companion("add", "--python", miniature.python, "--yes")
+    code = f"import faulthandler as f; f.is_enabled() or f.enable(); {CRASH}"
+    assert b"Segmentation fault" in run(miniature.python, "-c", code)[2]
+
+
+@pytest.mark.parametrize("end", [CRASH, "{}[3]", "pass"])
+def test_nothing_reaches_the_files_of_a_program_that_closed_all_descriptors(
+    miniature, tmp_path, end
+):
+    companion("add", "--python", miniature.python, "--yes")
+    own = write(tmp_path / "results.csv", "mine")
+    daemon = f"os.closerange(3, 999); [os.open({str(own)!r}, os.O_WRONLY) for _ in range(300)]"
+    run(miniature.python, write(tmp_path / "job.py", f"{MARKS_ITS_NOTE}{daemon}\n{end}"))
+    assert own.read_text() == "mine"
+
+
+def test_it_runs_no_file_of_the_program_s_that_is_named_like_a_module(miniature, tmp_path):
+    companion("add", "--python", miniature.python, "--yes")
+    script = write(tmp_path / "project/job.py", f"{MARKS_ITS_NOTE}sys.exit(3)")
+    for name in ("json", "ctypes", "traceback", "token", "struct"):
+        write(script.with_name(f"{name}.py"), "print('I was run')")
+    assert run(miniature.python, script) == (3, b"", b"")
+
+
+def test_a_note_with_the_same_pid_from_another_machine_is_not_taken(
+    miniature, processes, monkeypatch
+):
+    companion("add", "--python", miniature.python, "--yes")
+    job, now = processes.job("ends.py", launcher=[miniature.python]), time.time()
+    (own,) = notes_in(os.environ)
+    boot, rest = own.path.name.partition("-")[2].split(".", 1)
+    write(own.path.with_name(f"{job.pid}-{boot[::-1]}f.{rest}"))
+    assert note_of(job.pid, now, notes_in(os.environ)).path == own.path
+    assert own.mark(job.pid, now)
+    monkeypatch.setattr("socket.gethostname", lambda: "another-node")
+    assert not own.is_of(job.pid, now)
+    own.remove()
+    assert note_of(job.pid, now, notes_in(os.environ)) is None
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_cpython_s_own_tests_end_the_same_with_it(tmp_path):
+    modules = "faulthandler signal atexit os sys site traceback exceptions cmd_line threading"
+    command = ["-m", "test", "-j2", *(f"test_{name}" for name in modules.split())]
+    venv.create(tmp_path / "env", symlinks=True)
+    python = tmp_path / "env/bin/python"
+
+    def outcome():
+        printed = run(python, *command, "--verbose3")[1].decode()
+        assert "Total duration" in printed
+        return {line for line in printed.splitlines() if line.startswith(("FAIL: ", "ERROR: "))}
+
+    without = outcome()
+    companion("add", "--python", python, "--yes")
+    assert outcome() == without
+
+
+def test_the_second_release_s_companion_is_updated_unless_it_was_edited(tmp_path):
+    released, pythons = unpack_release(tmp_path / "released", SECOND_RELEASE), []
+    for name in ("plain", "edited"):
+        venv.create(tmp_path / name, symlinks=True)
+        pythons.append(tmp_path / name / "bin/python")
+        run_gpumon("companion", "add", "--python", pythons[-1], "--yes", cwd=released)
+    asks = ("-c", "import faulthandler; print(faulthandler.is_enabled())")
+    assert [run(python, *asks)[1] for python in pythons] == [b"True\n"] * 2
+    edited = next(tmp_path.glob("edited/lib/*/site-packages/gpumon_companion.py"))
+    edited.write_text(mine := f"{edited.read_text()}# Mine.")
+    run_gpumon("watch", "--duration", 2)
+    assert (run(pythons[0], *asks)[1], edited.read_text()) == (b"False\n", mine)
+    assert not companion("remove", "--python", pythons[0], "--yes")["added"]
+    assert list(tmp_path.glob("plain/**/gpumon*")) == []
+
+
+def test_all_are_removed_at_once_also_from_a_distribution_that_has_stopped(wsl, card, tmp_path):
+    for name, host in (("here", "local"), ("there", "wsl:Ubuntu")):
+        venv.create(tmp_path / "envs" / name, symlinks=True)
+        companion("add", "--python", tmp_path / "envs" / name, "--host", host, "--yes")
+    assert run_gpumon("companion", "remove", "--all").returncode == 1
+    assert len(list(tmp_path.glob("envs/*/lib/*/*/gpumon_companion.pth"))) == 2
+    assert run_gpumon("companion", "remove", "--all", "--yes").returncode == 0
+    assert list(tmp_path.glob("envs/**/gpumon*")) == []
 
 
 def test_its_notes_are_bounded_even_once_gpumon_is_gone(tmp_path):

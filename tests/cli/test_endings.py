@@ -106,10 +106,12 @@ def test_with_the_companion_and_no_log(processes, driver, with_companion, notes)
     expected = {
         ("raise", "own-hook"): ("crashed", 1, None, "script-error", line_of("# raises")),
         ("gpu-oom",): ("crashed", 1, None, "gpu-oom", line_of("raise OutOf")),
-        ("segfault",): ("crashed", None, "SIGSEGV", "native-crash", line_of("# crashes")),
-        ("segfault", "worker"): ("crashed", 0, None, "native-crash", line_of("# crashes")),
+        ("segfault",): ("crashed", None, "SIGSEGV", "native-crash", None),
+        ("segfault", "worker"): ("crashed", 0, None, "native-crash", None),
         ("finish", "worker"): ("finished", 0, None, None, None),
-        ("catch Ctrl+C",): ("stopped", 1, None, None, None),
+        ("save and raise",): ("crashed", 1, None, "script-error", line_of("# saves")),
+        ("save and exit",): ("crashed", 1, None, "script-error", None),
+        (signal.SIGINT,): ("stopped", None, "SIGINT", None, None),
     }
     jobs = {case: start(processes, with_companion, *case[1:]) for case in expected}
     watch = watch_training(processes, driver, jobs.values())

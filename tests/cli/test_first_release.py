@@ -11,7 +11,7 @@ import pytest
 from tests.rig.driver import CARD
 from tests.rig.miniature import write
 from tests.rig.processes import GPUMON
-from tests.rig.releases import unpack_first_release
+from tests.rig.releases import unpack_release
 from tests.rig.waiting import wait_for
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ LOG = "Could not load dynamic library 'libcudnn.so.8'\nSkipping registering GPU 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     """`python -m` takes the package from its working folder, and else the installed one."""
-    old, new = unpack_first_release(tmp_path_factory.mktemp("old")), tmp_path_factory.mktemp("new")
+    old, new = unpack_release(tmp_path_factory.mktemp("old")), tmp_path_factory.mktemp("new")
     assert run(old, "--version").stdout == "gpumon 0.1.0\n" != run(new, "--version").stdout
     return old, new
 

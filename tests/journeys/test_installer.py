@@ -11,7 +11,7 @@ import pytest
 
 from gpumon import __version__
 from tests.rig.miniature import write
-from tests.rig.releases import unpack_first_release
+from tests.rig.releases import unpack_release
 from tests.rig.waiting import wait_for
 from tests.rig.wine import build_installer
 
@@ -79,7 +79,7 @@ def test_it_upgrades_over_the_first_release_while_that_runs(wine, desktop, proce
     def modules():
         return {path.stem for path in (wine.program / "Lib/site-packages/gpumon/monitor").glob("*")}
 
-    old = build_installer(tmp_path / "dist", unpack_first_release(tmp_path / "old"))
+    old = build_installer(tmp_path / "dist", unpack_release(tmp_path / "old"))
     desktop.start_tray()
     wine.install("/AUTOSTART", installer=old)
     assert wine.run(wine.cli[1], "--version").stdout.strip() == "gpumon 0.1.0"

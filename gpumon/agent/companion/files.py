@@ -5,18 +5,23 @@ import json
 import os
 from pathlib import Path
 
-from gpumon.atomic_files import write_atomically
+from gpumon.atomic_files import make_private, make_private_folder, write_atomically
 
 _MODULE = "gpumon_companion"
+MODULE_FILE = f"{_MODULE}.py"
 _FORMAT_VERSION = 1
 # A .pth file's line that fails would print its error in every Python of the environment.
 _GUARDED = f"try:\n import {_MODULE}; {_MODULE}.start()\nexcept Exception:\n pass"
 
 
+def module_text() -> str:
+    return Path(__file__).with_name(MODULE_FILE).read_text(encoding="ascii")
+
+
 def companion_files(python_version: str) -> dict[str, str]:
     """By name, in the order in which to add them."""
     files = {
-        f"{_MODULE}.py": Path(__file__).with_name(f"{_MODULE}.py").read_text(encoding="ascii"),
+        MODULE_FILE: module_text(),
         f"{_MODULE}.pth": f"import sys; exec({_GUARDED!a})\n",
     }
     # Python 3.18 runs only .start files. The three releases before it run either kind, and take
@@ -39,9 +44,14 @@ def note_place(python: str, has_companion: bool) -> None:
     if has_companion:
         places.append(python)
     with contextlib.suppress(OSError):
-        _list_path().parent.mkdir(parents=True, exist_ok=True)
+        make_private_folder(_list_path().parent)
         stored = json.dumps({"version": _FORMAT_VERSION, "places": places}, indent=2)
         write_atomically(_list_path(), stored.encode())
+
+
+def make_list_private() -> None:
+    for path in (_list_path().parent, _list_path()):
+        make_private(path)
 
 
 def _list_path() -> Path:

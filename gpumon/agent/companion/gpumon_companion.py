@@ -3,8 +3,11 @@
 Ubuntu lets only a program's parent look into it. This lifts that one rule for each Python that
 starts here, so that other programs of the same user can, as on most other systems.
 
-Each Python also opens a private file. If gpumon marks that file, as it does for the jobs that it
-watches, the Python notes there how it ended: the traceback, and never a variable.
+Each Python also makes an empty, private file. If gpumon marks that file, as it does for the jobs
+that it watches, the Python notes there how it ended: the traceback, and never a variable.
+
+It holds no file open and handles no signal. Once the program has begun it imports nothing, since
+an import can run a file of the program's, and can make Python forget that it got Ctrl+C.
 
 To remove it, use gpumon's Settings, or delete the files whose names begin with "gpumon_companion".
 """
@@ -15,14 +18,18 @@ import time
 
 TYPE_CHECKING = False  # typing is slow to import.
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+STATUS_SUFFIX, NO_STATUS = ".status", 0o600
+"""The file beside a note has this mode until the exit status takes its place."""
 
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
-_F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR = 1030, 200
-_LONGEST_TRACEBACK, _LARGEST_NOTE, _MOST_NOTES, _KEPT_S = 24_000, 200_000, 200, 30 * 86_400
+_START_TIME = 19  # Among the fields of /proc/PID/stat that follow the name.
+_LONGEST_TRACEBACK, _LONGEST_MESSAGE, _MOST_CHAINED = 24_000, 6000, 8
+_LARGEST_NOTE, _MOST_NOTES, _KEPT_S = 200_000, 200, 30 * 86_400
 _SHORTEST_CELL_S = 0.5
-_libc: "dict[str, tuple[Callable[..., int], int]]" = {}
-_note = None
+_native: "Any" = None
 _has_started = False
 
 
@@ -31,16 +38,27 @@ def start() -> None:
     if _has_started:  # A venv runs its .pth files twice.
         return
     _has_started = True
-    for step in (_open_to_reading, _begin_note):
-        _quietly(step)
+    # The end of a subinterpreter is not the end of its process.
+    if getattr(__import__("_thread"), "_is_main_interpreter", lambda: True)():
+        for step in (_open_to_reading, _begin_note):
+            _quietly(step)
 
 
 def notes_folder(variables: "dict[str, str]") -> str:
-    """Raises KeyError."""
+    """Return the folder for a process with these environment variables. Raises KeyError."""
     if sys.platform == "win32":
         return os.path.join(variables["LOCALAPPDATA"], "gpumon", "endings")
     state = variables.get("XDG_STATE_HOME") or os.path.join(variables["HOME"], ".local", "state")
     return os.path.join(state, "gpumon", "endings")
+
+
+def identity_on_linux(process: str) -> str:
+    """Return what tells a process from all others with its pid, on any machine. Raises OSError."""
+    with open("/proc/sys/kernel/random/boot_id", "rb", buffering=0) as file:
+        boot = file.read(8).decode()
+    with open(f"/proc/{process}/stat", "rb", buffering=0) as file:
+        started = int(file.read(4096).rpartition(b")")[2].split()[_START_TIME])
+    return f"{boot}.{os.stat('/proc/self/ns/pid').st_ino}.{started}"
 
 
 def _quietly(step: "Callable[..., object]", *arguments: object) -> None:
@@ -51,97 +69,101 @@ def _quietly(step: "Callable[..., object]", *arguments: object) -> None:
 
 
 def _open_to_reading() -> None:
+    global _native
     if sys.platform == "linux":
         # Importing ctypes itself would take several times as long.
-        native = __import__("_ctypes")
+        native = _native = __import__("_ctypes")
         # Looked up only once, as using the loader just after a fork can abort the child.
-        for name in ("prctl", "fcntl"):
-            _libc[name] = native.call_function, native.dlsym(native.dlopen(None), name)
-        allow = (_call, "prctl", _PR_SET_PTRACER, _ANY_PROCESS, 0, 0, 0)
+        prctl = native.dlsym(native.dlopen(None), "prctl")
+        allow = (native.call_function, prctl, (_PR_SET_PTRACER, _ANY_PROCESS, 0, 0, 0))
         _quietly(*allow)
         os.register_at_fork(after_in_child=lambda: _quietly(*allow))
 
 
-def _call(name: str, *arguments: int) -> int:
-    call, function = _libc[name]
-    return int(call(function, arguments))
-
-
 def _begin_note() -> None:
-    global _note
     import atexit
-    import faulthandler
 
     names = ("LOCALAPPDATA", "XDG_STATE_HOME", "HOME")
     folder = notes_folder({name: os.environ[name] for name in names if name in os.environ})
-    if not os.path.isdir(folder):
-        # Under sudo, root would leave the user a folder that they cannot write to.
-        if sys.platform != "win32" and os.stat(os.environ["HOME"]).st_uid != os.geteuid():
-            return
-        os.makedirs(folder, 0o700, exist_ok=True)
-    _note = _Note(os.path.join(folder, f"{os.getpid()}-{time.time_ns()}.txt"))
-    atexit.register(_quietly, _note.close)  # The first to register is the last to run.
-    if not faulthandler.is_enabled():
-        faulthandler.enable(_note.descriptor)
+    # Under sudo, root would leave the user files that they cannot remove.
+    if sys.platform != "win32" and os.geteuid() == 0 != _owner_of(folder):
+        return
+    for each in () if os.path.isdir(folder) else (os.path.dirname(folder), folder):
+        os.makedirs(each, 0o700, exist_ok=True)
+    identity = identity_on_linux("self") if sys.platform == "linux" else time.time_ns()
+    note = _Note(os.path.abspath(os.path.join(folder, f"{os.getpid()}-{identity}.txt")))
+    atexit.register(_quietly, note.close)  # The first to register is the last to run.
+    if _may_be_a_kernel():
+        sys.meta_path.insert(0, _CellWatcher(note))
+
+
+def _owner_of(path: str) -> int:
+    """Return the owner of a folder, or of the nearest one above it that exists."""
+    path = os.path.abspath(path)
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return os.stat(path).st_uid
+
+
+def _may_be_a_kernel() -> bool:
     words = " ".join(getattr(sys, "orig_argv", None) or getattr(sys, "argv", ()))
-    if "JPY_PARENT_PID" in os.environ or any(w in words for w in ("ipy", ".json")):
-        sys.meta_path.insert(0, _CellWatcher(_note))
+    has_a_connection_file = ".json" in words and (" -f " in words or " --f=" in words)
+    return has_a_connection_file or "ipykernel" in words or "ipython" in words.lower()
+
+
+def _create(path: str) -> None:
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
 
 
 class _Note:
     def __init__(self, path: str) -> None:
         self.path, self.pid = path, os.getpid()
-        self.descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
-        self._identity = os.fstat(self.descriptor)
-        if _libc:  # Out of the way, so that the program's own files get their usual numbers.
-            moved = _call("fcntl", self.descriptor, _F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR)
-            if moved >= 0:
-                os.close(self.descriptor)
-                self.descriptor = moved
-        self._interrupt_handler = _interrupt_handler()
+        _create(path)
 
     def is_wanted(self) -> bool:
-        """gpumon has marked it, and this is no forked child."""
+        """Return whether gpumon has marked the file, and this is no forked child."""
         return os.getpid() == self.pid and os.path.getsize(self.path) > 0
 
-    def add(self, fields: "dict[str, object]", then: bytes = b"") -> None:
-        import json
-
+    def add(self, fields: "dict[str, object]") -> None:
         with open(self.path, "r+b") as file:
             mark = file.readline()
             if file.seek(0, os.SEEK_END) > _LARGEST_NOTE:
                 file.seek(file.truncate(len(mark)))
-            file.write(b"\n" + json.dumps({"time": time.time(), **fields}).encode() + b"\n" + then)
+            file.write(ascii({"time": time.time(), **fields}).encode() + b"\n")
 
     def close(self) -> None:
         if self.is_wanted():
-            self._note_exit()
+            error = _uncaught()
+            was_interrupted = isinstance(error, KeyboardInterrupt)
+            self.add({"traceback": _text_of(error), "interrupted": was_interrupted})
+            if _native:
+                _leave_exit_status(self.path + STATUS_SUFFIX)
         elif os.getpid() == self.pid:
-            self._remove()
+            os.unlink(self.path)
         if self.pid % 32 == 0:
             _clear_away(os.path.dirname(self.path))
 
-    def _note_exit(self) -> None:
-        # Lightning catches Ctrl+C, ignores any further one, and exits with 1.
-        was_interrupted = _interrupt_handler() == 1 != self._interrupt_handler
-        fields = {"traceback": _text_of(_uncaught()), "interrupted": was_interrupted}
-        self.add(fields, then=b"exit status ")
-        if sys.platform == "linux":
-            import ctypes
 
-            # Python tells no one its exit status. glibc passes it to each on_exit function, along
-            # with one argument, and that happens to be just how fputc is called.
-            libc = ctypes.CDLL(None)
-            libc.fopen.restype = ctypes.c_void_p
-            stream = libc.fopen(os.fsencode(self.path), b"ae")
-            if stream:
-                libc.on_exit(libc.fputc, ctypes.c_void_p(stream))
+def _leave_exit_status(path: str) -> None:
+    """Have the exit status become the mode of an empty file, which needs no open file.
 
-    def _remove(self) -> None:
-        if sys.platform == "win32" and os.path.samestat(os.fstat(self.descriptor), self._identity):
-            # Windows removes no open file, and faulthandler still holds this number.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self.descriptor, False)
-        os.unlink(self.path)
+    Python tells no one its exit status. glibc calls each __cxa_atexit function with one argument
+    and the status, and that happens to be just how chmod is called.
+    """
+    native = _native
+    libc = native.dlopen(None)
+    native.dlsym(libc, "gnu_get_libc_version")  # Other C libraries pass no status.
+    pointer = type("Pointer", (native._SimpleCData,), {"_type_": "P"})
+    traits = {"_flags_": native.FUNCFLAG_CDECL, "_restype_": pointer}
+    function = type("Function", (native.CFuncPtr,), traits)
+    strdup, chmod, at_exit = (
+        function(native.dlsym(libc, name)) for name in ("strdup", "chmod", "__cxa_atexit")
+    )
+    _create(path)
+    if os.stat(path).st_mode & 0o7777 == NO_STATUS:
+        at_exit(chmod, pointer(strdup(os.fsencode(path))), None)
+    else:  # This disk keeps no modes.
+        os.unlink(path)
 
 
 class _CellWatcher:
@@ -172,10 +194,6 @@ class _CellWatcher:
             self._note.add({"cell_seconds": seconds, "traceback": _text_of(error)})
 
 
-def _interrupt_handler() -> object:
-    return __import__("_signal").getsignal(2)
-
-
 def _uncaught() -> "BaseException | None":
     """Python keeps it whichever hook prints it. So do debuggers and prompts, for theirs."""
     error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
@@ -185,20 +203,55 @@ def _uncaught() -> "BaseException | None":
 
 
 def _text_of(error: "BaseException | None") -> str:
-    if error is None:
-        return ""
-    import traceback
-
-    parts = traceback.format_exception(type(error), error, error.__traceback__)
-    text = "".join(part if len(part) < 8000 else f"{part[:6000]}\n{part[-2000:]}" for part in parts)
+    """Return the traceback much as Python prints it, with the errors that led to it first."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain and len(chain) < _MOST_CHAINED:
+        chain.insert(0, error)
+        context = None if error.__suppress_context__ else error.__context__
+        is_a_group = type(error).__name__.endswith("ExceptionGroup")
+        members = getattr(error, "exceptions", ()) if is_a_group else ()
+        error = members[0] if members else error.__cause__ or context
+    text = "\n".join("".join(_lines_of(each)) for each in chain)
     half = _LONGEST_TRACEBACK // 2
     return text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}"
+
+
+def _lines_of(error: BaseException) -> "Iterator[str]":
+    yield "Traceback (most recent call last):\n"
+    trace, last = error.__traceback__, None
+    while trace is not None:
+        code, number = trace.tb_frame.f_code, trace.tb_lineno or 0
+        if (code, number) != last:  # A recursion is told once.
+            yield f'  File "{code.co_filename}", line {number}, in {code.co_name}\n'
+            yield _source_line(code.co_filename, number)
+        trace, last = trace.tb_next, (code, number)
+    kind = type(error)
+    module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
+    try:
+        message = str(error)[:_LONGEST_MESSAGE]
+    except Exception:
+        message = ""
+    yield f"{module}{kind.__name__}{': ' if message else ''}{message}\n"
+
+
+def _source_line(file: str, number: int) -> str:
+    try:
+        if "linecache" in sys.modules:  # A notebook's cells are only there.
+            line = sys.modules["linecache"].getline(file, number)
+        else:
+            with open(file, "rb") as source:
+                line = source.readlines()[number - 1].decode(errors="replace")
+    except Exception:
+        return ""
+    return f"    {line.strip()[:1000]}\n" if line.strip() else ""
 
 
 def _clear_away(folder: str) -> None:
     """A Python that is killed leaves its file behind, and gpumon may be gone."""
     notes = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
-    notes.sort(key=lambda note: (note[0].st_size > 0, note[0].st_mtime), reverse=True)
+    marked = {path for details, path in notes if details.st_size}
+    marked |= {path + STATUS_SUFFIX for path in marked}
+    notes.sort(key=lambda note: (note[1] in marked, note[0].st_mtime), reverse=True)
     for number, (details, path) in enumerate(notes):
         if number >= _MOST_NOTES or time.time() - details.st_mtime > _KEPT_S:
             _quietly(os.unlink, path)

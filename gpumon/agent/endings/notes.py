@@ -1,63 +1,69 @@
 """Marks, reads and removes the notes that the companion keeps, one for each Python."""
 
+import ast
 import contextlib
 import json
 import os
 import re
+import socket
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Optional
 
-from gpumon.agent.companion.gpumon_companion import notes_folder
+from gpumon.agent.companion.gpumon_companion import (
+    NO_STATUS,
+    STATUS_SUFFIX,
+    identity_on_linux,
+    notes_folder,
+)
 from gpumon.model.exits import CellEnd, Note, Status
 
 _LARGEST = 400_000
-_LONGEST_CRASH = 24_000
 _SAME_START_S = 2
-_STATUS = re.compile(rb"\nexit status (.)\Z", re.DOTALL)
-_CRASH = re.compile(rb"Fatal Python error: |Windows fatal exception: ")
+_NAME = re.compile(r"\d+-[\w.]+\.txt", re.ASCII)
 
 
 class NoteFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.pid = int(path.name.partition("-")[0])
+        self._status_path = Path(f"{path}{STATUS_SUFFIX}")
         self._size = 0
         self._latest_cell: object = None
 
     def is_of(self, job_pid: int, started: float) -> bool:
+        """Return whether the note was marked for that job, on this machine."""
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             with self.path.open("rb") as file:
-                mark = json.loads(file.readline(200))
-            return bool(mark["job"] == job_pid and abs(mark["started"] - started) <= _SAME_START_S)
+                mark = json.loads(file.readline(500))
+            is_here = mark["machine"] == socket.gethostname() and mark["job"] == job_pid
+            return bool(is_here and abs(mark["started"] - started) <= _SAME_START_S)
         return False
 
     def mark(self, job_pid: int, started: float) -> bool:
         """The companion writes only to a file that is marked. False if it is another job's."""
+        mark = {"job": job_pid, "started": started, "machine": socket.gethostname()}
         with contextlib.suppress(OSError):
             if self.path.stat().st_size == 0:
                 with open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "w") as file:
-                    file.write(json.dumps({"job": job_pid, "started": started}) + "\n")
+                    file.write(json.dumps(mark) + "\n")
         self.newest_cell()  # What ended before now is no news.
         return self.is_of(job_pid, started)
 
     def read(self) -> tuple[Note, Optional[Status]]:
-        content = self._content()
-        end = next((each for each in _records(content) if "interrupted" in each), {})
-        crashes = [found.start() for found in _CRASH.finditer(content)]
-        crash = content[crashes[-1] :][:_LONGEST_CRASH] if crashes else b""
-        modified = None
+        end = next((each for each in _records(self._content()) if "interrupted" in each), {})
+        modified, mode = None, NO_STATUS
         with contextlib.suppress(OSError):
-            modified = self.path.stat().st_mtime if end or crash else None
+            modified = self.path.stat().st_mtime if end else None
+            mode = self._status_path.stat().st_mode & 0o7777
         note = Note(
             str(end.get("traceback", "")),
-            crash.decode(errors="replace"),
             reached_exit=bool(end),
             was_interrupted=end.get("interrupted") is True,
             time=modified,
         )
-        status = _STATUS.search(content)
-        return note, Status(status[1][0]) if status else None
+        return note, None if mode == NO_STATUS else Status(mode & 0xFF)
 
     def newest_cell(self) -> Optional[CellEnd]:
         """Each is given once."""
@@ -72,8 +78,9 @@ class NoteFile:
         return None
 
     def remove(self) -> None:
-        with contextlib.suppress(OSError):
-            self.path.unlink()
+        for path in (self._status_path, self.path):
+            with contextlib.suppress(OSError):
+                path.unlink()
 
     def _content(self) -> bytes:
         with contextlib.suppress(OSError), self.path.open("rb") as file:
@@ -83,22 +90,34 @@ class NoteFile:
 
 
 def notes_in(variables: Mapping[str, str]) -> list[NoteFile]:
-    """For a process with these variables, the newest first."""
+    """Return the notes in the folder of a process with these variables, from any machine."""
     try:
         folder = notes_folder(dict(variables))
         # Never another user's, whose folder could lead an administrator's gpumon anywhere.
         if hasattr(os, "geteuid") and os.stat(folder).st_uid != os.geteuid():
             return []
-        names = [name for name in os.listdir(folder) if re.fullmatch(r"\d+-\d+\.txt", name, re.A)]
+        names = filter(_NAME.fullmatch, os.listdir(folder))
     except (OSError, KeyError, ValueError):
         return []
-    names.sort(key=lambda name: name.partition("-")[2], reverse=True)
     return [NoteFile(Path(folder, name)) for name in names]
 
 
+def note_of(pid: int, started: float, notes: list[NoteFile]) -> Optional[NoteFile]:
+    """Return the note of a running process. Its pid alone may be in use on other machines too."""
+    own = [note for note in notes if note.pid == pid]
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        if sys.platform == "linux":
+            name = f"{pid}-{identity_on_linux(str(pid))}.txt" if own else ""
+            return next((note for note in own if note.path.name == name), None)
+        # Windows does not share this folder, and the name holds the time in nanoseconds.
+        made = {int(note.path.stem.partition("-")[2]) / 1e9: note for note in own}
+        return made[max(made)] if max(made) >= started - _SAME_START_S else None
+    return None
+
+
 def _records(content: bytes) -> Iterator[dict[str, Any]]:
-    """The latest first."""
+    """Yield the latest first. Each is a Python literal, as the companion may not import json."""
     for line in reversed(content.split(b"\n")):
-        if line.startswith(b'{"time"'):
-            with contextlib.suppress(ValueError, RecursionError):
-                yield json.loads(line)
+        if line.startswith(b"{'time':"):
+            with contextlib.suppress(ValueError, SyntaxError, RecursionError):
+                yield ast.literal_eval(line.decode())

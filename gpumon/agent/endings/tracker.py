@@ -10,7 +10,7 @@ from typing import IO, Callable, Optional
 
 import psutil
 
-from gpumon.agent.endings.notes import NoteFile, notes_in
+from gpumon.agent.endings.notes import NoteFile, note_of, notes_in
 from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
@@ -135,7 +135,7 @@ class ExitTracker:
         new = [m.pid for m in group.members if m.command and m.pid not in job.processes]
         notes = notes_in(job.variables) if new else []
         for pid in dict.fromkeys([*new, *[job.pid] * (job.pid not in job.processes)]):
-            note = next((note for note in notes if note.pid == pid), None)
+            note = note_of(pid, job.started, notes)
             is_ours = note is not None and note.mark(job.pid, job.started)
             job.processes[pid] = _Process(pid, note if is_ours else None)
             self._statuses.watch(pid)
@@ -216,7 +216,7 @@ class ExitTracker:
 
 def _has_failed(worker: ProcessExit) -> bool:
     """A job ends its own workers with SIGTERM."""
-    if worker.note and (worker.note.traceback or worker.note.crash):
+    if worker.note and worker.note.traceback:
         return True
     return worker.status not in (None, Status(0), Status(signal="SIGTERM"))
 

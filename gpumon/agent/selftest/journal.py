@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from gpumon.agent.selftest.layout import is_inside, text_of
-from gpumon.atomic_files import write_atomically
+from gpumon.atomic_files import AS_USUAL, write_atomically
 from gpumon.model.changes import Applied
 
 _FILE = "gpumon-changes.json"
@@ -40,7 +40,7 @@ def write(prefix: Path, entries: Entries) -> None:
         for name, files in entries.items()
     }
     stored = json.dumps({"version": _FORMAT_VERSION, "changes": changes}, indent=2)
-    write_atomically(prefix / _FILE, stored.encode())
+    write_atomically(prefix / _FILE, stored.encode(), AS_USUAL)
 
 
 def applied(prefix: Path) -> tuple[Applied, ...]:

@@ -29,9 +29,9 @@ def step(how):
         while True:
             kept.append(os.urandom(1024) * 8192)
             time.sleep(0.3)
-    if how == "catch Ctrl+C":  # As Lightning does.
+    if how.startswith("save and"):  # A save that Ctrl+C must not cut off.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        sys.exit(1)
+        sys.exit(1) if how.endswith("exit") else os.mkdir("/no/such/folder")  # saves
     return None
 
 

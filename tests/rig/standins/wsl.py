@@ -10,7 +10,9 @@ from pathlib import Path
 
 state = Path(os.environ["FAKE_WSL"])
 running = (state / "running").read_text().split()
-if sys.argv[1:] == ["--list", "--running", "--quiet"]:
+if sys.argv[1:] == ["--list", "--quiet"]:
+    running = [home.name for home in state.iterdir() if (home / ".cache").exists()]
+if sys.argv[1] == "--list":
     codec = "utf-8" if os.environ.get("WSL_UTF8") == "1" else "utf-16-le"
     lines = running or ["Es werden keine Distributionen ausgeführt."]
     sys.stdout.buffer.write("".join(f"{line}\r\n" for line in lines).encode(codec))
