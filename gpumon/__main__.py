@@ -3,11 +3,13 @@
 import sys
 
 from gpumon.cli.terminal import exit_code_of
+from gpumon.monitor.folders import make_all_private
 from gpumon.ui.failure_box import show_failure
 from gpumon.ui.launch import draw_png, launch
 
 
 def _run() -> int:
+    make_all_private()
     # How the tray app is nearly always started. The parser would cost it 0.2 s and 15 MiB.
     if sys.argv[1:] in ([], ["--hidden"]):
         return launch([flag.removeprefix("--") for flag in sys.argv[1:]])

@@ -29,6 +29,8 @@ class Sign:
     pattern: re.Pattern[bytes]
     frameworks: frozenset[FrameworkName]
     is_proof: bool
+    written: str = ""
+    """The pattern with its spaces."""
 
 
 def compile_signs(table: Mapping[str, Mapping[str, Any]]) -> tuple[Sign, ...]:
@@ -53,4 +55,5 @@ def _sign(name: str, written: str, entry: Mapping[str, Any]) -> Sign:
         re.compile(squeezed.encode()),
         frozenset(map(FrameworkName, entry.get("of", ()))),
         bool(entry.get("proof")),
+        written,
     )

@@ -5,7 +5,7 @@ import typer
 from gpumon.cli.options import VersionFlag
 from gpumon.cli.terminal import show, warn
 from gpumon.model.errors import UserError
-from gpumon.model.services import service_name
+from gpumon.model.services import NextStep, service_name
 from gpumon.monitor.alerts.outbox import TEST, send
 from gpumon.monitor.settings import SettingsFile
 
@@ -24,5 +24,10 @@ def send_test(_version: VersionFlag = False) -> None:
         failure = send(url, TEST)
         failures += failure is not None
         name = service_name(url)
-        show([f"Not sent to {name}: {failure.reason}." if failure else f"Sent to {name}."])
+        if failure is None:
+            show([f"Sent to {name}."])
+        elif failure.next_step is NextStep.UNSURE:
+            show([f"Not confirmed by {name}: {failure.reason}."])
+        else:
+            show([f"Not sent to {name}: {failure.reason}."])
     raise typer.Exit(1 if failures else 0)

@@ -45,8 +45,15 @@ def watch(
     _version: VersionFlag = False,
 ) -> None:
     """Watch jobs without a window, until Ctrl+C."""
-    for number in (signal.SIGINT, signal.SIGTERM):  # A background job starts with SIGINT ignored.
+    stops: list[int] = []
+
+    def stop(number: int, _frame: object) -> None:
+        """Let the sample that is being handled reach the history. A second signal does not wait."""
+        stops.append(number)
         signal.signal(number, signal.default_int_handler)
+
+    for number in (signal.SIGINT, signal.SIGTERM):  # A background job starts with SIGINT ignored.
+        signal.signal(number, stop)
     deadline = math.inf if duration is None else time.monotonic() + duration
     with _printing() as printer, contextlib.closing(Monitor(SettingsFile())) as monitor:
         if prometheus is not None:
@@ -59,7 +66,7 @@ def watch(
         (monitor.start_demo if demo else monitor.watch_everything)()
         for host in hosts or ():
             monitor.link(host)
-        while True:
+        while not stops:
             printer.check()
             if monitor.problem:
                 printer.warn(monitor.problem)
@@ -67,6 +74,7 @@ def watch(
             if (left := deadline - time.monotonic()) <= 0:
                 return
             monitor.poll(wait_s=min(left, 1.0))
+        raise KeyboardInterrupt
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpumon.atomic_files import make_private, make_private_folder
 from gpumon.history.migrations import APPLICATION_ID, MIGRATIONS, migrate
 from gpumon.history.soundness import UnsoundRowError, as_text
 from gpumon.model.errors import UserError
@@ -76,8 +77,9 @@ class Database:
 
     def _open(self, to_write: bool) -> sqlite3.Connection:
         self._refuse_newer(self._version_in_header())
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        make_private_folder(self.path.parent)
         connection = self._connection = sqlite3.connect(self.path, 10, isolation_level=None)
+        make_private(self.path)  # SQLite gives its side files the same mode.
         self._file_id = _id_of(self.path)
         try:
             version = _pragma(connection, "user_version")
@@ -125,6 +127,7 @@ class Database:
             with tempfile.TemporaryDirectory(prefix=".salvage-", dir=self.path.parent) as folder:
                 draft = Path(folder, self.path.name)
                 with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as new:
+                    make_private(draft)
                     new.executescript(_FOR_A_NEW_FILE)
                     saved = salvage(self.path, new)
                 if _id_of(self.path) != self._file_id:

@@ -113,8 +113,13 @@ def outline_of(connection: sqlite3.Connection, run: Run) -> list[float]:
     """Its GPU load at a few even moments, with NaN for none. A long run costs no more."""
     step = run.span_s / _POINTS_IN_AN_OUTLINE
     spans = ((run.first_seen + n * step, min(step, 60)) for n in range(_POINTS_IN_AN_OUTLINE))
-    query = "SELECT avg(gpu) / 100 FROM samples WHERE run = ? AND time >= ? AND time < ?"
-    loads = (connection.execute(query, (run.id, at, at + max(s, 1))).fetchone() for at, s in spans)
+    # A merged sample can begin long before the moment that it covers.
+    covering = """SELECT iif(time + seconds > :at, time, NULL) FROM samples
+        WHERE run = :run AND time <= :at ORDER BY time DESC LIMIT 1"""
+    query = f"""SELECT avg(gpu) / 100 FROM samples
+        WHERE run = :run AND time >= ifnull(({covering}), :at) AND time < :until"""
+    moments = ({"run": run.id, "at": at, "until": at + max(length, 1)} for at, length in spans)
+    loads = (connection.execute(query, moment).fetchone() for moment in moments)
     return [math.nan if load is None else load for (load,) in loads]
 
 

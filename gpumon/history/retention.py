@@ -1,19 +1,21 @@
-"""Keeps the history small: old samples are thinned, and the oldest runs go."""
+"""Keeps the history within its limits. A run with a name or a note is never touched."""
 
+import math
 import sqlite3
 
 from gpumon.history import sample_columns
 
 THINNED_TO_S = 30
-WHOLE_FOR_S = 7 * 86400
-_WHOLE_WHEN_CROWDED_S = 3600
+FEWEST_SAMPLES = 120
+"""A run's graphs are made no coarser than this, which still shows their shape."""
+_WHOLE_FOR_S = 3600
 _AT_ONCE_S = 6 * 3600
 _LONGEST_DOUBT_S = 7 * 86400
+_UNLABELLED = "title = '' AND note = ''"
 # A run that was recorded after a young one only looks old: the clock was behind.
 _IN_TURN = """id < ifnull(
     (SELECT min(id) FROM runs WHERE first_seen BETWEEN :before AND :now), 1 << 62)"""
-_THINNED = f"""SELECT run, min(time), sum(seconds), {sample_columns.MERGED}
-    FROM samples WHERE run = ? AND time >= ? AND time < ? GROUP BY time / {THINNED_TO_S}"""
+_SPAN = "run = :run AND time >= :since AND time < :until"
 
 
 def believed_time(connection: sqlite3.Connection, now: float) -> float:
@@ -35,40 +37,67 @@ def believed_time(connection: sqlite3.Connection, now: float) -> float:
 
 
 def trim_one_step(connection: sqlite3.Connection, now: float, days: int, megabytes: int) -> bool:
-    """One short step, so that no other writer waits long. False when nothing is left to do."""
+    """Take one short step, so that no other writer waits long. Return False if none is left.
+
+    Runs are deleted only by age, and never if `days` is 0. Samples are thinned only for room.
+    """
     believed = believed_time(connection, now)
-    if _delete(connection, believed - days * 86400, now):
+    if days and _delete(connection, believed - days * 86400, now):
         return True
-    if _thin(connection, believed - WHOLE_FOR_S, now):
-        return True
-    if _size(connection) <= megabytes * 10**6:
+    if not is_over(connection, megabytes):
         return False
-    recent = now - _WHOLE_WHEN_CROWDED_S
-    return _thin(connection, recent, now) or _delete(connection, recent, now)
+    return _thin(connection, now - _WHOLE_FOR_S) or _thin_further(connection, now - _WHOLE_FOR_S)
+
+
+def is_over(connection: sqlite3.Connection, megabytes: int) -> bool:
+    return _size(connection) > megabytes * 10**6
 
 
 def _delete(connection: sqlite3.Connection, before: float, now: float) -> bool:
-    oldest = f"SELECT id FROM runs WHERE last_seen < :before AND {_IN_TURN} ORDER BY last_seen"
-    query = f"DELETE FROM runs WHERE id = ({oldest} LIMIT 1)"
+    old = f"SELECT id FROM runs WHERE last_seen < :before AND {_UNLABELLED} AND {_IN_TURN}"
+    query = f"DELETE FROM runs WHERE id = ({old} ORDER BY last_seen LIMIT 1)"
     return connection.execute(query, {"before": before, "now": now}).rowcount > 0
 
 
-def _thin(connection: sqlite3.Connection, before: float, now: float) -> bool:
+def _thin(connection: sqlite3.Connection, before: float) -> bool:
+    """Merge some hours of the oldest samples that are still whole."""
     limit = int(before) // THINNED_TO_S * THINNED_TO_S
     found = connection.execute(
         "SELECT id, max(thinned_until, first_seen) AS since FROM runs "
-        f"WHERE since <= last_seen AND since < :before AND {_IN_TURN} LIMIT 1",
-        {"before": limit, "now": now},
+        f"WHERE since <= last_seen AND since < ? AND {_UNLABELLED} ORDER BY id LIMIT 1",
+        (limit,),
     ).fetchone()
     if found is None:
         return False
     run, since = found
-    span = (run, since, min(limit, since // THINNED_TO_S * THINNED_TO_S + _AT_ONCE_S))
-    rows = connection.execute(_THINNED, span).fetchall()
-    connection.execute("DELETE FROM samples WHERE run = ? AND time >= ? AND time < ?", span)
-    connection.executemany(sample_columns.INSERT, rows)
-    connection.execute("UPDATE runs SET thinned_until = ? WHERE id = ?", (span[2], run))
+    until = min(limit, since // THINNED_TO_S * THINNED_TO_S + _AT_ONCE_S)
+    _merge(connection, run, since, until, THINNED_TO_S)
+    connection.execute("UPDATE runs SET thinned_until = ? WHERE id = ?", (until, run))
     return True
+
+
+def _thin_further(connection: sqlite3.Connection, before: float) -> bool:
+    """Merge the oldest long run's samples down to about `FEWEST_SAMPLES`."""
+    has_many = f"SELECT 1 FROM samples WHERE run = id LIMIT 1 OFFSET {2 * FEWEST_SAMPLES}"
+    found = connection.execute(
+        "SELECT id, first_seen, last_seen + 1 FROM runs "
+        f"WHERE last_seen < ? AND {_UNLABELLED} AND EXISTS ({has_many}) ORDER BY id LIMIT 1",
+        (before,),
+    ).fetchone()
+    if found is None:
+        return False
+    run, since, until = found
+    return _merge(connection, run, since, until, math.ceil((until - since) / FEWEST_SAMPLES))
+
+
+def _merge(connection: sqlite3.Connection, run: int, since: int, until: int, width: int) -> bool:
+    """Merge samples into one for each `width` seconds. Return whether fewer are left."""
+    span = {"run": run, "since": since, "until": until, "width": width}
+    merged = f"SELECT run, min(time), sum(seconds), {sample_columns.MERGED} FROM samples"
+    rows = connection.execute(f"{merged} WHERE {_SPAN} GROUP BY time / :width", span).fetchall()
+    deleted = connection.execute(f"DELETE FROM samples WHERE {_SPAN}", span).rowcount
+    connection.executemany(sample_columns.INSERT, rows)
+    return deleted > len(rows)
 
 
 def _size(connection: sqlite3.Connection) -> int:

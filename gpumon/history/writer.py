@@ -42,7 +42,7 @@ class HistoryWriter:
         self._unwritten: dict[Identity, RunUpdate] = {}
         self._known_limits, self._trim_at = limits(), 0.0
         self._failed_at: float | None = None
-        self._has_written = False
+        self._has_written = self._has_told_of_its_size = False
         self._oldest_unwritten = 0.0
         self._has_updates, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -75,6 +75,9 @@ class HistoryWriter:
         self._gather()
         if self._failed_at is not None and abs(now - self._failed_at) < _TRY_AGAIN_AFTER_S:
             return
+        self._try_writing(now)
+
+    def _try_writing(self, now: float) -> None:
         try:
             self._write_all(now)
             self._trim(now)
@@ -83,7 +86,7 @@ class HistoryWriter:
                 self._complain(str(error))
         except HistoryError as error:
             if self._failed_at is None:
-                self._complain(f"{error} gpumon goes on watching, but records nothing meanwhile.")
+                self._complain(f"{error} gpumon goes on watching, and tries again.")
             self._failed_at = now
         else:
             self._failed_at = None
@@ -97,7 +100,12 @@ class HistoryWriter:
         self._finish()
 
     def _finish(self) -> None:
-        self.write()
+        # This is the last chance, so it does not wait out a failure. A repair takes up one try.
+        for _try in range(2):
+            self._gather()
+            self._try_writing(self._clock())
+        if self._failed_at is not None and any(each.readings for each in self._unwritten.values()):
+            self._complain("The history still cannot be written, so its last minutes are lost.")
         if self._has_written:
             with contextlib.suppress(HistoryError), self._database.use(to_write=True) as connection:
                 updates.release(connection, self._name)
@@ -149,6 +157,13 @@ class HistoryWriter:
         for _step in range(_TRIM_STEPS_AT_ONCE):  # The rest waits, so that new samples do not.
             with self._database.use(to_write=True) as connection:
                 more = retention.trim_one_step(connection, now, *limits)
+                is_over = not more and retention.is_over(connection, limits[1])
+            if is_over and not self._has_told_of_its_size:
+                self._has_told_of_its_size = True
+                self._complain(
+                    f"The history is larger than its limit of {limits[1]} MB, and gpumon deletes "
+                    "no run for that. Raise the limit in Settings, or delete runs in History."
+                )
             if not more:
                 self._trim_at = now + _TRIM_EVERY_S
                 self._database.shrink()

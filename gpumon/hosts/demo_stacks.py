@@ -1,7 +1,8 @@
 """Made-up stacks for the demo's jobs. The real rules say what they mean."""
 
 from gpumon.model.jobs import FrameworkName
-from gpumon.model.profiles import Line, Pace, ProcessUse, Profile, Source, ThreadTrace
+from gpumon.model.profiles import Pace, ProcessUse, Profile, Source, ThreadTrace
+from gpumon.model.source_lines import Line
 from gpumon.model.stacks import Frame, ThreadStack
 
 _READS = 100

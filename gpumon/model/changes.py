@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Optional, Union
 
+from gpumon.model.source_lines import LogSummary
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -82,3 +84,5 @@ class Output:
 
     text: str
     file: str = ""
+    summary: Optional[LogSummary] = None
+    """In a recording, where the text is only the phrases that gpumon knows."""

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Optional
 
-from gpumon.model.findings import Finding, Location
+from gpumon.model.findings import Finding
+from gpumon.model.source_lines import Location
 from gpumon.model.verdicts import Statement
+
+LONGEST_ERROR = 160
+"""An ending's reason quotes this much of its error."""
 
 
 class Outcome(str, Enum):

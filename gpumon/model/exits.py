@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Optional
 
+from gpumon.model.source_lines import LogSummary
+
 # Linux's numbers, as an ending may be read on Windows.
 _SIGNALS = [
     "HUP",
@@ -88,7 +90,7 @@ class Note:
     traceback: str = ""
     """Of an exception that nothing caught."""
     crash: str = ""
-    """Python's list of its threads, after a native crash."""
+    """Python's list of its threads after a native crash, as recordings by 0.2.0 have it."""
     reached_exit: bool = False
     """Python shut itself down, and was not ended from outside."""
     was_interrupted: bool = False
@@ -123,6 +125,8 @@ class ExitReport:
     was_watched: bool = True
     is_alive: bool = False
     machine_restarted: bool = False
+    summary: Optional[LogSummary] = None
+    """In a recording, in place of the log and the notes' texts."""
 
 
 @dataclass(frozen=True)
@@ -131,3 +135,5 @@ class CellEnd:
 
     seconds: float
     traceback: str = ""
+    summary: Optional[LogSummary] = None
+    """In a recording, in place of the traceback."""

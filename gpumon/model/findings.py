@@ -1,13 +1,13 @@
 """A finding is one thing that gpumon has found out, with its evidence and its fix."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Optional
 
 from gpumon.model.changes import Change, Variable
 from gpumon.model.facts import Holder
-from gpumon.model.profiles import Line
+from gpumon.model.source_lines import Location, LogSummary
 
 
 class Severity(str, Enum):
@@ -79,37 +79,6 @@ class Fix:
 
 
 @dataclass(frozen=True)
-class Location:
-    """A line of the user's own code."""
-
-    file: str
-    line: int
-    function: str = ""
-    source: str = ""
-    in_notebook: bool = False
-    """Then `line` counts from the top of a cell."""
-    cell: Optional[int] = None
-    neighbours: tuple[Line, ...] = ()
-    """The lines around it."""
-
-    @property
-    def place(self) -> str:
-        name = self.file.replace("\\", "/").rpartition("/")[2]
-        if self.cell:
-            return f"{name}, cell {self.cell}, line {self.line}"
-        return (
-            f"{name}, line {self.line} of a cell"
-            if self.in_notebook
-            else f"{name} line {self.line}"
-        )
-
-    @property
-    def in_words(self) -> str:
-        named = self.function and not self.function.startswith("<")
-        return f"{self.function}, {self.place}" if named else self.place
-
-
-@dataclass(frozen=True)
 class Gain:
     """How many times faster the job would run with a fault fixed."""
 
@@ -161,6 +130,15 @@ class Catalogue:
             )
             for name, entry in entries.items()
         }
+
+    def finding_in(self, summary: LogSummary) -> Optional[Finding]:
+        """Return the finding that a recording names, if it names one."""
+        if summary.cause is None:
+            return None
+        # A newer gpumon may know more causes.
+        entry = self.entries.get(summary.cause) or self.entries["script-error"]
+        fix = Fix(summary.fix) if summary.fix else None
+        return replace(entry, title=summary.title, fix=fix, location=summary.location)
 
     def finding(
         self,

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Optional
 
-from gpumon.model.findings import Finding, GpuState, Location
+from gpumon.model.findings import Finding, GpuState
+from gpumon.model.source_lines import Location
 
 
 class Tone(str, Enum):

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Optional
 
 from gpumon.model.jobs import FrameworkName
+from gpumon.model.source_lines import Line
 from gpumon.model.stacks import ThreadStack
 
 
@@ -21,12 +22,6 @@ class ProcessUse:
     reads: int = 0
     """How many times its stacks were read. A short-lived thread shows in only some."""
     cores: Optional[float] = None
-
-
-@dataclass(frozen=True)
-class Line:
-    number: int
-    text: str
 
 
 @dataclass(frozen=True)

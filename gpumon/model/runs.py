@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Optional
 
 from gpumon.model.endings import Outcome
-from gpumon.model.findings import Gain, Location
+from gpumon.model.findings import Gain
 from gpumon.model.progress import RunProgress
 from gpumon.model.readings import STORED, Series
+from gpumon.model.source_lines import Location
 from gpumon.model.verdicts import Band, Verdict
 
 REMOTE_USER = "User"

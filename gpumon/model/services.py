@@ -2,10 +2,56 @@
 
 import re
 from collections.abc import Sequence
+from enum import Enum
 from typing import Callable, NamedTuple
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from gpumon.model.errors import UserError
+
+NO_PASSWORDS_AT_MICROSOFT = "Outlook and Hotmail let no other program sign in with a password"
+_AT_MICROSOFT = r"(outlook|hotmail|live|msn)\.(com?\.)?\w+"
+_MAIL_SERVERS = {
+    r"(gmail|googlemail)\.com": "smtp.gmail.com",
+    r"(yahoo\.(com?\.)?(?!jp)\w+|ymail\.com|rocketmail\.com)": "smtp.mail.yahoo.com",
+    r"(icloud|me|mac)\.com": "smtp.mail.me.com",
+    r"aol\.com": "smtp.aol.com",
+    # Apprise knows the servers of these.
+    r"gmx\.(com|net|de|at|ch|fr)|yandex\.(com|ru)|fastmail\.(com|fm)|zoho(mail)?\.com": "",
+    r"(163|qq|foxmail)\.com|comcast\.net": "",
+}
+
+
+class Message(NamedTuple):
+    title: str
+    body: str
+    kind: str = "info"
+    """Or "success", "warning" or "failure"."""
+    subject: str = ""
+    """What it is about, in words on which any two gpumons agree. Empty if it is never a copy."""
+    job_started: float = 0.0
+    same_within_s: float = 0.0
+    """For how long one on that subject is the same message, after its gpumon has quit."""
+
+
+class NextStep(str, Enum):
+    """What is done about a message that was not confirmed."""
+
+    RETRY = "retry"
+    GIVE_UP = "give up"
+    UNSURE = "unsure"
+    """It may have arrived, so another try could make a copy."""
+    PAUSE = "pause"
+    """Further messages wait too, as more tries could lock the account."""
+
+
+class SendFailure(NamedTuple):
+    reason: str
+    next_step: NextStep = NextStep.GIVE_UP
+
+    @property
+    def in_words(self) -> str:
+        outcome = "Not confirmed" if self.next_step is NextStep.UNSURE else "Not sent"
+        return f"{outcome}: {self.reason}."
 
 
 class Field(NamedTuple):
@@ -58,10 +104,24 @@ def _telegram(token: str) -> str:
     return "tgram://" + _matched(r"(?:bot)?(\d+:[\w-]+)", token, complaint)[1] + "/"
 
 
+def _mail_server_of(domain: str) -> str:
+    """Never guess, as the password would go to whichever machine has that name."""
+    for pattern, server in _MAIL_SERVERS.items():
+        if re.fullmatch(pattern, domain.lower()):
+            return server
+    raise UserError(
+        "Fill in “Mail server”, as gpumon does not know the one for that address. Your provider's "
+        "help pages call it the SMTP or outgoing server."
+    )
+
+
 def _email(address: str, password: str, server: str) -> str:
     domain = _matched(r"[^@\s]+@([\w.-]+)", address, "That is no e-mail address.")[1]
+    if re.fullmatch(_AT_MICROSOFT, domain.lower()):
+        raise UserError(f"{NO_PASSWORDS_AT_MICROSOFT}. Use another address, or your phone.")
+    server = server or _mail_server_of(domain)
     complaint = "The mail server is a name such as smtp.example.org, with a port if it needs one."
-    parts = _matched(r"([\w.-]*)(:\d{1,5})?", server, complaint)
+    parts = _matched(r"(?:([\w.-]+)(:\d{1,5})?)?", server, complaint)
     options = {"user": address, "pass": password, "from": address, "to": address}
     options.update({"smtp": parts[1]} if server else {})
     options.update({"mode": "ssl"} if parts[2] == ":465" else {})
@@ -113,12 +173,12 @@ SERVICES = (
     ),
     Service(
         "E-mail",
-        "gpumon writes to you from your own address. Gmail and most others want an app password, "
-        "which you make in the account's security settings.",
+        "gpumon writes to you from your own address. Gmail, Yahoo and iCloud want an app password, "
+        "which you make in the account's security settings. Outlook and Hotmail cannot be used.",
         (
             Field("Address", "you@example.org"),
             Field("App password", is_secret=True),
-            Field("Mail server", "Leave empty for Gmail, Yahoo and the like", is_optional=True),
+            Field("Mail server", "Leave empty for Gmail, Yahoo and iCloud", is_optional=True),
         ),
         _email,
     ),

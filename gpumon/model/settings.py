@@ -29,6 +29,7 @@ class Option:
     choices: Mapping[str, str] = field(default_factory=dict)
     """Each value, with its label."""
     hint: str = ""
+    zero_means: str = ""
 
     def allows(self, value: Any) -> bool:
         if self.choices:
@@ -115,16 +116,23 @@ class Settings:
         True, "Keep each job's graphs, alerts and findings", Section.HISTORY
     )
     history_days: int = _option(
-        180, "Delete runs after", Section.HISTORY, (1, 3650), "days", step=30
+        0,
+        "Delete runs that have no name or note after",
+        Section.HISTORY,
+        (0, 3650),
+        "days",
+        step=30,
+        zero_means="Never",
     )
     history_mb: int = _option(
         500,
-        "Delete the oldest runs when the history is larger than",
+        "Make old graphs coarser when the history is larger than",
         Section.HISTORY,
         (10, 100_000),
         "MB",
         step=100,
-        hint="A new limit applies after 10 minutes, or when gpumon next starts.",
+        hint="A run with a name or a note is always kept whole. A new limit applies after 10 "
+        "minutes, or when gpumon next starts.",
     )
 
     def muting(self, script: str, muted: bool = True) -> "Settings":

@@ -5,9 +5,10 @@ from enum import Enum, auto
 from typing import Optional
 
 from gpumon.model import units
-from gpumon.model.findings import Finding, Location
+from gpumon.model.findings import Finding
 from gpumon.model.profiles import Pace, Refusal
 from gpumon.model.progress import RunProgress
+from gpumon.model.source_lines import Location
 
 WAITS_FOR_DATA = ("python-input", "native-input", "input-wait", "column-major")
 """The findings that say that the data comes too slowly."""

@@ -8,6 +8,7 @@ from gpumon.model.facts import Facts
 from gpumon.model.findings import Finding, Stops
 from gpumon.model.protocol import Answer, Inspect, ReadJobLog
 from gpumon.monitor.link import Link
+from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.views import JobView
 
 _Done = Callable[[Finding | None], None]
@@ -30,11 +31,14 @@ def _inspected(link: Link, view: JobView, done: _Done, answer: Answer) -> None:
 
 
 def _log_read(done: _Done, answer: Answer) -> None:
-    from gpumon.analysis.logs.reader import read_log
-    from gpumon.monitor.knowledge import knowledge
+    done(cause_in_log(answer) if isinstance(answer, Output) else None)
 
-    report = read_log([answer.text], knowledge()) if isinstance(answer, Output) else None
-    done(_root(report.findings) if report and not report.undecided else None)
+
+def cause_in_log(log: Output) -> Finding | None:
+    if log.summary:
+        return LOG_READER.catalogue().finding_in(log.summary)
+    report = LOG_READER.read(log.text)
+    return None if report.undecided else _root(report.findings)
 
 
 def _root(findings: Sequence[Finding]) -> Finding | None:

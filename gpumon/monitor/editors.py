@@ -6,8 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from gpumon.model.findings import Location
 from gpumon.model.hosts import DEMO, LOCAL, WSL_PREFIX
+from gpumon.model.source_lines import Location
 
 _PYCHARM = ("pycharm", "pycharm-professional", "pycharm-community", "pycharm.sh", "pycharm64.exe")
 

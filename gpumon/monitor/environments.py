@@ -4,13 +4,12 @@ import contextlib
 import json
 from collections.abc import Callable, Iterable
 
-import platformdirs
-
-from gpumon.atomic_files import write_atomically
+from gpumon.atomic_files import make_private_folder, write_atomically
 from gpumon.model.environments import Environment, EnvironmentList, Kind
 from gpumon.model.hosts import LOCAL
 from gpumon.model.jobs import FrameworkName
 from gpumon.model.protocol import Answer, Failure, FindEnvironments
+from gpumon.monitor.folders import state_folder
 from gpumon.monitor.link import Link
 from gpumon.monitor.views import JobView
 
@@ -21,7 +20,7 @@ _MOST_REMEMBERED = 30
 class Environments:
     def __init__(self, link: Callable[[str], Link]) -> None:
         self._link = link
-        self._path = platformdirs.user_state_path("gpumon", appauthor=False) / "environments.json"
+        self._path = state_folder() / "environments.json"
         self._noted: set[str] = set()
 
     def find(self, host: str, done: Callable[[list[Environment] | str], None]) -> None:
@@ -53,7 +52,7 @@ class Environments:
         places = list(dict.fromkeys([place, *known]))[:_MOST_REMEMBERED]
         stored = json.dumps({"version": _FORMAT_VERSION, "places": places}, indent=2)
         with contextlib.suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self._path.parent)
             write_atomically(self._path, stored.encode())
 
     def _remembered(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from gpumon import __version__
+from gpumon.atomic_files import make_private_folder, open_private
 
 _LARGEST = 1 << 20
 
@@ -21,10 +22,11 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         path = log_path()
         with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            for folder in (path.parents[1], path.parent):
+                make_private_folder(folder)
             if path.exists() and path.stat().st_size > _LARGEST:
                 path.replace(path.with_suffix(".old.log"))
-            with path.open("a", encoding="utf-8", errors="replace") as file:
+            with open(path, "a", encoding="utf-8", errors="replace", opener=open_private) as file:
                 file.write(f"{self.format(record)}\n")
 
 

@@ -4,11 +4,10 @@ import contextlib
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from gpumon.atomic_files import write_atomically
 from gpumon.history import queries
 from gpumon.history.database import DamagedError, Database
 from gpumon.history.queries import MOST_READINGS
@@ -18,6 +17,7 @@ from gpumon.model.readings import PEAKS, RUN_GRAPHED
 from gpumon.model.runs import REMOTE_USER, Identity, Reading, Run, StoredEnding, WholeRun
 from gpumon.monitor.history_sink import history_path
 from gpumon.monitor.private_words import names_on_this_computer
+from gpumon.monitor.sharing import Draft, run_to_share
 from gpumon.monitor.timeline import Timeline
 from gpumon.reports.redaction import names_in_host
 from gpumon.reports.summary import Figure, difference, figures
@@ -131,26 +131,27 @@ def export(whole: WholeRun, path: Path, draw_png: DrawPng, earlier: WholeRun | N
     """Either the whole file appears, or what was there stays."""
     from gpumon.reports import pages, spreadsheet
 
-    kind, private = path.suffix.lower(), _names(whole.run)
+    kind = path.suffix.lower()
     if kind not in FORMATS:
         raise UserError(f"{path.name} has to end in .html, .png or .csv.")
-    if earlier and kind != ".html":
+    if kind == ".html":
+        draft = draft_report(whole, earlier)
+    elif earlier:
         raise UserError("Two runs can be exported together only as .html.")
-    content: bytes | Iterable[bytes]
-    if earlier:
-        private += _names(earlier.run)
-        runs = [(each, not is_running(each.run)) for each in (whole, earlier)]
-        content = pages.report_as_html(runs, private).encode()
     elif kind == ".csv":
-        content = spreadsheet.as_csv(whole.run.job.name, _every_reading(whole.run))
-    elif kind == ".png":
-        content = draw_png(pages.graphs_as_svg(whole, private))
+        draft = Draft(spreadsheet.as_csv(whole.run.job.name, _every_reading(whole.run)))
     else:
-        content = pages.report_as_html([(whole, not is_running(whole.run))], private).encode()
-    try:
-        write_atomically(path, content)
-    except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}.") from error
+        draft = Draft(draw_png(pages.graphs_as_svg(whole, _names(whole.run))))
+    draft.save(path)
+
+
+def draft_report(whole: WholeRun, earlier: WholeRun | None = None) -> Draft:
+    """Make the report of one run, or of two, which is not saved yet."""
+    from gpumon.reports import pages
+
+    runs = [(run_to_share(each), not is_running(each.run)) for each in (whole, earlier) if each]
+    page = pages.report_as_html(runs, [name for each, _ in runs for name in _names(each.run)])
+    return Draft(page.encode(), pages.text_of(page))
 
 
 def timelines_of(whole: WholeRun) -> tuple[Timeline, Timeline]:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
-import platformdirs
-
 from gpumon.history.updates import RunUpdate
 from gpumon.history.writer import HistoryWriter
 from gpumon.model import units
@@ -22,6 +20,7 @@ from gpumon.model.runs import REMOTE_USER, Diagnosis, Entry, Identity, Reading, 
 from gpumon.model.samples import Sample
 from gpumon.model.settings import Settings
 from gpumon.model.verdicts import RERUN, Verdict
+from gpumon.monitor.folders import data_folder
 from gpumon.monitor.run_clock import RunClock, uptime
 from gpumon.monitor.views import (
     AlertKind,
@@ -42,7 +41,7 @@ _WHOLE_CARD = "The whole card's, where the driver gave no figure for this job"
 
 
 def history_path() -> Path:
-    return platformdirs.user_data_path("gpumon", appauthor=False) / "history.sqlite"
+    return data_folder() / "history.sqlite"
 
 
 class HistorySink:

@@ -18,7 +18,7 @@ Task = Callable[[], Iterable[Event | None] | None]
 class Inbox:
     def __init__(self, wake: Callable[[], None] | None) -> None:
         """`wake` is called, from any thread, when there is something to run."""
-        self._wake = wake
+        self._wake, self.is_closed = wake, False
         self._tasks: queue.SimpleQueue[Task] = queue.SimpleQueue()
         self._under_way: Iterator[Event | None] = iter(())
 
@@ -67,4 +67,5 @@ class Inbox:
             self._under_way, wait_s = iter(task() or ()), 0
 
     def close(self) -> None:
+        self.is_closed = True
         self._wake = None  # Background work may still end, with nobody left to wake.

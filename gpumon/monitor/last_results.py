@@ -5,12 +5,11 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
-
-from gpumon.atomic_files import write_atomically
+from gpumon.atomic_files import make_private_folder, write_atomically
 from gpumon.model import wire
 from gpumon.model.environments import Target
 from gpumon.model.reports import SelfTestReport
+from gpumon.monitor.folders import state_folder
 
 _MOST_KEPT = 30
 
@@ -25,8 +24,9 @@ def keep(host: str, target: Target, result: LastResult) -> None:
     """It is only a convenience, so a failure is passed over."""
     path = _path(host, target)
     with contextlib.suppress(OSError):
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        write_atomically(path, wire.encode(result).encode(), 0o600)
+        for folder in (state_folder(), path.parent):
+            make_private_folder(folder)
+        write_atomically(path, wire.encode(result).encode())
         oldest_first = sorted(path.parent.glob("*.json"), key=lambda each: each.stat().st_mtime)
         for old in oldest_first[:-_MOST_KEPT]:
             old.unlink()
@@ -41,4 +41,4 @@ def last_result(host: str, target: Target) -> LastResult | None:
 
 def _path(host: str, target: Target) -> Path:
     name = hashlib.sha256(ascii((host, target)).encode()).hexdigest()[:24]
-    return platformdirs.user_state_path("gpumon", appauthor=False) / "self-tests" / f"{name}.json"
+    return state_folder() / "self-tests" / f"{name}.json"

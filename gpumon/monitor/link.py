@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from gpumon.hosts.host import Host
@@ -12,9 +13,12 @@ from gpumon.model.protocol import (
     Cancel,
     Configure,
     Failure,
+    FindGpuResets,
+    ListProcesses,
     Progress,
     ProgressUpdate,
     Question,
+    ReadExit,
     Reply,
     Request,
 )
@@ -39,6 +43,7 @@ class Link:
         self._record = record
         self._recorded_requests: set[int] = set()
         self._ids = itertools.count(1)
+        self._awaited_at_quit: set[int] = set()
         self._waiting: dict[int, tuple[Answered, Told | None]] = {}
         self._refuse: Callable[[], None] | None = None
 
@@ -51,6 +56,8 @@ class Link:
         """`answered` is always called, once. Gives the request's id."""
         request = Request(next(self._ids), question)
         self._waiting[request.id] = (answered, told)
+        if isinstance(question, ReadExit | FindGpuResets):
+            self._awaited_at_quit.add(request.id)
         if topic_of(question):
             self._recorded_requests.add(request.id)
             self.record(request)
@@ -59,6 +66,18 @@ class Link:
         else:
             self.host.send(request)
         return request.id
+
+    def release_held_samples(self) -> None:
+        """Have the agent send what it holds. `is_settled` says when all of it has come."""
+        if self.configuration.may_hold_samples:
+            self.configure(replace(self.configuration, may_hold_samples=False))
+            # The agent answers in order, so any answer comes after the samples.
+            self._awaited_at_quit.add(self.ask(ListProcesses(), lambda _: None))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no held sample and no ending is on its way."""
+        return not self._awaited_at_quit
 
     def cancel(self, request_id: int) -> None:
         if request_id in self._waiting:
@@ -98,6 +117,7 @@ class Link:
 
     def _answer(self, reply: Reply) -> None:
         answered, _ = self._waiting.pop(reply.id)
+        self._awaited_at_quit.discard(reply.id)
         if reply.id in self._recorded_requests:
             self._recorded_requests.remove(reply.id)
             self.record(reply)

@@ -1,5 +1,7 @@
 """The running monitor: its hosts, its settings, and what the user can ask of them."""
 
+import logging
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -42,9 +44,12 @@ from gpumon.monitor.views import CardView, Event, JobView
 
 if TYPE_CHECKING:
     from gpumon.monitor.recording import RecordingFile
+    from gpumon.monitor.sharing import Draft
     from gpumon.monitor.why import Why
 
 _T = TypeVar("_T")
+_QUITTING_WAITS_S = 3
+"""For an agent that does not answer. One that does takes milliseconds."""
 
 
 class Monitor:
@@ -65,7 +70,8 @@ class Monitor:
         self._links = Links(self._inbox, self._handle, self._record)
         self._policy = AlertPolicy()
         self._sinks: list[Sink] = []
-        self._keeps_history = False
+        self._lasting_sinks: list[Sink] = []
+        """The history and the messages, once everything is watched."""
         self._recording: RecordingFile | None = None
         self.environments = Environments(self.link)
         self.machines = Machines(self._links, self._settings, self._inbox)
@@ -122,11 +128,13 @@ class Monitor:
 
         self.link(LOCAL)
         self.machines.watch_all(self._complain)
-        if not self._keeps_history:
-            self._keeps_history = True
-            # First, so that it misses nothing when another sink ends the program.
-            self._sinks.insert(0, HistorySink(lambda: self.settings, self._complain_later))
-            self.add_sink(MessageSink(lambda: self.settings, self.outbox))
+        if not self._lasting_sinks:
+            self._lasting_sinks = [
+                HistorySink(lambda: self.settings, self._complain_later),
+                MessageSink(lambda: self.settings, self.outbox),
+            ]
+            # First, so that they miss nothing when another sink ends the program.
+            self._sinks[:0] = self._lasting_sinks
 
     def record_to(self, path: Path) -> None:
         """Raises UserError."""
@@ -134,15 +142,16 @@ class Monitor:
 
         self._recording = RecordingFile(path, self.settings, self._complain)
 
-    def save_recording(
-        self, view: JobView, path: Path, done: Callable[[], None], failed: Callable[[str], None]
+    def draft_recording(
+        self, view: JobView, done: Callable[["Draft"], None], failed: Callable[[str], None]
     ) -> None:
-        """That job's last ten minutes."""
-        from gpumon.monitor.recording import save_recording
+        """Make a recording of that job's last ten minutes, which is not saved yet."""
+        from gpumon.monitor.recording import draft_recording
 
         messages = self.link(view.host).recent_messages(view.job)
-        saving = partial(save_recording, path, view.host, messages, self.settings)
-        self.in_background(saving, lambda _: done(), failed)
+        self.in_background(
+            partial(draft_recording, view.host, messages, self.settings), done, failed
+        )
 
     def start_demo(self) -> None:
         from gpumon.hosts.demo import DemoHost
@@ -157,6 +166,7 @@ class Monitor:
     def close(self) -> None:
         self._inbox.close()
         self.machines.close()
+        self._take_what_is_on_its_way()
         while self._sinks:
             self._sinks.pop().close()
         self.outbox.close()
@@ -164,12 +174,28 @@ class Monitor:
             self._recording.close()
         self._links.close()
 
+    def _take_what_is_on_its_way(self) -> None:
+        """Let the history and the messages have the last samples and endings, before quitting."""
+        if not self._lasting_sinks:
+            return
+        for sink in [sink for sink in self._sinks if sink not in self._lasting_sinks]:
+            self._sinks.remove(sink)
+            sink.close()
+        self._links.may_wait = False
+        for link in self.links.values():
+            link.release_held_samples()
+        deadline = time.monotonic() + _QUITTING_WAITS_S
+        self.poll()
+        while time.monotonic() < deadline and not all(k.is_settled for k in self.links.values()):
+            self.poll(wait_s=0.1)
+
     def poll(self, wait_s: float = 0, may_pause: bool = False) -> list[Event]:
         """Acts on all that is waiting. The sinks get the same events that it returns.
 
         With `may_pause` it takes a sample of very many jobs in parts, so that a window can answer
         in between, and calls `wake` for the rest.
         """
+        self._settings.take_edits()
         events: list[Event] = []
         for event in self._inbox.run_tasks(wait_s, may_pause):
             events += [*self._policy.alerts_for(event, self.settings), event]
@@ -228,7 +254,9 @@ class Monitor:
         self.problem = message
 
     def _complain_later(self, message: str) -> None:
-        """From any thread."""
+        """From any thread. While gpumon quits there is no other place for it than the log."""
+        if self._inbox.is_closed:
+            logging.getLogger(__name__).warning(message)
         self._inbox.post(partial(self._complain, message))
 
     def _reads_on(self, link: Link) -> JobReads:
@@ -274,7 +302,7 @@ class Monitor:
             return
         for view, seen in link.state.endings_to_find:
             find_ending(link, self.links.get(LOCAL), view, seen, partial(self._end, link, view))
-        if self._keeps_history and self.settings.keep_history and name != DEMO:
+        if self._lasting_sinks and self.settings.keep_history and name != DEMO:
             self._consult_history(link, message)
         for view, read in link.state.reads_to_start:
             self._reads_on(link).start(view, read)

@@ -3,19 +3,34 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 
 from gpumon import __version__
-from gpumon.atomic_files import write_atomically
+from gpumon.atomic_files import make_private, open_private
 from gpumon.model import wire
 from gpumon.model.changes import Output
 from gpumon.model.errors import UserError
-from gpumon.model.protocol import Reply
+from gpumon.model.facts import Facts
+from gpumon.model.jobs import Job
+from gpumon.model.profiles import Source
 from gpumon.model.recordings import FORMAT, Header, Message
 from gpumon.model.samples import Sample
 from gpumon.model.settings import Settings
+from gpumon.model.source_lines import Line, LogSummary
+from gpumon.model.stacks import Frame
 from gpumon.monitor.private_words import names_on_this_computer
+from gpumon.monitor.sharing import Draft, message_to_share
 from gpumon.reports.recording_redaction import RecordingRedactor
+
+_HEADINGS: dict[str, tuple[type, ...]] = {
+    "The job": (Job,),
+    "What gpumon made of its output": (LogSummary, Output),
+    "Your code": (Line,),
+    "Your files and functions": (Source,),
+    "Its environment": (Facts,),
+}
+_OTHER, _LIBRARIES = "The machine, and other readings", "Libraries' files and functions"
 
 
 class RecordingFile:
@@ -27,7 +42,9 @@ class RecordingFile:
         self._redactor = RecordingRedactor(names_on_this_computer())
         try:
             self._keep_earlier_file()
-            self._file = path.open("wb")
+            self._file = open(path, "wb", opener=open_private)  # noqa: SIM115 (until `close`)
+            if path.is_file():  # It may have been there, and empty.
+                make_private(path)
             self._write(_header(settings))
         except OSError as error:
             raise UserError(f"{path} cannot be written: {error.strerror}.") from error
@@ -36,7 +53,7 @@ class RecordingFile:
         if self._file.closed:
             return
         try:
-            self._write(self._redactor.redact(host, _with_log_cut_down(message)))
+            self._write(self._redactor.redact(host, message_to_share(message)))
         except OSError as error:
             self.close()
             cause = f"The recording {self._path} has stopped: {error.strerror}."
@@ -59,33 +76,45 @@ class RecordingFile:
                 raise UserError(f"{path} exists, and is not a recording. Choose another name.")
         names = (path.with_stem(f"{path.stem}.{number}") for number in itertools.count(1))
         kept = path.rename(next(name for name in names if not name.exists()))
+        make_private(kept)
         self._complain(f"The earlier recording is kept as {kept}.")
 
 
-def save_recording(path: Path, host: str, messages: Iterable[Message], settings: Settings) -> None:
+def draft_recording(host: str, messages: Iterable[Message], settings: Settings) -> Draft:
     """Takes a moment, on any thread. Raises UserError."""
     redactor = RecordingRedactor(names_on_this_computer())
-    messages = list(map(_with_log_cut_down, messages))
+    messages = list(map(message_to_share, messages))
     if not any(isinstance(message, Sample) for message in messages):
         raise UserError("That job's readings are no longer kept.")
     for message in messages:  # A name may be learnt only after a message that holds it.
         redactor.redact(host, message)
-    records = [_header(settings), *(redactor.redact(host, message) for message in messages)]
-    try:
-        write_atomically(path, b"".join(map(_line, records)))
-    except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}.") from error
+    records = [redactor.redact(host, message) for message in messages]
+    return Draft(b"".join(map(_line, [_header(settings), *records])), _texts_in(records))
 
 
-def _with_log_cut_down(message: Message) -> Message:
-    """A job may print anything, so only the messages that the log reader knows are kept."""
-    if not (isinstance(message, Reply) and isinstance(message.answer, Output)):
-        return message
-    from gpumon.analysis.logs.scanner import scan  # Only now, as few recordings hold a log.
-    from gpumon.monitor.knowledge import knowledge
+def _texts_in(records: Iterable[object]) -> str:
+    """Return each text of a recording once, under headings. All else in it is numbers."""
+    found: dict[str, dict[str, None]] = {title: {} for title in (*_HEADINGS, _OTHER, _LIBRARIES)}
 
-    known = {hit.start: hit.message for hit in scan([message.answer.text], knowledge().signs).hits}
-    return Reply(message.id, Output("\n".join(known.values())))
+    def visit(value: object, heading: str) -> None:
+        if isinstance(value, Frame):
+            heading = "Your files and functions" if value.is_users else _LIBRARIES
+            value = f"{value.file}: {value.function}"
+        elif isinstance(value, Job) and value.arguments:
+            value = replace(value, arguments=(" ".join(value.arguments),))
+        if type(value) is str and value.strip():
+            found[heading][value.strip()] = None
+        elif isinstance(value, tuple):
+            for item in value:
+                visit(item, heading)
+        elif is_dataclass(value):
+            own = next((t for t, kinds in _HEADINGS.items() if isinstance(value, kinds)), heading)
+            for item in vars(value).values():
+                visit(item, own)
+
+    visit(tuple(records), _OTHER)
+    parts = ([title, *(f"  {text}" for text in texts)] for title, texts in found.items() if texts)
+    return "\n\n".join(map("\n".join, parts))
 
 
 def _header(settings: Settings) -> Header:

@@ -1,92 +1,107 @@
-"""The file that keeps the user's settings."""
+"""The file that keeps the user's settings. The user and other gpumons may change it too."""
 
-import contextlib
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
-from gpumon.atomic_files import write_atomically
-from gpumon.model.settings import Settings
-from gpumon.monitor.settings_values import AFTER_A_LOSS, parse
-
-FORMAT_VERSION = 1
-_PRIVATE = 0o600
-"""`notify_urls` holds tokens."""
-_USING_DEFAULTS = "so gpumon is using its defaults, with the widest limits for the history."
-
-
-def config_folder() -> Path:
-    return platformdirs.user_config_path("gpumon", appauthor=False, roaming=True)
+from gpumon.atomic_files import make_private, make_private_folder, write_atomically
+from gpumon.model.errors import UserError
+from gpumon.model.settings import OPTIONS, Settings
+from gpumon.monitor.folders import config_folder
+from gpumon.monitor.settings_salvage import place_of, salvage
+from gpumon.monitor.settings_values import CAUTIOUS, FORMAT_VERSION, parse, upgraded, with_value
 
 
 class SettingsFile:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or config_folder() / "settings.json"
-        self._stored: dict[str, Any] = {}
-        """As found, so that a save keeps what a newer gpumon wrote."""
-        self._in_place_of_refused: dict[str, Any] = {}
-        """A save leaves a refused value for the user to correct, until they change that setting."""
-        self._unreadable: OSError | None = None
+        self.is_sound = True
+        """Whether the last `load` could parse the file, or found none."""
 
     def load(self) -> tuple[Settings, str | None]:
-        """The settings, and a message for the user if any of the file could not be used."""
+        """Return the settings, and a message for the user if any of the file could not be used."""
+        self.is_sound = True
         try:
-            content = self.path.read_bytes()
-            if b"://" in content.replace(b"\0", b""):  # It may have been written by hand.
-                with contextlib.suppress(OSError):
-                    self.path.chmod(_PRIVATE)
-            stored = json.loads(content)
-            if not isinstance(stored, dict):
-                raise ValueError("it holds no settings")
-        except (FileNotFoundError, NotADirectoryError):
-            was_damaged = any(self.path.parent.glob("settings.damaged-*.json"))
-            return AFTER_A_LOSS if was_damaged else Settings(), None
-        except OSError as error:
-            self._unreadable = error
-            cause = f"The settings file {self.path} cannot be read ({error.strerror})"
-            return AFTER_A_LOSS, f"{cause}, {_USING_DEFAULTS}"
-        except (ValueError, RecursionError) as error:
-            return AFTER_A_LOSS, self._set_aside(error)
-        version = stored.get("version")
-        is_newer = isinstance(version, int) and version > FORMAT_VERSION
-        settings, refused, complaints = parse(stored, tells_of_unknown_keys=not is_newer)
-        self._stored = stored
-        self._in_place_of_refused = {name: settings.value_of(name) for name in refused}
+            settings, complaints = parse(self._read())
+        except _UnusableError as error:
+            self.is_sound = False
+            return error.settings, f"{error} {_meanwhile(error.settings)}"
         return settings, f"In {self.path}: {complaints}" if complaints else None
 
-    def save(self, settings: Settings) -> None:
-        """Raises OSError, and then the old file is still whole."""
-        if self._unreadable:
-            raise self._unreadable
-        self._in_place_of_refused = left = {
-            name: value
-            for name, value in self._in_place_of_refused.items()
-            if settings.value_of(name) == value
-        }
+    def save(self, settings: Settings, before: Settings | None = None) -> None:
+        """Write what has changed since `before` into the file as it is now, and keep the rest.
 
-        def merged(old: object, new: object) -> dict[str, Any]:
-            changed = {name: value for name, value in vars(new).items() if name not in left}
-            return {**(old if isinstance(old, dict) else {}), **changed}
-
-        stored = {"version": FORMAT_VERSION, **merged(self._stored, settings)}
-        stored["thresholds"] = merged(self._stored.get("thresholds"), settings.thresholds)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.path, json.dumps(stored, indent=2).encode(), _PRIVATE)
-
-    def _set_aside(self, cause: Exception) -> str:
-        why = "it is not JSON text" if isinstance(cause, RecursionError | UnicodeError) else cause
-        message = f"The settings file was damaged ({why}), {_USING_DEFAULTS}"
-        number = 1
-        while (kept := self.path.with_name(f"settings.damaged-{number}.json")).exists():
-            number += 1
+        Raises UserError, and then the file is as it was.
+        """
+        stored = self._read()
+        on_disk = parse(stored)[0]
+        wanted = with_changes(on_disk, before or on_disk, settings)
+        # Always stated, as 0.2.0 would add its own default, which deletes runs.
+        stored = {"version": FORMAT_VERSION, "history_days": wanted.history_days, **stored}
+        for name in OPTIONS:
+            if settings.value_of(name) != (before or on_disk).value_of(name):
+                stored = with_value(stored, name, wanted.value_of(name))
         try:
-            self.path.rename(kept)
+            if self.path.parent == config_folder():
+                make_private_folder(self.path.parent)
+            # The file may be a link into a folder of dotfiles.
+            write_atomically(self.path.resolve(), json.dumps(stored, indent=2).encode())
+        except OSError as error:
+            raise UserError(f"{self.path} cannot be written: {error.strerror}.") from error
+
+    def stamp(self) -> tuple[int, ...] | None:
+        """Return a value that changes whenever the file does, or None if there is no file."""
+        try:
+            details = self.path.stat()
         except OSError:
-            return f"{message} The file is {self.path}."
-        return f"{message} The old file is kept as {kept}."
+            return None
+        return details.st_ino, details.st_size, details.st_mtime_ns, details.st_mode
+
+    def _read(self) -> dict[str, Any]:
+        """Return the file's JSON in today's format. Raises _UnusableError."""
+        try:
+            content = self.path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            cause = f"The settings file {self.path} cannot be read: {error.strerror}."
+            raise _UnusableError(cause, CAUTIOUS) from error
+        make_private(self.path)  # It may have been written by hand, and can hold tokens.
+        try:
+            stored = json.loads(content)
+            if not isinstance(stored, dict):
+                raise ValueError("no object")
+        except (ValueError, RecursionError) as error:
+            cause = f"The settings file {self.path} has a mistake {place_of(error)}."
+            raise _UnusableError(cause, parse(upgraded(salvage(content)))[0]) from error
+        return upgraded(stored)
+
+
+class _UnusableError(UserError):
+    """The file is there, but cannot be read or parsed, and so must not be written."""
+
+    def __init__(self, message: str, settings: Settings) -> None:
+        super().__init__(message)
+        self.settings = settings
+
+
+def _meanwhile(settings: Settings) -> str:
+    said = "Until you correct or delete it, gpumon leaves it as it is and uses what it can read"
+    return f"{said}." if settings.keep_history else f"{said}, and keeps no history."
+
+
+def with_changes(settings: Settings, before: Settings, after: Settings) -> Settings:
+    """Return `settings` with the changes that led from `before` to `after`."""
+    for name in OPTIONS:
+        old, new = before.value_of(name), after.value_of(name)
+        if old != new and isinstance(new, tuple) and settings.value_of(name) != old:
+            kept = [item for item in settings.value_of(name) if item in new or item not in old]
+            added = [item for item in new if item not in old and item not in kept]
+            settings = settings.with_value(name, (*kept, *added))
+        elif old != new:
+            settings = settings.with_value(name, new)
+    return settings
 
 
 class SettingsStore:
@@ -94,18 +109,43 @@ class SettingsStore:
 
     def __init__(self, file: SettingsFile | None, complain: Callable[[str], None]) -> None:
         self._file, self._complain = file, complain
-        self.current, problem = file.load() if file else (Settings(), None)
-        if problem:
-            complain(problem)
+        self._read_stamp = self._seen_stamp = file.stamp() if file else None
+        self.current, self._problem = file.load() if file else (Settings(), None)
+        self._saved = self.current
+        """Where `current` differs from this, a change has yet to reach the file."""
+        if self._problem:
+            complain(self._problem)
 
     def change(self, settings: Settings) -> None:
         self.current = settings
         if self._file is None:
             return
+        if self._file.is_sound and self._file.stamp() is None:
+            self._saved = Settings()  # Even if it was deleted, all that is in use is written.
         try:
-            self._file.save(settings)
-        except OSError as error:
+            self._file.save(settings, self._saved)
+        except UserError as error:
             self._complain(
-                f"The settings could not be saved to {self._file.path} "
-                f"({error.strerror}). They will last until gpumon quits."
+                f"The settings could not be saved. {error} They last until gpumon quits."
             )
+        else:
+            self._saved = settings
+
+    def take_edits(self) -> None:
+        """Follow a change that someone else has made to the file. Called about once a second."""
+        if self._file is None:
+            return
+        seen, self._seen_stamp = self._seen_stamp, self._file.stamp()
+        # It has to stay the same for a moment, as an editor may be in the middle of writing it.
+        if seen != self._seen_stamp or seen == self._read_stamp:
+            return
+        if seen is None and self._file.is_sound:  # To lose the file undoes no choice.
+            return
+        self._read_stamp = seen
+        on_disk, problem = self._file.load()
+        if problem and problem != self._problem:
+            self._complain(problem)
+        self._problem = problem
+        if not self._file.is_sound:  # A mistake may hide a choice that is known already.
+            on_disk = with_changes(self._saved, Settings(), on_disk)
+        self.current, self._saved = with_changes(on_disk, self._saved, self.current), on_disk

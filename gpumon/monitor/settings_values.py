@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpumon.model.settings import OPTIONS, Settings, Thresholds
 from gpumon.model.units import shortened
@@ -15,23 +15,33 @@ _THRESHOLDS = [each.name for each in fields(Thresholds)]
 _OTHERS = ["version", *(each.name for each in fields(Settings))]
 
 
-def _highest(name: str) -> int:
-    return int(max(OPTIONS[name].limits or ()))
+FORMAT_VERSION = 2
+_OLD_DEFAULT_DAYS = 180
+
+CAUTIOUS = Settings(
+    read_stacks=False,
+    keep_history=False,
+    send_alerts=False,
+    send_failures=False,
+    send_finishes=False,
+    history_mb=int(max(OPTIONS["history_mb"].limits or ())),
+)
+"""Stands in for a value that cannot be read, so that no opt-out is undone and nothing is lost."""
 
 
-AFTER_A_LOSS = Settings(history_days=_highest("history_days"), history_mb=_highest("history_mb"))
-"""The lost limits may have been wider than the defaults, which would then delete runs."""
+def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a file's JSON in today's format. Version 1 stored its defaults as if chosen."""
+    version = stored.get("version")
+    if isinstance(version, int) and version >= FORMAT_VERSION:
+        return stored
+    is_the_old_default = stored.get("history_days") == _OLD_DEFAULT_DAYS
+    days = {"history_days": Settings().history_days} if is_the_old_default else {}
+    return {**stored, **days, "version": FORMAT_VERSION}
 
 
-class Parsed(NamedTuple):
-    settings: Settings
-    refused: list[str]
-    complaints: str
-
-
-def parse(stored: dict[str, Any], tells_of_unknown_keys: bool) -> Parsed:
-    """A complaint never quotes a value, which may be a token."""
-    settings, refused, complaints = Settings(), [], []
+def parse(stored: dict[str, Any]) -> tuple[Settings, str]:
+    """Return the settings and any complaints. These never quote a value, which may be a token."""
+    settings, complaints = Settings(), []
     thresholds = stored.get("thresholds", {})
     if not isinstance(thresholds, dict):
         thresholds = {}
@@ -43,20 +53,32 @@ def parse(stored: dict[str, Any], tells_of_unknown_keys: bool) -> Parsed:
         try:
             value = _checked(name, source[name])
         except ValueError as wanted:
-            value = AFTER_A_LOSS.value_of(name)
-            refused.append(name)
+            value = CAUTIOUS.value_of(name)
             complaints.append(
                 f"{key_of(name)} has to be {wanted}, so gpumon is using {json.dumps(value)}."
             )
         settings = settings.with_value(name, value)
-    for key, meant in _unknown_keys(stored, thresholds) if tells_of_unknown_keys else ():
+    is_newer = stored.get("version", FORMAT_VERSION) > FORMAT_VERSION
+    for key, meant in () if is_newer else _unknown_keys(stored, thresholds):
         guess = f" Did you mean {key_of(meant)}?" if meant else ""
         complaints.append(f"“{shortened(key, 40)}” is no setting, and is ignored.{guess}")
-        if meant in ("history_days", "history_mb") and meant not in stored:
-            settings = settings.with_value(meant, AFTER_A_LOSS.value_of(meant))
+        if (
+            meant in OPTIONS
+            and meant not in {**stored, **thresholds}
+            and stored.get(key) is not True
+        ):
+            settings = settings.with_value(meant, CAUTIOUS.value_of(meant))
     if more := len(complaints[_MOST_TOLD:]):
         complaints[_MOST_TOLD:] = [f"{more} more cannot be used."]
-    return Parsed(settings, refused, " ".join(complaints))
+    return settings, " ".join(complaints)
+
+
+def with_value(stored: dict[str, Any], name: str, value: object) -> dict[str, Any]:
+    """Return a file's JSON with one setting changed."""
+    if name not in _THRESHOLDS:
+        return {**stored, name: value}
+    others = stored.get("thresholds")
+    return {**stored, "thresholds": {**(others if isinstance(others, dict) else {}), name: value}}
 
 
 def key_of(name: str) -> str:

@@ -7,6 +7,7 @@ from gpumon import __version__
 from gpumon.model import units
 from gpumon.model.findings import Finding
 from gpumon.model.reports import SelfTestReport
+from gpumon.model.safe.words import free_text
 from gpumon.reports.redaction import redacted
 
 _OUTPUT_LINES = 40
@@ -30,7 +31,8 @@ class _Writer:
             yield from self._finding(finding)
         yield from ("", "| Check | Result | Detail |", "|---|---|---|")
         for check in (*report.checks, *report.stages):
-            yield f"| {check.name} | {check.outcome.value} | {self._text(check.summary)} |"
+            detail = self._text(free_text(check.summary))
+            yield f"| {check.name} | {check.outcome.value} | {detail} |"
         if report.races:
             yield from ("", "| Work | CPU | GPU |", "|---|---|---|")
         for race in report.races:
@@ -39,14 +41,18 @@ class _Writer:
             yield f"| {race.stage.label}, {self._text(race.timing.size)} | {times} |"
         details = [line for check in report.checks for line in check.details]
         details += [f"{each.name}={each.value}" for each in facts.variables if each.name != "PATH"]
-        yield from ("", "### Details", *self._block("\n".join(details)))
+        yield from ("", "### Details", *self._block(free_text("\n".join(details))))
         if printed := report.output.strip().splitlines()[-_OUTPUT_LINES:]:
-            yield from ("", "### What the framework printed", *self._block("\n".join(printed)))
+            yield from (
+                "",
+                "### What the framework printed",
+                *self._block(free_text("\n".join(printed))),
+            )
 
     def _finding(self, finding: Finding) -> Iterator[str]:
         kind = "Consequence" if finding.caused_by else finding.severity.value.capitalize()
         yield from ("", f"### {kind}: {self._text(finding.title)} (`{finding.id}`)", "")
-        yield from (f"- {self._text(line)}" for line in finding.evidence)
+        yield from (f"- {self._text(free_text(line))}" for line in finding.evidence)
         if fix := finding.fix:
             yield from (
                 "",

@@ -14,8 +14,9 @@ from markupsafe import Markup
 from gpumon import __version__
 from gpumon.model import axes, units
 from gpumon.model.readings import GRAPHED, GRAPHS, OPTIONAL_GRAPHS, PEAKS, Series, graph_axis
-from gpumon.model.runs import Reading, WholeRun
-from gpumon.reports.redaction import redacted
+from gpumon.model.runs import Entry, Reading, WholeRun
+from gpumon.model.safe.code import bare_code
+from gpumon.reports.redaction import redacted, without_names
 from gpumon.reports.summary import difference, figures
 from gpumon.resource_files import resource
 
@@ -79,18 +80,28 @@ def report_as_html(runs: Sequence[tuple[WholeRun, bool]], private_words: Sequenc
             "figures": {name: figure.text for name, figure in figures(run).items()},
             "graphs": Markup(graphs_as_svg(whole, private_words)),
             "entries": [
-                (units.elapsed(max(0, each.time - run.first_seen)), each) for each in entries
+                (units.elapsed(max(0, each.time - run.first_seen)), each, *_words_and_code(each))
+                for each in entries
             ],
             "last_verdict": next((e for e in reversed(whole.entries) if e.kind == "verdict"), None),
         }
 
     return _template("report.html").render(
         private=lambda text: _shareable(text, private_words),
-        private_code=lambda text: _shareable(redacted(text, (), is_code=True), private_words),
+        private_code=lambda text: _shareable_code(text, private_words),
         parts=[part(*each) for each in runs],
         difference=difference(runs[1][0].run, runs[0][0].run) if runs[1:] else None,
         version=__version__,
     )
+
+
+def text_of(page: str) -> str:
+    """Return the words of a report, a line for each paragraph or row, without its graphs."""
+    body = re.sub(r"(?s)<(style|svg|title)\b.*?</\1>", "", page)
+    body = re.sub(r"</(dt|th)>", ": ", re.sub(r"<h[12]>", "\0", body))
+    parts = re.split(r"</(?:p|h[12]|tr|div)>|(?=<p>)", body)
+    lines = filter(None, (Markup(part).striptags() for part in parts))
+    return "\n".join(lines).replace("\0", "\n").strip()
 
 
 def _points(
@@ -107,6 +118,16 @@ def _points(
             points = []
     if points:
         yield points
+
+
+def _words_and_code(entry: Entry) -> tuple[str, str]:
+    """A finding's text ends with the line that it blames, after a colon."""
+    words, _, code = entry.text.partition(": ")
+    return (words, code) if entry.kind == "finding" else (entry.text, "")
+
+
+def _shareable_code(code: str, private_words: Sequence[str]) -> str:
+    return _NOT_IN_XML.sub("\ufffd", without_names(bare_code(code), private_words))
 
 
 def _shareable(text: str, private_words: Sequence[str]) -> str:

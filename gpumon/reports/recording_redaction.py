@@ -1,23 +1,41 @@
-"""Redacts the messages of a recording, and keeps what the rules need in order to judge them."""
+"""Redacts the messages of a recording, and keeps what the rules need in order to judge them.
+
+Any text that is not named here counts as free text, so a new field is redacted from the start.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from gpumon.model.facts import Computer, Facts
+from gpumon.model.changes import Output, Variable
+from gpumon.model.facts import Build, Computer, Facts, Package
 from gpumon.model.hosts import DEMO, is_here
-from gpumon.model.profiles import Line
-from gpumon.model.protocol import Outage, Reply
+from gpumon.model.jobs import Framework, Job
+from gpumon.model.profiles import ArrayLayout, Source
+from gpumon.model.progress import Position
+from gpumon.model.protocol import GpuResets, Outage, ReadPosition, ReadStacks, Reply
 from gpumon.model.recordings import Message, Recorded
+from gpumon.model.safe.arguments import arguments_to_share
+from gpumon.model.safe.code import bare_code, bare_line
+from gpumon.model.safe.words import free_text, plain_words
 from gpumon.model.samples import Machine, Sample
+from gpumon.model.source_lines import Line, Location, LogSummary
 from gpumon.model.stacks import Frame
-from gpumon.reports.redaction import names_in_host, redacted
+from gpumon.reports.redaction import names_in_host, without_names
 
 _CARD_ID = re.compile(r"\bGPU-[0-9a-f]+(?:-[0-9a-f]+)*\b")
 # What follows is a library's own layout, which a user who is called "data" must not garble.
-_INSIDE_A_LIBRARY = re.compile(r"(.*-packages/[^/]+|.*/lib(?:64)?/python[\d.]+t?|.*/Lib)(/.*)")
+_INSIDE_A_LIBRARY = re.compile(r"(.*-packages|.*/lib(?:64)?/python[\d.]+t?|.*/Lib)(/.*)")
+# The rules know these by their names, which Python or a library has made up.
+_GENERATED = re.compile(
+    r"(.*?)(/ipykernel_\d+/-?\d+\.py|<ipython-input-[\w-]+>|/__autograph_generated_file\w+\.py)"
+)
+_JOB_ID = re.compile(r"\d+-[\d.]+")
+_VERSION = re.compile(r"[\w.+!-]{1,60}")
+_FIGURES = re.compile(r"[\d:.TZ+ -]{1,40}")
 _MOST_REMEMBERED = 20_000
+_Rule = Callable[[Any], Any]
 
 
 class RecordingRedactor:
@@ -27,9 +45,30 @@ class RecordingRedactor:
         self._words = set(private_words)
         self._hosts: dict[str, str] = {}
         self._cards: dict[str, str] = {}
+        self._numbers: dict[str, int] = {}
         self._texts: dict[str, str] = {}
+        self._rules: dict[type, dict[str, _Rule]] = {
+            Machine: {"user": lambda _: None, "gpu_holders": lambda _: ()},
+            Outage: {"detail": lambda _: None},  # That is all that ssh printed, with any banner.
+            Computer: {"private_words": lambda _: (), "gpu_resets": self._times},
+            Job: {"id": self._kept_if(_JOB_ID), "arguments": self._arguments},
+            ReadStacks: {"job_id": self._kept_if(_JOB_ID)},
+            ReadPosition: {"job_id": self._kept_if(_JOB_ID)},
+            Framework: {"version": self._kept_if(_VERSION)},
+            Package: dict.fromkeys(("version", "conda_build"), self._kept_if(_VERSION)),
+            Variable: {"value": self._kept_if(_FIGURES)},
+            GpuResets: {"times": self._times},
+            Build: {"requires": lambda texts: tuple(map(self._own_text, texts))},
+            Position: {"loop": lambda name: name and f"loop {self._number_of(name)}"},
+            Source: {"file": self._file},
+            Location: {"file": self._file, "source": self._code},
+            ArrayLayout: {"name": self._code},
+            LogSummary: dict.fromkeys(("title", "fix", "error"), self._own_text),
+            Output: {"text": self._own_text},
+        }
 
     def redact(self, host: str, message: Message) -> Recorded:
+        """What a job has printed must be out of the message already."""
         if host not in self._hosts:
             is_generic = is_here(host) or host == DEMO
             self._hosts[host] = host if is_generic else f"machine-{len(self._hosts) + 1}"
@@ -53,30 +92,52 @@ class RecordingRedactor:
         if isinstance(value, Frame):
             return self._frame(value)
         if isinstance(value, Line):
-            return Line(value.number, redacted(value.text, self._words, is_code=True))
-        if isinstance(value, Machine):
-            return replace(value, user=None, gpu_holders=())
-        if isinstance(value, Outage):  # That is all that ssh printed, with any banner.
-            value = replace(value, detail=None)
-        if isinstance(value, Computer):
-            value = replace(value, private_words=())
+            return Line(value.number, self._code(bare_line(value).text))
         if is_dataclass(value) and not isinstance(value, type):
-            parts = {each.name: self._value(getattr(value, each.name)) for each in fields(value)}
+            rules, names = self._rules.get(type(value), {}), (each.name for each in fields(value))
+            parts = {name: rules.get(name, self._value)(getattr(value, name)) for name in names}
             return replace(value, **parts)
         return value
 
+    def _kept_if(self, pattern: re.Pattern[str]) -> _Rule:
+        return lambda text: text if text and pattern.fullmatch(text) else self._value(text)
+
+    def _times(self, times: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(self._kept_if(_FIGURES), times))
+
     def _frame(self, frame: Frame) -> Frame:
-        library = None if frame.is_users else _INSIDE_A_LIBRARY.fullmatch(frame.file)
-        if library:
-            return replace(frame, file=self._text(library[1]) + library[2])
-        return Frame(self._text(frame.function), self._text(frame.file), frame.line)
+        is_a_library = not frame.is_users and _INSIDE_A_LIBRARY.fullmatch(frame.file)
+        function = frame.function if is_a_library else self._text(frame.function)
+        return Frame(function, self._file(frame.file), frame.line)
+
+    def _file(self, file: str) -> str:
+        library = None if Frame("", file).is_users else _INSIDE_A_LIBRARY.fullmatch(file)
+        parts = library or _GENERATED.fullmatch(file)
+        return self._text(parts[1]) + parts[2] if parts else self._text(file)
+
+    def _code(self, code: str) -> str:
+        return without_names(bare_code(code), self._words)
+
+    def _arguments(self, words: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(without_names(word, self._words) for word in arguments_to_share(words))
+
+    def _own_text(self, text: str) -> str:
+        return without_names(plain_words(text), self._words)
 
     def _text(self, text: str) -> str:
         if text not in self._texts:
             if len(self._texts) >= _MOST_REMEMBERED:
                 self._texts.clear()
-            self._texts[text] = redacted(_CARD_ID.sub(self._card_name, text), self._words)
+            plain = free_text(_CARD_ID.sub(self._card_name, text), self._stand_in)
+            self._texts[text] = without_names(plain, self._words)
         return self._texts[text]
+
+    def _stand_in(self, word: str) -> str:
+        """Two files whose names differ only in a hidden word must stay two files."""
+        return f"hidden-{self._number_of(word)}"
+
+    def _number_of(self, text: str) -> int:
+        return self._numbers.setdefault(text, len(self._numbers) + 1)
 
     def _card_name(self, found: re.Match[str]) -> str:
         """CUDA_VISIBLE_DEVICES may name a card by the start of its id."""

@@ -1,10 +1,13 @@
-"""Takes user names, host names and secrets out of text that is meant for sharing."""
+"""Takes user names and host names out of text that is meant for sharing.
+
+They are plain words, so `model/safe/` lets them through.
+"""
 
 import re
 from collections.abc import Iterable
 
 from gpumon.model.hosts import DEMO, is_here
-from gpumon.model.secrets import ABOUT_A_SECRET, without_secrets
+from gpumon.model.safe.words import plain_words
 
 # Replacing these would garble the report, and they identify nobody.
 _COMMON_WORDS = frozenset(
@@ -36,8 +39,6 @@ _COMMON_WORDS = frozenset(
         "bin",
     ]
 )
-_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
-_STRING_OR_COMMENT = re.compile(r"""(["'])(?:\\.|(?!\1).)*\1?|#.*""")
 _RULES = tuple(
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
@@ -53,24 +54,19 @@ _RULES = tuple(
 )
 
 
-def redacted(text: str, private_words: Iterable[str], is_code: bool = False) -> str:
-    text = without_secrets(_without_private_strings(text) if is_code else text, is_code)
+def redacted(text: str, private_words: Iterable[str]) -> str:
+    """Return gpumon's own text with only its plain words, and none that names a user or a host."""
+    return without_names(plain_words(text), private_words)
+
+
+def without_names(text: str, private_words: Iterable[str]) -> str:
     for pattern, replacement in _RULES:
         text = pattern.sub(replacement, text)
-    if not is_code:  # There, `h@weights.T` is a matrix product.
-        text = _ADDRESS.sub("<address>", text)
     for word in sorted(private_words, key=len, reverse=True):
         if word and word.lower() not in _COMMON_WORDS:
             on_its_own = rf"(?<![^\W_])(?<!<){re.escape(word)}(?![^\W_])"
             text = re.sub(on_its_own, "<name>", text, flags=re.IGNORECASE)
     return text
-
-
-def _without_private_strings(code: str) -> str:
-    """A line that speaks of a secret loses all its strings and its comment, however it is spelt."""
-    if ABOUT_A_SECRET.search(code):
-        return _STRING_OR_COMMENT.sub(lambda found: '"<secret>"' if found[1] else "", code)
-    return _STRING_OR_COMMENT.sub(lambda found: _ADDRESS.sub("<address>", found[0]), code)
 
 
 def names_in_host(host: str) -> list[str]:

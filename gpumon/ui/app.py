@@ -24,7 +24,8 @@ from gpumon.model.hosts import DEMO
 from gpumon.model.units import shortened
 from gpumon.model.verdicts import Verdict
 from gpumon.monitor import startup
-from gpumon.monitor.settings import SettingsFile, config_folder
+from gpumon.monitor.folders import config_folder
+from gpumon.monitor.settings import SettingsFile
 from gpumon.ui.desktop_sink import DesktopSink
 from gpumon.ui.error_dialog import ErrorDialog
 from gpumon.ui.failure_box import show_failure

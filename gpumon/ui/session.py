@@ -108,7 +108,10 @@ class Session(QObject):
 
     def _poll(self) -> None:
         problem, hosts = self.monitor.problem, len(self.monitor.links)
+        settings = self.settings
         events = self.monitor.poll(may_pause=True)
+        if self.settings != settings:  # The file was edited.
+            self.settings_changed.emit()
         if items := news_in(events):
             is_here = self.is_viewing and time.monotonic() - self._looked_at < _AWAY_AFTER_S
             if is_here and not self.news and items[0].job.host != DEMO:

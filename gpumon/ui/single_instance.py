@@ -12,6 +12,7 @@ from pathlib import Path
 from PySide6.QtCore import QLockFile, QObject, QSysInfo, Signal
 from PySide6.QtNetwork import QAbstractSocket, QLocalServer, QLocalSocket
 
+from gpumon.atomic_files import make_private, make_private_folder
 from gpumon.model.errors import UserError
 
 _HAND_OVER_TRIES = 50
@@ -68,10 +69,13 @@ class SingleInstance(QObject):
 
     def _claim(self) -> bool:
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            make_private_folder(self._folder)
         except OSError:
             return True  # Running twice is better than not running.
-        return self._lock.tryLock(0) or self._lock.error() != QLockFile.LockError.LockFailedError
+        if self._lock.tryLock(0):
+            make_private(Path(self._lock.fileName()))
+            return True
+        return self._lock.error() != QLockFile.LockError.LockFailedError
 
     def _listen(self) -> bool:
         """False if another has just begun to, as it can where no lock file could be written."""

@@ -12,8 +12,9 @@ from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.findings import Gain
 from gpumon.model.gpus import Throttle
-from gpumon.model.profiles import Line, Pace, ProcessUse, Profile, ThreadTrace
+from gpumon.model.profiles import Pace, ProcessUse, Profile, ThreadTrace
 from gpumon.model.progress import RunProgress
+from gpumon.model.source_lines import Line
 from gpumon.model.stacks import Frame, ThreadStack
 from gpumon.monitor.knowledge import knowledge
 from gpumon.monitor.time_words import gain_in_words

@@ -7,8 +7,8 @@ import pytest
 
 from gpumon import __version__
 from gpumon.model.settings import Thresholds
+from gpumon.monitor.folders import config_folder
 from gpumon.monitor.replay import replay
-from gpumon.monitor.settings import config_folder
 from gpumon.monitor.views import AlertRaised
 from tests.rig.processes import GPUMON
 

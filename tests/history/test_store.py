@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 
 from gpumon.history import retention
 from gpumon.history.writer import HistoryWriter
+from gpumon.model.endings import Outcome
 from gpumon.model.errors import UserError
 from gpumon.model.readings import GPU_PERCENT, PEAKS, RAM_MIB
-from gpumon.model.runs import Entry, Reading
+from gpumon.model.runs import Entry, Reading, StoredEnding
+from gpumon.model.settings import Settings
 from gpumon.monitor import history
 from gpumon.monitor.history_sink import history_path
-from tests.rig.runs import START, let_time_pass, run_update, store
+from tests.rig.runs import START, let_time_pass, run_update, store, thin
 
 DAY = 86400
 
@@ -123,7 +125,7 @@ def test_thinning_keeps_peaks_length_and_totals(values):
     store(replace(run_update(), readings=readings))
     (before,) = history.find_runs()
     for days in (8, 16):
-        let_time_pass(START + days * DAY)
+        thin(START + days * DAY)
     after = history.open_run(before.id)
     history.delete_runs([before.id])
     assert after.run == before
@@ -136,15 +138,56 @@ def test_thinning_keeps_peaks_length_and_totals(values):
     assert len(after.stretches()) == 1
 
 
-def test_the_limits_remove_the_oldest_first():
-    store(*(run_update(day * DAY, 20_000, pid=day) for day in range(4)))
-    store(now=START + 4 * DAY)
-    store(now=START + 7 * DAY, limits=(3, 1000))
-    assert [run.job.pid for run in history.find_runs()] == [3, 2, 1]
-    size = history_path().stat().st_size
-    store(now=START + 7 * DAY, limits=(30, 0.08))
-    assert [run.job.pid for run in history.find_runs()] in ([3], [3, 2])
-    assert history_path().stat().st_size < size / 10
+def test_by_default_no_run_is_deleted_or_thinned():
+    store(run_update())
+    let_time_pass(START + 5000 * DAY, (Settings().history_days, Settings().history_mb))
+    assert len(history.open_run(1).readings) == 300
+
+
+def test_an_age_limit_removes_the_oldest_but_none_with_a_name_or_a_note():
+    runs = [run_update(day * DAY, pid=day) for day in range(5)]
+    store(*runs)
+    history.set_label(runs[0].job, "Paper baseline", "")
+    history.set_label(runs[1].job, "", "keep")
+    store(now=START + 6 * DAY)
+    store(now=START + 9 * DAY, limits=(3, 1000))
+    assert [run.job.pid for run in history.find_runs()] == [4, 3, 1, 0]
+
+
+def test_the_size_limit_thins_the_oldest_first_and_deletes_none():
+    def samples():
+        with contextlib.closing(sqlite3.connect(history_path())) as connection:
+            query = "SELECT count(*), sum(seconds) FROM samples GROUP BY run"
+            counts, seconds = zip(*connection.execute(query), strict=True)
+        assert set(seconds) == {20_000}
+        return list(counts)
+
+    runs = [run_update(day * DAY, 20_000, pid=day) for day in range(4)]
+    store(*runs)
+    history.set_label(runs[1].job, "", "keep")
+    megabytes = history_path().stat().st_size / 1e6
+    store(now=START + 7 * DAY, limits=(0, megabytes * 0.9))
+    assert [count == 20_000 for count in samples()] == [False, True, True, True]
+    (complaint,) = thin(START + 7 * DAY)
+    assert ("deletes no run" in complaint, samples()[1]) == (True, 20_000)
+    assert sorted(samples())[-2] <= retention.FEWEST_SAMPLES + 1
+    assert history_path().stat().st_size / 1e6 < megabytes / 3
+    assert all(7 <= load <= 9 for _, outline in history.listed_runs("", 9) for load in outline)
+
+
+def test_what_waited_out_a_full_disk_is_written_at_quit(writer, monkeypatch):
+    def refuse(*_):
+        raise OSError(28, "No space left on device")
+
+    quitting, complaints = writer([START])
+    ending = StoredEnding(Outcome.CRASHED, START + 300, "It crashed", "The disk was full.")
+    with monkeypatch.context() as full:
+        full.setattr("gpumon.history.updates.write", refuse)
+        quitting.add(run_update(ended=True, ending=ending))
+        quitting.write()
+    quitting.close()
+    whole = history.open_run(1)
+    assert (len(whole.readings), whole.run.ending, len(complaints)) == (300, ending, 1)
 
 
 def test_a_lowered_limit_waits_so_that_a_slip_can_be_put_right():
@@ -164,7 +207,7 @@ def test_a_lowered_limit_waits_so_that_a_slip_can_be_put_right():
 
 def test_a_thinned_run_has_a_reading_near_every_moment():
     store(run_update(-START % 30 + 27, 600))
-    let_time_pass(START + 9 * DAY)
+    thin(START + 9 * DAY)
     means, _ = history.timelines_of(history.open_run(1))
     assert max(b - a for a, b in itertools.pairwise(means.times)) == 30 <= 2 * means.reach_s
 

@@ -8,7 +8,8 @@ import psutil
 import pytest
 from PySide6.QtGui import QImage
 
-from gpumon.monitor.settings import SettingsFile, config_folder
+from gpumon.monitor.folders import config_folder
+from gpumon.monitor.settings import SettingsFile
 from gpumon.ui.theme import LIGHT
 from tests.rig.processes import GPUMON, is_gone
 from tests.rig.waiting import wait_for
@@ -126,8 +127,8 @@ def test_a_damaged_settings_file_is_said_even_when_starting_hidden(desktop, star
     SettingsFile().path.write_text("{oops")
     start_app("--hidden")
     wait_for(desktop.app_windows)
-    assert "settings file was damaged" in (tmp_path / "stderr").read_text()
-    assert (config_folder() / "settings.damaged-1.json").read_text() == "{oops"
+    assert "has a mistake in line 1" in (tmp_path / "stderr").read_text()
+    assert SettingsFile().path.read_text() == "{oops"
 
 
 def test_it_runs_from_a_wheel_away_from_the_checkout(desktop, start_app, tmp_path):

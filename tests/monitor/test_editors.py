@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gpumon.model.findings import Location
+from gpumon.model.source_lines import Location
 from gpumon.monitor import editors
 
 AWKWARD = "/home/a b/x&y; z.py"

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -12,15 +13,15 @@ from hypothesis import strategies as st
 
 from gpumon.model.errors import UserError
 from gpumon.model.exits import ExitReport, ProcessExit, Status
-from gpumon.model.services import SERVICES, service_name
+from gpumon.model.services import SERVICES, Message, NextStep, service_name
 from gpumon.model.settings import Settings
 from gpumon.monitor.alerts.messages import MessageSink, message_for
-from gpumon.monitor.alerts.outbox import Message, Outbox, send
+from gpumon.monitor.alerts.outbox import Outbox, send
 from gpumon.monitor.settings import SettingsFile
 from gpumon.monitor.views import AlertRaised
 from tests.rig.doctor import run_gpumon
 from tests.rig.driver import CARD
-from tests.rig.inbox_server import TOKEN
+from tests.rig.inbox_server import TOKEN, MailServer
 from tests.rig.miniature import write
 from tests.rig.processes import tell
 from tests.rig.simulation import JOB, PID, Simulation
@@ -56,19 +57,163 @@ def test_after_an_outage_each_message_arrives_once_and_in_order(inbox):
     inbox.status = 503
     outbox.add(Message("first", "."))
     outbox.add(Message("second", "."))
-    outbox.close()
-    outbox.close()
+    outbox.finish()
     assert (inbox.tries, list(outbox.failures)) == (1, [inbox.url])
     inbox.status, now[0] = 200, 5
-    outbox.close()
-    outbox.close()
-    assert ([each["title"] for each in inbox.messages], outbox.failures) == (
-        ["first", "second"],
-        {},
-    )
+    outbox.finish()
+    assert (titles_in(inbox), outbox.failures) == (["first", "second"], {})
     assert complaints == [
         "A message to your webhook was not sent: it is busy or out of order. gpumon keeps trying."
     ]
+
+
+def titles_in(inbox):
+    return [each["title"] for each in inbox.messages]
+
+
+def send_and_quit(url, now, *messages):
+    outbox = Outbox(lambda: [url], lambda _: None, lambda: now)
+    for message in messages:
+        outbox.add(message)
+    outbox.start_sending()
+    outbox.close()
+
+
+@pytest.mark.parametrize(("later_s", "arrives"), [(60, ["crashed"]), (2 * 86_400, [])])
+def test_a_message_that_waits_at_quit_is_sent_by_the_next_gpumon(inbox, later_s, arrives):
+    inbox.status = 503
+    send_and_quit(inbox.url, 0, Message("crashed", "."))
+    inbox.status = 200
+    for _start in range(2):
+        send_and_quit(inbox.url, later_s)
+    assert titles_in(inbox) == arrives
+
+
+def test_two_gpumons_send_one_message(processes, driver, inbox):
+    SettingsFile().save(Settings(notify_urls=(inbox.url,)))
+    job = processes.job("ends.py")
+    driver.set(f"{CARD} util=90", f"proc pid={job.pid} mem=500 sm=90")
+    watches = [processes.watch() for _ in range(2)]
+    for watch in watches:
+        watch.wait("verdict", pid=job.pid)
+        watch.let_pass(2)
+    tell(job, "exit", wait=False)
+    for watch in watches:
+        watch.wait("notice", id="job-failed")
+        watch.process.terminate()
+        watch.process.wait()
+    assert titles_in(inbox) == ["ends.py crashed"]
+
+
+def test_a_fault_that_comes_back_is_sent_again_but_only_once(inbox):
+    now, fault = [0.0], Message("underfed", ".", "warning", "local 7 underfed", 100.0, 600)
+    both = [Outbox(lambda: [inbox.url], pytest.fail, lambda: now[0]) for _ in range(2)]
+    for now[0] in (0, 5000):
+        for outbox in both:
+            outbox.finish()
+        for outbox in both[:: -1 if now[0] else 1]:
+            outbox.add(fault)
+            outbox.finish()
+    both[0].close()
+    send_and_quit(inbox.url, 5100, fault, fault._replace(title="another run", job_started=5050))
+    send_and_quit(inbox.url, 9000, fault._replace(title="much later"))
+    assert titles_in(inbox) == ["underfed", "underfed", "another run", "much later"]
+
+
+def test_a_message_gets_out_though_nothing_can_be_stored(inbox, tmp_path):
+    write(tmp_path / "xdg_state_home", "in the way")
+    send_and_quit(inbox.url, 0, Message("The disk is full", "."))
+    assert titles_in(inbox) == ["The disk is full"]
+
+
+def test_a_slow_service_gets_one_copy(inbox):
+    inbox.delay_s = 4.5  # Apprise's own limit is 4 s.
+    assert (send(inbox.url, Message("a", "b")), inbox.tries) == (None, 1)
+
+
+@pytest.mark.parametrize("status", [None, 504], ids=["hangs up", "gateway timeout"])
+def test_a_message_that_may_have_arrived_is_not_sent_again(inbox, status):
+    inbox.status = status
+    send_and_quit(inbox.url, 0, Message("a", "b"))
+    send_and_quit(inbox.url, 1000)
+    assert inbox.tries == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "failure"),
+    [
+        (None, None),
+        ("password", ("it refused the password", NextStep.PAUSE)),
+        ("busy", ("it is busy or out of order", NextStep.RETRY)),
+        ("hangs up", ("it gave no answer, so the message may have arrived", NextStep.UNSURE)),
+    ],
+)
+def test_what_a_mail_server_says(fault, failure):
+    with MailServer(fault) as server:
+        assert send(server.url, Message("a", "b")) == failure
+
+
+def test_a_wrong_password_is_tried_once_and_the_rest_wait_for_a_test_that_succeeds():
+    with MailServer("password") as server:
+        now, complaints = [0.0], []
+        outbox = Outbox(lambda: [server.url], complaints.append, lambda: now[0])
+        for now[0] in (0, 400, 800):
+            outbox.add(Message("a", "b"))
+            outbox.finish()
+        assert (server.sign_ins, len(complaints)) == (1, 1)
+        server.fault = None
+        assert outbox.test(server.url) is None
+        outbox.finish()
+        assert server.delivered == 3
+
+
+@pytest.mark.parametrize(
+    ("status", "failure"),
+    [
+        (401, ("it refused the token or password", NextStep.GIVE_UP)),
+        (404, ("it refused the token or password", NextStep.GIVE_UP)),
+        (502, ("it is busy or out of order", NextStep.RETRY)),
+        (None, ("it could not be reached", NextStep.RETRY)),
+        (200, ("the bot has had no message from you yet", NextStep.GIVE_UP)),
+    ],
+)
+def test_what_telegram_says(inbox, status, failure):
+    inbox.status = status
+    inbox.answer = {"ok": True, "result": []} if status == 200 else {"description": "No"}
+    code = f"""
+from apprise.plugins.telegram import NotifyTelegram
+from gpumon.monitor.alerts import sender
+NotifyTelegram.notify_url = "http://{inbox.address}/bot"
+sender.main()"""
+    request = {"url": "tgram://123456789:ABCdef_ghi/", "title": "a", "body": "b", "kind": "info"}
+    said = subprocess.check_output([sys.executable, "-c", code], input=json.dumps(request).encode())
+    assert tuple(json.loads(said)) == failure
+
+
+EMAIL = next(service for service in SERVICES if service.name == "E-mail")
+
+
+@pytest.mark.parametrize(
+    ("domain", "server"),
+    [
+        ("gmail.com", "smtp.gmail.com"),
+        ("iCloud.com", "smtp.mail.me.com"),
+        ("yahoo.co.uk", "smtp.mail.yahoo.com"),
+        ("gmx.de", "mail.gmx.com"),
+    ],
+)
+def test_a_known_provider_needs_no_server(domain, server):
+    service = apprise.Apprise.instantiate(EMAIL.url_from([f"me@{domain}", "pw", ""]))
+    assert (service.smtp_host, service.secure_mode in ("ssl", "starttls")) == (server, True)
+
+
+@pytest.mark.parametrize(
+    ("domain", "said"),
+    [("uni.example", "Mail server"), ("hotmail.co.uk", "Outlook"), ("outlook.com", "Outlook")],
+)
+def test_an_address_that_cannot_work_is_refused_before_the_password_goes_anywhere(domain, said):
+    with pytest.raises(UserError, match=said):
+        EMAIL.url_from([f"me@{domain}", "pw", ""])
 
 
 def test_send_test_says_what_came_of_it(inbox):
@@ -85,7 +230,7 @@ def test_send_test_says_what_came_of_it(inbox):
 
 def test_a_server_that_is_down_is_worth_another_try(inbox):
     inbox.close()
-    assert send(inbox.url, Message("a", "b")) == ("it could not be reached", True)
+    assert send(inbox.url, Message("a", "b")) == ("it could not be reached", NextStep.RETRY)
 
 
 class Collected(list):

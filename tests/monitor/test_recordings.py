@@ -3,6 +3,7 @@
 import contextlib
 import json
 import lzma
+import re
 from dataclasses import replace
 from random import Random
 
@@ -14,11 +15,12 @@ from gpumon.cli.events import as_json
 from gpumon.model.changes import Output
 from gpumon.model.errors import UserError
 from gpumon.model.gpus import Gpu
-from gpumon.model.profiles import Line, Pace
+from gpumon.model.profiles import Pace
 from gpumon.model.protocol import Outage, Reply
 from gpumon.model.samples import Machine
 from gpumon.model.settings import Settings, Thresholds
-from gpumon.monitor.recording import save_recording
+from gpumon.model.source_lines import Line
+from gpumon.monitor.recording import draft_recording
 from gpumon.monitor.replay import replay
 from gpumon.monitor.views import Replayed, Sampled
 from tests.rig.profiles import as_the_simulated_job
@@ -35,7 +37,13 @@ def slow_generator(clock):
 
 def said(events):
     lines = (as_json(event) for event in events if not isinstance(event, Sampled | Replayed))
-    return [json.loads(line) for line in lines if line]
+    return [json.loads(line, object_hook=without_literals) for line in lines if line]
+
+
+def without_literals(fields):
+    """A recording has no comments or strings."""
+    source = fields.get("source")
+    return {**fields, "source": re.split("[#\"']", source)[0].strip()} if source else fields
 
 
 def replayed(path, **thresholds):
@@ -73,7 +81,7 @@ def starved(recorded, path):
 
 def save(run, path):
     messages = run.monitor.link(run.name).recent_messages(run.job)
-    save_recording(path, run.name, messages, run.monitor.settings)
+    draft_recording(run.name, messages, run.monitor.settings).save(path)
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
@@ -203,7 +211,7 @@ def test_another_machine_gets_a_stand_in_name(path):
     run = Simulation().run(5, gpu=90)
     run.tell(Outage(EPOCH + 6, "The link to ana@lab7 has dropped. lab7 is gone."))
     messages = run.monitor.link(run.name).recent_messages(JOB)
-    save_recording(path, "ana@lab7", messages, run.monitor.settings)
+    draft_recording("ana@lab7", messages, run.monitor.settings).save(path)
     assert "lab7" not in path.read_text()
     assert {event["host"] for event in replayed(path)} == {"machine-1"}
 
@@ -250,7 +258,7 @@ def test_of_a_job_s_log_only_the_lines_that_gpumon_knows_are_kept(path):
         "Could not load dynamic library 'libcudnn.so.8'; dlerror: cannot open shared object file"
     )
     log = f"Logged in as: asmith\npatient 17: positive\n{fatal}\n\npatient 18: negative\n"
-    save_recording(path, "local", [make_sample(), Reply(1, Output(log))], Settings())
+    draft_recording("local", [make_sample(), Reply(1, Output(log))], Settings()).save(path)
     kept = path.read_text()
     assert ("libcudnn.so.8" in kept, "asmith" in kept, "patient" in kept) == (True, False, False)
 

@@ -47,7 +47,7 @@ def test_a_name_stays_text_in_the_spreadsheet_and_the_page(whole, name):
 
 
 def test_the_page_is_self_contained_and_redacted(tmp_path):
-    finding = Entry(START, "finding", "python-input", "Slow", "at load(token='hunter2hunter2')")
+    finding = Entry(START, "finding", "python-input", "Slow", "at a.py line 3: load('hunter2')")
     store(replace(run_update(name="on-bigbox.py", host="ottoline@bigbox:22"), entries=[finding]))
     history.export(history.open_run(1), tmp_path / "run.html", None)
     page = (tmp_path / "run.html").read_text(encoding="utf-8")

@@ -37,23 +37,3 @@ def test_what_a_helper_needs_stays():
 )
 def test_any_name_goes(name, place):
     assert name not in redacted(place.format(name), [name])
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        'os.environ["AWS_SECRET_ACCESS_KEY"] = "hunter2"',
-        'requests.get(url, auth=("bob", "hunter2"))',
-        'password: str = "hunter2"',
-        'run("mount --password hunter2")',
-        "connect()  # the password is hunter2",
-        'notify("hunter2@example.org")',
-    ],
-)
-def test_a_secret_in_code_goes_however_it_is_spelt(line):
-    assert "hunter2" not in redacted(line, [], is_code=True)
-
-
-@pytest.mark.parametrize("line", ["logits = h@emb.T", "x = tokenizer(text).to('cuda')  # slow"])
-def test_ordinary_code_stays(line):
-    assert redacted(line, [], is_code=True) == line

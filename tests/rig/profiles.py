@@ -67,7 +67,7 @@ def _portable(profile):
         for stack in profile.stacks
     ]
     sources = [replace(source, file=moved(source.file)) for source in profile.sources]
-    return replace(profile, stacks=stacks, sources=sources)
+    return replace(profile, stacks=stacks, sources=tuple(sources))
 
 
 def main():

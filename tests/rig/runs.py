@@ -44,3 +44,9 @@ def store(*everything, now=START, limits=(3650, 1000), complaints_are_fine=False
             writer.write()
         writer.write()
     assert complaints_are_fine or complaints == []
+    return complaints
+
+
+def thin(now):
+    """Leaves no room at all."""
+    return store(now=now, limits=(0, 0), complaints_are_fine=True)

@@ -1,6 +1,9 @@
 """What a user can see in a window."""
 
-from PySide6.QtWidgets import QAbstractButton, QLabel, QPlainTextEdit, QTextEdit
+from PySide6.QtWidgets import QAbstractButton, QFileDialog, QLabel, QPlainTextEdit, QTextEdit
+
+from gpumon.ui.window.preview_dialog import PreviewDialog
+from tests.rig.waiting import PATIENCE_S
 
 
 def shown_text(widget):
@@ -37,3 +40,17 @@ def choose(menu, text):
     menu.aboutToShow.emit()
     (action,) = (each for each in menu.actions() if each.text() == text)
     action.trigger()
+
+
+def pick_file(window, path):
+    dialog = next(each for each in window.findChildren(QFileDialog) if each.isVisible())
+    dialog.fileSelected.emit(str(path))
+    dialog.reject()
+
+
+def preview_in(window, qtbot):
+    def shown():
+        return [each for each in window.findChildren(PreviewDialog) if each.isVisible()]
+
+    qtbot.waitUntil(lambda: bool(shown()), timeout=PATIENCE_S * 1000)
+    return shown()[0]

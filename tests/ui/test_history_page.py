@@ -11,7 +11,7 @@ from gpumon.monitor import history
 from gpumon.ui.window.name_dialog import NameDialog
 from tests.rig.runs import run_update, store
 from tests.rig.waiting import PATIENCE_S
-from tests.rig.window import shown_text
+from tests.rig.window import buttons, choose, pick_file, preview_in, shown_text
 
 
 @pytest.fixture
@@ -39,11 +39,21 @@ def test_search_open_zoom_and_export(page, click, see, qtbot, tmp_path):
     see(page, "CPU: 2.4 cores")
     click(page, "Whole run")
     assert zoomable.span_s == 299
-    page.view.export(tmp_path / "run.png")
+    formats = buttons(page)["Export"].menu()
+    choose(formats, "Picture of the graphs (.png)…")
+    pick_file(page, tmp_path / "run.png")
     see(page, "Saved as")
     assert QImage(str(tmp_path / "run.png")).width() > 1000
-    page.view.export(tmp_path / "gone/run.csv")
+    choose(formats, "Samples (.csv)…")
+    pick_file(page, tmp_path / "gone/run.csv")
     see(page, "cannot be written")
+    choose(formats, "Report to share (.html)…")
+    preview = preview_in(page, qtbot)
+    assert "Script: /home/<user>/<b>x</b>.py\n" in preview.text.toPlainText()
+    click(preview, "Save…")
+    pick_file(page, tmp_path / "run.html")
+    see(page, "run.html")
+    assert "RTX 3070" in (tmp_path / "run.html").read_text()
 
 
 def test_zooming_into_a_long_run_brings_back_each_second(window, click, see, qtbot):

@@ -9,7 +9,7 @@ from jeepney import DBusAddress, new_signal
 from PySide6.QtCore import QSysInfo
 from PySide6.QtNetwork import QLocalServer
 
-from gpumon.monitor.settings import config_folder
+from gpumon.monitor.folders import config_folder
 from gpumon.ui.linux_notifications import LinuxNotifications
 from gpumon.ui.single_instance import SingleInstance
 from tests.rig.processes import GPUMON

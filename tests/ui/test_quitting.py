@@ -1,8 +1,16 @@
 """Quitting in the middle of something, with the real agent."""
 
+import contextlib
+import time
+
 import psutil
 import pytest
 
+from gpumon.monitor.history import find_runs
+from gpumon.monitor.monitor import Monitor
+from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.views import Sampled
+from tests.rig.driver import CARD
 from tests.rig.miniature import lists_gpu, write
 from tests.rig.processes import LOAD_JAX, is_gone, tell
 from tests.rig.waiting import PATIENCE_S, wait_for
@@ -63,3 +71,21 @@ def test_during_an_apply_it_is_whole_or_not_begun(app, window, miniature, click,
     can_be_undone = (miniature.prefix / "gpumon-changes.json").exists()
     state = (len(links), can_be_undone, lists_gpu(miniature.python))
     assert state in ((0, False, False), (3, True, True))
+
+
+def test_the_samples_that_the_agent_holds_reach_the_history(processes, driver):
+    job = processes.job("ends.py")
+    driver.set(f"{CARD} util=90", f"proc pid={job.pid} mem=500 sm=90")
+    with contextlib.closing(Monitor(SettingsFile())) as monitor:
+        monitor.let_samples_wait()
+        monitor.watch_everything()
+        link = monitor.link("local")
+
+        def has_just_had_a_batch():
+            times = [e.sample.time for e in monitor.poll(1) if isinstance(e, Sampled)]
+            return link.configuration.may_hold_samples and times[1:] and times[-1]
+
+        last_sent = wait_for(has_just_had_a_batch)
+        time.sleep(2.6)
+    (run,) = (each for each in find_runs() if each.job.pid == job.pid)
+    assert run.last_seen >= int(last_sent) + 2

@@ -1,26 +1,27 @@
-from PySide6.QtWidgets import QFileDialog
+import json
+import re
 
 from gpumon.monitor.history import find_runs
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.sinks import AlertList
-from tests.rig.window import buttons, choose, shown_text
-
-
-def pick_file(window, path):
-    dialog = next(each for each in window.findChildren(QFileDialog) if each.isVisible())
-    dialog.fileSelected.emit(str(path))
-    dialog.reject()
+from tests.rig.window import buttons, choose, pick_file, preview_in, shown_text
 
 
 def test_a_saved_recording_opens_with_its_alert_cause_and_line(
-    window, session, host, click, see, tmp_path
+    window, session, host, click, see, qtbot, tmp_path
 ):
     host.profile, path = as_the_simulated_job("python-input__generator.py"), tmp_path / "run.jsonl"
     host.run(130, gpu=8)
     host.run(60, gpu=95)
     choose(window.job_page.more.menu(), "Save a recording…")
+    preview = preview_in(window, qtbot)
+    shown = preview.text.toPlainText()
+    click(preview, "Save…")
     pick_file(window, path)
     see(window, f"Saved as {path}")
+    texts = re.findall(r'"(?:text|file|function|script)":("(?:\\.|[^"\\])*")', path.read_text())
+    assert len(texts) > 100
+    assert [text for text in map(json.loads, texts) if text.strip() not in shown] == []
     heard = AlertList(session.monitor)
 
     choose(window.sidebar.more.menu(), "Open a recording…")
@@ -38,10 +39,14 @@ def test_a_saved_recording_opens_with_its_alert_cause_and_line(
     see(window.overview_page, "Using the GPU")
 
 
-def test_a_file_that_is_no_recording_or_cannot_be_written(window, session, host, see, tmp_path):
+def test_a_file_that_is_no_recording_or_cannot_be_written(
+    window, host, click, see, qtbot, tmp_path
+):
     host.run(5, gpu=90)
     (tmp_path / "notes.txt").write_text("Buy milk")
     window.recordings.open(tmp_path / "notes.txt")
     see(window, "there is no header that gpumon knows")
-    window.recordings.save(session.monitor.jobs[0], tmp_path / "gone/run.jsonl")
+    choose(window.job_page.more.menu(), "Save a recording…")
+    click(preview_in(window, qtbot), "Save…")
+    pick_file(window, tmp_path / "gone/run.jsonl")
     see(window, "cannot be written")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from gpumon.agent.jobs.commands import Command, file_name
-from gpumon.model.secrets import arguments_without_secrets
+from gpumon.model.safe.arguments import arguments_to_keep
 from gpumon.model.units import shortened
 
 _LONGEST_NAME, _LONGEST_PATH = 255, 1024
@@ -74,5 +74,5 @@ def arguments_of(command: Command) -> tuple[str, ...]:
         return ()
     if script != command.script and script in words:
         words = words[words.index(script) + 1 :]
-    safe = arguments_without_secrets([word[:1000] for word in words[:_MOST_ARGUMENTS]])
+    safe = arguments_to_keep([word[:1000] for word in words[:_MOST_ARGUMENTS]])
     return tuple(shortened(printable(word), _LONGEST_ARGUMENT) for word in safe)

@@ -23,6 +23,7 @@ from gpumon.agent.stacks.position_reader import PositionReader
 from gpumon.agent.stacks.profiler import take_profile
 from gpumon.agent.system import this_system
 from gpumon.agent.system.interface import System
+from gpumon.atomic_files import make_private
 from gpumon.children import detached, module_command
 from gpumon.model import wire
 from gpumon.model.errors import UserError
@@ -75,6 +76,7 @@ class PositionOf:
 
 ReaderQuestion = Union[ProfileFor, StacksOf, PositionOf]
 ReaderAnswer = Union[Profile, StackRead, Position, Failure]
+_OUTPUT = Path("/proc/self/fd/1")
 
 
 def command_for(order: Order) -> list[str]:
@@ -97,6 +99,8 @@ def main() -> None:
             return
         nowhere: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         subprocess.Popen(command_for(replace(order, stays=True)), **nowhere, **detached())
+        if os.path.isfile(_OUTPUT):  # The user's shell has made it, and it gets their code.
+            make_private(_OUTPUT)
         print(wire.encode(take_profile(processes, order.seconds, system)))
     except UserError as error:
         print(error)

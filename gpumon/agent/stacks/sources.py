@@ -17,7 +17,9 @@ from types import CodeType
 from typing import Callable, Optional, Union
 
 from gpumon.agent.stacks.variables import Variables
-from gpumon.model.profiles import ArrayLayout, Line, Source
+from gpumon.model.profiles import ArrayLayout, Source
+from gpumon.model.safe.code import lines_that_begin_in_a_string
+from gpumon.model.source_lines import Line
 from gpumon.model.stacks import Frame, is_notebook_cell
 
 _LARGEST_FILE = 2 << 20
@@ -102,13 +104,18 @@ class SourceFile:
 
     def line(self, number: int) -> Line:
         text = self.lines[number - 1] if 0 < number <= len(self.lines) else ""
-        return Line(number, text.strip()[:_LONGEST_TEXT])
+        return Line(number, text.strip()[:_LONGEST_TEXT], number in self._in_strings)
 
     def neighbours(self, number: int) -> tuple[Line, ...]:
         """With their indentation, and the line itself among them."""
         first = max(0, number - 1 - _NEIGHBOURS)
         texts = textwrap.dedent("\n".join(self.lines[first : number + _NEIGHBOURS])).split("\n")
-        return tuple(Line(n, text[:_LONGEST_TEXT]) for n, text in enumerate(texts, first + 1))
+        numbered = enumerate(texts, first + 1)
+        return tuple(Line(n, text[:_LONGEST_TEXT], n in self._in_strings) for n, text in numbered)
+
+    @cached_property
+    def _in_strings(self) -> set[int]:
+        return lines_that_begin_in_a_string(self.lines)
 
     def loops_around(self, number: int) -> list[Union[ast.For, ast.While]]:
         """Those of its own function, outermost first."""

@@ -11,6 +11,7 @@ from gpumon.model.endings import Ending, Outcome
 from gpumon.model.exits import CellEnd, ExitReport, ProcessExit, Status
 from gpumon.model.findings import Catalogue
 from gpumon.model.logs import FatalError, LogReport
+from gpumon.model.source_lines import LogSummary
 
 _ENDED_FROM_OUTSIDE_ON_WINDOWS = (0xFFFFFFFF, 0x40010004, 15)
 _OUT_OF_MEMORY_ON_WINDOWS = (0xC0000017, 0xC000012D)
@@ -31,6 +32,13 @@ class LogReader(NamedTuple):
     catalogue: Callable[[], Catalogue]
 
 
+class LastWords(NamedTuple):
+    """What a job's output says about its end."""
+
+    fatal_error: FatalError | None = None
+    was_interrupted: bool = False
+
+
 def ending_of(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
     main, worker = report.main, _failed_worker(report)
     conclusion = _conclude(report, worker, seen, logs)
@@ -40,7 +48,7 @@ def ending_of(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
         conclusion = conclusion._replace(evidence=(first, *conclusion.evidence))
     ending = as_ending(conclusion, seen, logs.catalogue)
     says_little = ending.outcome is Outcome.UNKNOWN or (
-        ending.outcome is Outcome.CRASHED and ending.location is None and ending.cause in _VAGUE
+        ending.location is None and ending.cause == "script-error"
     )
     return replace(
         ending,
@@ -57,13 +65,13 @@ def unknown_ending(reason: str, seen: LastSeen, logs: LogReader) -> Ending:
 
 def ending_of_cell(cell: CellEnd | None, seen: LastSeen, logs: LogReader) -> Ending:
     """`cell` is None without the companion."""
-    log = logs.read(cell.traceback) if cell and cell.traceback else None
+    log = last_words_of_cell(cell, logs) if cell else None
     if cell is None:
         unseen = (
             "It has stopped training. Without the companion, gpumon cannot see whether it raised."
         )
         conclusion = Conclusion(Outcome.UNKNOWN, evidence=(unseen,))
-    elif log is None or cell.traceback.rstrip().endswith("SystemExit: 0"):
+    elif log is None:
         conclusion = Conclusion(Outcome.FINISHED)
     elif log.was_interrupted:
         conclusion = Conclusion(Outcome.STOPPED, evidence=("It was interrupted.",))
@@ -74,6 +82,29 @@ def ending_of_cell(cell: CellEnd | None, seen: LastSeen, logs: LogReader) -> End
     )
     ending = as_ending(conclusion, seen, logs.catalogue)
     return replace(ending, is_of_a_cell=True, companion_would_tell=cell is None)
+
+
+def last_words_of_cell(cell: CellEnd, logs: LogReader) -> LastWords | None:
+    """Return None for a cell that ran to its end."""
+    if cell.summary:
+        return _as_recorded(cell.summary, logs)
+    if not cell.traceback or cell.traceback.rstrip().endswith("SystemExit: 0"):
+        return None
+    log = logs.read(cell.traceback)
+    return LastWords(log.fatal_error, log.was_interrupted)
+
+
+def last_words_of_job(report: ExitReport, logs: LogReader) -> LastWords:
+    if report.summary:
+        return _as_recorded(report.summary, logs)
+    log = _read_logs(report, _failed_worker(report), logs)
+    return LastWords(log.fatal_error, log.was_interrupted) if log else LastWords()
+
+
+def _as_recorded(summary: LogSummary, logs: LogReader) -> LastWords:
+    finding = logs.catalogue().finding_in(summary) if summary.cause else None
+    error = FatalError(finding, summary.error, summary.location, False) if finding else None
+    return LastWords(error, summary.was_interrupted)
 
 
 def _failed_worker(report: ExitReport) -> ProcessExit | None:
@@ -102,14 +133,15 @@ def _conclude(
         )
     if report.was_ended_by_user:
         return Conclusion(Outcome.STOPPED, evidence=("You ended it from gpumon.",))
-    log = _read_logs(report, worker, logs)
+    error, log_says_interrupted = last_words_of_job(report, logs)
     statuses = filter(None, (each.status for each in (report.main, *report.workers)))
-    was_interrupted = any(each.is_interrupt for each in statuses) or (note and note.was_interrupted)
-    if was_interrupted or (log and log.was_interrupted and not (status and status.signal)):
+    # 0.2.0 also noted it for a job that only ignored Ctrl+C, and then failed.
+    is_noted = note is not None and note.was_interrupted and bool(note.traceback) and error is None
+    was_interrupted = is_noted or any(each.is_interrupt for each in statuses)
+    if was_interrupted or (log_says_interrupted and not (status and status.signal)):
         return Conclusion(Outcome.STOPPED, evidence=("It was stopped with Ctrl+C.",))
     if status == Status(0) and worker is None:
         return Conclusion(Outcome.FINISHED)
-    error = log.fatal_error if log else None
     conclusion = _killed(report, worker, error, seen) or _crashed(report, worker, error)
     return _with_the_card_s_faults(conclusion or _unknown(report), seen)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.thresholds import Cards
 from gpumon.model import units
-from gpumon.model.endings import Ending, Outcome
+from gpumon.model.endings import LONGEST_ERROR, Ending, Outcome
 from gpumon.model.findings import Catalogue, Finding
 from gpumon.model.logs import FatalError
 
@@ -90,7 +90,7 @@ def _sentences(conclusion: Conclusion, finding: Finding | None, seen: LastSeen) 
         yield f"{finding.title}."
     if error:
         where = f"At {error.location.in_words}: " if error.location else ""
-        yield f"{where}{units.shortened(error.error, 160).rstrip('.')}."
+        yield f"{where}{units.shortened(error.error, LONGEST_ERROR).rstrip('.')}."
     is_plain = error is not None and cause != "native-crash"
     yield from (
         each for each in conclusion.evidence if not (is_plain and each.startswith("It ended"))

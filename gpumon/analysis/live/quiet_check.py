@@ -7,8 +7,9 @@ from typing import NamedTuple
 from gpumon.analysis.live.window import Window
 from gpumon.analysis.thresholds import QuietChecks, Reads, Shares
 from gpumon.model import units
-from gpumon.model.findings import Finding, Location
+from gpumon.model.findings import Finding
 from gpumon.model.progress import RunProgress
+from gpumon.model.source_lines import Location
 from gpumon.model.verdicts import COULD_BE_FASTER, Statement
 
 

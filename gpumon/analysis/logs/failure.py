@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpumon.analysis.logs.fatal_lines import FatalLine, fatal_lines
 from gpumon.analysis.logs.scanner import Scan, without_prefixes
 from gpumon.analysis.logs.tracebacks import Raised, find_errors
-from gpumon.model.findings import Location
+from gpumon.model.source_lines import Location
 
 _PROGRESS = re.compile(
     r"(?i)\b(?:epoch|step|iter(?:ation)?|batch)\b[ :#=\[(']{1,4}\d|\bloss\b[ :=']{1,4}-?\d"

@@ -19,9 +19,10 @@ from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.thresholds import Copies, Cores, GpuLoad, Profiles, Shares
 from gpumon.analysis.why.own_code import OwnCode, step_lines
 from gpumon.analysis.why.queue import GpuSide, with_idle_time
-from gpumon.model.findings import Location
 from gpumon.model.jobs import FrameworkName
-from gpumon.model.profiles import Line, Profile, Source, ThreadTrace
+from gpumon.model.profiles import Profile, Source, ThreadTrace
+from gpumon.model.safe.code import bare_line
+from gpumon.model.source_lines import Line, Location
 from gpumon.model.stacks import Frame, ThreadStack, is_notebook_cell
 
 _TRAINING = (Phase.STEP, Phase.EAGER, Phase.PREDICT, Phase.OVERHEAD, Phase.CALLBACK)
@@ -32,15 +33,14 @@ _BASES = ("<module>", "_run_module_as_main", "_bootstrap")
 
 class Breakdown:
     def __init__(self, profile: Profile, gpu: GpuSide) -> None:
-        self.profile, self.gpu = profile, gpu
-        self._sources = {
-            (s.file, s.line.number): s for s in (*profile.debug_lines, *profile.sources)
-        }
-        # A line that returns at once is never seen running, but the loop around it has its text.
-        for source in profile.sources:
-            for line in source.loop:
-                unseen = Source(source.file, line, notebook=source.notebook, cell=source.cell)
-                self._sources.setdefault((source.file, line.number), unseen)
+        self._as_written = _sources_by_line(profile)
+        # The rules see no string or comment, so that a recording, which has none, is judged alike.
+        profile = replace(
+            profile,
+            sources=tuple(map(_bare, profile.sources)),
+            debug_lines=tuple(map(_bare, profile.debug_lines)),
+        )
+        self.profile, self.gpu, self._sources = profile, gpu, _sources_by_line(profile)
         self._processes = {process.pid: process for process in profile.processes}
         # TensorFlow imports JAX if it is there, so JAX counts only on its own.
         self.is_jax = profile.frameworks == (FrameworkName.JAX,)
@@ -207,10 +207,11 @@ class Breakdown:
     def locate(self, frame: Frame | None) -> Location | None:
         if frame is None:
             return None
-        source, in_notebook = self.source_of(frame), is_notebook_cell(frame.file)
+        source = self._as_written.get((frame.file, frame.line))
+        in_notebook = is_notebook_cell(frame.file)
         file = (source and source.notebook) or (self.profile.name if in_notebook else frame.file)
         cell, around = (source.cell, source.neighbours) if source else (None, ())
-        text = self.text_of(frame)
+        text = source.line.text if source else ""
         return Location(file, frame.line, frame.name, text, in_notebook, cell, around)
 
     @cached_property
@@ -309,3 +310,18 @@ def _named(stack: ThreadStack) -> ThreadStack:
             frame = replace(frame, function=frames[-1].function)
         frames.append(frame)
     return replace(stack, frames=tuple(reversed(frames)))
+
+
+def _sources_by_line(profile: Profile) -> dict[tuple[str, int], Source]:
+    sources = {(s.file, s.line.number): s for s in (*profile.debug_lines, *profile.sources)}
+    # A line that returns at once is never seen running, but the loop around it has its text.
+    for source in profile.sources:
+        for line in source.loop:
+            unseen = Source(source.file, line, notebook=source.notebook, cell=source.cell)
+            sources.setdefault((source.file, line.number), unseen)
+    return sources
+
+
+def _bare(source: Source) -> Source:
+    loop, inner = (tuple(map(bare_line, lines)) for lines in (source.loop, source.inner_loop))
+    return replace(source, line=bare_line(source.line), loop=loop, inner_loop=inner)

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity, calls_a_step
 from gpumon.analysis.stacks.frames import library_of, package_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.model.profiles import Line, Source
+from gpumon.model.profiles import Source
+from gpumon.model.source_lines import Line
 from gpumon.model.stacks import Frame
 
 _REPORTS = re.compile(

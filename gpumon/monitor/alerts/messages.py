@@ -1,16 +1,21 @@
 """The sink that turns alerts into messages for a phone, a chat or a mailbox."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
 
 from gpumon.model.endings import Ending, Outcome
 from gpumon.model.hosts import DEMO, is_here
+from gpumon.model.services import Message
 from gpumon.model.settings import Settings
-from gpumon.monitor.alerts.outbox import Message, Outbox
+from gpumon.model.verdicts import ALERTS
+from gpumon.monitor.alerts.outbox import Outbox
 from gpumon.monitor.views import AlertRaised, Event, Sampled
 
 _LONGEST_TITLE, _LONGEST_BODY = 200, 1200
+_SAME_ALERT_WITHIN_S, _SAME_CELL_WITHIN_S = 3600, 30
+"""A gpumon that starts again finds the same fault within minutes, but never the same cell's end."""
 # Chats act on mentions, links and code marks even in plain text, so look-alikes take their place.
 _INERT = str.maketrans({"@": "\uff20", "<": "\u2039", ">": "\u203a", "`": "'", "*": "\u2217"})
 
@@ -37,9 +42,12 @@ class MessageSink:
 
 def message_for(alert: AlertRaised, user: str) -> Message:
     from gpumon.monitor.private_words import names_on_this_computer
+    from gpumon.monitor.sharing import ending_to_share
     from gpumon.reports.redaction import names_in_host, redacted
 
     view, statement = alert.job, alert.statement
+    if isinstance(statement, Ending):
+        statement = ending_to_share(statement)
     private = [*names_on_this_computer(), *names_in_host(view.host), user]
 
     def plain(text: str, most: int) -> str:
@@ -52,7 +60,22 @@ def message_for(alert: AlertRaised, user: str) -> Message:
     when = time.strftime("%a %H:%M", time.localtime(max(alert.time, 0)))
     where = "" if is_here(view.host) else ", on another machine"
     body = f"{statement.details} ({when}{where})"
-    return Message(plain(title, _LONGEST_TITLE), plain(body, _LONGEST_BODY), _kind(alert))
+    title, body = plain(title, _LONGEST_TITLE), plain(body, _LONGEST_BODY)
+    return Message(title, body, _kind(alert), *_subject(alert))
+
+
+def _subject(alert: AlertRaised) -> tuple[str, float, float]:
+    """Return the fields of a `Message` by which another gpumon knows it for the same."""
+    view, statement = alert.job, alert.statement
+    job = f"{view.host} {view.job.pid}"
+    if isinstance(statement, Ending) and statement.is_of_a_cell:
+        return f"{job} cell", view.job.started, _SAME_CELL_WITHIN_S
+    if isinstance(statement, Ending):
+        return f"{job} ending", view.job.started, math.inf
+    if alert.card or ALERTS[alert.topic].is_of_the_machine:
+        where = alert.card.identity if alert.card else view.host
+        return f"{where} {alert.topic}", 0.0, _SAME_ALERT_WITHIN_S
+    return f"{job} {alert.topic}", view.job.started, _SAME_ALERT_WITHIN_S
 
 
 def _kind(alert: AlertRaised) -> str:

@@ -1,43 +1,41 @@
-"""Holds messages until each of the user's services has taken them."""
+"""Sends each message to each of the user's services once, through outages and restarts."""
 
 import contextlib
 import json
+import math
+import sqlite3
 import subprocess
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from gpumon.children import detached, module_command
-from gpumon.model.services import service_name
+from gpumon.model.services import Message, NextStep, SendFailure, service_name
+from gpumon.monitor.alerts.queue import RUNS_ON_FOR_S, MessageQueue, Waiting
+from gpumon.monitor.folders import state_folder
 
 _RETRY_AFTER_S = (3, 10, 20, 30, 60, 120, 300)
 _GIVE_UP_AFTER_S = 86_400
-_MOST_WAITING = 30
-_SENDING_TAKES_S = 60
+_LOOK_EVERY_S = 60
+"""For messages that another gpumon has left behind."""
+_SENDING_TAKES_S = 120
 _CLOSING_WAITS_S = 15
-
-
-class Message(NamedTuple):
-    title: str
-    body: str
-    kind: str = "info"
-    """Or "success", "warning" or "failure"."""
-
-
-class SendFailure(NamedTuple):
-    reason: str
-    may_pass: bool
-
+_FILE_ERRORS = (OSError, sqlite3.Error)
+_THEN = {
+    NextStep.RETRY: "gpumon keeps trying.",
+    NextStep.GIVE_UP: "Check it in Settings.",
+    NextStep.UNSURE: "gpumon does not send it again.",
+    NextStep.PAUSE: "So as not to lock the account, gpumon sends no more until you add it again "
+    "in Settings, or a test there succeeds.",
+}
 
 TEST = Message("gpumon can reach you", "This is a test. Alerts and endings will come here.")
 
 
 def send(url: str, message: Message) -> SendFailure | None:
     """Takes seconds. The URL goes through a pipe, as other users can read a command line."""
-    request = json.dumps({"url": url, **message._asdict()}).encode()
+    words = {"title": message.title, "body": message.body, "kind": message.kind}
+    request = json.dumps({"url": url, **words}).encode()
     command = module_command("gpumon.monitor.alerts.sender")
     try:
         sent = subprocess.run(
@@ -45,79 +43,113 @@ def send(url: str, message: Message) -> SendFailure | None:
         )
         failure = json.loads(sent.stdout.splitlines()[-1])
     except subprocess.TimeoutExpired:
-        return SendFailure("it did not answer", True)
+        return SendFailure("it gave no answer, so the message may have arrived", NextStep.UNSURE)
     except (OSError, ValueError, IndexError):
-        return SendFailure("the process that sends messages failed", True)
-    return SendFailure(*failure) if failure else None
-
-
-@dataclass
-class _Queue:
-    messages: deque[tuple[float, Message]] = field(
-        default_factory=lambda: deque(maxlen=_MOST_WAITING)
-    )
-    failures: int = 0
-    due_at: float = 0.0
-    thread: threading.Thread | None = None
+        return SendFailure("the process that sends messages failed", NextStep.RETRY)
+    return SendFailure(failure[0], NextStep(failure[1])) if failure else None
 
 
 class Outbox:
-    """Each service has its own queue, so that one which hangs delays no other."""
+    """Each service has its own thread, so that one which hangs delays no other."""
 
     def __init__(
         self,
         urls: Callable[[], Sequence[str]],
         complain: Callable[[str], None],
-        clock: Callable[[], float] = time.monotonic,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         """`complain` is called on other threads."""
         self._urls, self._complain, self._clock = urls, complain, clock
-        self._queues: dict[str, _Queue] = {}
+        self._threads: dict[str, threading.Thread] = {}
+        self._look_at: dict[str, float] = {}
+        # The second is in memory, so that word of a full disk still gets out.
+        self._queues = MessageQueue(state_folder() / "outbox.sqlite"), MessageQueue(None)
+        self._paused: set[str] = set()
+        self._is_past_closing = False
         self.failures: dict[str, str] = {}
         """For each URL whose last message did not arrive, the reason."""
 
     def add(self, message: Message) -> None:
+        stored, in_memory = self._queues
         for url in dict.fromkeys(self._urls()):
-            queue = self._queues.setdefault(url, _Queue())
-            queue.messages.append((self._clock(), message))
-            queue.due_at = 0.0
+            try:
+                stored.add(url, message, self._clock())
+            except _FILE_ERRORS:
+                in_memory.add(url, message, self._clock())
+            self._look_at.pop(url, None)
+
+    def test(self, url: str) -> SendFailure | None:
+        """Send a test message now, which takes seconds. If it arrives, a pause is over."""
+        failure = send(url, TEST)
+        if failure is None:
+            self._paused.discard(url)
+            self.failures.pop(url, None)
+        return failure
 
     def start_sending(self) -> None:
         """Called about once a second. It never waits."""
-        for url, queue in list(self._queues.items()):
-            is_sending = queue.thread is not None and queue.thread.is_alive()
-            if url not in self._urls():
-                queue.messages.clear()
-            elif queue.messages and not is_sending and self._clock() >= queue.due_at:
-                queue.thread = threading.Thread(target=self._send, args=(url, queue), daemon=True)
-                queue.thread.start()
+        now = self._clock()
+        for url in set(self._urls()) - self._paused:
+            thread = self._threads.get(url)
+            if (thread and thread.is_alive()) or _is_ahead(self._look_at.get(url), now):
+                continue
+            self._look_at[url] = now + _LOOK_EVERY_S
+            self._threads[url] = threading.Thread(target=self._send_all, args=(url,), daemon=True)
+            self._threads[url].start()
+
+    def finish(self) -> None:
+        """Give what is due a little time, as `watch` may end right after a job does."""
+        deadline = time.monotonic() + _CLOSING_WAITS_S
+        for _round in range(2):  # A message may have come just as a thread was ending.
+            self.start_sending()
+            for thread in self._threads.values():
+                thread.join(max(0.0, deadline - time.monotonic()))
 
     def close(self) -> None:
-        """Gives what is on its way a little time, as `watch` may end right after a job does."""
-        self.start_sending()
-        deadline = time.monotonic() + _CLOSING_WAITS_S
-        for thread in filter(None, (queue.thread for queue in self._queues.values())):
-            thread.join(max(0.0, deadline - time.monotonic()))
+        """What still waits afterwards stays in the file, for the next gpumon to send."""
+        if self._threads:  # Commands such as `doctor` send nothing.
+            self.finish()
+        self._is_past_closing = True
+        with contextlib.suppress(*_FILE_ERRORS):
+            self._queues[0].note_running(until=0)
 
-    def _send(self, url: str, queue: _Queue) -> None:
-        while waiting := next(iter(queue.messages.copy()), None):
-            added_at, message = waiting
-            failure = send(url, message)
-            self._note(url, failure)
-            if failure and failure.may_pass and self._clock() - added_at < _GIVE_UP_AFTER_S:
-                wait_s = _RETRY_AFTER_S[min(queue.failures, len(_RETRY_AFTER_S) - 1)]
-                queue.failures, queue.due_at = queue.failures + 1, self._clock() + wait_s
-                return
-            queue.failures = 0
-            with contextlib.suppress(ValueError):
-                queue.messages.remove(waiting)
+    def _send_all(self, url: str) -> None:
+        with contextlib.suppress(*_FILE_ERRORS):
+            self._queues[0].note_running(self._clock() + RUNS_ON_FOR_S)
+        for queue in self._queues:
+            with contextlib.suppress(*_FILE_ERRORS):
+                while url not in self._paused and not self._is_past_closing:
+                    due_at = queue.due_at(url)
+                    if due_at is not None and _is_ahead(due_at, self._clock()):
+                        self._look_at[url] = min(due_at, self._look_at.get(url, -math.inf))
+                        break
+                    if due_at is None or (waiting := queue.take(url)) is None:
+                        break
+                    if self._clock() - waiting.added_at < _GIVE_UP_AFTER_S:
+                        self._send_one(url, waiting, queue)
+
+    def _send_one(self, url: str, waiting: Waiting, queue: MessageQueue) -> None:
+        failure = send(url, waiting.message)
+        self._note(url, failure)
+        if failure and failure.next_step is NextStep.PAUSE:
+            self._paused.add(url)
+        elif failure and failure.next_step is NextStep.RETRY:
+            wait_s = _RETRY_AFTER_S[min(waiting.failures, len(_RETRY_AFTER_S) - 1)]
+            try:
+                queue.put_back(waiting, self._clock() + wait_s)
+            except _FILE_ERRORS:
+                self._queues[1].add(url, waiting.message, waiting.added_at)
 
     def _note(self, url: str, failure: SendFailure | None) -> None:
         if failure is None:
             self.failures.pop(url, None)
-        elif self.failures.get(url) != failure.reason:
-            self.failures[url] = failure.reason
-            then = "gpumon keeps trying." if failure.may_pass else "Check it in Settings."
-            self._complain(
-                f"A message to {service_name(url)} was not sent: {failure.reason}. {then}"
-            )
+        elif self.failures.get(url) != failure.in_words:
+            self.failures[url] = failure.in_words
+            was = "was not confirmed" if failure.next_step is NextStep.UNSURE else "was not sent"
+            said = f"A message to {service_name(url)} {was}: {failure.reason}."
+            self._complain(f"{said} {_THEN[failure.next_step]}")
+
+
+def _is_ahead(moment: float | None, now: float) -> bool:
+    """A moment that is further ahead than any wait shows that the clock has been put back."""
+    return moment is not None and now < moment <= now + _RETRY_AFTER_S[-1]

@@ -2,42 +2,70 @@
 
 import json
 import logging
+import os
 import re
+import smtplib
 import sys
+import traceback
+from collections.abc import Iterator
 
-import platformdirs
+from gpumon.atomic_files import make_private_folder
+from gpumon.model.services import NO_PASSWORDS_AT_MICROSOFT, NextStep, SendFailure
+from gpumon.monitor.folders import data_folder
 
+_CONNECTS_WITHIN_S, _ANSWERS_WITHIN_S = 10, 30
+_UNANSWERED = SendFailure("it gave no answer, so the message may have arrived", NextStep.UNSURE)
+_UNREACHED = SendFailure("it could not be reached", NextStep.RETRY)
+_BUSY = SendFailure("it is busy or out of order", NextStep.RETRY)
+_REFUSED = SendFailure("it refused the message")
+_STATUS = r"(?:error=|Telegram user: \()"
 _SAID = {
-    r"error=(?:401|403)|[Aa]uthenticat": ("it refused the token or password", False),
-    r"error=(?:404|410)": ("it does not know that address", False),
-    r"error=(?:408|429|5\d\d)": ("it is busy or out of order", True),
-    r"error=4\d\d": ("it refused the message", False),
-    r"detect a Telegram user|no chat_ids": ("the bot has had no message from you yet", False),
-    r"Connection|Socket|[Tt]ime(?:d )?out": ("it could not be reached", True),
+    # Telegram answers 404 to a token of the wrong shape.
+    rf"{_STATUS}(?:401|403)|Telegram user: \(404|[Aa]uthenticat": SendFailure(
+        "it refused the token or password"
+    ),
+    rf"{_STATUS}(?:404|410)": SendFailure("it does not know that address"),
+    rf"{_STATUS}(?:504|524)": _UNANSWERED,  # From a gateway that has passed the message on.
+    rf"{_STATUS}(?:408|429|5\d\d)": _BUSY,
+    rf"{_STATUS}4\d\d": _REFUSED,
+    r"error=[23]\d\d": SendFailure(
+        "its answer was unusual, so the message may have arrived", NextStep.UNSURE
+    ),
+    r"error occurred detecting the Telegram": _UNREACHED,
+    r"detect a Telegram user|not? Telegram chat_ids": SendFailure(
+        "the bot has had no message from you yet"
+    ),
+    r"Connection|Socket|[Tt]ime(?:d )?out": _UNREACHED,
 }
 """Apprise's own words can hold a token, so none of them is passed on."""
+_PERSONAL_OUTLOOK = "smtp-mail.outlook.com"
 
 
 class _Complaints(logging.Handler):
+    """Keeps what Apprise logs, and the errors that it was handling, which it never raises."""
+
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[str] = []
+        self.errors: list[BaseException] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.lines.append(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            self.lines.append(record.getMessage())
+        if error := sys.exception():
+            self.errors.append(error)
 
 
-def _send(url: str, title: str, body: str, kind: str) -> tuple[str, bool] | None:
-    """The reason for a failure, and whether another try may help."""
+def send(url: str, title: str, body: str, kind: str) -> SendFailure | None:
     import apprise
 
     complaints, logger = _Complaints(), logging.getLogger("apprise")
     logger.handlers, logger.propagate = [complaints], False
+    logger.setLevel(logging.DEBUG)  # It tells of some errors at no other level.
     # Telegram tells a bot who its owner is only for a day, so Apprise has to remember that.
-    storage = platformdirs.user_data_path("gpumon", appauthor=False) / "apprise"
     has_storage = url.startswith("tgram")
     if has_storage:
-        storage.mkdir(0o700, parents=True, exist_ok=True)
+        make_private_folder(data_folder())
     asset = apprise.AppriseAsset(
         app_id="gpumon",
         app_desc="gpumon",
@@ -45,18 +73,52 @@ def _send(url: str, title: str, body: str, kind: str) -> tuple[str, bool] | None
         image_url_mask="",
         image_url_logo="",
         image_path_mask="",
-        storage_path=str(storage) if has_storage else None,
+        storage_path=str(data_folder() / "apprise") if has_storage else None,
     )
-    service = apprise.Apprise(asset=asset)
-    if not service.add(url):
-        return "its address is not one that Apprise understands", False
-    if service.notify(body, title, kind, apprise.NotifyFormat.TEXT):
+    services, service = apprise.Apprise(asset=asset), apprise.Apprise.instantiate(url, asset=asset)
+    if service is None or not services.add(service):
+        return SendFailure("its address is not one that Apprise understands")
+    if getattr(service, "smtp_host", None) == _PERSONAL_OUTLOOK:
+        return SendFailure(NO_PASSWORDS_AT_MICROSOFT)
+    # Apprise's own 4 s is too short for a slow service, and it has one limit for all of an e-mail.
+    connects_s = _ANSWERS_WITHIN_S if hasattr(service, "smtp_host") else _CONNECTS_WITHIN_S
+    service.socket_connect_timeout = max(service.socket_connect_timeout, connects_s)
+    service.socket_read_timeout = max(service.socket_read_timeout, _ANSWERS_WITHIN_S)
+    if services.notify(body, title, kind, apprise.NotifyFormat.TEXT):
         return None
     said = " ".join(complaints.lines)
-    known = (failure for pattern, failure in _SAID.items() if re.search(pattern, said))
-    return next(known, ("it did not take the message", True))
+    failures = [
+        *filter(None, map(_meaning_of, complaints.errors)),
+        *(failure for pattern, failure in _SAID.items() if re.search(pattern, said)),
+        SendFailure("it did not take the message", NextStep.RETRY),
+    ]
+    return failures[0]
+
+
+def _meaning_of(error: BaseException) -> SendFailure | None:
+    """Return what an error says about the message, if it says more than Apprise's words do."""
+    if isinstance(error, smtplib.SMTPAuthenticationError):
+        return SendFailure("it refused the password", NextStep.PAUSE)
+    if isinstance(error, smtplib.SMTPNotSupportedError):
+        return SendFailure("the server allows no encrypted sign-in with a password")
+    if isinstance(error, smtplib.SMTPRecipientsRefused):
+        return _BUSY if all(code < 500 for code, _ in error.recipients.values()) else _REFUSED
+    if isinstance(error, smtplib.SMTPResponseException):
+        return _BUSY if error.smtp_code < 500 else _REFUSED
+    functions = set(_functions_in(error))
+    if "detect_bot_owner" in functions:  # That comes before the message.
+        return _UNREACHED
+    # In these, http.client and smtplib wait for the answer to a message that has gone out.
+    return _UNANSWERED if functions & {"getresponse", "iter_content", "data"} else None
+
+
+def _functions_in(error: BaseException | None) -> Iterator[str]:
+    while error is not None:
+        yield from (frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__))
+        error = error.__context__
 
 
 def main() -> None:
-    failure = _send(**json.loads(sys.stdin.buffer.read()))
+    os.umask(0o077)  # For the files that Apprise keeps.
+    failure = send(**json.loads(sys.stdin.buffer.read()))
     print(f"\n{json.dumps(failure)}")

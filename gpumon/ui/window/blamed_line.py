@@ -6,7 +6,7 @@ from PySide6.QtCore import QProcess
 from PySide6.QtGui import QTextCharFormat, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QHBoxLayout, QTextEdit, QVBoxLayout, QWidget
 
-from gpumon.model.findings import Location
+from gpumon.model.source_lines import Location
 from gpumon.monitor.editors import editor_commands
 from gpumon.ui.theme import Theme, faded
 from gpumon.ui.window.blocks import TextBlock

@@ -2,6 +2,7 @@
 
 import re
 import time
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Signal
@@ -10,9 +11,11 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from gpumon.model import units
 from gpumon.model.units import shortened
 from gpumon.monitor.opened_recording import OpenedRecording, RecordedJob, open_recording
+from gpumon.monitor.sharing import Draft
 from gpumon.monitor.views import AlertKind, AlertRaised, JobView
 from gpumon.ui.session import Session
 from gpumon.ui.window.file_dialogs import choose_file_to_open, choose_file_to_save
+from gpumon.ui.window.preview_dialog import PreviewDialog
 from gpumon.ui.window.subjects.jobs import origin, series_names
 from gpumon.ui.window.subjects.subject import RECORDING, Subject
 from gpumon.ui.window.widgets import Strip
@@ -51,16 +54,21 @@ class Recordings(QWidget):
     def choose_and_save(self, view: JobView) -> None:
         stem = re.sub(r"[^\w-]+", "-", view.job.name)[:40].strip("-") or "job"
         name = f"{stem}-{time.strftime('%Y%m%d-%H%M')}.jsonl"
-        choose_file_to_save(
-            self, "Save a recording", name, "Recording", lambda to: self.save(view, to)
-        )
 
-    def save(self, view: JobView, path: Path) -> None:
-        saved = (
-            f"Saved as {path}. User names, host names and secrets are removed. It does hold the "
-            "lines of your code that the job was seen at."
+        def preview(draft: Draft) -> None:
+            save = partial(self._save, draft)
+            choose = partial(choose_file_to_save, self, "Save a recording", name, "Recording", save)
+            self._say(None)
+            PreviewDialog(self.window(), "recording", draft.text, choose).open()
+
+        self._say("Making the recording…")
+        self._session.monitor.draft_recording(view, preview, self._say)
+
+    def _save(self, draft: Draft, path: Path) -> None:
+        saving = partial(draft.save, path)
+        self._session.monitor.in_background(
+            saving, lambda _: self._say(f"Saved as {path}."), self._say
         )
-        self._session.monitor.save_recording(view, path, lambda: self._say(saved), self._say)
 
     def choose_and_open(self) -> None:
         kinds = "Recordings (*.jsonl *.csv *.CSV *.txt *.log);;All files (*)"

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from gpumon.model import units
 from gpumon.model.runs import Run, StoredEnding, WholeRun
 from gpumon.model.units import shortened
 from gpumon.monitor import history
+from gpumon.monitor.sharing import Draft
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS
 from gpumon.ui.pictures import svg_as_png
@@ -26,6 +28,7 @@ from gpumon.ui.window.figures import Figures, Shown
 from gpumon.ui.window.file_dialogs import choose_file_to_save
 from gpumon.ui.window.graphs import Scene
 from gpumon.ui.window.history.zoom import Part, ZoomableGraphs
+from gpumon.ui.window.preview_dialog import PreviewDialog
 from gpumon.ui.window.renaming import ask_to_rename
 from gpumon.ui.window.widgets import Strip, button, label, menu_button
 
@@ -165,14 +168,8 @@ class RunView(QWidget):
         callout.say(OUTCOME_GLYPHS[ending.outcome], headline, ending.reason, [])
         return callout
 
-    def export(self, path: Path) -> None:
-        assert self._whole
-        run, say = self._whole.run.id, self._notice.show_text
-        earlier = self._earlier if path.suffix.lower() == ".html" else None
-
-        def writing() -> None:
-            other = history.open_run(earlier.id) if earlier else None
-            history.export(history.open_run(run), path, svg_as_png, other)
+    def _save(self, write: Callable[[Path], None], path: Path) -> None:
+        say = self._notice.show_text
 
         def saved(_nothing: None) -> None:
             self._saved = path
@@ -180,7 +177,7 @@ class RunView(QWidget):
             self._notice.extra.show()
 
         self._notice.extra.hide()
-        self._session.monitor.with_history(writing, saved, say)
+        self._session.monitor.with_history(partial(write, path), saved, say)
 
     def _open_saved(self) -> None:
         if self._saved:
@@ -196,7 +193,23 @@ class RunView(QWidget):
         assert self._whole
         stem = re.sub(r"[^\w-]+", "-", self._whole.run.job.name)[:40].strip("-") or "run"
         name = f"{stem}-{self._whole.run.id}{suffix}"
-        choose_file_to_save(self, "Export", name, history.FORMATS[suffix], self.export)
+        run, earlier = self._whole.run.id, self._earlier
+
+        def choose(write: Callable[[Path], None]) -> None:
+            save = partial(self._save, write)
+            choose_file_to_save(self, "Export", name, history.FORMATS[suffix], save)
+
+        def drafting() -> Draft:
+            other = history.open_run(earlier.id) if earlier else None
+            return history.draft_report(history.open_run(run), other)
+
+        def preview(draft: Draft) -> None:
+            PreviewDialog(self, "report", draft.text, partial(choose, draft.save)).open()
+
+        if suffix == ".html":
+            self._session.monitor.with_history(drafting, preview, self._notice.show_text)
+        else:
+            choose(lambda path: history.export(history.open_run(run), path, svg_as_png))
 
 
 def _when(run: Run) -> str:

@@ -17,24 +17,23 @@ from PySide6.QtWidgets import (
 )
 
 from gpumon.model.errors import UserError
-from gpumon.model.services import PHONE, SERVICES, service_name
-from gpumon.monitor.alerts.outbox import TEST, SendFailure, send
+from gpumon.model.services import PHONE, SERVICES, SendFailure, service_name
 from gpumon.ui.session import Session
 from gpumon.ui.window.blocks import confirm
 from gpumon.ui.window.widgets import button, label
 
 _ABOUT = (
     "gpumon can send its alerts to your phone, a chat or your e-mail. A message names the job, "
-    "what happened and the cause, with user names, host names and secrets removed."
+    "what happened and the cause, but never holds an error's own text or your code."
 )
 
 
 def _send_test(session: Session, url: str, say: Callable[[str], None]) -> None:
     def done(failure: SendFailure | None) -> None:
-        say(f"Not sent: {failure.reason}." if failure else "Sent. Check that it has arrived.")
+        say(failure.in_words if failure else "Sent. Check that it has arrived.")
 
     say("Sending…")
-    session.monitor.in_background(partial(send, url, TEST), done, say)
+    session.monitor.in_background(partial(session.monitor.outbox.test, url), done, say)
 
 
 class ServiceList(QWidget):
@@ -58,8 +57,7 @@ class ServiceList(QWidget):
     def _refresh(self) -> None:
         failures = self._session.monitor.outbox.failures
         notes = {
-            url: self._results.get(url)
-            or (f"Not sent: {failures[url]}." if url in failures else "")
+            url: self._results.get(url) or failures.get(url, "")
             for url in self._session.settings.notify_urls
         }
         if notes == self._shown:

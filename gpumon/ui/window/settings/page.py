@@ -136,6 +136,7 @@ class SettingsPage(QScrollArea):
         box.setRange(least, most)
         box.setSingleStep(option.step)
         box.setSuffix(f" {option.unit}")
+        box.setSpecialValueText(option.zero_means)
         box.setKeyboardTracking(False)
         box.setAccessibleName(option.label)
         box.setFixedWidth(self.fontMetrics().horizontalAdvance("100000 MB") + 44)

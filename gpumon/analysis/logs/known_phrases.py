@@ -1,0 +1,72 @@
+"""Cuts an error down to what may be shared: its type, and the phrases that gpumon knows.
+
+An error's message can hold anything that the program had, such as a password or a row of data.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from gpumon.analysis.knowledge import Knowledge
+from gpumon.model.safe.words import is_plain
+
+_WORDS_IN_A_PHRASE = 3
+"""Two words that stand side by side in a known message, such as "is not", say nothing."""
+_WORD = re.compile(r"[^\W_]+(?:_[^\W_]+)*")
+_TYPE = re.compile(
+    r"(?:[A-Za-z_]\w*\.)*(?:\w*(?:Error|Exception|Interrupt|Warning)|(?:[A-Z][a-z]+){2,})"
+    r"(?=: |:?$)",
+    re.ASCII,
+)
+_SAFE_ALONE = re.compile(
+    r"\bCU[A-Z]{2,6}_(?:ERROR|STATUS)_[A-Z_]{1,40}\b|\b\d{1,4}(?:\.\d\d?)? ?[KMGT]iB\b"
+    r"|\b(?:lib)?(?:cu|nv|nccl|zlib)[a-z_]{0,20}(?:64_\d{1,3})?\.(?:dll|so(?:\.\d{1,2}){0,3})\b"
+    r"|(?i:cuda)(?: error)?|Segmentation fault|Fatal Python error|\b(?:Killed|Aborted)\b"
+    r"|Permission denied|Connection (?:refused|reset)|timed out|division by zero"
+    r"|returned non-zero exit status \d{1,3}\b|index out of range"
+)
+
+
+def shareable_error(error: str, knowledge: Knowledge) -> str:
+    """Return such words as "OutOfMemoryError: CUDA out of memory …", or only the type."""
+    kind = _TYPE.match(error)
+    if kind is None or not is_plain(kind[0]):
+        return known_phrases(error, knowledge) or "An error"
+    phrases = known_phrases(error[kind.end() :].lstrip(": "), knowledge)
+    return f"{kind[0]}: {phrases}" if phrases else kind[0]
+
+
+def known_phrases(line: str, knowledge: Knowledge) -> str:
+    """Return a line with "…" in place of each unknown part, or "" if no part is known."""
+    patterns = (
+        *(s.written for s in knowledge.signs),
+        *(e.pattern for e in knowledge.script_errors),
+    )
+    known, words = _phrases_in(patterns), list(_WORD.finditer(line))
+    is_kept = [False] * len(line)
+    spans = [found.span() for found in _SAFE_ALONE.finditer(line)]
+    for group in _groups(words):
+        if tuple(word[0].lower() for word in group) in known:
+            spans += [word.span() for word in group]
+    for start, end in spans:
+        is_kept[start:end] = [True] * (end - start)
+    if not spans:
+        return ""
+    marked = "".join(char if kept else "\0" for char, kept in zip(line, is_kept, strict=True))
+
+    def in_place_of(gap: re.Match[str]) -> str:
+        text = line[gap.start() : gap.end()]
+        return text if re.fullmatch(r"[.,:]? ?|[-']", text) else " … "
+
+    return re.sub("\0+", in_place_of, marked).strip()
+
+
+@cache
+def _phrases_in(patterns: tuple[str, ...]) -> frozenset[tuple[str, ...]]:
+    texts = (re.sub(r"\\[a-z]|\?P<\w+>|\{[\d,]+\}", " ", each).lower() for each in patterns)
+    groups = (group for text in texts for group in _groups(list(_WORD.finditer(text))))
+    return frozenset(tuple(word[0] for word in group) for group in groups)
+
+
+def _groups(words: list[re.Match[str]]) -> Iterable[tuple[re.Match[str], ...]]:
+    return zip(*(words[n:] for n in range(_WORDS_IN_A_PHRASE)), strict=False)

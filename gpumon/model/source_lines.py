@@ -1,0 +1,55 @@
+"""Lines of the user's code, and what a log says happened at one."""
+
+from dataclasses import dataclass
+from typing import Optional
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    text: str
+    begins_in_a_string: bool = False
+
+
+@dataclass(frozen=True)
+class Location:
+    """A line of the user's own code."""
+
+    file: str
+    line: int
+    function: str = ""
+    source: str = ""
+    in_notebook: bool = False
+    """Then `line` counts from the top of a cell."""
+    cell: Optional[int] = None
+    neighbours: tuple[Line, ...] = ()
+    """The lines around it."""
+
+    @property
+    def place(self) -> str:
+        name = self.file.replace("\\", "/").rpartition("/")[2]
+        if self.cell:
+            return f"{name}, cell {self.cell}, line {self.line}"
+        return (
+            f"{name}, line {self.line} of a cell"
+            if self.in_notebook
+            else f"{name} line {self.line}"
+        )
+
+    @property
+    def in_words(self) -> str:
+        named = self.function and not self.function.startswith("<")
+        return f"{self.function}, {self.place}" if named else self.place
+
+
+@dataclass(frozen=True)
+class LogSummary:
+    """What the log reader made of a job's output. A recording holds this in place of the text."""
+
+    was_interrupted: bool = False
+    cause: Optional[str] = None
+    """The id of a finding, whose title and fix follow."""
+    title: str = ""
+    fix: str = ""
+    error: str = ""
+    location: Optional[Location] = None
