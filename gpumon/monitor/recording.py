@@ -96,21 +96,21 @@ def _texts_in(records: Iterable[object]) -> str:
     """Return each text of a recording once, under headings. All else in it is numbers."""
     found: dict[str, dict[str, None]] = {title: {} for title in (*_HEADINGS, _OTHER, _LIBRARIES)}
 
-    def visit(value: object, heading: str) -> None:
+    def visit(value: object, heading: str, label: str = "") -> None:
         if isinstance(value, Frame):
             heading = "Your files and functions" if value.is_users else _LIBRARIES
-            value = f"{value.file}: {value.function}"
+            value, label = f"{value.file}: {value.function}", ""
         elif isinstance(value, Job) and value.arguments:
             value = replace(value, arguments=(" ".join(value.arguments),))
         if type(value) is str and value.strip():
-            found[heading][value.strip()] = None
+            found[heading][label + value.strip()] = None
         elif isinstance(value, tuple):
             for item in value:
-                visit(item, heading)
+                visit(item, heading, label)
         elif is_dataclass(value):
             own = next((t for t, kinds in _HEADINGS.items() if isinstance(value, kinds)), heading)
-            for item in vars(value).values():
-                visit(item, own)
+            for name, item in vars(value).items():
+                visit(item, own, "" if name in ("text", "file") else f"{name.replace('_', ' ')}: ")
 
     visit(tuple(records), _OTHER)
     parts = ([title, *(f"  {text}" for text in texts)] for title, texts in found.items() if texts)

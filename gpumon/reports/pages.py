@@ -99,6 +99,7 @@ def text_of(page: str) -> str:
     """Return the words of a report, a line for each paragraph or row, without its graphs."""
     body = re.sub(r"(?s)<(style|svg|title)\b.*?</\1>", "", page)
     body = re.sub(r"</(dt|th)>", ": ", re.sub(r"<h[12]>", "\0", body))
+    body = re.sub(r" <small>(.*?)</small>", r" (\1)", body).replace("<small>", "\0")
     parts = re.split(r"</(?:p|h[12]|tr|div)>|(?=<p>)", body)
     lines = filter(None, (Markup(part).striptags() for part in parts))
     return "\n".join(lines).replace("\0", "\n").strip()

@@ -13,7 +13,7 @@ from gpumon import __version__
 from tests.rig.miniature import write
 from tests.rig.releases import unpack_release
 from tests.rig.waiting import wait_for
-from tests.rig.wine import build_installer
+from tests.rig.wine import build_installer, windows_path, windows_python
 
 pytestmark = [pytest.mark.installer, pytest.mark.timeout(900)]
 
@@ -72,6 +72,18 @@ def test_install_start_upgrade_while_running_and_uninstall(wine, desktop, proces
     assert left == {users_own, wine.program / "ucrtbase.dll"}
     assert (history.exists(), settings.exists(), list(menu.glob("*.lnk"))) == (True, True, [])
     assert "gpumon.exe" not in wine.registry(RUN)
+
+
+@pytest.mark.wine
+def test_the_uninstaller_removes_the_companions_if_told_to(wine):
+    python = windows_python("plain", "3.12", "colorama")
+    for flags, left in ((["/S"], 1), (["/S", "/PURGE"], 0)):
+        wine.install()
+        added = wine.run(wine.cli[1], "companion", "add", "--python", windows_path(python), "--yes")
+        assert added.returncode == 0
+        wine.run_quietly(wine.program / "uninstall.exe", *flags)
+        wait_for(lambda: __version__ not in wine.registry(APPS), "the uninstaller")
+        assert len(list(python.parent.rglob("gpumon_companion.pth"))) == left
 
 
 @pytest.mark.wine

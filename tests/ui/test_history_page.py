@@ -40,14 +40,14 @@ def test_search_open_zoom_and_export(page, click, see, qtbot, tmp_path):
     click(page, "Whole run")
     assert zoomable.span_s == 299
     formats = buttons(page)["Export"].menu()
-    choose(formats, "Picture of the graphs (.png)…")
+    choose(formats, "Picture of the graphs (PNG)…")
     pick_file(page, tmp_path / "run.png")
     see(page, "Saved as")
     assert QImage(str(tmp_path / "run.png")).width() > 1000
-    choose(formats, "Samples (.csv)…")
+    choose(formats, "Samples (CSV)…")
     pick_file(page, tmp_path / "gone/run.csv")
     see(page, "cannot be written")
-    choose(formats, "Report to share (.html)…")
+    choose(formats, "Report to share (HTML)…")
     preview = preview_in(page, qtbot)
     assert "Script: /home/<user>/<b>x</b>.py\n" in preview.text.toPlainText()
     click(preview, "Save…")
