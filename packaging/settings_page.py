@@ -24,7 +24,7 @@ in the window.
 - A key that gpumon does not know is kept. gpumon mentions it, with the key that you probably meant.
 - If the file is not valid JSON, as with a comment or a trailing comma, gpumon names the line, and
   uses every value that it can still read. It never moves or overwrites such a file, so changes in
-  the window are not saved until you correct or delete it.
+  the window are not saved until you correct or delete it. Meanwhile it deletes no run.
 - A choice that is in doubt for any of these reasons, or because the file cannot be read, is never
   undone. `keep_history`, `read_stacks` and the three `send_` switches then count as off, and
   `history_mb` as its largest.

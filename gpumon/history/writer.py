@@ -86,7 +86,7 @@ class HistoryWriter:
                 self._complain(str(error))
         except HistoryError as error:
             if self._failed_at is None:
-                self._complain(f"{error} gpumon goes on watching, and tries again.")
+                self._complain(f"{error} gpumon goes on watching, but records nothing meanwhile.")
             self._failed_at = now
         else:
             self._failed_at = None

@@ -16,6 +16,7 @@ from gpumon.monitor.settings_values import CAUTIOUS, FORMAT_VERSION, parse, upgr
 class SettingsFile:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or config_folder() / "settings.json"
+        self._last_loaded = Settings()
         self.is_sound = True
         """Whether the last `load` could parse the file, or found none."""
 
@@ -27,6 +28,7 @@ class SettingsFile:
         except _UnusableError as error:
             self.is_sound = False
             return error.settings, f"{error} {_meanwhile(error.settings)}"
+        self._last_loaded = settings
         return settings, f"In {self.path}: {complaints}" if complaints else None
 
     def save(self, settings: Settings, before: Settings | None = None) -> None:
@@ -66,7 +68,9 @@ class SettingsFile:
             return {}
         except OSError as error:
             cause = f"The settings file {self.path} cannot be read: {error.strerror}."
-            raise _UnusableError(cause, CAUTIOUS) from error
+            raise _UnusableError(
+                cause, with_changes(self._last_loaded, Settings(), CAUTIOUS)
+            ) from error
         make_private(self.path)  # It may have been written by hand, and can hold tokens.
         try:
             stored = json.loads(content)
@@ -74,7 +78,7 @@ class SettingsFile:
                 raise ValueError("no object")
         except (ValueError, RecursionError) as error:
             cause = f"The settings file {self.path} has a mistake {place_of(error)}."
-            raise _UnusableError(cause, parse(upgraded(salvage(content)))[0]) from error
+            raise _UnusableError(cause, parse(salvage(content, self._last_loaded))[0]) from error
         return upgraded(stored)
 
 
@@ -146,6 +150,4 @@ class SettingsStore:
         if problem and problem != self._problem:
             self._complain(problem)
         self._problem = problem
-        if not self._file.is_sound:  # A mistake may hide a choice that is known already.
-            on_disk = with_changes(self._saved, Settings(), on_disk)
         self.current, self._saved = with_changes(on_disk, self._saved, self.current), on_disk

@@ -5,19 +5,23 @@ import json
 import re
 from typing import Any
 
-from gpumon.model.settings import OPTIONS
+from gpumon.model.settings import OPTIONS, Settings
 from gpumon.monitor.settings_values import CAUTIOUS, with_value
 
 _STRING = r'("(?:\\.|[^"\\\n])*")'
 _COMMENT = re.compile(rf"{_STRING}|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
+_LIMITS = ("history_days", "history_mb")
+_AFTER_A_VALUE = re.compile(r'[\s,]*(["}]|\Z)')
 _LONGEST = 1_000_000
 
 
-def salvage(content: bytes) -> dict[str, Any]:
+def salvage(content: bytes, known: Settings) -> dict[str, Any]:
     """Return each setting whose value can be read, and a cautious value for each that is in doubt.
 
-    One is in doubt if the file names it, or if the file's end is missing.
+    One is in doubt if the file names it, or if the file's end is missing. Where no value is more
+    cautious than another, it keeps the one that was `known` before. No limit of the history is
+    taken from such a file, as a misread one would cost runs.
     """
     text = content[:_LONGEST].decode(json.detect_encoding(content), errors="replace")
     for pattern in (_COMMENT, _TRAILING_COMMA):
@@ -26,18 +30,22 @@ def salvage(content: bytes) -> dict[str, Any]:
     stored: dict[str, Any] = {}
     for name in OPTIONS:
         value = _value_of(name, text)
-        if value is None and (name in text or not is_whole):
+        if name in _LIMITS:
             value = CAUTIOUS.value_of(name)
+        elif value is None and (name in text or not is_whole):
+            has_a_safe_side = CAUTIOUS.value_of(name) != Settings().value_of(name)
+            value = (CAUTIOUS if has_a_safe_side else known).value_of(name)
         if value is not None:
             stored = with_value(stored, name, list(value) if isinstance(value, tuple) else value)
-    return {**stored, "version": _value_of("version", text)}
+    return stored
 
 
 def _value_of(name: str, text: str) -> Any:
     """Return the last value that is given for a key, as JSON does, or None if it is unreadable."""
     for found in list(re.finditer(rf'"{name}"\s*:\s*', text))[-1:]:
         with contextlib.suppress(ValueError, RecursionError):
-            return json.JSONDecoder().raw_decode(text, found.end())[0]
+            value, end = json.JSONDecoder().raw_decode(text, found.end())
+            return value if _AFTER_A_VALUE.match(text, end) else None  # Not the 1 of "1,000".
     return None
 
 

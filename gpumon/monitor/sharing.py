@@ -20,7 +20,7 @@ from gpumon.model.protocol import Reply
 from gpumon.model.recordings import Message
 from gpumon.model.runs import StoredEnding, WholeRun
 from gpumon.model.samples import Sample
-from gpumon.model.source_lines import LogSummary
+from gpumon.model.source_lines import Location, LogSummary
 from gpumon.monitor.causes import cause_in_log
 from gpumon.monitor.log_reader import LOG_READER
 
@@ -48,7 +48,8 @@ def ending_to_share(ending: _AnyEnding) -> _AnyEnding:
         return ending
     error, quoted = _error(ending.error), units.shortened(ending.error, LONGEST_ERROR).rstrip(".")
     reason = ending.reason.replace(quoted, error.rstrip(".")) if quoted in ending.reason else error
-    return replace(ending, error=error, reason=reason.replace("….", "…"))
+    location = _location(ending.location, error)
+    return replace(ending, error=error, reason=reason.replace("….", "…"), location=location)
 
 
 def run_to_share(whole: WholeRun) -> WholeRun:
@@ -108,7 +109,15 @@ def _log(output: Output) -> Output:
 
 def _summary(finding: Finding, error: str) -> LogSummary:
     fix = finding.fix.text if finding.fix else ""
-    return LogSummary(False, finding.id, finding.title, fix, error, finding.location)
+    return LogSummary(
+        False, finding.id, finding.title, fix, error, _location(finding.location, error)
+    )
+
+
+def _location(location: Location | None, error: str) -> Location | None:
+    """In a line that Python could not parse, nobody can tell where the strings are."""
+    is_unparsable = error.startswith(("SyntaxError", "IndentationError", "TabError"))
+    return replace(location, source="") if location and is_unparsable else location
 
 
 def _error(error: str) -> str:

@@ -95,6 +95,7 @@ ENDINGS = {
     "secret = 'hunter' + '2'; {}[3]": Status(1),
     "os.closerange(3, 999); {}[3]": Status(1),
     "raise KeyboardInterrupt": None,
+    "import logging; sys.excepthook = lambda *_: None; raise KeyboardInterrupt": None,
     "import ctypes; ctypes.string_at(0)": None,
 }
 

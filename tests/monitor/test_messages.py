@@ -17,6 +17,7 @@ from gpumon.model.services import SERVICES, Message, NextStep, service_name
 from gpumon.model.settings import Settings
 from gpumon.monitor.alerts.messages import MessageSink, message_for
 from gpumon.monitor.alerts.outbox import Outbox, send
+from gpumon.monitor.alerts.queue import MessageQueue, queue_path
 from gpumon.monitor.settings import SettingsFile
 from gpumon.monitor.views import AlertRaised
 from tests.rig.doctor import run_gpumon
@@ -124,6 +125,30 @@ def test_a_message_gets_out_though_nothing_can_be_stored(inbox, tmp_path):
     write(tmp_path / "xdg_state_home", "in the way")
     send_and_quit(inbox.url, 0, Message("The disk is full", "."))
     assert titles_in(inbox) == ["The disk is full"]
+
+
+def test_a_try_that_fails_after_gpumon_has_gone_is_made_again(inbox):
+    inbox.status, inbox.delay_s = 503, 1
+    code = f"""
+from gpumon.monitor.alerts.outbox import Message, Outbox
+outbox = Outbox(lambda: ["{inbox.url}"], print)
+outbox.add(Message("crashed", "."))
+outbox.start_sending()
+input()"""
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as gpumon:
+        wait_for(lambda: inbox.tries)
+        gpumon.kill()
+    due_at = wait_for(lambda: MessageQueue(queue_path()).due_at(inbox.url))
+    inbox.status, inbox.delay_s = 200, 0
+    send_and_quit(inbox.url, due_at)
+    assert titles_in(inbox) == ["crashed"]
+
+
+def test_one_recipient_that_fails_brings_the_others_no_copy(inbox):
+    url = f"ntfy://{inbox.address}/fine/out-of-order?mode=private"
+    send_and_quit(url, 0, Message("a", "b"))
+    send_and_quit(url, 1000)
+    assert [each["topic"] for each in inbox.messages] == ["fine"]
 
 
 def test_a_slow_service_gets_one_copy(inbox):

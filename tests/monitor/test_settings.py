@@ -80,7 +80,8 @@ def test_a_slip_of_the_hand_is_named_and_costs_no_choice(path, encoding, old, ne
     path.write_text(BY_HAND.replace(old, new), encoding)
     settings, message = SettingsFile(path).load()
     urls, thresholds = ("ntfy://a#b", "json://c/*d*/"), Thresholds(busy_cores=2)
-    assert settings == Settings("dark", thresholds, notify_urls=urls, keep_history=False)
+    chosen = Settings("dark", thresholds, notify_urls=urls, keep_history=False)
+    assert settings == replace(chosen, history_mb=100_000)
     assert (said in message, "ntfy" in message) == (True, False)
 
 
@@ -120,6 +121,19 @@ def test_a_file_that_breaks_while_the_app_runs_is_left_alone_until_it_is_correct
     assert path.read_text() == broken
     path.write_text(BY_HAND.replace("false", "true"))
     assert (follow(monitor).keep_history, monitor.settings.welcomed) == (True, True)
+
+
+@pytest.mark.parametrize("days", ["1,000", "6 months", "30,"])
+def test_no_run_is_deleted_by_a_file_with_a_mistake(path, days):
+    path.write_text(f'{{"history_days": {days}}}')
+    assert SettingsFile(path).load()[0].history_days == 0
+
+
+def test_an_address_that_is_removed_with_a_slip_is_removed(path):
+    path.write_text(BY_HAND)
+    monitor = Monitor(SettingsFile(path))
+    path.write_text(BY_HAND.replace('"json://c/*d*/"', ""))
+    assert follow(monitor).notify_urls == ("ntfy://a#b",)
 
 
 def test_a_file_that_is_a_link_stays_one(path):

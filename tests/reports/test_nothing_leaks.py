@@ -80,6 +80,8 @@ ARGUMENTS = [
     "--data ftp://me:§/@a.org",
     "--data me:§@a.org",
     "--pin 48213",
+    "--password --§",
+    "--use-auth-token --odd §",
     "--mystery 48213",
 ]
 CODE = [
@@ -93,6 +95,9 @@ CODE = [
     "!login §",
     "%env KEY=§",
     "my password is §",
+    "Server={cfg[0]};Code=§;",
+    "PWD=§;host='{cfg[0]}'",
+    "pw = 'abc'§'",
 ]
 
 
@@ -136,6 +141,12 @@ def test_from_the_blamed_line(source):
 def test_from_arguments(line):
     arguments = arguments_to_keep(line.replace("§", SECRET).split())
     assert leaks(all_that_is_shared(traceback_of("KeyError: 1", "main()"), arguments)) == []
+
+
+def test_from_a_line_that_cannot_be_parsed_or_only_looks_like_a_frame():
+    assert leaks(all_that_is_shared(traceback_of("SyntaxError: invalid syntax", "A=§!"))) == []
+    report = ExitReport(ProcessExit(PID, Status(1)), log_end=f"{SECRET} at 10:30 in x\nKeyError: 1")
+    assert leaks([repr(as_recorded(report))]) == []
 
 
 def test_from_the_middle_of_a_string_of_many_lines():

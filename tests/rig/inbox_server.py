@@ -26,7 +26,7 @@ class InboxServer(HTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, body = self.server, self.rfile.read(int(self.headers["Content-Length"] or 0))
-        status = server.status
+        status = 503 if b"out-of-order" in body else server.status
         if status == 200 and body:
             server.messages.append({"path": self.path, **json.loads(body)})
         server.tries += 1

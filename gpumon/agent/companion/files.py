@@ -55,5 +55,5 @@ def make_list_private() -> None:
 
 
 def _list_path() -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return Path(state, "gpumon", "companions.json")

@@ -89,7 +89,8 @@ def _begin_note() -> None:
     if sys.platform != "win32" and os.geteuid() == 0 != _owner_of(folder):
         return
     for each in () if os.path.isdir(folder) else (os.path.dirname(folder), folder):
-        os.makedirs(each, 0o700, exist_ok=True)
+        # Windows' profile is private, and 0o700 there would give the folder to an administrator.
+        os.makedirs(each, 0o777 if sys.platform == "win32" else 0o700, exist_ok=True)
     identity = identity_on_linux("self") if sys.platform == "linux" else time.time_ns()
     note = _Note(os.path.abspath(os.path.join(folder, f"{os.getpid()}-{identity}.txt")))
     atexit.register(_quietly, note.close)  # The first to register is the last to run.
@@ -205,7 +206,7 @@ def _uncaught() -> "BaseException | None":
 def _text_of(error: "BaseException | None") -> str:
     """Return the traceback much as Python prints it, with the errors that led to it first."""
     chain: list[BaseException] = []
-    while error is not None and error not in chain and len(chain) < _MOST_CHAINED:
+    while error is not None and id(error) not in map(id, chain) and len(chain) < _MOST_CHAINED:
         chain.insert(0, error)
         context = None if error.__suppress_context__ else error.__context__
         is_a_group = type(error).__name__.endswith("ExceptionGroup")
@@ -236,8 +237,10 @@ def _lines_of(error: BaseException) -> "Iterator[str]":
 
 def _source_line(file: str, number: int) -> str:
     try:
-        if "linecache" in sys.modules:  # A notebook's cells are only there.
-            line = sys.modules["linecache"].getline(file, number)
+        # A notebook's cells are only in this cache. Its functions may import, so none is called.
+        cached = getattr(sys.modules.get("linecache"), "cache", {}).get(file, ())
+        if len(cached) > 2:
+            line = cached[2][number - 1]
         else:
             with open(file, "rb") as source:
                 line = source.readlines()[number - 1].decode(errors="replace")

@@ -23,7 +23,9 @@ _SAFE_ALONE = re.compile(
     r"|\b(?:lib)?(?:cu|nv|nccl|zlib)[a-z_]{0,20}(?:64_\d{1,3})?\.(?:dll|so(?:\.\d{1,2}){0,3})\b"
     r"|(?i:cuda)(?: error)?|Segmentation fault|Fatal Python error|\b(?:Killed|Aborted)\b"
     r"|Permission denied|Connection (?:refused|reset)|timed out|division by zero"
-    r"|returned non-zero exit status \d{1,3}\b|index out of range"
+    r"|returned non-zero exit status \d{1,3}\b|index out of range|is not defined"
+    r"|(?:too many|not enough) values to unpack|\b\d{1,5}x\d{1,5}\b|'NoneType' object"
+    r"|No module named '[a-z][a-z_.]{0,30}\d?'"
 )
 
 

@@ -25,6 +25,7 @@ _FRAMES = tuple(
         ),
     )
 )
+_CODE_FILE = re.compile(r"(\.(py\w?|pxi|ipynb|c|cc|cpp)|>) *$")
 _ARROW = re.compile(r"(?:-+>|\u2771) ?(?P<line>\d{1,9})(?P<source>.*)")
 _ERROR = re.compile(
     r"(?:[A-Za-z_][\w.]{0,120})?(?:Error|Exception|KeyboardInterrupt)(?::(?!:)|$)(?<!^Error:)"
@@ -170,6 +171,8 @@ def _frame_in(words: str) -> Location | None:
         return None
     parts = found.groupdict()
     file = "the notebook" if "cell" in parts else parts["file"]
+    if "cell" not in parts and not words.startswith("File") and not _CODE_FILE.search(file):
+        return None  # Such as "admitted 10:30 in oncology".
     in_notebook = "cell" in parts or is_notebook_cell(file.replace("\\", "/"))
     line, function = int(parts.get("line") or 0), parts.get("function") or ""
     return Location(file, line, function, in_notebook=in_notebook)

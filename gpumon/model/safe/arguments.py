@@ -17,13 +17,13 @@ _ABOUT_TRAINING = re.compile(
     r"|data|dataset|split|task|env|mode|phase|stage|train|training|trainer|val|valid|eval|test"
     r"|evaluation|batch|epoch|step|iter|iteration|seed|size|length|len|seq|dim|hidden|layer|head"
     r"|worker|device|gpu|accelerator|backend|precision|mixed|dtype|amp|config|cfg|checkpoint|ckpt"
-    r"|resume|weight|output|out|input|save|log|logging|report|run|exp|experiment|project|fold"
+    r"|resume|weight|output|out|save|log|logging|report|run|exp|experiment|project|fold"
     r"|decay|momentum|dropout|warmup|max|min|num|n|per|to|or|from|name|type|path|dir|file|fn)s?"
 )
 _SAFE_VALUES = re.compile(
     r"true|false|yes|no|none|null|auto|train|training|fit|eval|evaluate|val|validate|test|predict"
     r"|finetune|pretrain|detect|segment|classify|cpu|gpu|mps|cuda(:\d)?|(bf|fp|b?float)(16|32)"
-    r"|adamw?|sgd|rmsprop|cosine|linear",
+    r"|adamw?|sgd|rmsprop|cosine|linear|\d{1,4}x\d{1,4}",
     re.IGNORECASE,
 )
 
@@ -43,8 +43,10 @@ def _with_values(words: Sequence[str], kept: Callable[[str, str], str]) -> tuple
     result, flag = [], ""
     for word in words:
         named = _NAMED_VALUE.fullmatch(word)
-        if _hides_its_value(flag) and not word.startswith("--"):
+        is_a_known_flag = word.startswith("--") and _has_a_known_part(word.partition("=")[0])
+        if _hides_its_value(flag) and not is_a_known_flag:  # A secret may begin like a flag.
             result.append(kept(flag, word))
+            flag = word if _FLAG.fullmatch(word) else ""
         elif named and is_plain(named[1]):
             result.append(f"{named[1]}={kept(named[1], named[2])}")
             flag = ""
@@ -60,7 +62,17 @@ def _hides_its_value(flag: str) -> bool:
     return ABOUT_A_SECRET.search(flag) is not None
 
 
+def _parts_of(flag: str) -> list[str]:
+    return re.findall(r"[a-z]+", flag.lower())
+
+
+def _has_a_known_part(flag: str) -> bool:
+    return any(map(_ABOUT_TRAINING.fullmatch, _parts_of(flag)))
+
+
 def _plain_value(flag: str, value: str) -> str:
+    if re.fullmatch(r"\d\d?", value):  # As in --num_key_value_heads 8.
+        return value
     if _hides_its_value(flag) or not _SIMPLE_VALUE.fullmatch(value):
         return HIDDEN
     if is_a_small_number(value):
@@ -72,7 +84,7 @@ def _safe_value(flag: str, value: str) -> str:
     plain = _plain_value(flag, value)
     if HIDDEN in plain:  # The rest may be more of the same token.
         return HIDDEN
-    parts = re.findall(r"[a-z]+", flag.lower())
+    parts = _parts_of(flag)
     is_about_training = bool(parts) and all(map(_ABOUT_TRAINING.fullmatch, parts))
     is_about_training = is_about_training and parts not in (["name"], ["n"], ["to"], ["from"])
     is_safe_itself = (

@@ -19,6 +19,12 @@ _STRING_OR_COMMENT = re.compile(
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 _TOKEN = re.compile(r"(?<![\w.])(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?(?!\w)|\w+")
 _NAMES_SIDE_BY_SIDE = re.compile(r"(?<!\w)(\w+)(?=\s+(\w+))")
+_NOT_PYTHON = re.compile(
+    r"^\s*(!(?!=)|%+[a-z]+\s+[\w-])|\w://|[$?`]"
+    # A field, so a line from the middle of an f-string. Code seldom has a set outside a test.
+    r'|(?<!\bin )\{(?![^{}]*(: |"":| for |\*\*))[^{}]+\}'
+)
+_PASSWORD_IS = re.compile(r"((?:passw(?:or)?d|pwd|secret|api_?key)\s?[=:]\s?)\w+(?![\w.(\[])", re.I)
 _KEYWORDS = frozenset([*keyword.kwlist, "match", "case", "type"]) - {"None", "True", "False"}
 _SAFE_IN_A_STRING = re.compile(
     r"cuda|cpu|gpu|mps|CUDA_(LAUNCH_BLOCKING|VISIBLE_DEVICES)|b?float(16|32|64)|u?int(8|32|64)"
@@ -90,7 +96,7 @@ def _plain_tokens(code: str) -> str:
             return text if len(text) <= 3 or is_a_small_number(text) else "..."
         return text if is_plain(text) else "hidden"
 
-    return _TOKEN.sub(kept, code)
+    return _TOKEN.sub(kept, _PASSWORD_IS.sub(r"\1hidden", code))
 
 
 def _may_be_python(code: str) -> bool:
@@ -98,4 +104,6 @@ def _may_be_python(code: str) -> bool:
     pairs = _NAMES_SIDE_BY_SIDE.findall(code)
     if any(first not in _KEYWORDS and second not in _KEYWORDS for first, second in pairs):
         return False
-    return not re.search(r"^\s*(!(?!=)|%+[a-z]+\s+[\w-])|\w://|[$?`]", code)
+    if any(word not in _KEYWORDS for word in re.findall(r'""(\w+)', code)):
+        return False  # A quote inside a string has ended it.
+    return not _NOT_PYTHON.search(code)

@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 
 from gpumon.children import detached, module_command
 from gpumon.model.services import Message, NextStep, SendFailure, service_name
-from gpumon.monitor.alerts.queue import RUNS_ON_FOR_S, MessageQueue, Waiting
-from gpumon.monitor.folders import state_folder
+from gpumon.monitor.alerts.queue import RUNS_ON_FOR_S, MessageQueue, Waiting, queue_path
 
 _RETRY_AFTER_S = (3, 10, 20, 30, 60, 120, 300)
 _GIVE_UP_AFTER_S = 86_400
@@ -32,10 +31,15 @@ _THEN = {
 TEST = Message("gpumon can reach you", "This is a test. Alerts and endings will come here.")
 
 
-def send(url: str, message: Message) -> SendFailure | None:
-    """Takes seconds. The URL goes through a pipe, as other users can read a command line."""
+def send(
+    url: str, message: Message, to_retry: tuple[int, int, float] | None = None
+) -> SendFailure | None:
+    """Takes seconds. The URL goes through a pipe, as other users can read a command line.
+
+    With `to_retry`, the sender itself puts a message back in the file, as it may outlive gpumon.
+    """
     words = {"title": message.title, "body": message.body, "kind": message.kind}
-    request = json.dumps({"url": url, **words}).encode()
+    request = json.dumps({"url": url, "to_retry": to_retry, **words}).encode()
     command = module_command("gpumon.monitor.alerts.sender")
     try:
         sent = subprocess.run(
@@ -63,7 +67,7 @@ class Outbox:
         self._threads: dict[str, threading.Thread] = {}
         self._look_at: dict[str, float] = {}
         # The second is in memory, so that word of a full disk still gets out.
-        self._queues = MessageQueue(state_folder() / "outbox.sqlite"), MessageQueue(None)
+        self._queues = MessageQueue(queue_path()), MessageQueue(None)
         self._paused: set[str] = set()
         self._is_past_closing = False
         self.failures: dict[str, str] = {}
@@ -127,16 +131,19 @@ class Outbox:
                         break
                     if self._clock() - waiting.added_at < _GIVE_UP_AFTER_S:
                         self._send_one(url, waiting, queue)
+                    else:
+                        self._note(url, SendFailure("it could not be delivered for a whole day"))
 
     def _send_one(self, url: str, waiting: Waiting, queue: MessageQueue) -> None:
-        failure = send(url, waiting.message)
+        wait_s = _RETRY_AFTER_S[min(waiting.failures, len(_RETRY_AFTER_S) - 1)]
+        place, is_stored = (waiting.id, waiting.failures + 1), queue is self._queues[0]
+        failure = send(url, waiting.message, (*place, wait_s) if is_stored else None)
         self._note(url, failure)
         if failure and failure.next_step is NextStep.PAUSE:
             self._paused.add(url)
         elif failure and failure.next_step is NextStep.RETRY:
-            wait_s = _RETRY_AFTER_S[min(waiting.failures, len(_RETRY_AFTER_S) - 1)]
             try:
-                queue.put_back(waiting, self._clock() + wait_s)
+                queue.put_back(*place, self._clock() + wait_s)
             except _FILE_ERRORS:
                 self._queues[1].add(url, waiting.message, waiting.added_at)
 

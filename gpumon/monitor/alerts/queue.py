@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from gpumon.atomic_files import make_private, make_private_folder
 from gpumon.model.services import Message
+from gpumon.monitor.folders import state_folder
 
 RUNS_ON_FOR_S = 180
 """A gpumon that has given no sign for this long is taken to have been killed."""
@@ -35,6 +36,10 @@ class Waiting(NamedTuple):
     message: Message
     added_at: float
     failures: int
+
+
+def queue_path() -> Path:
+    return state_folder() / "outbox.sqlite"
 
 
 class MessageQueue:
@@ -94,27 +99,41 @@ class MessageQueue:
             database.execute("UPDATE messages SET due_at = NULL WHERE id = ?", found[:1])
         return Waiting(found[0], Message(*found[1:4]), *found[4:])
 
-    def put_back(self, waiting: Waiting, due_at: float) -> None:
+    def put_back(self, message_id: int, failures: int, due_at: float) -> None:
         with self._transaction() as database:
-            query = "UPDATE messages SET due_at = ?, failures = failures + 1 WHERE id = ?"
-            database.execute(query, (due_at, waiting.id))
+            query = "UPDATE messages SET due_at = ?, failures = ? WHERE id = ?"
+            database.execute(query, (due_at, failures, message_id))
 
     def _is_a_copy(
         self, database: sqlite3.Connection, service: str, message: Message, now: float
     ) -> bool:
-        """The gpumon that first told of a subject tells of it again, for as long as it runs."""
+        """The gpumon that first warned of a fault warns of it again, for as long as it runs."""
         latest = database.execute(
-            "SELECT author, added_at, author_runs_until FROM messages "
+            "SELECT author, added_at, author_runs_until, kind FROM messages "
             "WHERE service = ? AND subject = ? AND abs(job_started - ?) <= ? ORDER BY id DESC",
             (service, message.subject, message.job_started, _SAME_START_S),
         ).fetchone()
         if latest is None or latest[0] == self._author:
             return False
-        return bool(now - latest[1] <= message.same_within_s or now < latest[2])
+        _, added_at, author_runs_until, kind = latest
+        if message.kind == "failure" and kind != "failure":  # The other gpumon knew less.
+            return False
+        is_looked_after = kind == "warning" and now < author_runs_until
+        return bool(now - added_at <= message.same_within_s or is_looked_after)
+
+    @contextlib.contextmanager
+    def _replaced_if_damaged(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if self._path and code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                self._path.unlink()
+            raise
 
     @contextlib.contextmanager
     def _transaction(self, begin: str = "BEGIN IMMEDIATE") -> Iterator[sqlite3.Connection]:
-        with self._lock, contextlib.ExitStack() as stack:
+        with self._lock, self._replaced_if_damaged(), contextlib.ExitStack() as stack:
             if self._path is None:
                 self._memory = self._memory or _connect(":memory:")
                 database = self._memory

@@ -1,16 +1,20 @@
 """Sends one message through Apprise. It runs as a process of its own, and reads its input."""
 
+import contextlib
 import json
 import logging
 import os
 import re
 import smtplib
+import sqlite3
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 
 from gpumon.atomic_files import make_private_folder
 from gpumon.model.services import NO_PASSWORDS_AT_MICROSOFT, NextStep, SendFailure
+from gpumon.monitor.alerts.queue import MessageQueue, queue_path
 from gpumon.monitor.folders import data_folder
 
 _CONNECTS_WITHIN_S, _ANSWERS_WITHIN_S = 10, 30
@@ -46,12 +50,15 @@ class _Complaints(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
+        self.has_reached_someone = False
         self.lines: list[str] = []
         self.errors: list[BaseException] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
             self.lines.append(record.getMessage())
+        elif record.levelno == logging.INFO and record.getMessage().startswith("Sent "):
+            self.has_reached_someone = True
         if error := sys.exception():
             self.errors.append(error)
 
@@ -86,6 +93,8 @@ def send(url: str, title: str, body: str, kind: str) -> SendFailure | None:
     service.socket_read_timeout = max(service.socket_read_timeout, _ANSWERS_WITHIN_S)
     if services.notify(body, title, kind, apprise.NotifyFormat.TEXT):
         return None
+    if complaints.has_reached_someone:  # Another try would go to them as well.
+        return SendFailure("it reached only some of its recipients", NextStep.UNSURE)
     said = " ".join(complaints.lines)
     failures = [
         *filter(None, map(_meaning_of, complaints.errors)),
@@ -120,5 +129,11 @@ def _functions_in(error: BaseException | None) -> Iterator[str]:
 
 def main() -> None:
     os.umask(0o077)  # For the files that Apprise keeps.
-    failure = send(**json.loads(sys.stdin.buffer.read()))
+    request = json.loads(sys.stdin.buffer.read())
+    to_retry = request.pop("to_retry", None)
+    failure = send(**request)
+    if to_retry and failure and failure.next_step is NextStep.RETRY:
+        message_id, failures, wait_s = to_retry
+        with contextlib.suppress(OSError, sqlite3.Error):
+            MessageQueue(queue_path()).put_back(message_id, failures, time.time() + wait_s)
     print(f"\n{json.dumps(failure)}")
