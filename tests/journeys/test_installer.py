@@ -75,7 +75,8 @@ def test_install_start_upgrade_while_running_and_uninstall(wine, desktop, proces
 
 
 @pytest.mark.wine
-def test_the_uninstaller_removes_the_companions_if_told_to(wine):
+def test_the_uninstaller_removes_the_companions_if_told_to(wine, monkeypatch):
+    monkeypatch.delenv("XDG_STATE_HOME")  # It has no drive, so it would move with the folder.
     python = windows_python("plain", "3.12", "colorama")
     for flags, left in ((["/S"], 1), (["/S", "/PURGE"], 0)):
         wine.install()

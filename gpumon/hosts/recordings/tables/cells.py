@@ -83,7 +83,9 @@ def spreadsheet_seconds(text: str) -> float:
     """Return a spreadsheet's count of days in seconds, rounded as its digits allow."""
     days = _number(text.strip())
     if days is None or not 0 <= days < _SERIAL_DATES.stop:
-        raise ValueError(f"time is {text.strip()[:40]!r}, and not a date like those above it")
+        raise ValueError(
+            f"time is {text.strip()[:40]!r}, and not a date like the others in its column"
+        )
     # With five digits it is good to half a second, and a spreadsheet leaves out trailing zeros.
     return round(days * 86_400, 0 if round(days, 5) == days else 1)
 
