@@ -116,4 +116,5 @@ def test_settings_that_it_saved(folders, tmp_path):
     subprocess.run([GPUMON[0], "-c", save_again], cwd=folders[1], check=True)
     now = json.loads(path.read_text())
     assert saved.pop("thresholds").items() <= now["thresholds"].items()
+    assert (saved.pop("version"), now["version"]) == (1, 2)
     assert saved.items() <= now.items()
