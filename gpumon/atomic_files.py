@@ -23,8 +23,10 @@ def make_private(path: Path) -> None:
 
 def make_private_folder(path: Path) -> None:
     """Make one of gpumon's own folders, or close an existing one to other users. Raises OSError."""
+    if not path.parent.exists() and path.parent != path:
+        make_private_folder(path.parent)
     # On Windows, 0o700 would shut the user out of a folder that they made as administrator.
-    path.mkdir(0o777 if os.name == "nt" else 0o700, parents=True, exist_ok=True)
+    path.mkdir(0o777 if os.name == "nt" else 0o700, exist_ok=True)
     make_private(path)
 
 

@@ -54,6 +54,9 @@ class SendFailure(NamedTuple):
         return f"{outcome}: {self.reason}."
 
 
+UNANSWERED = SendFailure("it gave no answer, so the message may have arrived", NextStep.UNSURE)
+
+
 class Field(NamedTuple):
     label: str
     example: str = ""

@@ -22,8 +22,7 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         path = log_path()
         with contextlib.suppress(OSError):
-            for folder in (path.parents[1], path.parent):
-                make_private_folder(folder)
+            make_private_folder(path.parent)
             if path.exists() and path.stat().st_size > _LARGEST:
                 path.replace(path.with_suffix(".old.log"))
             with open(path, "a", encoding="utf-8", errors="replace", opener=open_private) as file:

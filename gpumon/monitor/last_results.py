@@ -24,8 +24,7 @@ def keep(host: str, target: Target, result: LastResult) -> None:
     """It is only a convenience, so a failure is passed over."""
     path = _path(host, target)
     with contextlib.suppress(OSError):
-        for folder in (state_folder(), path.parent):
-            make_private_folder(folder)
+        make_private_folder(path.parent)
         write_atomically(path, wire.encode(result).encode())
         oldest_first = sorted(path.parent.glob("*.json"), key=lambda each: each.stat().st_mtime)
         for old in oldest_first[:-_MOST_KEPT]:

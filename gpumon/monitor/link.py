@@ -43,8 +43,7 @@ class Link:
         self._record = record
         self._recorded_requests: set[int] = set()
         self._ids = itertools.count(1)
-        self._awaited_at_quit: set[int] = set()
-        self._waiting: dict[int, tuple[Answered, Told | None]] = {}
+        self._waiting: dict[int, tuple[Answered, Told | None, Question]] = {}
         self._refuse: Callable[[], None] | None = None
 
     def configure(self, configuration: Configure) -> None:
@@ -55,9 +54,7 @@ class Link:
     def ask(self, question: Question, answered: Answered, told: Told | None = None) -> int:
         """`answered` is always called, once. Gives the request's id."""
         request = Request(next(self._ids), question)
-        self._waiting[request.id] = (answered, told)
-        if isinstance(question, ReadExit | FindGpuResets):
-            self._awaited_at_quit.add(request.id)
+        self._waiting[request.id] = (answered, told, question)
         if topic_of(question):
             self._recorded_requests.add(request.id)
             self.record(request)
@@ -72,12 +69,13 @@ class Link:
         if self.configuration.may_hold_samples:
             self.configure(replace(self.configuration, may_hold_samples=False))
             # The agent answers in order, so any answer comes after the samples.
-            self._awaited_at_quit.add(self.ask(ListProcesses(), lambda _: None))
+            self.ask(ListProcesses(), lambda _: None)
 
     @property
     def is_settled(self) -> bool:
         """Whether no held sample and no ending is on its way."""
-        return not self._awaited_at_quit
+        awaited = ReadExit | FindGpuResets | ListProcesses
+        return not any(isinstance(question, awaited) for *_, question in self._waiting.values())
 
     def cancel(self, request_id: int) -> None:
         if request_id in self._waiting:
@@ -116,8 +114,7 @@ class Link:
         return (kept or self._recent.copy()).of_job(job)
 
     def _answer(self, reply: Reply) -> None:
-        answered, _ = self._waiting.pop(reply.id)
-        self._awaited_at_quit.discard(reply.id)
+        answered, *_ = self._waiting.pop(reply.id)
         if reply.id in self._recorded_requests:
             self._recorded_requests.remove(reply.id)
             self.record(reply)

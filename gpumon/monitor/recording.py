@@ -3,34 +3,19 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import is_dataclass, replace
 from pathlib import Path
 
 from gpumon import __version__
 from gpumon.atomic_files import make_private, open_private
 from gpumon.model import wire
-from gpumon.model.changes import Output
 from gpumon.model.errors import UserError
-from gpumon.model.facts import Facts
-from gpumon.model.jobs import Job
-from gpumon.model.profiles import Source
 from gpumon.model.recordings import FORMAT, Header, Message
 from gpumon.model.samples import Sample
 from gpumon.model.settings import Settings
-from gpumon.model.source_lines import Line, LogSummary
-from gpumon.model.stacks import Frame
 from gpumon.monitor.private_words import names_on_this_computer
 from gpumon.monitor.sharing import Draft, message_to_share
 from gpumon.reports.recording_redaction import RecordingRedactor
-
-_HEADINGS: dict[str, tuple[type, ...]] = {
-    "The job": (Job,),
-    "What gpumon made of its output": (LogSummary, Output),
-    "Your code": (Line,),
-    "Your files and functions": (Source,),
-    "Its environment": (Facts,),
-}
-_OTHER, _LIBRARIES = "The machine, and other readings", "Libraries' files and functions"
+from gpumon.reports.recording_text import texts_in
 
 
 class RecordingFile:
@@ -89,32 +74,7 @@ def draft_recording(host: str, messages: Iterable[Message], settings: Settings) 
     for message in messages:  # A name may be learnt only after a message that holds it.
         redactor.redact(host, message)
     records = [redactor.redact(host, message) for message in messages]
-    return Draft(b"".join(map(_line, [_header(settings), *records])), _texts_in(records))
-
-
-def _texts_in(records: Iterable[object]) -> str:
-    """Return each text of a recording once, under headings. All else in it is numbers."""
-    found: dict[str, dict[str, None]] = {title: {} for title in (*_HEADINGS, _OTHER, _LIBRARIES)}
-
-    def visit(value: object, heading: str, label: str = "") -> None:
-        if isinstance(value, Frame):
-            heading = "Your files and functions" if value.is_users else _LIBRARIES
-            value, label = f"{value.file}: {value.function}", ""
-        elif isinstance(value, Job) and value.arguments:
-            value = replace(value, arguments=(" ".join(value.arguments),))
-        if type(value) is str and value.strip():
-            found[heading][label + value.strip()] = None
-        elif isinstance(value, tuple):
-            for item in value:
-                visit(item, heading, label)
-        elif is_dataclass(value):
-            own = next((t for t, kinds in _HEADINGS.items() if isinstance(value, kinds)), heading)
-            for name, item in vars(value).items():
-                visit(item, own, "" if name in ("text", "file") else f"{name.replace('_', ' ')}: ")
-
-    visit(tuple(records), _OTHER)
-    parts = ([title, *(f"  {text}" for text in texts)] for title, texts in found.items() if texts)
-    return "\n\n".join(map("\n".join, parts))
+    return Draft(b"".join(map(_line, [_header(settings), *records])), texts_in(records))
 
 
 def _header(settings: Settings) -> Header:

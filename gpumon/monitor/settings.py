@@ -38,15 +38,15 @@ class SettingsFile:
         """
         stored = self._read()
         on_disk = parse(stored)[0]
-        wanted = with_changes(on_disk, before or on_disk, settings)
+        before = before or on_disk
+        wanted = with_changes(on_disk, before, settings)
         # Always stated, as 0.2.0 would add its own default, which deletes runs.
         stored = {"version": FORMAT_VERSION, "history_days": wanted.history_days, **stored}
         for name in OPTIONS:
-            if settings.value_of(name) != (before or on_disk).value_of(name):
+            if settings.value_of(name) != before.value_of(name):
                 stored = with_value(stored, name, wanted.value_of(name))
         try:
-            if self.path.parent == config_folder():
-                make_private_folder(self.path.parent)
+            make_private_folder(self.path.parent)
             # The file may be a link into a folder of dotfiles.
             write_atomically(self.path.resolve(), json.dumps(stored, indent=2).encode())
         except OSError as error:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from gpumon.analysis.endings.outcomes import last_words_of_cell, last_words_of_job
+from gpumon.analysis.endings.outcomes import LastWords, last_words_of_cell, last_words_of_job
 from gpumon.atomic_files import write_atomically
 from gpumon.model import units
 from gpumon.model.changes import Output
@@ -78,21 +78,21 @@ def _exit(report: ExitReport) -> ExitReport:
             return process
         return replace(process, note=replace(note, traceback="…" * bool(note.traceback), crash=""))
 
-    error, was_interrupted = last_words_of_job(report, LOG_READER)
-    summary = LogSummary(was_interrupted)
-    if error:
-        summary = _summary(error.finding, _error(error.error))
+    summary = _summary_of(last_words_of_job(report, LOG_READER))
     main, workers = without_text(report.main), tuple(map(without_text, report.workers))
     return replace(report, main=main, workers=workers, log_end="", summary=summary)
 
 
 def _cell(cell: CellEnd) -> CellEnd:
-    log = last_words_of_cell(cell, LOG_READER)
-    if log is None:
-        return CellEnd(cell.seconds)
-    error, was_interrupted = log
-    summary = _summary(error.finding, _error(error.error)) if error else LogSummary(was_interrupted)
-    return CellEnd(cell.seconds, summary=summary)
+    words = last_words_of_cell(cell, LOG_READER)
+    return CellEnd(cell.seconds, summary=None if words is None else _summary_of(words))
+
+
+def _summary_of(words: LastWords) -> LogSummary:
+    error = words.fatal_error
+    if error is None:
+        return LogSummary(words.was_interrupted)
+    return _summary(error.finding, _error(error.error))
 
 
 def _log(output: Output) -> Output:

@@ -15,8 +15,7 @@ from gpumon import __version__
 from gpumon.model import axes, units
 from gpumon.model.readings import GRAPHED, GRAPHS, OPTIONAL_GRAPHS, PEAKS, Series, graph_axis
 from gpumon.model.runs import Entry, Reading, WholeRun
-from gpumon.model.safe.code import bare_code
-from gpumon.reports.redaction import redacted, without_names
+from gpumon.reports.redaction import redacted, redacted_code
 from gpumon.reports.summary import difference, figures
 from gpumon.resource_files import resource
 
@@ -128,7 +127,7 @@ def _words_and_code(entry: Entry) -> tuple[str, str]:
 
 
 def _shareable_code(code: str, private_words: Sequence[str]) -> str:
-    return _NOT_IN_XML.sub("\ufffd", without_names(bare_code(code), private_words))
+    return _NOT_IN_XML.sub("\ufffd", redacted_code(code, private_words))
 
 
 def _shareable(text: str, private_words: Sequence[str]) -> str:

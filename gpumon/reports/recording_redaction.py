@@ -17,12 +17,12 @@ from gpumon.model.progress import Position
 from gpumon.model.protocol import GpuResets, Outage, ReadPosition, ReadStacks, Reply
 from gpumon.model.recordings import Message, Recorded
 from gpumon.model.safe.arguments import arguments_to_share
-from gpumon.model.safe.code import bare_code, bare_line
-from gpumon.model.safe.words import free_text, plain_words
+from gpumon.model.safe.code import bare_line
+from gpumon.model.safe.words import free_text
 from gpumon.model.samples import Machine, Sample
 from gpumon.model.source_lines import Line, Location, LogSummary
 from gpumon.model.stacks import Frame
-from gpumon.reports.redaction import names_in_host, without_names
+from gpumon.reports.redaction import names_in_host, redacted, redacted_code, without_names
 
 _CARD_ID = re.compile(r"\bGPU-[0-9a-f]+(?:-[0-9a-f]+)*\b")
 # What follows is a library's own layout, which a user who is called "data" must not garble.
@@ -116,13 +116,13 @@ class RecordingRedactor:
         return self._text(parts[1]) + parts[2] if parts else self._text(file)
 
     def _code(self, code: str) -> str:
-        return without_names(bare_code(code), self._words)
+        return redacted_code(code, self._words)
 
     def _arguments(self, words: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(without_names(word, self._words) for word in arguments_to_share(words))
 
     def _own_text(self, text: str) -> str:
-        return without_names(plain_words(text), self._words)
+        return redacted(text, self._words)
 
     def _text(self, text: str) -> str:
         if text not in self._texts:

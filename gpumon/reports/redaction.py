@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 
 from gpumon.model.hosts import DEMO, is_here
+from gpumon.model.safe.code import bare_code
 from gpumon.model.safe.words import plain_words
 
 # Replacing these would garble the report, and they identify nobody.
@@ -57,6 +58,11 @@ _RULES = tuple(
 def redacted(text: str, private_words: Iterable[str]) -> str:
     """Return gpumon's own text with only its plain words, and none that names a user or a host."""
     return without_names(plain_words(text), private_words)
+
+
+def redacted_code(code: str, private_words: Iterable[str]) -> str:
+    """Return a line of the user's without its strings, its comment and those names."""
+    return without_names(bare_code(code), private_words)
 
 
 def without_names(text: str, private_words: Iterable[str]) -> str:

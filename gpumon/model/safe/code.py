@@ -13,7 +13,7 @@ _GONE = "…"
 _STRING_OR_COMMENT = re.compile(
     r"""(?P<prefix>(?<!\w)(?:[rR]?[fFtT]|[fFtT][rR]))?(?P<mark>"{3}|'{3}|["'])"""
     r"""(?P<text>(?:(?(prefix)\{\{|(?!))|(?(prefix)\{[^{}\n]*\}|(?!))|\\.?"""
-    r"""|(?!(?P=mark))(?:[^\n]|(?<=.)\n))*)(?P=mark)?|#[^\n]*""",
+    r"""|(?!(?P=mark)).)*)(?P=mark)?|#[^\n]*""",
     re.DOTALL,
 )
 _FIELD = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")

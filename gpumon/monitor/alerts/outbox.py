@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from gpumon.children import detached, module_command
-from gpumon.model.services import Message, NextStep, SendFailure, service_name
+from gpumon.model.services import UNANSWERED, Message, NextStep, SendFailure, service_name
 from gpumon.monitor.alerts.queue import RUNS_ON_FOR_S, MessageQueue, Waiting, queue_path
 
 _RETRY_AFTER_S = (3, 10, 20, 30, 60, 120, 300)
@@ -47,7 +47,7 @@ def send(
         )
         failure = json.loads(sent.stdout.splitlines()[-1])
     except subprocess.TimeoutExpired:
-        return SendFailure("it gave no answer, so the message may have arrived", NextStep.UNSURE)
+        return UNANSWERED
     except (OSError, ValueError, IndexError):
         return SendFailure("the process that sends messages failed", NextStep.RETRY)
     return SendFailure(failure[0], NextStep(failure[1])) if failure else None
@@ -122,17 +122,23 @@ class Outbox:
             self._queues[0].note_running(self._clock() + RUNS_ON_FOR_S)
         for queue in self._queues:
             with contextlib.suppress(*_FILE_ERRORS):
-                while url not in self._paused and not self._is_past_closing:
-                    due_at = queue.due_at(url)
-                    if due_at is not None and _is_ahead(due_at, self._clock()):
-                        self._look_at[url] = min(due_at, self._look_at.get(url, -math.inf))
-                        break
-                    if due_at is None or (waiting := queue.take(url)) is None:
-                        break
-                    if self._clock() - waiting.added_at < _GIVE_UP_AFTER_S:
-                        self._send_one(url, waiting, queue)
-                    else:
-                        self._note(url, SendFailure("it could not be delivered for a whole day"))
+                self._send_what_is_due(url, queue)
+
+    def _send_what_is_due(self, url: str, queue: MessageQueue) -> None:
+        while url not in self._paused and not self._is_past_closing:
+            due_at = queue.due_at(url)
+            if due_at is None:
+                return
+            if _is_ahead(due_at, self._clock()):
+                self._look_at[url] = min(due_at, self._look_at.get(url, -math.inf))
+                return
+            waiting = queue.take(url)
+            if waiting is None:  # Another gpumon was quicker.
+                return
+            if self._clock() - waiting.added_at < _GIVE_UP_AFTER_S:
+                self._send_one(url, waiting, queue)
+            else:
+                self._note(url, SendFailure("it could not be delivered for a whole day"))
 
     def _send_one(self, url: str, waiting: Waiting, queue: MessageQueue) -> None:
         wait_s = _RETRY_AFTER_S[min(waiting.failures, len(_RETRY_AFTER_S) - 1)]

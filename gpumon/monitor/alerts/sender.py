@@ -13,12 +13,11 @@ import traceback
 from collections.abc import Iterator
 
 from gpumon.atomic_files import make_private_folder
-from gpumon.model.services import NO_PASSWORDS_AT_MICROSOFT, NextStep, SendFailure
+from gpumon.model.services import NO_PASSWORDS_AT_MICROSOFT, UNANSWERED, NextStep, SendFailure
 from gpumon.monitor.alerts.queue import MessageQueue, queue_path
 from gpumon.monitor.folders import data_folder
 
 _CONNECTS_WITHIN_S, _ANSWERS_WITHIN_S = 10, 30
-_UNANSWERED = SendFailure("it gave no answer, so the message may have arrived", NextStep.UNSURE)
 _UNREACHED = SendFailure("it could not be reached", NextStep.RETRY)
 _BUSY = SendFailure("it is busy or out of order", NextStep.RETRY)
 _REFUSED = SendFailure("it refused the message")
@@ -29,7 +28,7 @@ _SAID = {
         "it refused the token or password"
     ),
     rf"{_STATUS}(?:404|410)": SendFailure("it does not know that address"),
-    rf"{_STATUS}(?:504|524)": _UNANSWERED,  # From a gateway that has passed the message on.
+    rf"{_STATUS}(?:504|524)": UNANSWERED,  # From a gateway that has passed the message on.
     rf"{_STATUS}(?:408|429|5\d\d)": _BUSY,
     rf"{_STATUS}4\d\d": _REFUSED,
     r"error=[23]\d\d": SendFailure(
@@ -118,7 +117,7 @@ def _meaning_of(error: BaseException) -> SendFailure | None:
     if "detect_bot_owner" in functions:  # That comes before the message.
         return _UNREACHED
     # In these, http.client and smtplib wait for the answer to a message that has gone out.
-    return _UNANSWERED if functions & {"getresponse", "iter_content", "data"} else None
+    return UNANSWERED if functions & {"getresponse", "iter_content", "data"} else None
 
 
 def _functions_in(error: BaseException | None) -> Iterator[str]:
