@@ -14,7 +14,7 @@ from jupyter_client import BlockingKernelClient
 from tests.rig.doctor import run_gpumon
 from tests.rig.driver import CARD
 from tests.rig.miniature import write
-from tests.rig.processes import JOBS, tell
+from tests.rig.processes import JOBS, needs, tell
 from tests.rig.waiting import PATIENCE_S, wait_for
 
 SCRIPT = JOBS / "ends.py"
@@ -122,6 +122,45 @@ def test_with_the_companion_and_no_log(processes, driver, with_companion, notes)
     assert "hunter2" not in json.dumps(watch.events)
     assert modes == {0o700, 0o600}
     assert [note for note in notes.iterdir() if note.stat().st_size] == []
+
+
+LIGHTNING_JOB = """
+import os, sys, lightning, torch
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(2, 1)
+    def training_step(self, batch):
+        if self.global_step == 1: print(flush=True)
+        assert not os.path.exists("fail")
+        return self.layer(batch).sum()
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.0)
+def main():
+    trainer = lightning.Trainer(accelerator="cpu", max_epochs=-1, barebones=True)
+    trainer.fit(Model(), torch.utils.data.DataLoader(torch.zeros(999, 2)))
+try:
+    main()
+except Exception:  # As Hydra does.
+    sys.exit(1)
+"""
+
+
+def test_lightning_s_exit_after_ctrl_c_is_told_from_one_after_an_error(
+    processes, driver, with_companion, tmp_path
+):
+    needs("lightning")
+    packages = next(with_companion.parents[1].glob("lib/*/site-packages"))
+    write(packages / "ours.pth", sysconfig.get_path("purelib"))
+    command = [with_companion, write(tmp_path / "fit.py", LIGHTNING_JOB)]
+    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "cwd": tmp_path}
+    stopped, failed = jobs = [processes.start(command, **quiet) for _ in range(2)]
+    assert all(job.stdout.readline() for job in jobs)
+    watch = watch_training(processes, driver, jobs)
+    stopped.send_signal(signal.SIGINT)
+    assert summary(watch.wait("ended", pid=stopped.pid)) == ("stopped", 1, None, None, None)
+    write(tmp_path / "fail")
+    assert summary(watch.wait("ended", pid=failed.pid))[:2] == ("crashed", 1)
 
 
 def test_a_run_that_ends_unwatched_is_unknown_unless_it_left_a_note(

@@ -169,6 +169,8 @@ def test_what_a_helper_needs_stays():
     ("line", "bare"),
     [
         ("logits = h@emb.T", None),
+        ("x = x.view(2, 3, 16, 224, 224)", None),
+        ("k = bytes([112, 97, 115, 0x73, 201, 77])", "k = bytes([...])"),
         ("for i in range(50_000): lr = 1e-3 if i is not None else x[:, 1:]", None),
         ("x = tokenizer(text).to('cuda')  # slow", "x = tokenizer(text).to('cuda')"),
         ('print(f"Now at {loss.item():.4f}", "!")', 'print(f"…{loss.item():.4f}", "…")'),

@@ -29,6 +29,7 @@ _START_TIME = 19  # Among the fields of /proc/PID/stat that follow the name.
 _LONGEST_TRACEBACK, _LONGEST_MESSAGE, _MOST_CHAINED = 24_000, 6000, 8
 _LARGEST_NOTE, _MOST_NOTES, _KEPT_S = 200_000, 200, 30 * 86_400
 _SHORTEST_CELL_S = 0.5
+_LIGHTNING = ("lightning.pytorch.trainer.states", "pytorch_lightning.trainer.states")
 _native: "Any" = None
 _has_started = False
 
@@ -135,7 +136,8 @@ class _Note:
     def close(self) -> None:
         if self.is_wanted():
             error = _uncaught()
-            was_interrupted = isinstance(error, KeyboardInterrupt)
+            is_caught = error is None and _lightning_caught_ctrl_c()
+            was_interrupted = is_caught or isinstance(error, KeyboardInterrupt)
             self.add({"traceback": _text_of(error), "interrupted": was_interrupted})
             if _native:
                 _leave_exit_status(self.path + STATUS_SUFFIX)
@@ -143,6 +145,16 @@ class _Note:
             os.unlink(self.path)
         if self.pid % 32 == 0:
             _clear_away(os.path.dirname(self.path))
+
+
+def _lightning_caught_ctrl_c() -> bool:
+    """Lightning then exits with 1. After an error it clears its stage, and after Ctrl+C not."""
+    modules = [sys.modules[name] for name in _LIGHTNING if name in sys.modules]
+    if not modules or "gc" not in sys.modules:
+        return False
+    kinds = {id(module.TrainerState) for module in modules}
+    states = [each for each in sys.modules["gc"].get_objects() if id(type(each)) in kinds]
+    return any(state.status == "interrupted" and state.stage is not None for state in states)
 
 
 def _leave_exit_status(path: str) -> None:

@@ -136,7 +136,7 @@ def _conclude(
     error, log_says_interrupted = last_words_of_job(report, logs)
     statuses = filter(None, (each.status for each in (report.main, *report.workers)))
     # 0.2.0 also noted it for a job that only ignored Ctrl+C, and then failed.
-    is_noted = note is not None and note.was_interrupted and bool(note.traceback) and error is None
+    is_noted = note is not None and note.was_interrupted and error is None and status != Status(0)
     was_interrupted = is_noted or any(each.is_interrupt for each in statuses)
     if was_interrupted or (log_says_interrupted and not (status and status.signal)):
         return Conclusion(Outcome.STOPPED, evidence=("It was stopped with Ctrl+C.",))

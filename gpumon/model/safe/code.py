@@ -25,6 +25,8 @@ _NOT_PYTHON = re.compile(
     r'|(?<!\bin )\{(?![^{}]*(: |"":| for |\*\*))[^{}]+\}'
 )
 _PASSWORD_IS = re.compile(r"((?:passw(?:or)?d|pwd|secret|api_?key)\s?[=:]\s?)\w+(?![\w.(\[])", re.I)
+_LONG_LIST = re.compile(r"(?<![\w.])(?:\d\w{0,3}\s*,\s*){5,}\d\w{0,3}(?![\w.])")
+"""Numbers that are each too small to matter can together spell a key."""
 _KEYWORDS = frozenset([*keyword.kwlist, "match", "case", "type"]) - {"None", "True", "False"}
 _SAFE_IN_A_STRING = re.compile(
     r"cuda|cpu|gpu|mps|CUDA_(LAUNCH_BLOCKING|VISIBLE_DEVICES)|b?float(16|32|64)|u?int(8|32|64)"
@@ -96,7 +98,7 @@ def _plain_tokens(code: str) -> str:
             return text if len(text) <= 3 or is_a_small_number(text) else "..."
         return text if is_plain(text) else "hidden"
 
-    return _TOKEN.sub(kept, _PASSWORD_IS.sub(r"\1hidden", code))
+    return _TOKEN.sub(kept, _LONG_LIST.sub("...", _PASSWORD_IS.sub(r"\1hidden", code)))
 
 
 def _may_be_python(code: str) -> bool:

@@ -24,7 +24,7 @@ from gpumon.ui.window.widgets import button, label
 
 _ABOUT = (
     "gpumon can send its alerts to your phone, a chat or your e-mail. A message names the job, "
-    "what happened and the cause, but never holds an error's own text or your code."
+    "what happened and the cause, without your code or the values in an error."
 )
 
 
