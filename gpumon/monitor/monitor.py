@@ -195,7 +195,8 @@ class Monitor:
         With `may_pause` it takes a sample of very many jobs in parts, so that a window can answer
         in between, and calls `wake` for the rest.
         """
-        self._settings.take_edits()
+        if self._settings.take_edits() == self.problem:
+            self.problem = None
         events: list[Event] = []
         for event in self._inbox.run_tasks(wait_s, may_pause):
             events += [*self._policy.alerts_for(event, self.settings), event]

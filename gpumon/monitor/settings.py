@@ -117,8 +117,9 @@ class SettingsStore:
         self.current, self._problem = file.load() if file else (Settings(), None)
         self._saved = self.current
         """Where `current` differs from this, a change has yet to reach the file."""
+        self._told: str | None = None
         if self._problem:
-            complain(self._problem)
+            self._tell(self._problem)
 
     def change(self, settings: Settings) -> None:
         self.current = settings
@@ -129,25 +130,33 @@ class SettingsStore:
         try:
             self._file.save(settings, self._saved)
         except UserError as error:
-            self._complain(
-                f"The settings could not be saved. {error} They last until gpumon quits."
+            self._tell(
+                f"The settings could not be saved, so changes end when gpumon quits. {error}"
             )
         else:
             self._saved = settings
 
-    def take_edits(self) -> None:
-        """Follow a change that someone else has made to the file. Called about once a second."""
+    def take_edits(self) -> str | None:
+        """Follow a change that someone else has made to the file. Called about once a second.
+
+        Return an earlier complaint, if the change has put it out of date.
+        """
         if self._file is None:
-            return
+            return None
         seen, self._seen_stamp = self._seen_stamp, self._file.stamp()
         # It has to stay the same for a moment, as an editor may be in the middle of writing it.
         if seen != self._seen_stamp or seen == self._read_stamp:
-            return
+            return None
         if seen is None and self._file.is_sound:  # To lose the file undoes no choice.
-            return
+            return None
         self._read_stamp = seen
         on_disk, problem = self._file.load()
         if problem and problem != self._problem:
-            self._complain(problem)
+            self._tell(problem)
         self._problem = problem
         self.current, self._saved = with_changes(on_disk, self._saved, self.current), on_disk
+        return None if problem else self._told
+
+    def _tell(self, message: str) -> None:
+        self._told = message
+        self._complain(message)

@@ -121,6 +121,7 @@ def test_a_file_that_breaks_while_the_app_runs_is_left_alone_until_it_is_correct
     assert path.read_text() == broken
     path.write_text(BY_HAND.replace("false", "true"))
     assert (follow(monitor).keep_history, monitor.settings.welcomed) == (True, True)
+    assert monitor.problem is None
 
 
 @pytest.mark.parametrize("days", ["1,000", "6 months", "30,"])
