@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from gpumon.model.settings import OPTIONS, Option, Settings
-from gpumon.monitor.settings_values import key_of
+from gpumon.monitor.settings.values import key_of
 
 _INTRODUCTION = r"""# Settings
 

@@ -11,7 +11,7 @@ import psutil
 from gpumon.agent.jobs.naming import printable
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
 from gpumon.agent.system.interface import System
-from gpumon.model.samples import Disk, RamHolder
+from gpumon.model.readings.samples import Disk, RamHolder
 from gpumon.model.units import MIB
 
 _DISKS_EVERY, _MOUNTS_EVERY, _HOLDERS_EVERY = 10, 300, 60

@@ -2,8 +2,8 @@
 
 from typing import Optional
 
-from gpumon.model.protocol import SAMPLES_AT_ONCE
-from gpumon.model.samples import Sample
+from gpumon.model.readings.samples import Sample
+from gpumon.model.wire.protocol import SAMPLES_AT_ONCE
 
 
 class HeldSamples:

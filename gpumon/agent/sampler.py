@@ -20,11 +20,11 @@ from gpumon.agent.jobs.meter import ACTIVE_CORES, JobMeter
 from gpumon.agent.jobs.naming import name_job, printable
 from gpumon.agent.jobs.process_table import UNREADABLE, ProcessTable
 from gpumon.agent.system.interface import System
-from gpumon.model.gpus import Gpu, GpuProcess
-from gpumon.model.jobs import JobReading, PythonProcess
-from gpumon.model.protocol import Configure
-from gpumon.model.samples import Machine, Sample
+from gpumon.model.readings.gpus import Gpu, GpuProcess
+from gpumon.model.readings.jobs import JobReading, PythonProcess
+from gpumon.model.readings.samples import Machine, Sample
 from gpumon.model.units import MIB
+from gpumon.model.wire.protocol import Configure
 
 _GPU_WAIT_S = 0.5
 _MAY_SWAP_PERCENT = 85

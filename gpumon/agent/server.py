@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Callable, Optional, Union, get_args
 
 from gpumon.agent.held_samples import HeldSamples
 from gpumon.agent.sampler import Sampler
-from gpumon.agent.selftest.companion_updates import update_companions
+from gpumon.agent.selftest.changes.companion_updates import update_companions
 from gpumon.agent.system import this_system
 from gpumon.children import ParentLink, release_free_memory
-from gpumon.model import wire
 from gpumon.model.errors import UserError
-from gpumon.model.protocol import (
+from gpumon.model.readings.samples import Sample
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import (
     RESTING_SAMPLE_EVERY_S,
     AgentLeft,
     Answer,
@@ -36,7 +37,6 @@ from gpumon.model.protocol import (
     SetUpQuestion,
     ToAgent,
 )
-from gpumon.model.samples import Sample
 
 if TYPE_CHECKING:
     from gpumon.agent.selftest.handlers import SelfTestHandlers
@@ -99,12 +99,12 @@ class Server:
         may_hold = self._configuration.may_hold_samples and not self._profiles
         self._send_samples(self._held.add(sample, may_hold))
         if self._configuration.leave_when_alone and self._has_long_been_unused(sample):
-            self._link.send(wire.encode(AgentLeft()))
+            self._link.send(codec.encode(AgentLeft()))
             self._has_left = True
 
     def _send_samples(self, samples: list[Sample]) -> None:
         if samples:
-            self._link.send("\n".join(map(wire.encode, samples)))
+            self._link.send("\n".join(map(codec.encode, samples)))
 
     def _has_long_been_unused(self, sample: Sample) -> bool:
         from gpumon.agent.system.linux_users import has_other_users
@@ -119,8 +119,8 @@ class Server:
     def _hear(self, line: str) -> None:
         """On the listening thread, so that a question never waits for a sample."""
         try:
-            message = wire.decode(line, ToAgent)
-        except wire.WireError as error:
+            message = codec.decode(line, ToAgent)
+        except codec.WireError as error:
             self._reply(0, Failure(f"The agent did not understand a request: {error}"))
             return
         if isinstance(message, Cancel):
@@ -161,7 +161,7 @@ class Server:
         cancelled = self._cancels[request_id] = threading.Event()
 
         def tell(update: ProgressUpdate) -> None:
-            self._link.send(wire.encode(Progress(request_id, update)))
+            self._link.send(codec.encode(Progress(request_id, update)))
 
         self._answer_later(request_id, lambda: handlers.run(question, tell, cancelled))
 
@@ -193,7 +193,7 @@ class Server:
         threading.Thread(target=answer, daemon=True).start()
 
     def _reply(self, request_id: int, answer: Answer) -> None:
-        self._link.send(wire.encode(Reply(request_id, answer)))
+        self._link.send(codec.encode(Reply(request_id, answer)))
 
 
 def main() -> None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpumon.model import units
-from gpumon.model.gpus import Gpu
-from gpumon.model.jobs import Framework, FrameworkName
-from gpumon.model.samples import Sample
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.readings.jobs import Framework, FrameworkName
+from gpumon.model.readings.samples import Sample
 
 
 class Obstacle(NamedTuple):

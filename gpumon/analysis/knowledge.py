@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpumon.analysis.log_signs import Sign
-from gpumon.model.findings import Catalogue
+from gpumon.model.results.findings import Catalogue
 
 Version = tuple[int, ...]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gpumon.model.findings import Finding, Stops
+from gpumon.model.results.findings import Finding, Stops
 
 
 def root_cause_first(findings: Iterable[Finding], by_stage: bool = True) -> tuple[Finding, ...]:

@@ -12,13 +12,13 @@ import typer
 from gpumon.cli.options import HostOption, VersionFlag
 from gpumon.cli.session import Session, say
 from gpumon.cli.terminal import show, warn
-from gpumon.model.changes import COMPANION, AddCompanion, Preview
-from gpumon.model.environments import Environment, Target
 from gpumon.model.errors import UserError
 from gpumon.model.hosts import LOCAL, host_label
-from gpumon.monitor.companions import WHAT_IT_ALLOWS, find_companions
+from gpumon.model.selftest.changes import COMPANION, AddCompanion, Preview
+from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.selftest.companions import WHAT_IT_ALLOWS, find_companions
+from gpumon.monitor.settings.store import SettingsFile
 
 
 class Action(Enum):

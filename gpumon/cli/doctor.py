@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from gpumon.cli.options import HostOption, OneJsonFlag, VersionFlag
-from gpumon.model.environments import Target
 from gpumon.model.errors import UserError
 from gpumon.model.hosts import LOCAL
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.selftest.environments import Target
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 
 
 class FrameworkChoice(Enum):

@@ -9,13 +9,13 @@ from gpumon.cli import findings
 from gpumon.cli.session import Session, say
 from gpumon.cli.terminal import show, warn
 from gpumon.model import units
-from gpumon.model.changes import COMPANION, Preview
-from gpumon.model.environments import Target
 from gpumon.model.errors import UserError
-from gpumon.model.reports import Check, SelfTestReport
-from gpumon.monitor.fixes import Fixes, forum_post
+from gpumon.model.results.self_tests import Check, SelfTestReport
+from gpumon.model.selftest.changes import COMPANION, Preview
+from gpumon.model.selftest.environments import Target
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.self_test import Phase, SelfTest
+from gpumon.monitor.selftest.fixes import Fixes, forum_post
+from gpumon.monitor.selftest.self_test import Phase, SelfTest
 
 
 class DoctorSession(Session):

@@ -5,12 +5,12 @@ import time
 from typing import Any
 
 from gpumon.cli import findings
-from gpumon.model.endings import Ending
-from gpumon.model.gpus import Gpu
 from gpumon.model.hosts import LOCAL
-from gpumon.model.progress import RunProgress
-from gpumon.model.runs import StoredEnding
-from gpumon.monitor.views import (
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.endings import Ending
+from gpumon.model.results.runs import StoredEnding
+from gpumon.monitor.state.views import (
     AlertKind,
     AlertRaised,
     ConditionChanged,

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gpumon.model.findings import Finding, Fix, Severity
-from gpumon.model.progress import RunProgress
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.findings import Finding, Fix, Severity
 from gpumon.model.source_lines import Location
 from gpumon.monitor.time_words import gain_in_words
 

@@ -13,7 +13,7 @@ from gpumon.cli.options import VersionFlag
 from gpumon.cli.terminal import show, warn
 from gpumon.model import units
 from gpumon.model.hosts import LOCAL, host_label
-from gpumon.model.runs import Run, StoredEnding
+from gpumon.model.results.runs import Run, StoredEnding
 
 _HEADINGS = f"{'ID':>5}  {'Began':16}  {'Duration':12}  {'GPU':>5}  {'Alert':9}  {'Outcome':8}  Job"
 
@@ -24,7 +24,7 @@ def history(
     _version: VersionFlag = False,
 ) -> None:
     """List past runs, the latest first."""
-    from gpumon.monitor.history import after_any_repair, ending_of, find_runs, titles_of
+    from gpumon.monitor.history.actions import after_any_repair, ending_of, find_runs, titles_of
 
     runs = after_any_repair(partial(find_runs, search), warn)
     if as_json:
@@ -45,14 +45,14 @@ def export(
     _version: VersionFlag = False,
 ) -> None:
     """Write a run as a report to share, a picture of its graphs, or its samples."""
-    from gpumon.monitor import history
+    from gpumon.monitor.history import actions
 
     def write() -> None:
-        runs = [history.open_run(each) for each in (run, other) if each is not None]
+        runs = [actions.open_run(each) for each in (run, other) if each is not None]
         later, *earlier = sorted(runs, key=lambda whole: -whole.run.first_seen)
-        history.export(later, file, context.obj.draw_png, *earlier)
+        actions.export(later, file, context.obj.draw_png, *earlier)
 
-    history.after_any_repair(write, warn)
+    actions.after_any_repair(write, warn)
 
 
 def _fields(run: Run, ending: StoredEnding | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from gpumon.cli.terminal import show, warn
 from gpumon.model.errors import UserError
 from gpumon.model.services import NextStep, service_name
 from gpumon.monitor.alerts.outbox import TEST, send
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 
 
 def send_test(_version: VersionFlag = False) -> None:

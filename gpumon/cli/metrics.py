@@ -10,17 +10,17 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from gpumon import __version__
-from gpumon.model import readings
-from gpumon.model.endings import Outcome
 from gpumon.model.errors import UserError
-from gpumon.model.gpus import Driver, DriverState, Gpu, Throttle
-from gpumon.model.verdicts import Verdict
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, Throttle
+from gpumon.model.results import series as table
+from gpumon.model.results.endings import Outcome
+from gpumon.model.results.verdicts import Verdict
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.views import AlertKind, AlertRaised, Event, JobEnded, JobView
+from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobEnded, JobView
 
-_STARTED = readings.Metric("start_time_seconds", "When it started, by its machine's clock.")
-_ENDED = readings.Metric("time_seconds", "When it ended.")
-_SECONDS_LEFT = readings.Metric("full_in_seconds", "The forecast until a store is full.")
+_STARTED = table.Metric("start_time_seconds", "When it started, by its machine's clock.")
+_ENDED = table.Metric("time_seconds", "When it ended.")
+_SECONDS_LEFT = table.Metric("full_in_seconds", "The forecast until a store is full.")
 _ENDINGS_KEPT = 20
 _STALE_AFTER_S = 10
 # Prometheus keeps the label `job` for itself.
@@ -82,7 +82,7 @@ class PrometheusSink:
         gpus = [((host, str(gpu.index), gpu.uuid, gpu.name), gpu) for host, gpu in cards]
         jobs = [((view.host, str(view.job.pid), view.job.name[:200]), view) for view in views]
         yield InfoMetricFamily("gpumon_build", "gpumon's version.", {"version": __version__})
-        for series in readings.SERIES:
+        for series in table.SERIES:
             if series.card_metric:
                 values = [(of, series.of_card(gpu)) for of, gpu in gpus]
                 yield _gauge("gpu", series.card_metric, _GPU_LABELS, values)
@@ -129,7 +129,7 @@ def _endings(
 
 def _gauge(
     kind: str,
-    metric: readings.Metric,
+    metric: table.Metric,
     labels: Sequence[str],
     values: Iterable[tuple[Sequence[str], float | None]],
 ) -> Metric:

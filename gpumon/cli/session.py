@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, TypeVar
 import typer
 
 from gpumon.cli.terminal import inert, warn
-from gpumon.model.environments import Environment, Target
 from gpumon.model.errors import UserError
+from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.monitor import Monitor
 
 if TYPE_CHECKING:
-    from gpumon.monitor.fixes import Fixes
+    from gpumon.monitor.selftest.fixes import Fixes
 
 _T = TypeVar("_T")
 
@@ -31,7 +31,9 @@ class Session:
         return found[0].target
 
     def fixes_for(self, target: Target) -> "Fixes":
-        from gpumon.monitor.fixes import Fixes  # Only now, as it brings the self-test with it.
+        from gpumon.monitor.selftest.fixes import (
+            Fixes,  # Only now, as it brings the self-test with it.
+        )
 
         return Fixes(self._monitor.link(self._host), target)
 

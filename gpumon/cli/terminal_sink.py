@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from gpumon.cli.events import as_json, as_text
-from gpumon.monitor.views import Event, Sampled
+from gpumon.monitor.state.views import Event, Sampled
 
 
 class TerminalSink:

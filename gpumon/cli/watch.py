@@ -16,8 +16,8 @@ from gpumon.cli.options import VersionFlag
 from gpumon.cli.terminal import show, warn
 from gpumon.cli.terminal_sink import TerminalSink
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.settings import SettingsFile
-from gpumon.monitor.views import AlertRaised, Sampled
+from gpumon.monitor.settings.store import SettingsFile
+from gpumon.monitor.state.views import AlertRaised, Sampled
 
 _LAST_LINES_WAIT_S = 2
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]

@@ -13,9 +13,9 @@ from gpumon.cli.options import HostOption, OneJsonFlag, VersionFlag
 from gpumon.cli.terminal import show, warn
 from gpumon.model.errors import UserError
 from gpumon.model.hosts import LOCAL
-from gpumon.model.why import WhyReport
+from gpumon.model.results.why import WhyReport
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 
 
 def why(

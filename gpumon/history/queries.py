@@ -10,10 +10,18 @@ from typing import Any
 
 from gpumon.history import sample_columns
 from gpumon.history.soundness import SOUND_ENVIRONMENT, SOUND_ROW, UnsoundRowError
-from gpumon.model import wire
-from gpumon.model.progress import RunProgress
-from gpumon.model.runs import Diagnosis, Entry, Identity, Reading, Run, StoredEnding, WholeRun
-from gpumon.model.verdicts import Verdict
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.runs import (
+    Diagnosis,
+    Entry,
+    Identity,
+    Reading,
+    Run,
+    StoredEnding,
+    WholeRun,
+)
+from gpumon.model.results.verdicts import Verdict
+from gpumon.model.wire import codec
 
 _RUNS = f"""SELECT id, host, pid, started, name, script, first_seen, last_seen, ended,
     {SOUND_ENVIRONMENT}, alert, gpu_seconds, worked_seconds, energy_wh, peak_gpu_memory_mib,
@@ -154,6 +162,6 @@ def _sound(row: Sequence[Any]) -> Sequence[Any]:
 
 
 def _decoded(text: str | None, kind: object) -> object:
-    with contextlib.suppress(wire.WireError):
-        return wire.decode(text, kind) if text else None
+    with contextlib.suppress(codec.WireError):
+        return codec.decode(text, kind) if text else None
     return None

@@ -1,7 +1,7 @@
 """The SQL for the columns of `samples`, made from the table of readings."""
 
-from gpumon.model.readings import PEAKS, RUN_GRAPHED, STORED, Stored
-from gpumon.model.runs import Reading
+from gpumon.model.results.runs import Reading
+from gpumon.model.results.series import PEAKS, RUN_GRAPHED, STORED, Stored
 
 
 def _value(stored: Stored) -> str:

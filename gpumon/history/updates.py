@@ -6,10 +6,10 @@ from dataclasses import astuple, dataclass, field
 
 from gpumon.history import sample_columns
 from gpumon.history.soundness import SOUND_ENVIRONMENT, SOUND_ROW, UnsoundRowError
-from gpumon.model import wire
-from gpumon.model.profiles import Pace
-from gpumon.model.progress import RunProgress
-from gpumon.model.runs import Diagnosis, Entry, Identity, Reading, StoredEnding
+from gpumon.model.readings.profiles import Pace
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.runs import Diagnosis, Entry, Identity, Reading, StoredEnding
+from gpumon.model.wire import codec
 
 _LEASE_S = 8
 _KEPT_ONCE = ("finding", "comparison")
@@ -75,7 +75,7 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
         "WHERE id = ?",
         (
             *(writer, now, update.ended, alerts[-1] if alerts else None),
-            *(each and wire.encode(each) for each in (update.diagnosis, update.progress)),
+            *(each and codec.encode(each) for each in (update.diagnosis, update.progress)),
             *(json.dumps(update.environment), pace.steps_per_second, pace.batch_size, run),
         ),
     )
@@ -83,7 +83,7 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
         # A notebook keeps its last training cell's outcome when its idle kernel is shut down.
         connection.execute(
             "UPDATE runs SET outcome = ?, ending = ? WHERE id = ? AND (? OR ending IS NULL)",
-            (ending.outcome.value, wire.encode(ending), run, ending.was_training),
+            (ending.outcome.value, codec.encode(ending), run, ending.was_training),
         )
     return True
 

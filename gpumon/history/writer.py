@@ -11,7 +11,7 @@ from pathlib import Path
 from gpumon.history import retention, updates
 from gpumon.history.database import DamagedError, Database, HistoryError
 from gpumon.history.updates import RunUpdate
-from gpumon.model.runs import Identity
+from gpumon.model.results.runs import Identity
 
 WRITE_WITHIN_S = 4.5
 """Of a sample's own time, as it may have waited in the agent."""

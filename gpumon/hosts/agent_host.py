@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from gpumon.children import LineChild, describe_exit, module_command
 from gpumon.hosts.host import Deliver
-from gpumon.model import wire
 from gpumon.model.hosts import LOCAL
-from gpumon.model.protocol import AgentLeft, Configure, FromAgent, Outage, ToAgent
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import AgentLeft, Configure, FromAgent, Outage, ToAgent
 
 _log = logging.getLogger(__name__)
 
@@ -133,10 +133,10 @@ class AgentHost:
     def _relay(self, agent: LineChild, lines: Iterator[str], deliver: Deliver) -> bool:
         held, self._held = self._held or [], None
         for message in (self._configuration, *held):
-            agent.send(wire.encode(message))
+            agent.send(codec.encode(message))
         for line in lines:
-            with contextlib.suppress(wire.WireError):  # Noise is skipped, and counts as silence.
-                message = wire.decode(line, FromAgent)
+            with contextlib.suppress(codec.WireError):  # Noise is skipped, and counts as silence.
+                message = codec.decode(line, FromAgent)
                 if isinstance(message, AgentLeft):
                     return True
                 self._ticks_left, self._failures = self._timeouts.silent_ticks, 0
@@ -167,6 +167,6 @@ class AgentHost:
         if isinstance(message, Configure):
             self._configuration = message
         if message is not None and self._held is None:
-            agent.send(wire.encode(message))
+            agent.send(codec.encode(message))
         elif message is not None and self._held is not None:
             self._held.append(message)

@@ -7,7 +7,7 @@ import time
 from gpumon.hosts.demo_scene import BACKLOG_S, DemoScene
 from gpumon.hosts.host import Deliver
 from gpumon.model.hosts import DEMO
-from gpumon.model.protocol import (
+from gpumon.model.wire.protocol import (
     Answer,
     Failure,
     ProfileJob,

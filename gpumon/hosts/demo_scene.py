@@ -11,13 +11,13 @@ from gpumon.hosts.demo_stacks import (
     STARVED_RATE,
     made_up_profile,
 )
-from gpumon.model.exits import ExitReport, ProcessExit, Status
-from gpumon.model.gpus import Driver, DriverState, Gpu, GpuProcess, ProcessName, Throttle
-from gpumon.model.jobs import Framework, FrameworkName, Job, JobReading
-from gpumon.model.profiles import Profile
-from gpumon.model.progress import Position
-from gpumon.model.samples import Machine, Sample
-from gpumon.model.stacks import StackRead
+from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess, ProcessName, Throttle
+from gpumon.model.readings.jobs import Framework, FrameworkName, Job, JobReading
+from gpumon.model.readings.profiles import Profile
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.samples import Machine, Sample
+from gpumon.model.readings.stacks import StackRead
 
 BACKLOG_S = 420
 """The demo opens on this much past, so that a two-minute verdict need not take two minutes."""

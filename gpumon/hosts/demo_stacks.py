@@ -1,9 +1,9 @@
 """Made-up stacks for the demo's jobs. The real rules say what they mean."""
 
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.profiles import Pace, ProcessUse, Profile, Source, ThreadTrace
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.profiles import Pace, ProcessUse, Profile, Source, ThreadTrace
+from gpumon.model.readings.stacks import Frame, ThreadStack
 from gpumon.model.source_lines import Line
-from gpumon.model.stacks import Frame, ThreadStack
 
 _READS = 100
 _FIT = Frame("fit", "site-packages/keras/src/backend/tensorflow/trainer.py")

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from gpumon.model.protocol import FromAgent, ToAgent
+from gpumon.model.wire.protocol import FromAgent, ToAgent
 
 Deliver = Callable[[FromAgent], None]
 

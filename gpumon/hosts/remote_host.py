@@ -13,8 +13,8 @@ from gpumon.hosts.agent_host import AgentFailure, AgentHost, Timeouts
 from gpumon.hosts.bundle import agent_bundle
 from gpumon.model.errors import UserError
 from gpumon.model.hosts import REMOTE_AGENT_PROGRAM
-from gpumon.model.protocol import Configure, FromAgent, ToAgent
-from gpumon.model.samples import Sample
+from gpumon.model.readings.samples import Sample
+from gpumon.model.wire.protocol import Configure, FromAgent, ToAgent
 
 PYTHON = ("python3", "-c", REMOTE_AGENT_PROGRAM)
 AFTER_A_REFUSAL_S = 120.0

@@ -14,7 +14,7 @@ from gpumon.children import detached
 from gpumon.hosts.agent_host import AgentFailure
 from gpumon.hosts.remote_host import AFTER_A_REFUSAL_S, PYTHON, RemoteHost
 from gpumon.model.hosts import WSL_PREFIX
-from gpumon.model.protocol import Configure, ToAgent
+from gpumon.model.wire.protocol import Configure, ToAgent
 
 _LOOK_EVERY_S = 10.0
 _STAY_AWAY_S = (120.0, 600.0)

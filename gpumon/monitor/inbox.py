@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from gpumon.model.errors import UserError
 from gpumon.monitor.error_log import note_unexpected
-from gpumon.monitor.views import Event
+from gpumon.monitor.state.views import Event
 
 _T = TypeVar("_T")
 Task = Callable[[], Iterable[Event | None] | None]

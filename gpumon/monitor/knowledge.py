@@ -7,7 +7,7 @@ from typing import Any
 
 from gpumon.analysis.knowledge import CudaRelease, Knowledge, ScriptError, version
 from gpumon.analysis.log_signs import compile_signs
-from gpumon.model.findings import Catalogue
+from gpumon.model.results.findings import Catalogue
 from gpumon.resource_files import resource
 
 CATALOGUE_FILES = {

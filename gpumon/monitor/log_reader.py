@@ -1,8 +1,8 @@
 """The log reader for endings. It is loaded only once a job has failed."""
 
 from gpumon.analysis.endings.outcomes import LogReader
-from gpumon.model.findings import Catalogue
-from gpumon.model.logs import LogReport
+from gpumon.model.results.findings import Catalogue
+from gpumon.model.results.logs import LogReport
 
 
 def _read(text: str) -> LogReport:

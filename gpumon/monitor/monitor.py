@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from gpumon.hosts.host import Host
-from gpumon.model.endings import Ending
 from gpumon.model.hosts import DEMO, LOCAL
-from gpumon.model.jobs import PythonProcess
-from gpumon.model.protocol import (
+from gpumon.model.readings.jobs import PythonProcess
+from gpumon.model.readings.samples import Sample
+from gpumon.model.results.endings import Ending
+from gpumon.model.results.recordings import Message
+from gpumon.model.settings import Settings
+from gpumon.model.wire.protocol import (
     AgentLeft,
     Answer,
     Failure,
@@ -24,28 +27,25 @@ from gpumon.model.protocol import (
     ReadJobLog,
     Reply,
 )
-from gpumon.model.recordings import Message
-from gpumon.model.samples import Sample
-from gpumon.model.settings import Settings
 from gpumon.monitor.alerts.messages import MessageSink
 from gpumon.monitor.alerts.outbox import Outbox
 from gpumon.monitor.alerts.policy import AlertPolicy
 from gpumon.monitor.alerts.sink import Sink
-from gpumon.monitor.endings import find_ending
-from gpumon.monitor.environments import Environments
-from gpumon.monitor.host_state import HostState
+from gpumon.monitor.connections.link import Link
+from gpumon.monitor.connections.links import Links
+from gpumon.monitor.connections.machines import Machines
+from gpumon.monitor.diagnose.endings import find_ending
+from gpumon.monitor.diagnose.job_reads import JobReads
 from gpumon.monitor.inbox import Inbox
-from gpumon.monitor.job_reads import JobReads
-from gpumon.monitor.link import Link
-from gpumon.monitor.links import Links
-from gpumon.monitor.machines import Machines
-from gpumon.monitor.settings import SettingsFile, SettingsStore
-from gpumon.monitor.views import CardView, Event, JobView
+from gpumon.monitor.selftest.environments import Environments
+from gpumon.monitor.settings.store import SettingsFile, SettingsStore
+from gpumon.monitor.state.host_state import HostState
+from gpumon.monitor.state.views import CardView, Event, JobView
 
 if TYPE_CHECKING:
-    from gpumon.monitor.recording import RecordingFile
-    from gpumon.monitor.sharing import Draft
-    from gpumon.monitor.why import Why
+    from gpumon.monitor.diagnose.why import Why
+    from gpumon.monitor.sharing.drafts import Draft
+    from gpumon.monitor.sharing.recording import RecordingFile
 
 _T = TypeVar("_T")
 _QUITTING_WAITS_S = 3
@@ -124,7 +124,7 @@ class Monitor:
 
     def watch_everything(self) -> None:
         """This machine, its WSL distributions and the added machines, with a history of all."""
-        from gpumon.monitor.history_sink import HistorySink
+        from gpumon.monitor.history.sink import HistorySink
 
         self.link(LOCAL)
         self.machines.watch_all(self._complain)
@@ -138,7 +138,7 @@ class Monitor:
 
     def record_to(self, path: Path) -> None:
         """Raises UserError."""
-        from gpumon.monitor.recording import RecordingFile
+        from gpumon.monitor.sharing.recording import RecordingFile
 
         self._recording = RecordingFile(path, self.settings, self._complain)
 
@@ -146,7 +146,7 @@ class Monitor:
         self, view: JobView, done: Callable[["Draft"], None], failed: Callable[[str], None]
     ) -> None:
         """Make a recording of that job's last ten minutes, which is not saved yet."""
-        from gpumon.monitor.recording import draft_recording
+        from gpumon.monitor.sharing.recording import draft_recording
 
         messages = self.link(view.host).recent_messages(view.job)
         self.in_background(
@@ -247,7 +247,7 @@ class Monitor:
         self, work: Callable[[], _T], done: Callable[[_T], None], failed: Callable[[str], None]
     ) -> None:
         """As `in_background`. Damage that `work` meets is repaired, and becomes the `problem`."""
-        from gpumon.monitor.history import after_any_repair
+        from gpumon.monitor.history.actions import after_any_repair
 
         self.in_background(partial(after_any_repair, work, self._complain_later), done, failed)
 
@@ -269,7 +269,7 @@ class Monitor:
         link.note_ended(view.job)
 
     def _consult_history(self, link: Link, sample: Sample) -> None:
-        from gpumon.monitor import past_runs
+        from gpumon.monitor.history import past_runs
 
         watched_s = link.state.watched_s
         if any(watched_s - sample.interval <= each < watched_s for each in past_runs.AFTER_S):

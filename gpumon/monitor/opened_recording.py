@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpumon.model.errors import UserError
+from gpumon.model.results.why import WhyReport
 from gpumon.model.settings import Thresholds
-from gpumon.model.why import WhyReport
 from gpumon.monitor.replay import replay
-from gpumon.monitor.views import AlertRaised, Explained, JobEnded, JobView, Replayed, Sampled
+from gpumon.monitor.state.views import AlertRaised, Explained, JobEnded, JobView, Replayed, Sampled
 
 MOST_JOBS = 50
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from gpumon.hosts.recordings.files import Recording, load_recording
 from gpumon.model.errors import RecordingError, UserError
-from gpumon.model.protocol import ProfileJob, Reply, Request
-from gpumon.model.recordings import Header
+from gpumon.model.results.recordings import Header
 from gpumon.model.settings import Settings, Thresholds
+from gpumon.model.wire.protocol import ProfileJob, Reply, Request
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.views import Event, Replayed
+from gpumon.monitor.state.views import Event, Replayed
 
 
 def replay(

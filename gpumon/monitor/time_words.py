@@ -4,8 +4,8 @@ import math
 import time
 
 from gpumon.model import units
-from gpumon.model.findings import Gain
-from gpumon.model.progress import RunProgress
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.findings import Gain
 
 _WORTH_A_CLOCK_TIME_S = 300
 _LATEST_S = 90 * 86_400

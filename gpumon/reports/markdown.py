@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from gpumon import __version__
 from gpumon.model import units
-from gpumon.model.findings import Finding
-from gpumon.model.reports import SelfTestReport
+from gpumon.model.results.findings import Finding
+from gpumon.model.results.self_tests import SelfTestReport
 from gpumon.model.safe.words import free_text
 from gpumon.reports.redaction import redacted
 

@@ -12,9 +12,10 @@ import jinja2
 from markupsafe import Markup
 
 from gpumon import __version__
-from gpumon.model import axes, units
-from gpumon.model.readings import GRAPHED, GRAPHS, OPTIONAL_GRAPHS, PEAKS, Series, graph_axis
-from gpumon.model.runs import Entry, Reading, WholeRun
+from gpumon.model import units
+from gpumon.model.results import axes
+from gpumon.model.results.runs import Entry, Reading, WholeRun
+from gpumon.model.results.series import GRAPHED, GRAPHS, OPTIONAL_GRAPHS, PEAKS, Series, graph_axis
 from gpumon.reports.redaction import redacted, redacted_code
 from gpumon.reports.summary import difference, figures
 from gpumon.resource_files import resource

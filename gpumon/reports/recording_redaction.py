@@ -8,20 +8,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from gpumon.model.changes import Output, Variable
-from gpumon.model.facts import Build, Computer, Facts, Package
 from gpumon.model.hosts import DEMO, is_here
-from gpumon.model.jobs import Framework, Job
-from gpumon.model.profiles import ArrayLayout, Source
-from gpumon.model.progress import Position
-from gpumon.model.protocol import GpuResets, Outage, ReadPosition, ReadStacks, Reply
-from gpumon.model.recordings import Message, Recorded
+from gpumon.model.readings.jobs import Framework, Job
+from gpumon.model.readings.profiles import ArrayLayout, Source
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.samples import Machine, Sample
+from gpumon.model.readings.stacks import Frame
+from gpumon.model.results.recordings import Message, Recorded
 from gpumon.model.safe.arguments import arguments_to_share
 from gpumon.model.safe.code import bare_line
 from gpumon.model.safe.words import free_text
-from gpumon.model.samples import Machine, Sample
+from gpumon.model.selftest.changes import Output, Variable
+from gpumon.model.selftest.facts import Build, Computer, Facts, Package
 from gpumon.model.source_lines import Line, Location, LogSummary
-from gpumon.model.stacks import Frame
+from gpumon.model.wire.protocol import GpuResets, Outage, ReadPosition, ReadStacks, Reply
 from gpumon.reports.redaction import names_in_host, redacted, redacted_code, without_names
 
 _CARD_ID = re.compile(r"\bGPU-[0-9a-f]+(?:-[0-9a-f]+)*\b")

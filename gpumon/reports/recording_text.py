@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import is_dataclass, replace
 
-from gpumon.model.changes import Output
-from gpumon.model.facts import Facts
-from gpumon.model.jobs import Job
-from gpumon.model.profiles import Source
+from gpumon.model.readings.jobs import Job
+from gpumon.model.readings.profiles import Source
+from gpumon.model.readings.stacks import Frame
+from gpumon.model.selftest.changes import Output
+from gpumon.model.selftest.facts import Facts
 from gpumon.model.source_lines import Line, LogSummary
-from gpumon.model.stacks import Frame
 
 _HEADINGS: dict[str, tuple[type, ...]] = {
     "The job": (Job,),

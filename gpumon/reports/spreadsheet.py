@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from gpumon.model.readings import STORED
-from gpumon.model.runs import Reading
+from gpumon.model.results.runs import Reading
+from gpumon.model.results.series import STORED
 
 _ROWS_AT_ONCE = 2000
 _JOB_COLUMN = 10

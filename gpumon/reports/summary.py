@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpumon.model import units
-from gpumon.model.runs import SAME_SPEED_WITHIN, Run
+from gpumon.model.results.runs import SAME_SPEED_WITHIN, Run
 
 
 class Figure(NamedTuple):

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 
 from gpumon.children import describe_exit, detached, module_command
-from gpumon.model.environments import Target
 from gpumon.model.hosts import LOCAL
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.reports import Outcome
-from gpumon.monitor.self_test import Phase, SelfTest
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.self_tests import Outcome
+from gpumon.model.selftest.environments import Target
+from gpumon.monitor.selftest.self_test import Phase, SelfTest
 from gpumon.resource_files import resource
 from gpumon.suite.harness import CheckFailedError, Plan
 from gpumon.suite.jobs import Device

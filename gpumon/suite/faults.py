@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpumon.model import units
-from gpumon.model.findings import Finding, Gain
-from gpumon.model.why import WhyReport
+from gpumon.model.results.findings import Finding, Gain
+from gpumon.model.results.why import WhyReport
 from gpumon.suite.harness import Harness, Plan
 from gpumon.suite.jobs import Job
 from gpumon.suite.results import Result, Row, passed_if

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpumon.model.hosts import LOCAL
+from gpumon.model.results.why import WhyReport
 from gpumon.model.settings import Settings, Thresholds
-from gpumon.model.why import WhyReport
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.views import AlertRaised, Event, JobView
+from gpumon.monitor.state.views import AlertRaised, Event, JobView
 from gpumon.suite.jobs import Job, Workspace
 
 _T = TypeVar("_T")

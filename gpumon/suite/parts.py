@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.verdicts import COULD_BE_FASTER
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.verdicts import COULD_BE_FASTER
 from gpumon.suite.cost import check_cost
 from gpumon.suite.driver import check_nvml, check_self_test
 from gpumon.suite.faults import check_fault

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpumon.analysis.thresholds import QuietChecks, Underfed
-from gpumon.model.verdicts import COULD_BE_FASTER, Verdict
-from gpumon.monitor.views import AlertRaised, ConditionChanged, Event, VerdictChanged
+from gpumon.model.results.verdicts import COULD_BE_FASTER, Verdict
+from gpumon.monitor.state.views import AlertRaised, ConditionChanged, Event, VerdictChanged
 from gpumon.suite.faults import in_words
 from gpumon.suite.harness import Plan
 from gpumon.suite.results import Result, Row, passed_if

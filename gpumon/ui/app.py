@@ -21,11 +21,11 @@ from PySide6.QtWidgets import QApplication
 
 from gpumon.children import release_free_memory
 from gpumon.model.hosts import DEMO
+from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
-from gpumon.model.verdicts import Verdict
-from gpumon.monitor import startup
+from gpumon.monitor.desktop import startup
 from gpumon.monitor.folders import config_folder
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.desktop_sink import DesktopSink
 from gpumon.ui.error_dialog import ErrorDialog
 from gpumon.ui.failure_box import show_failure
@@ -83,7 +83,7 @@ class TrayApp(QObject):
         if not names:
             _quit()
             return
-        from gpumon.ui.window.blocks import confirm
+        from gpumon.ui.window.widgets.blocks import confirm
 
         jobs = names[0] if len(names) == 1 else f"{len(names)} jobs"
         detail = (

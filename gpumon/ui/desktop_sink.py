@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 
 from gpumon.model.hosts import DEMO, LOCAL, host_label
+from gpumon.model.results.verdicts import COULD_BE_FASTER, Verdict
 from gpumon.model.units import shortened
-from gpumon.model.verdicts import COULD_BE_FASTER, Verdict
-from gpumon.monitor.views import AlertKind, AlertRaised, Event, JobView, VerdictChanged
+from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobView, VerdictChanged
 from gpumon.ui.session import Session
 from gpumon.ui.tray import Tray
 from gpumon.ui.windows_notifications import WindowsNotifications

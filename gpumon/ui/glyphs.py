@@ -7,8 +7,8 @@ from functools import cache
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPainterPath, QPen, QPixmap, QPolygonF
 
-from gpumon.model.endings import Outcome
-from gpumon.model.verdicts import Verdict
+from gpumon.model.results.endings import Outcome
+from gpumon.model.results.verdicts import Verdict
 from gpumon.resource_files import resource
 from gpumon.ui.theme import DARK, Colours
 

@@ -9,9 +9,9 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from gpumon.model.hosts import DEMO
 from gpumon.model.settings import Settings
+from gpumon.monitor.history.news import NewsItem, merged, news_in, news_in_history
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.news import NewsItem, merged, news_in, news_in_history
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 
 SNOOZES = {"For 1 hour": 3600, "For 4 hours": 4 * 3600, "For 24 hours": 24 * 3600}
 _AWAY_AFTER_S = 120

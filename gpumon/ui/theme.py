@@ -6,7 +6,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication
 
-from gpumon.model.verdicts import Verdict
+from gpumon.model.results.verdicts import Verdict
 from gpumon.resource_files import resource
 
 

@@ -7,11 +7,11 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QMenu, QSystemTrayIcon
 
 from gpumon.model import units
-from gpumon.model.gpus import DriverState
 from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.model.readings.gpus import DriverState
+from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
-from gpumon.model.verdicts import Verdict
-from gpumon.monitor.views import JobView
+from gpumon.monitor.state.views import JobView
 from gpumon.ui import words
 from gpumon.ui.glyphs import Glyph, Symbol, app_icon, tray_icon
 from gpumon.ui.session import SNOOZES, Session

@@ -2,14 +2,14 @@
 
 import re
 
-from gpumon.model.endings import Ending
-from gpumon.model.gpus import DriverState
 from gpumon.model.hosts import LOCAL, host_label
-from gpumon.model.runs import StoredEnding
+from gpumon.model.readings.gpus import DriverState
+from gpumon.model.results.endings import Ending
+from gpumon.model.results.runs import StoredEnding
 from gpumon.model.settings import Settings
 from gpumon.model.units import shortened
+from gpumon.monitor.state.views import JobView
 from gpumon.monitor.time_words import clock_time, progress_in_brief
-from gpumon.monitor.views import JobView
 
 DRIVER_LABELS = {
     DriverState.OK: "No GPU reading",

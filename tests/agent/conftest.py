@@ -2,7 +2,7 @@ import pytest
 
 from gpumon.agent.sampler import Sampler
 from gpumon.agent.system.linux import Linux
-from gpumon.model.protocol import Configure
+from gpumon.model.wire.protocol import Configure
 from tests.rig.waiting import wait_for
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gpumon.agent.gpu.counters import with_counters
 from gpumon.analysis.live.conditions import CardSnapshot, card_conditions
-from gpumon.model.gpus import Gpu, GpuProcess
+from gpumon.model.readings.gpus import Gpu, GpuProcess
 
 NVIDIA, INTEL = "luid_0x00000000_0x0000D1C2_phys_0", "luid_0x00000000_0x0000a18d_phys_0"
 DESKTOP = GpuProcess(7, graphics=True)

@@ -11,8 +11,8 @@ from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.job_reader import JobReader
 from gpumon.agent.system import this_system
 from gpumon.model.errors import UserError
-from gpumon.model.jobs import Job, JobReading
-from gpumon.model.protocol import ProfileJob
+from gpumon.model.readings.jobs import Job, JobReading
+from gpumon.model.wire.protocol import ProfileJob
 from tests.rig.miniature import write
 from tests.rig.processes import is_gone
 from tests.rig.waiting import wait_for

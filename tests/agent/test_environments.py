@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from gpumon.agent.selftest import additions, installs
-from gpumon.agent.selftest.discovery import find_environments
-from gpumon.agent.selftest.launch import Launcher
-from gpumon.agent.selftest.survey import take_survey
+from gpumon.agent.selftest.changes import additions, installs
+from gpumon.agent.selftest.environments.discovery import find_environments
+from gpumon.agent.selftest.environments.launch import Launcher
+from gpumon.agent.selftest.environments.survey import take_survey
 from gpumon.agent.system import linux_setup, this_system
-from gpumon.model.changes import Install, LinkFiles, StartupSetting, Variable
-from gpumon.model.environments import Kind, Target
-from gpumon.model.facts import Computer
+from gpumon.model.selftest.changes import Install, LinkFiles, StartupSetting, Variable
+from gpumon.model.selftest.environments import Kind, Target
+from gpumon.model.selftest.facts import Computer
 from tests.rig.miniature import Miniature, write
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from gpumon.agent.system.linux_exits import LinuxExitStatuses
 from gpumon.agent.system.linux_memory import ram_limit_mib
-from gpumon.model.exits import Status
+from gpumon.model.readings.exits import Status
 from tests.rig.miniature import write
 
 KEPT_BY_PIDFD = tuple(map(int, os.uname().release.split("-")[0].split(".")[:2])) >= (6, 15)

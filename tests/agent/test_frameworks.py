@@ -1,7 +1,7 @@
 import pytest
 
 from gpumon.agent.jobs.frameworks import describe_install, find_loaded
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
 
 TF, TORCH, JAX = FrameworkName
 LINUX, WINDOWS = "/envs/tf/lib/python3.11/site-packages", "C:/envs/tf/Lib/site-packages"

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from gpumon.agent.gpu.supervisor import GpuSupervisor
-from gpumon.model.gpus import GpuProcess, Throttle
+from gpumon.model.readings.gpus import GpuProcess, Throttle
 from tests.rig.driver import CARD
 from tests.rig.processes import is_gone
 from tests.rig.waiting import PATIENCE_S

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.agent.held_samples import HeldSamples
-from gpumon.model.protocol import SAMPLES_AT_ONCE
+from gpumon.model.wire.protocol import SAMPLES_AT_ONCE
 from tests.rig.simulation import CARD, HUNG, JOB, make_sample
 
 NEWS = {

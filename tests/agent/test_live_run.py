@@ -5,13 +5,13 @@ import threading
 import pytest
 
 from gpumon.agent.probe import work
-from gpumon.agent.selftest.launch import Launcher
+from gpumon.agent.selftest.environments.launch import Launcher
 from gpumon.agent.selftest.live_run import LiveTest
 from gpumon.agent.system import this_system
-from gpumon.model.environments import Target
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.live import Ending, Overdue, Stage, StageBegan
-from gpumon.model.protocol import RunLive
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.selftest.environments import Target
+from gpumon.model.selftest.live import Ending, Overdue, Stage, StageBegan
+from gpumon.model.wire.protocol import RunLive
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.agent.stacks.counters import Counters
-from gpumon.model.progress import Position
+from gpumon.model.readings.progress import Position
 
 
 def pace_of(steps):

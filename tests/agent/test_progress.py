@@ -9,8 +9,8 @@ import pytest
 
 from gpumon.agent.stacks.position_reader import PositionReader
 from gpumon.agent.system import this_system
-from gpumon.analysis.live.loop_watch import LoopWatch
-from gpumon.analysis.live.slowdown import Surroundings
+from gpumon.analysis.live.progress.loop_watch import LoopWatch
+from gpumon.analysis.live.progress.slowdown import Surroundings
 from tests.rig.processes import JOBS, needs
 
 PRELUDE = """

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from gpumon.agent.stacks.py_spy import read_stacks
-from gpumon.model.protocol import Configure
+from gpumon.model.wire.protocol import Configure
 from tests.rig.driver import CARD
 from tests.rig.processes import JOBS, LOAD_JAX, tell
 from tests.rig.waiting import wait_for

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.agent.sampler import Sampler
-from gpumon.agent.selftest.current_variables import with_changes
-from gpumon.agent.selftest.discovery import find_environments
+from gpumon.agent.selftest.environments.current_variables import with_changes
+from gpumon.agent.selftest.environments.discovery import find_environments
 from gpumon.agent.system.linux import Linux
-from gpumon.model.environments import environment_name
-from gpumon.model.gpus import DriverState
+from gpumon.model.readings.gpus import DriverState
+from gpumon.model.selftest.environments import environment_name
 from tests.agent.conftest import Observer
 from tests.rig.driver import CARD
 from tests.rig.miniature import write

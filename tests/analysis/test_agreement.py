@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpumon.model.settings import Thresholds
-from gpumon.monitor.views import AlertRaised
+from gpumon.monitor.state.views import AlertRaised
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import Simulation
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.gpus import GpuProcess
+from gpumon.model.readings.gpus import GpuProcess
 from tests.rig.simulation import CARD, OPENING_THE_GPU, PANDAS, REFUSED, TRAINING, Simulation
 
 NEW_CARD = replace(CARD, name="NVIDIA GeForce RTX 5070", capability=120)

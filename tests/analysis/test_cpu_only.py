@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.gpus import GpuProcess
+from gpumon.model.readings.gpus import GpuProcess
 from gpumon.model.settings import Thresholds
 from tests.rig.simulation import (
     ABSENT,

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.exits import ExitReport, Note, ProcessExit, Status
-from gpumon.model.protocol import AgentLeft
-from gpumon.model.samples import Machine
-from gpumon.monitor.views import JobEnded
+from gpumon.model.readings.exits import ExitReport, Note, ProcessExit, Status
+from gpumon.model.readings.samples import Machine
+from gpumon.model.wire.protocol import AgentLeft
+from gpumon.monitor.state.views import JobEnded
 from tests.rig.simulation import EPOCH, JOB, PANDAS, PID, Simulation, make_sample
 
 WINDOWS = {"machine": Machine(8, 9.0, 9000, 32_768, windows=True)}

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.analysis.live.forecasts import Outlook
-from gpumon.analysis.live.trend import Trend
-from gpumon.model.jobs import JobReading
-from gpumon.model.samples import Disk, Machine, RamHolder, Sample
-from gpumon.model.usage import GpuUse, Hold
-from gpumon.monitor.views import ConditionChanged
+from gpumon.analysis.live.capacity.forecasts import Outlook
+from gpumon.analysis.live.capacity.trend import Trend
+from gpumon.model.readings.jobs import JobReading
+from gpumon.model.readings.samples import Disk, Machine, RamHolder, Sample
+from gpumon.model.results.usage import GpuUse, Hold
+from gpumon.monitor.state.views import ConditionChanged
 from tests.rig.simulation import EPOCH, JOB, OK, PID, Simulation, make_sample
 
 TOTAL, START = 32_000, 6_000

@@ -10,12 +10,12 @@ from gpumon.analysis.why.causes import Cause
 from gpumon.analysis.why.gain import gain_of
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
-from gpumon.model.findings import Gain
-from gpumon.model.gpus import Throttle
-from gpumon.model.profiles import Pace, ProcessUse, Profile, ThreadTrace
-from gpumon.model.progress import RunProgress
+from gpumon.model.readings.gpus import Throttle
+from gpumon.model.readings.profiles import Pace, ProcessUse, Profile, ThreadTrace
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.readings.stacks import Frame, ThreadStack
+from gpumon.model.results.findings import Gain
 from gpumon.model.source_lines import Line
-from gpumon.model.stacks import Frame, ThreadStack
 from gpumon.monitor.knowledge import knowledge
 from gpumon.monitor.time_words import gain_in_words
 from tests.rig.profiles import recordings

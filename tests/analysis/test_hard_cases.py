@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.gpus import GpuProcess
-from gpumon.model.jobs import Framework, FrameworkName
+from gpumon.model.readings.gpus import GpuProcess
+from gpumon.model.readings.jobs import Framework, FrameworkName
 from tests.rig.simulation import (
     CARD,
     IMPORTING,

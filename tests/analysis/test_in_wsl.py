@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gpumon.analysis.live.snapshot import Read
-from gpumon.model.samples import Machine
+from gpumon.model.readings.samples import Machine
 from gpumon.monitor.knowledge import knowledge
 from tests.rig.simulation import JOB, PANDAS, REFUSED, TENSORFLOW_CPU, Simulation
 

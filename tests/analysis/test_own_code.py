@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.profiles import Pace, ProcessUse, Profile, Source, ThreadTrace
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.profiles import Pace, ProcessUse, Profile, Source, ThreadTrace
+from gpumon.model.readings.stacks import Frame, ThreadStack
 from gpumon.model.source_lines import Line
-from gpumon.model.stacks import Frame, ThreadStack
 from gpumon.monitor.knowledge import knowledge
 from tests.rig.simulation import Simulation, stack
 

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpumon.analysis.live.rerun import compared
-from gpumon.model.findings import Gain
-from gpumon.model.gpus import GpuProcess, Throttle
-from gpumon.model.progress import Position
-from gpumon.model.runs import Diagnosis, Run
-from gpumon.model.samples import Machine
-from gpumon.model.verdicts import Verdict
+from gpumon.analysis.live.progress.rerun import compared
+from gpumon.model.readings.gpus import GpuProcess, Throttle
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.samples import Machine
+from gpumon.model.results.findings import Gain
+from gpumon.model.results.runs import Diagnosis, Run
+from gpumon.model.results.verdicts import Verdict
 from tests.rig.simulation import CARD, JOB, Simulation
 
 

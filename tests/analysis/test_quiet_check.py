@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.profiles import Pace
-from gpumon.model.progress import Position
-from gpumon.monitor.views import Explained
+from gpumon.model.readings.profiles import Pace
+from gpumon.model.readings.progress import Position
+from gpumon.monitor.state.views import Explained
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import JOB, Simulation
 

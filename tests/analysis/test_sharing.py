@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpumon.model.gpus import GpuProcess
+from gpumon.model.readings.gpus import GpuProcess
 from tests.rig.simulation import Simulation
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.profiles import Barrier, Pace, Profile, Refusal
-from gpumon.model.progress import Position
+from gpumon.model.readings.profiles import Barrier, Pace, Profile, Refusal
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.stacks import Frame
 from gpumon.model.settings import Settings
-from gpumon.model.stacks import Frame
 from tests.rig.profiles import as_the_simulated_job, recordings
 from tests.rig.simulation import ABSENT, REFUSED, TRAINING, Simulation
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.model.gpus import GpuProcess
-from gpumon.model.progress import Position
-from gpumon.model.samples import Machine
+from gpumon.model.readings.gpus import GpuProcess
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.samples import Machine
 from gpumon.model.settings import Thresholds
-from gpumon.monitor.views import Explained
+from gpumon.monitor.state.views import Explained
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import (
     JOB,

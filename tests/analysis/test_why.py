@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
-from gpumon.model.findings import Severity
-from gpumon.model.profiles import (
+from gpumon.model.readings.profiles import (
     ArrayLayout,
     Barrier,
     Pace,
@@ -20,7 +19,8 @@ from gpumon.model.profiles import (
     Refusal,
     ThreadTrace,
 )
-from gpumon.model.stacks import Frame, ThreadStack
+from gpumon.model.readings.stacks import Frame, ThreadStack
+from gpumon.model.results.findings import Severity
 from gpumon.monitor.knowledge import knowledge
 from tests.rig.processes import JOBS
 from tests.rig.profiles import SCRIPTS, blamed_line, cause_of, recordings

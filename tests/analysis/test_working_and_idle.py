@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.model.gpus import Driver, DriverState, Gpu, GpuProcess, Throttle
-from gpumon.model.samples import Machine
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess, Throttle
+from gpumon.model.readings.samples import Machine
 from tests.rig.simulation import (
     ABSENT,
     CARD,

@@ -29,7 +29,7 @@ def scripted_app():
     """The real app in this process, off screen, on readings that the benchmark makes up."""
     from PySide6.QtWidgets import QApplication
 
-    from gpumon.monitor.settings import SettingsFile
+    from gpumon.monitor.settings.store import SettingsFile
     from gpumon.ui.app import TrayApp
     from gpumon.ui.session import Session
     from tests.rig.scripted import ScriptedHost

@@ -4,9 +4,9 @@ import random
 import time
 
 from gpumon.history.updates import RunUpdate
-from gpumon.model.runs import Identity, Reading
+from gpumon.model.results.runs import Identity, Reading
 from gpumon.model.settings import Settings
-from gpumon.monitor.history_sink import history_path
+from gpumon.monitor.history.sink import history_path
 from tests.benchmarks.bench import scripted_app, turn_event_loop
 from tests.rig.runs import store
 from tests.rig.window import buttons, shown_text

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 from gpumon.history.updates import RunUpdate
-from gpumon.model.runs import Identity
+from gpumon.model.results.runs import Identity
 from tests.benchmarks.bench import scripted_app, turn_event_loop
 from tests.benchmarks.history import DAY_S, noisy, timed
 from tests.rig.processes import GPUMON

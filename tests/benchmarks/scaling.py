@@ -5,8 +5,8 @@ import time
 
 from gpumon.agent.sampler import Sampler
 from gpumon.agent.system import this_system
-from gpumon.model import wire
-from gpumon.model.protocol import Configure
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import Configure
 from tests.benchmarks.bench import bench, scripted_app, turn_event_loop
 from tests.benchmarks.machine import BusyMachine, SetUp
 from tests.rig.simulation import EPOCH, crowd
@@ -25,7 +25,7 @@ def agent_ms(setup):
             pass
         began = time.thread_time()
         for _ in range(TICKS):
-            wire.encode(sampler.sample(Configure()))
+            codec.encode(sampler.sample(Configure()))
         return (time.thread_time() - began) / TICKS * 1000
 
 

@@ -10,8 +10,8 @@ import psutil
 from gpumon.agent.sampler import Sampler
 from gpumon.agent.system import this_system
 from gpumon.history import writer
-from gpumon.model import wire
-from gpumon.model.protocol import Configure
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import Configure
 from tests.benchmarks.bench import bench, scripted_app, turn_event_loop
 from tests.rig.driver import CARD
 from tests.rig.simulation import EPOCH, crowd
@@ -61,7 +61,7 @@ def agent_week():
             if second % JOB_S in (0, 60, 70):
                 fault = ["fault crash=1"] * (second % JOB_S == 60)
                 driver.set(f"{CARD} util=90", f"proc pid={job.pid} mem=3000 sm=90", *fault)
-            wire.encode(sampler.sample(Configure()))
+            codec.encode(sampler.sample(Configure()))
             if second % DAY_S == DAY_S - 10:
                 readers = [p for p in psutil.Process().children() if p.pid != job.pid]
                 report("agent", second // DAY_S + 1, [psutil.Process(), *readers])

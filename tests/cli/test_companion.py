@@ -12,7 +12,7 @@ import pytest
 
 from gpumon.agent.companion import gpumon_companion
 from gpumon.agent.endings.notes import note_of, notes_in
-from gpumon.model.exits import Status
+from gpumon.model.readings.exits import Status
 from tests.rig.doctor import run_gpumon
 from tests.rig.miniature import library, write
 from tests.rig.releases import SECOND_RELEASE, unpack_release

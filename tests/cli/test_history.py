@@ -9,8 +9,8 @@ import sys
 import pytest
 from PySide6.QtGui import QImage
 
-from gpumon.monitor import history
-from gpumon.monitor.history_sink import history_path
+from gpumon.monitor.history import actions
+from gpumon.monitor.history.sink import history_path
 from tests.rig.doctor import run_gpumon
 from tests.rig.driver import CARD
 from tests.rig.miniature import write
@@ -27,7 +27,7 @@ def job(processes, driver):
 
 
 def runs_of(job):
-    return [run for run in history.find_runs() if run.job.pid == job.pid]
+    return [run for run in actions.find_runs() if run.job.pid == job.pid]
 
 
 def test_two_monitors_a_kill_and_a_restart_make_one_run(job, processes):
@@ -62,8 +62,8 @@ def test_a_kill_at_any_moment_leaves_the_database_whole(processes):
             process.stdout.readline()
         process.kill()
         process.wait()
-        for run in history.find_runs():
-            readings = history.open_run(run.id).readings
+        for run in actions.find_runs():
+            readings = actions.open_run(run.id).readings
             assert sum(each.seconds for each in readings) == run.gpu_seconds
     assert not list(history_path().parent.glob("*damaged*"))
 

@@ -9,7 +9,7 @@ from gpumon import __version__
 from gpumon.model.settings import Thresholds
 from gpumon.monitor.folders import config_folder
 from gpumon.monitor.replay import replay
-from gpumon.monitor.views import AlertRaised
+from gpumon.monitor.state.views import AlertRaised
 from tests.rig.processes import GPUMON
 
 REAL_RUNS = sorted((Path(__file__).parents[3] / "shared/traces").glob("*.csv"))

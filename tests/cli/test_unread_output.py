@@ -9,7 +9,7 @@ import pytest
 
 from gpumon.cli import background_printer
 from gpumon.cli.terminal import show
-from gpumon.monitor import history
+from gpumon.monitor.history import actions
 from tests.rig.processes import GPUMON
 from tests.rig.runs import run_update, store
 from tests.rig.waiting import PATIENCE_S, wait_for
@@ -20,7 +20,7 @@ def test_watching_goes_on_while_nobody_reads_and_can_still_be_stopped(driver, pr
     os.write(writing, b"." * fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096))
     processes.job("train_keras.py")
     watch = processes.start([*GPUMON, "watch", "--json"], stdout=writing, stderr=writing)
-    wait_for(lambda: any(run.duration_s > 5 for run in history.find_runs()), "its history to grow")
+    wait_for(lambda: any(run.duration_s > 5 for run in actions.find_runs()), "its history to grow")
     watch.terminate()
     assert watch.wait(PATIENCE_S) == 0
     os.close(reading)

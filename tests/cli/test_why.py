@@ -14,8 +14,8 @@ from jupyter_client import KernelManager
 
 from gpumon.agent.stacks.job_reader import JobReader
 from gpumon.agent.system import linux_access, this_system
-from gpumon.model.profiles import Barrier
-from gpumon.model.protocol import ProfileJob
+from gpumon.model.readings.profiles import Barrier
+from gpumon.model.wire.protocol import ProfileJob
 from tests.rig.doctor import run_gpumon
 from tests.rig.driver import CARD
 from tests.rig.miniature import write

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.gpus import GpuProcess, Throttle
-from gpumon.model.readings import GPU_PERCENT
-from gpumon.monitor import history
-from gpumon.monitor.history_sink import HistorySink
+from gpumon.model.readings.gpus import GpuProcess, Throttle
+from gpumon.model.results.series import GPU_PERCENT
+from gpumon.monitor.history import actions
+from gpumon.monitor.history.run_clock import RunClock
+from gpumon.monitor.history.sink import HistorySink
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.run_clock import RunClock
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 from tests.rig.scripted import ScriptedHost
 from tests.rig.simulation import CARD, JOB, make_sample
 
@@ -29,8 +29,8 @@ def recorded(samples, host_name="local"):
         for sample in samples:
             host.deliver(sample)
             monitor.poll()
-    (run,) = history.find_runs()
-    return history.open_run(run.id)
+    (run,) = actions.find_runs()
+    return actions.open_run(run.id)
 
 
 def seconds(count):
@@ -52,7 +52,7 @@ def test_a_leap_of_the_clock_counts_only_once_it_has_lasted():
     leaps = [0] * 20 + [30 * DAY] + [0] * 20 + [2 * DAY] * 70
     times = seconds(len(leaps))
     whole = recorded(make_sample(t + leap, gpu=95) for t, leap in zip(times, leaps, strict=True))
-    parts = [history.open_run(1, (first, first + 999)).readings for first in (0, 2 * DAY)]
+    parts = [actions.open_run(1, (first, first + 999)).readings for first in (0, 2 * DAY)]
     assert list(map(len, parts)) == [101, 10]
     assert whole.run.last_seen == times[-1] + 2 * DAY
     assert whole.run.duration_s == len(leaps)
@@ -79,7 +79,7 @@ def test_a_report_leaves_out_the_user_of_a_remote_machine(tmp_path):
     samples = [make_sample(t, gpu=95, job=job) for t in seconds(3)]
     theirs = replace(samples[0].machine, user="ottoline")
     whole = recorded((replace(sample, machine=theirs) for sample in samples), "lab")
-    history.export(whole, tmp_path / "report.html", None)
+    actions.export(whole, tmp_path / "report.html", None)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ("/scratch/" in page, "ottoline" in page) == (True, False)
 

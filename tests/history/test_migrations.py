@@ -10,9 +10,9 @@ import pytest
 from gpumon.history.migrations import MIGRATIONS
 from gpumon.history.salvage import salvage
 from gpumon.model.errors import UserError
-from gpumon.model.readings import STORED
-from gpumon.monitor import history
-from gpumon.monitor.history_sink import history_path
+from gpumon.model.results.series import STORED
+from gpumon.monitor.history import actions
+from gpumon.monitor.history.sink import history_path
 from tests.rig.runs import START, run_update, store
 
 RELEASED = Path(__file__).parent / "released"
@@ -37,16 +37,16 @@ def query(sql):
 
 
 def check_it_is_whole(folder):
-    runs = {run.id: run for run in history.find_runs()}
+    runs = {run.id: run for run in actions.find_runs()}
     assert (runs[1].alert, runs[1].steps_per_second, runs[2].job.name) == (
         "underfed",
         3.5,
         "später.py",
     )
     for number in (1, 2):
-        whole = history.open_run(number)
+        whole = actions.open_run(number)
         assert whole.entries
-        history.export(whole, folder / "run.csv", None)
+        actions.export(whole, folder / "run.csv", None)
         then, now = (
             path.read_text("utf-8").splitlines()
             for path in (RELEASED / f"run-{number}.csv", folder / "run.csv")
@@ -57,7 +57,7 @@ def check_it_is_whole(folder):
 def test_it_opens_whole_and_takes_new_runs(tmp_path):
     check_it_is_whole(tmp_path)
     store(run_update(pid=7, first=9 * 86400), now=START + 9 * 86400)
-    assert len(history.find_runs()) == 3
+    assert len(actions.find_runs()) == 3
 
 
 def test_its_first_start_with_the_clock_years_ahead_loses_nothing(tmp_path):
@@ -73,7 +73,7 @@ def test_it_is_salvaged_in_its_own_schema(tmp_path):
 
 
 def test_every_stored_reading_has_its_column():
-    history.find_runs()
+    actions.find_runs()
     columns = {row[1] for row in query("PRAGMA table_info(samples)")}
     assert columns == {"run", "time", "seconds", *(stored.column for stored in STORED.values())}
 
@@ -89,5 +89,5 @@ def test_a_step_that_fails_leaves_the_file_as_it_was(add_step):
     before = query("SELECT count(*) FROM samples")
     add_step("DELETE FROM samples", "ALTER TABLE nothing ADD COLUMN example")
     with pytest.raises(UserError, match="cannot be used"):
-        history.find_runs()
+        actions.find_runs()
     assert (query("PRAGMA user_version"), query("SELECT count(*) FROM samples")) == ([(1,)], before)

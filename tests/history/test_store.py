@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from gpumon.history import retention
 from gpumon.history.writer import HistoryWriter
-from gpumon.model.endings import Outcome
 from gpumon.model.errors import UserError
-from gpumon.model.readings import GPU_PERCENT, PEAKS, RAM_MIB
-from gpumon.model.runs import Entry, Reading, StoredEnding
+from gpumon.model.results.endings import Outcome
+from gpumon.model.results.runs import Entry, Reading, StoredEnding
+from gpumon.model.results.series import GPU_PERCENT, PEAKS, RAM_MIB
 from gpumon.model.settings import Settings
-from gpumon.monitor import history
-from gpumon.monitor.history_sink import history_path
+from gpumon.monitor.history import actions
+from gpumon.monitor.history.sink import history_path
 from tests.rig.runs import START, let_time_pass, run_update, store, thin
 
 DAY = 86400
@@ -39,17 +39,17 @@ def writer():
 
 def test_a_run_s_summary():
     store(run_update(seconds=3600, gpu=25, rate=3.5))
-    (run,) = history.find_runs()
+    (run,) = actions.find_runs()
     assert (run.duration_s, run.alert, run.environment["Card"]) == (3600, "underfed", "RTX 3070")
     assert (run.worked_share, run.idle_gpu_hours, run.energy_wh) == pytest.approx((0.25, 0.75, 90))
     assert (run.peak_gpu_memory_mib, run.peak_ram_mib, run.steps_per_second) == (7000, 2000, 3.5)
-    (band,) = history.open_run(run.id).bands
+    (band,) = actions.open_run(run.id).bands
     assert (band.start, band.end) == (START + 10, START + 3599)
 
 
 def test_missing_readings_stay_missing():
     store(replace(run_update(), readings=[Reading(START + n, 1, None, 1.0) for n in range(9)]))
-    figures = history.figures(history.find_runs()[0])
+    figures = actions.figures(actions.find_runs()[0])
     assert [name for name, figure in figures.items() if figure.text] == ["Duration"]
 
 
@@ -58,7 +58,7 @@ def test_a_restart_continues_the_run_with_a_gap_and_a_reused_pid_does_not():
     later = run_update(200, 100)
     store(replace(later, job=later.job._replace(started=START + 1)))
     store(replace(later, job=later.job._replace(started=START + 150)))
-    stretches = [history.open_run(run).stretches() for run in (1, 2)]
+    stretches = [actions.open_run(run).stretches() for run in (1, 2)]
     assert [list(map(len, each)) for each in stretches] == [[100, 100], [100]]
 
 
@@ -74,8 +74,8 @@ def test_of_two_writers_one_records_and_the_other_takes_over_with_nothing_lost(w
                 )
             )
             writer.write()
-    (run,) = history.find_runs()
-    whole = history.open_run(run.id)
+    (run,) = actions.find_runs()
+    whole = actions.open_run(run.id)
     assert [each.time - START for each in whole.readings] == list(range(90))
     assert (run.gpu_seconds, [entry.kind for entry in whole.entries]) == (90, ["verdict", "alert"])
 
@@ -87,8 +87,8 @@ def test_a_writer_that_is_killed_just_after_another_has_still_written_its_sample
         killed, _ = writer(now)
         killed.add(run_update(first, 3))
         killed.write()
-    assert [each.time - START for each in history.open_run(1).readings] == list(range(9))
-    assert history.find_runs()[0].gpu_seconds == 9
+    assert [each.time - START for each in actions.open_run(1).readings] == list(range(9))
+    assert actions.find_runs()[0].gpu_seconds == 9
 
 
 def test_an_ending_waits_for_no_lease_and_is_stored_once(writer):
@@ -99,7 +99,7 @@ def test_an_ending_waits_for_no_lease_and_is_stored_once(writer):
         ending = Entry(START + 5, "ending", "finished", "It finished")
         each.add(replace(run_update(3, 3), entries=[ending], ended=True))
         each.write()
-        whole = history.open_run(1)
+        whole = actions.open_run(1)
         assert (whole.run.ended, whole.entries) == (True, [ending])
 
 
@@ -107,13 +107,13 @@ def test_a_long_run_opens_merged_with_its_peaks_and_gaps_and_any_part_of_it_whol
     early, late = run_update(0, 15_000), run_update(20_000, 15_000)
     late.readings[777] = Reading(START + 20_777, 1, 100)
     store(early, late)
-    whole = history.open_run(1)
-    assert len(whole.readings) <= history.MOST_READINGS
+    whole = actions.open_run(1)
+    assert len(whole.readings) <= actions.MOST_READINGS
     assert [sum(each.seconds for each in part) for part in whole.stretches()] == [15_000] * 2
     assert max(each.of(PEAKS[GPU_PERCENT]) for each in whole.readings) == 100
-    part = history.open_run(1, (20_776, 20_778)).readings
+    part = actions.open_run(1, (20_776, 20_778)).readings
     assert [each.of(GPU_PERCENT) for each in part] == [8, 100, 7]
-    history.export(whole, tmp_path / "run.csv", None)
+    actions.export(whole, tmp_path / "run.csv", None)
     assert len((tmp_path / "run.csv").read_bytes().splitlines()) == 30_001
 
 
@@ -123,11 +123,11 @@ def test_thinning_keeps_peaks_length_and_totals(values):
         Reading(START + n, 1, gpu, gpu / 8, mib, mib) for n, (gpu, mib) in enumerate(values)
     ]
     store(replace(run_update(), readings=readings))
-    (before,) = history.find_runs()
+    (before,) = actions.find_runs()
     for days in (8, 16):
         thin(START + days * DAY)
-    after = history.open_run(before.id)
-    history.delete_runs([before.id])
+    after = actions.open_run(before.id)
+    actions.delete_runs([before.id])
     assert after.run == before
     assert len(after.readings) <= len(values) / retention.THINNED_TO_S + 2
     assert sum(each.seconds for each in after.readings) == len(values)
@@ -141,17 +141,17 @@ def test_thinning_keeps_peaks_length_and_totals(values):
 def test_by_default_no_run_is_deleted_or_thinned():
     store(run_update())
     let_time_pass(START + 5000 * DAY, (Settings().history_days, Settings().history_mb))
-    assert len(history.open_run(1).readings) == 300
+    assert len(actions.open_run(1).readings) == 300
 
 
 def test_an_age_limit_removes_the_oldest_but_none_with_a_name_or_a_note():
     runs = [run_update(day * DAY, pid=day) for day in range(5)]
     store(*runs)
-    history.set_label(runs[0].job, "Paper baseline", "")
-    history.set_label(runs[1].job, "", "keep")
+    actions.set_label(runs[0].job, "Paper baseline", "")
+    actions.set_label(runs[1].job, "", "keep")
     store(now=START + 6 * DAY)
     store(now=START + 9 * DAY, limits=(3, 1000))
-    assert [run.job.pid for run in history.find_runs()] == [4, 3, 1, 0]
+    assert [run.job.pid for run in actions.find_runs()] == [4, 3, 1, 0]
 
 
 def test_the_size_limit_thins_the_oldest_first_and_deletes_none():
@@ -164,7 +164,7 @@ def test_the_size_limit_thins_the_oldest_first_and_deletes_none():
 
     runs = [run_update(day * DAY, 20_000, pid=day) for day in range(4)]
     store(*runs)
-    history.set_label(runs[1].job, "", "keep")
+    actions.set_label(runs[1].job, "", "keep")
     megabytes = history_path().stat().st_size / 1e6
     store(now=START + 7 * DAY, limits=(0, megabytes * 0.9))
     assert [count == 20_000 for count in samples()] == [False, True, True, True]
@@ -172,7 +172,7 @@ def test_the_size_limit_thins_the_oldest_first_and_deletes_none():
     assert ("deletes no run" in complaint, samples()[1]) == (True, 20_000)
     assert sorted(samples())[-2] <= retention.FEWEST_SAMPLES + 1
     assert history_path().stat().st_size / 1e6 < megabytes / 3
-    assert all(7 <= load <= 9 for _, outline in history.listed_runs("", 9) for load in outline)
+    assert all(7 <= load <= 9 for _, outline in actions.listed_runs("", 9) for load in outline)
 
 
 def test_what_waited_out_a_full_disk_is_written_at_quit(writer, monkeypatch):
@@ -186,7 +186,7 @@ def test_what_waited_out_a_full_disk_is_written_at_quit(writer, monkeypatch):
         quitting.add(run_update(ended=True, ending=ending))
         quitting.write()
     quitting.close()
-    whole = history.open_run(1)
+    whole = actions.open_run(1)
     assert (len(whole.readings), whole.run.ending, len(complaints)) == (300, ending, 1)
 
 
@@ -200,7 +200,7 @@ def test_a_lowered_limit_waits_so_that_a_slip_can_be_put_right():
         days[0], kept = 1, []
         for _minute in range(12):
             writer.write()
-            kept.append(len(history.find_runs()))
+            kept.append(len(actions.find_runs()))
             now[0] += 60
     assert kept == [1] * 10 + [0] * 2
 
@@ -208,7 +208,7 @@ def test_a_lowered_limit_waits_so_that_a_slip_can_be_put_right():
 def test_a_thinned_run_has_a_reading_near_every_moment():
     store(run_update(-START % 30 + 27, 600))
     thin(START + 9 * DAY)
-    means, _ = history.timelines_of(history.open_run(1))
+    means, _ = actions.timelines_of(actions.open_run(1))
     assert max(b - a for a, b in itertools.pairwise(means.times)) == 30 <= 2 * means.reach_s
 
 
@@ -227,7 +227,7 @@ def test_search_takes_words_as_they_are():
         ("r_s", []),
         ("caf\udce9", [3]),
     ):
-        assert [run.job.pid for run in history.find_runs(words)] == pids
+        assert [run.job.pid for run in actions.find_runs(words)] == pids
 
 
 @pytest.mark.parametrize("damage", ["garbage", "foreign"])
@@ -246,7 +246,7 @@ def test_a_file_that_is_no_history_is_set_aside_whole(writer, damage):
     writer.write()
     assert (len(complaints), "history.damaged-1.sqlite" in complaints[0]) == (1, True)
     assert path.with_name("history.damaged-1.sqlite").read_bytes() == damaged
-    assert [run.job.pid for run in history.find_runs()] == [7]
+    assert [run.job.pid for run in actions.find_runs()] == [7]
 
 
 def test_a_newer_release_s_database_is_left_untouched(writer):
@@ -257,7 +257,7 @@ def test_a_newer_release_s_database_is_left_untouched(writer):
     writer.add(run_update(pid=7))
     writer.write()
     with pytest.raises(UserError, match="newer gpumon"):
-        history.find_runs()
+        actions.find_runs()
     assert "newer gpumon" in complaints[0]
     assert [file.read_bytes() for file in history_path().parent.glob("history*")] == [before]
 

@@ -5,7 +5,8 @@ import psutil
 import pytest
 
 from gpumon.hosts.agent_host import AgentHost, Timeouts
-from gpumon.model.protocol import (
+from gpumon.model.readings.samples import Sample
+from gpumon.model.wire.protocol import (
     RESTING_SAMPLE_EVERY_S,
     Configure,
     ListProcesses,
@@ -13,7 +14,6 @@ from gpumon.model.protocol import (
     Reply,
     Request,
 )
-from gpumon.model.samples import Sample
 from tests.rig.processes import LOAD_JAX, is_gone, tell
 from tests.rig.waiting import PATIENCE_S, wait_for
 
@@ -90,13 +90,13 @@ def test_files_in_the_working_folder_do_not_shadow_the_agent_s_modules(
 
 GARBAGE = r"""
 import os, sys
-from gpumon.model import wire
+from gpumon.model.wire import codec
 from tests.rig.simulation import make_sample
-good = wire.encode(make_sample(gpu=55)).encode()
+good = codec.encode(make_sample(gpu=55)).encode()
 for line in (
     os.urandom(5000), b"null", b"[" * 100_000, b'{"type": "Sample"}', b'{"type": []}', good[:-9],
     good.replace(b"55", b"NaN"), good.replace(b"55", b"1e999"), good.replace(b"55", b'"55"'),
-    b"x" * (70 << 20), wire.encode(make_sample(gpu=77)).encode(),
+    b"x" * (70 << 20), codec.encode(make_sample(gpu=77)).encode(),
 ):
     sys.stdout.buffer.write(line + b"\n")
 sys.stdout.flush()

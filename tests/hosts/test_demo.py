@@ -1,8 +1,8 @@
 from gpumon.hosts.demo import DemoHost
 from gpumon.hosts.demo_scene import BACKLOG_S
-from gpumon.model.verdicts import Verdict
+from gpumon.model.results.verdicts import Verdict
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.views import AlertKind, AlertRaised
+from gpumon.monitor.state.views import AlertKind, AlertRaised
 
 
 class DemoOnTheTestsClock(DemoHost):

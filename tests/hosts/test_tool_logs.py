@@ -14,7 +14,7 @@ from gpumon.hosts.recordings.tables.samples import read_table
 from gpumon.model.errors import RecordingError
 from gpumon.model.settings import Thresholds
 from gpumon.monitor.replay import replay
-from gpumon.monitor.views import AlertRaised, VerdictChanged
+from gpumon.monitor.state.views import AlertRaised, VerdictChanged
 
 SHARED = Path(__file__).parents[3] / "shared/recordings"
 LABELS = [

@@ -10,8 +10,8 @@ import pytest
 
 from gpumon.hosts.wsl import WslHost, WslWatcher, running_distributions
 from gpumon.model.hosts import REMOTE_AGENT_PROGRAM
-from gpumon.model.protocol import AgentLeft, Configure, Outage
-from gpumon.model.samples import Sample
+from gpumon.model.readings.samples import Sample
+from gpumon.model.wire.protocol import AgentLeft, Configure, Outage
 from tests.rig.doctor import doctor
 from tests.rig.miniature import write
 from tests.rig.processes import busy_framework_job

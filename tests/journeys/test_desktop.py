@@ -9,7 +9,7 @@ import pytest
 from PySide6.QtGui import QImage
 
 from gpumon.monitor.folders import config_folder
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.theme import LIGHT
 from tests.rig.processes import GPUMON, is_gone
 from tests.rig.waiting import wait_for

@@ -155,15 +155,15 @@ def test_windows_own_parts(windows, tmp_path):
     counters = windows_path(compile_for_windows(tmp_path / "counters.dll", STANDINS / "counters.c"))
     code = f"""
 import json, os, subprocess, sys, threading, time
-from gpumon.agent.selftest.current_variables import current_variables
+from gpumon.agent.selftest.environments.current_variables import current_variables
 from gpumon.agent.gpu.counters import with_counters
 from gpumon.agent.gpu.reader import Reader
 from gpumon.agent.stacks.job_reader import JobReader
 from gpumon.agent.system import this_system
 from gpumon.agent.system.windows_counters import PerformanceCounters
-from gpumon.model.gpus import Gpu, GpuProcess
-from gpumon.model.protocol import ProfileJob
-from gpumon.monitor import startup
+from gpumon.model.readings.gpus import Gpu, GpuProcess
+from gpumon.model.wire.protocol import ProfileJob
+from gpumon.monitor.desktop import startup
 card = Gpu("a", 0, "", "00000000:01:00.0", wddm=True, load_percent=90, processes=(GpuProcess(42),))
 source = PerformanceCounters({counters!r}, {counters!r})
 readings = [vars(with_counters([card], source)[0].processes[0]) for _ in range(2)]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from gpumon.cli.events import as_json, as_text
-from gpumon.model.gpus import Throttle
-from gpumon.model.protocol import Outage
-from gpumon.monitor.views import AlertRaised, ConditionChanged
+from gpumon.model.readings.gpus import Throttle
+from gpumon.model.wire.protocol import Outage
+from gpumon.monitor.state.views import AlertRaised, ConditionChanged
 from tests.rig.simulation import CARD, EPOCH, JOB, Simulation, crowd
 from tests.rig.sinks import AlertList
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gpumon.model.source_lines import Location
-from gpumon.monitor import editors
+from gpumon.monitor.desktop import editors
 
 AWKWARD = "/home/a b/x&y; z.py"
 

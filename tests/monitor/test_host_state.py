@@ -1,11 +1,11 @@
 import math
 from dataclasses import replace
 
-from gpumon.model.protocol import Outage
-from gpumon.model.readings import CPU_CORES, GPU_PERCENT
-from gpumon.model.verdicts import Verdict
-from gpumon.monitor.timeline import KEPT_S, Timeline
-from gpumon.monitor.views import DriverChanged, JobEnded
+from gpumon.model.results.series import CPU_CORES, GPU_PERCENT
+from gpumon.model.results.verdicts import Verdict
+from gpumon.model.wire.protocol import Outage
+from gpumon.monitor.state.timeline import KEPT_S, Timeline
+from gpumon.monitor.state.views import DriverChanged, JobEnded
 from tests.rig.simulation import CARD, EPOCH, HUNG, JOB, Simulation, make_sample
 
 

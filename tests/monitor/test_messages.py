@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.model.errors import UserError
-from gpumon.model.exits import ExitReport, ProcessExit, Status
+from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
 from gpumon.model.services import SERVICES, Message, NextStep, service_name
 from gpumon.model.settings import Settings
 from gpumon.monitor.alerts.messages import MessageSink, message_for
 from gpumon.monitor.alerts.outbox import Outbox, send
 from gpumon.monitor.alerts.queue import MessageQueue, queue_path
-from gpumon.monitor.settings import SettingsFile
-from gpumon.monitor.views import AlertRaised
+from gpumon.monitor.settings.store import SettingsFile
+from gpumon.monitor.state.views import AlertRaised
 from tests.rig.doctor import run_gpumon
 from tests.rig.driver import CARD
 from tests.rig.inbox_server import TOKEN, MailServer

@@ -12,17 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.cli.events import as_json
-from gpumon.model.changes import Output
 from gpumon.model.errors import UserError
-from gpumon.model.gpus import Gpu
-from gpumon.model.profiles import Pace
-from gpumon.model.protocol import Outage, Reply
-from gpumon.model.samples import Machine
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.readings.profiles import Pace
+from gpumon.model.readings.samples import Machine
+from gpumon.model.selftest.changes import Output
 from gpumon.model.settings import Settings, Thresholds
 from gpumon.model.source_lines import Line
-from gpumon.monitor.recording import draft_recording
+from gpumon.model.wire.protocol import Outage, Reply
 from gpumon.monitor.replay import replay
-from gpumon.monitor.views import Replayed, Sampled
+from gpumon.monitor.sharing.recording import draft_recording
+from gpumon.monitor.state.views import Replayed, Sampled
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import CARD, EPOCH, JOB, Simulation, crowd, make_sample
 from tests.rig.suite import KEPT
@@ -248,7 +248,7 @@ def test_a_full_disk_ends_the_recording_and_not_the_watching(recorded, monkeypat
         raise OSError(28, "No space left on device")
 
     run = recorded().run(5, holds=False)
-    monkeypatch.setattr("gpumon.monitor.recording.RecordingFile._write", refuse)
+    monkeypatch.setattr("gpumon.monitor.sharing.recording.RecordingFile._write", refuse)
     assert run.run(60, holds=False).alerted == ["cpu-only"]
     assert "No space left on device. gpumon goes on watching" in run.monitor.problem
 

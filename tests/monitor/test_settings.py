@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpumon.model.settings import Settings, Thresholds
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 
 # As format version 1 writes it. Every later release must read this whole.
 VERSION_1 = """{"version": 1, "theme": "dark", "read_stacks": false, "snoozed_until": 5.5,

@@ -18,26 +18,26 @@ from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.endings.outcomes import ending_of, ending_of_cell
 from gpumon.analysis.selftest.report import quick_report
 from gpumon.cli.events import as_json
-from gpumon.model import wire
-from gpumon.model.changes import Output
-from gpumon.model.environments import Target
-from gpumon.model.exits import CellEnd, ExitReport, Note, ProcessExit, Status
-from gpumon.model.protocol import Inspect, Reply
-from gpumon.model.recordings import Recorded
+from gpumon.model.readings.exits import CellEnd, ExitReport, Note, ProcessExit, Status
+from gpumon.model.results.recordings import Recorded
 from gpumon.model.safe.arguments import arguments_to_keep, arguments_to_share
 from gpumon.model.safe.code import bare_code, bare_line
 from gpumon.model.safe.words import free_text, plain_words
+from gpumon.model.selftest.changes import Output
+from gpumon.model.selftest.environments import Target
 from gpumon.model.settings import Settings, Thresholds
-from gpumon.monitor import history
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import Inspect, Reply
 from gpumon.monitor.alerts.messages import message_for
-from gpumon.monitor.causes import cause_in_log
-from gpumon.monitor.history_sink import HistorySink
+from gpumon.monitor.diagnose.cpu_only import cause_in_log
+from gpumon.monitor.history import actions
+from gpumon.monitor.history.sink import HistorySink
 from gpumon.monitor.knowledge import knowledge
 from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.recording import draft_recording
 from gpumon.monitor.replay import replay
-from gpumon.monitor.views import AlertRaised, Sampled
+from gpumon.monitor.sharing.recording import draft_recording
+from gpumon.monitor.state.views import AlertRaised, Sampled
 from tests.rig.doctor import run_gpumon
 from tests.rig.driver import CARD
 from tests.rig.miniature import write
@@ -117,7 +117,7 @@ def all_that_is_shared(log, arguments=()):
     recording = draft_recording("local", run.monitor.link("local").recent_messages(JOB), Settings())
     run.monitor.close()
     (alert,) = (event for event in run.events if isinstance(event, AlertRaised))
-    report = history.draft_report(history.open_run(1))
+    report = actions.draft_report(actions.open_run(1))
     return " ".join(message_for(alert, "")[:2]), report.content.decode(), recording.content.decode()
 
 
@@ -204,7 +204,7 @@ def test_a_new_vendor_s_token_goes_even_from_a_path(alphabet):
 
 def as_recorded(answer):
     lines = draft_recording("local", [make_sample(), Reply(1, answer)], Settings()).content
-    return wire.decode(lines.splitlines()[-1].decode(), Recorded).message.answer
+    return codec.decode(lines.splitlines()[-1].decode(), Recorded).message.answer
 
 
 def gist(ending):
@@ -228,7 +228,7 @@ def test_a_recording_ends_as_the_job_did(log):
 
     cell = CellEnd(5, text)
     lines = draft_recording("local", [make_sample(cell_end=cell)], Settings()).content.decode()
-    recorded = wire.decode(lines.splitlines()[-1], Recorded).message.jobs[0].cell_end
+    recorded = codec.decode(lines.splitlines()[-1], Recorded).message.jobs[0].cell_end
     live, replayed = (ending_of_cell(each, seen, LOG_READER) for each in (cell, recorded))
     assert (gist(replayed), leaks([lines])) == (gist(live), [])
 
@@ -247,7 +247,7 @@ def test_a_real_job_s_recording_gives_the_same_findings_without_its_strings(pack
 
     content = lzma.decompress(packed.read_bytes())
     header, *lines = content.decode().splitlines()
-    messages = [wire.decode(line, Recorded).message for line in lines]
+    messages = [codec.decode(line, Recorded).message for line in lines]
     again = draft_recording("local", messages, Settings()).content.partition(b"\n")[2]
     assert said(f"{header}\n".encode() + again) == said(content)
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from gpumon.agent.stacks.job_processes import JobProcesses
 from gpumon.agent.stacks.profiler import take_profile
 from gpumon.agent.system import this_system
-from gpumon.model import wire
-from gpumon.model.profiles import Profile
+from gpumon.model.readings.profiles import Profile
+from gpumon.model.wire import codec
 from tests.rig.processes import JOBS, Processes
 from tests.rig.simulation import JOB, PID
 
@@ -38,7 +38,7 @@ def recordings(name):
     """By script, with " fixed" after the name of a twin."""
     path = RECORDINGS / f"{name}.xz"
     lines = lzma.decompress(path.read_bytes()).decode().splitlines() if path.exists() else []
-    return {key: wire.decode(text, Profile) for key, text in (line.split("\t") for line in lines)}
+    return {key: codec.decode(text, Profile) for key, text in (line.split("\t") for line in lines)}
 
 
 def as_the_simulated_job(script):
@@ -83,7 +83,7 @@ def main():
             key = " ".join([script.name, *arguments])
             known[key] = _portable(record(script.resolve(), arguments, options.python))
             print(key, sum(process.reads for process in known[key].processes), "reads", flush=True)
-        text = "".join(f"{key}\t{wire.encode(known[key])}\n" for key in sorted(known))
+        text = "".join(f"{key}\t{codec.encode(known[key])}\n" for key in sorted(known))
         (RECORDINGS / f"{options.name}.xz").write_bytes(lzma.compress(text.encode()))
 
 

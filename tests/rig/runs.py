@@ -4,9 +4,9 @@ import contextlib
 
 from gpumon.history.updates import RunUpdate
 from gpumon.history.writer import HistoryWriter
-from gpumon.model.profiles import Pace
-from gpumon.model.runs import Entry, Identity, Reading
-from gpumon.monitor.history_sink import history_path
+from gpumon.model.readings.profiles import Pace
+from gpumon.model.results.runs import Entry, Identity, Reading
+from gpumon.monitor.history.sink import history_path
 
 START = 1_790_000_000
 

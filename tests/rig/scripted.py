@@ -5,8 +5,8 @@ from dataclasses import replace
 from PySide6.QtWidgets import QApplication
 
 from gpumon.hosts.agent_host import AgentHost
-from gpumon.model.progress import Position
-from gpumon.model.protocol import (
+from gpumon.model.readings.progress import Position
+from gpumon.model.wire.protocol import (
     ApplyChange,
     Configure,
     Failure,

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
-from gpumon.model.gpus import Driver, DriverState, Gpu, GpuProcess
-from gpumon.model.jobs import Framework, FrameworkName, Job, JobReading
-from gpumon.model.protocol import (
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess
+from gpumon.model.readings.jobs import Framework, FrameworkName, Job, JobReading
+from gpumon.model.readings.samples import Machine, Sample
+from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
+from gpumon.model.settings import Settings
+from gpumon.model.wire.protocol import (
     Failure,
     ProfileJob,
     ReadExit,
@@ -13,11 +16,8 @@ from gpumon.model.protocol import (
     Reply,
     Request,
 )
-from gpumon.model.samples import Machine, Sample
-from gpumon.model.settings import Settings
-from gpumon.model.stacks import Frame, StackRead, ThreadStack
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.views import AlertRaised, Sampled, VerdictChanged
+from gpumon.monitor.state.views import AlertRaised, Sampled, VerdictChanged
 
 PID = 4242
 EPOCH = 1_700_000_000.0

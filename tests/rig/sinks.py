@@ -1,4 +1,4 @@
-from gpumon.monitor.views import AlertRaised
+from gpumon.monitor.state.views import AlertRaised
 
 
 class AlertList(list):

@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.views import JobEnded
+from gpumon.monitor.state.views import JobEnded
 from tests.rig.processes import JOBS, Processes, tell
 from tests.rig.under_yama import User
 

@@ -15,7 +15,7 @@ import psutil
 from gpumon.agent.stacks import py_spy
 from gpumon.model.settings import Settings, Thresholds
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.views import AlertRaised
+from gpumon.monitor.state.views import AlertRaised
 from tests.rig.driver import CARD, StandInDriver
 from tests.rig.processes import GPUMON, Processes, is_gone
 from tests.rig.waiting import wait_for

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from gpumon.model.results.verdicts import COULD_BE_FASTER, Verdict
+from gpumon.model.results.why import PartKind
 from gpumon.model.settings import Thresholds
-from gpumon.model.verdicts import COULD_BE_FASTER, Verdict
-from gpumon.model.why import PartKind
 from gpumon.monitor.replay import replay
-from gpumon.monitor.views import AlertRaised, Explained, Sampled, VerdictChanged
+from gpumon.monitor.state.views import AlertRaised, Explained, Sampled, VerdictChanged
 from gpumon.suite.faults import KNOWN_MISSES, holds, innocent, is_at_mark
 from gpumon.suite.jobs import USE_RESULTS
 from gpumon.suite.parts import FAULTS as PARTS_WITH_FAULTS

@@ -2,7 +2,7 @@ import pytest
 from PySide6.QtCore import QEvent, QPoint, Qt
 from PySide6.QtWidgets import QApplication
 
-from gpumon.monitor.settings import SettingsFile
+from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.app import TrayApp
 from gpumon.ui.session import Session
 from tests.rig.scripted import ScriptedHost

@@ -3,9 +3,9 @@
 import pytest
 from PySide6.QtWidgets import QMessageBox
 
-from gpumon.model.profiles import Barrier, ProcessUse, Profile, Refusal
-from gpumon.model.protocol import ProfileJob
-from gpumon.ui.window.companion_dialog import OFFER
+from gpumon.model.readings.profiles import Barrier, ProcessUse, Profile, Refusal
+from gpumon.model.wire.protocol import ProfileJob
+from gpumon.ui.window.dialogs.companion_dialog import OFFER
 from tests.rig.scripted import HalfRealHost, job_in
 from tests.rig.simulation import PID, REFUSED
 from tests.rig.waiting import PATIENCE_S

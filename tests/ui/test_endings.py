@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 from PySide6.QtWidgets import QMessageBox
 
-from gpumon.model.exits import ExitReport, ProcessExit, Status
-from gpumon.model.protocol import GpuResets
-from gpumon.model.samples import Machine
-from gpumon.monitor.history_sink import HistorySink
-from gpumon.monitor.news import news_in_history
+from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
+from gpumon.model.readings.samples import Machine
+from gpumon.model.wire.protocol import GpuResets
+from gpumon.monitor.history.news import news_in_history
+from gpumon.monitor.history.sink import HistorySink
 from tests.rig.simulation import JOB
 from tests.rig.sinks import AlertList
 from tests.rig.window import buttons, choose, shown_text

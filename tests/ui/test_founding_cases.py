@@ -9,8 +9,8 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
-from gpumon.model.protocol import GpuResets
-from gpumon.model.samples import Machine
+from gpumon.model.readings.samples import Machine
+from gpumon.model.wire.protocol import GpuResets
 from gpumon.ui.window.self_test.race_chart import RaceChart
 from tests.rig import driver as standin
 from tests.rig.miniature import Miniature

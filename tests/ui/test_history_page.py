@@ -6,9 +6,9 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication, QLabel, QMessageBox
 
-from gpumon.model.readings import GPU_PERCENT
-from gpumon.monitor import history
-from gpumon.ui.window.name_dialog import NameDialog
+from gpumon.model.results.series import GPU_PERCENT
+from gpumon.monitor.history import actions
+from gpumon.ui.window.dialogs.name_dialog import NameDialog
 from tests.rig.runs import run_update, store
 from tests.rig.waiting import PATIENCE_S
 from tests.rig.window import buttons, choose, pick_file, preview_in, shown_text
@@ -76,7 +76,7 @@ def test_zooming_into_a_long_run_brings_back_each_second(window, click, see, qtb
 
 def test_a_damaged_history_is_repaired_and_listed_with_a_word(window, click, see):
     store(run_update(), run_update(pid=7))
-    with contextlib.closing(sqlite3.connect(history.history_path())) as connection, connection:
+    with contextlib.closing(sqlite3.connect(actions.history_path())) as connection, connection:
         connection.execute("UPDATE runs SET last_seen = 'oops' WHERE id = 1")
     click(window, "History")
     see(window, "gpumon saved 1 run, and lost up to 1 run")
@@ -91,7 +91,7 @@ def test_a_run_is_compared_with_its_script_s_last_and_can_be_deleted(page, click
     click(page, "Delete…")
     click(page.findChild(QMessageBox), "Delete")
     see(page, "2 runs")
-    assert {run.job.pid for run in history.find_runs()} == {9, 42}
+    assert {run.job.pid for run in actions.find_runs()} == {9, 42}
 
 
 def test_with_no_runs_it_says_what_will_come(window, click, see):
@@ -143,7 +143,7 @@ def test_a_run_gets_a_name_and_a_note_that_the_search_finds(page, click, see, qt
     dialog.note.setPlainText("With four workers.")
     click(dialog, "Save")
     see(page, "With four workers.")
-    assert [run.title for run in history.find_runs("workers")] == ["<i>best"]
+    assert [run.title for run in actions.find_runs("workers")] == ["<i>best"]
 
 
 def test_differences_are_marked_by_shape_and_by_colour(page, click, see):

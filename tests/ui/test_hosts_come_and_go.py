@@ -5,9 +5,9 @@ import threading
 import pytest
 
 from gpumon.hosts import ssh
-from gpumon.model.environments import Target
-from gpumon.model.gpus import Driver, DriverState
-from gpumon.model.protocol import AgentLeft
+from gpumon.model.readings.gpus import Driver, DriverState
+from gpumon.model.selftest.environments import Target
+from gpumon.model.wire.protocol import AgentLeft
 from gpumon.ui.window.self_test.chooser import Choice
 from tests.rig.scripted import HalfRealHost, ScriptedHost
 from tests.rig.waiting import PATIENCE_S
@@ -73,7 +73,7 @@ def test_an_apply_on_a_machine_that_has_left_fails_and_can_be_closed(tested_in_w
 def test_cancel_adds_no_machine(window, session, click, qtbot, monkeypatch):
     answer, before = threading.Event(), set(threading.enumerate())
     monkeypatch.setattr(ssh, "try_machine", lambda _: None if answer.wait(PATIENCE_S) else "late")
-    monkeypatch.setattr("gpumon.monitor.machines.host_named", pytest.fail)
+    monkeypatch.setattr("gpumon.monitor.connections.machines.host_named", pytest.fail)
     window.add_machine()
     window.machine_dialog.address.setText("lab")
     click(window.machine_dialog, "Connect")

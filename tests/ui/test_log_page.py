@@ -5,7 +5,7 @@ from PySide6.QtCore import QMimeData, QPoint, Qt, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QApplication
 
-from gpumon.model.changes import Output
+from gpumon.model.selftest.changes import Output
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import JOB
 from tests.rig.window import buttons

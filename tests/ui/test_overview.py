@@ -20,13 +20,13 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gpumon.model.gpus import GpuProcess, ProcessName, Throttle
-from gpumon.model.progress import Position
-from gpumon.model.protocol import EndProcess
-from gpumon.model.samples import Machine
-from gpumon.monitor.settings import SettingsFile
+from gpumon.model.readings.gpus import GpuProcess, ProcessName, Throttle
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.samples import Machine
+from gpumon.model.wire.protocol import EndProcess
+from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.glyphs import Symbol
-from gpumon.ui.window.name_dialog import NameDialog
+from gpumon.ui.window.dialogs.name_dialog import NameDialog
 from tests.rig.driver import CARD as STANDIN_CARD
 from tests.rig.simulation import CARD, EPOCH, JOB, crowd
 from tests.rig.window import buttons, choose, shown_text

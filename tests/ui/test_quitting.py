@@ -6,10 +6,10 @@ import time
 import psutil
 import pytest
 
-from gpumon.monitor.history import find_runs
+from gpumon.monitor.history.actions import find_runs
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.settings import SettingsFile
-from gpumon.monitor.views import Sampled
+from gpumon.monitor.settings.store import SettingsFile
+from gpumon.monitor.state.views import Sampled
 from tests.rig.driver import CARD
 from tests.rig.miniature import lists_gpu, write
 from tests.rig.processes import LOAD_JAX, is_gone, tell

@@ -1,7 +1,7 @@
 import json
 import re
 
-from gpumon.monitor.history import find_runs
+from gpumon.monitor.history.actions import find_runs
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.sinks import AlertList
 from tests.rig.window import buttons, choose, pick_file, preview_in, shown_text

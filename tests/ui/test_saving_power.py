@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from gpumon.model.readings import GPU_PERCENT
+from gpumon.model.results.series import GPU_PERCENT
 from tests.rig.simulation import make_sample
 
 

@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QApplication
 
-from gpumon.model.verdicts import Verdict
+from gpumon.model.results.verdicts import Verdict
 from gpumon.ui.desktop_sink import notification_text
 from gpumon.ui.glyphs import app_icon, tray_icon
 from gpumon.ui.theme import DARK, LIGHT

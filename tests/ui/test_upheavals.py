@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QApplication, QLabel
 from gpumon.agent.jobs.commands import parse_command
 from gpumon.agent.jobs.naming import name_job
 from gpumon.history.writer import HistoryWriter
-from gpumon.monitor import history
-from gpumon.monitor.history_sink import history_path
+from gpumon.monitor.history import actions
+from gpumon.monitor.history.sink import history_path
 from gpumon.ui.desktop_sink import notification_text
 from tests.rig.runs import START, run_update, store
 from tests.rig.simulation import EPOCH, JOB, crowd
@@ -55,7 +55,7 @@ def test_a_clock_that_leaps_ahead_expires_no_history():
     now[0] += 10 * 365 * 86400
     writer.write()
     writer.close()
-    assert len(history.find_runs()) == 1
+    assert len(actions.find_runs()) == 1
 
 
 @pytest.mark.parametrize(

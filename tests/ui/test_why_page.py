@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.profiles import Barrier, ProcessUse, Profile, Refusal
-from gpumon.model.progress import Position
-from gpumon.model.protocol import Failure
+from gpumon.model.readings.profiles import Barrier, ProcessUse, Profile, Refusal
+from gpumon.model.readings.progress import Position
 from gpumon.model.source_lines import Line
+from gpumon.model.wire.protocol import Failure
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import EPOCH, JOB, PID
 from tests.rig.window import buttons, shown_text

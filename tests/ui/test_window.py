@@ -6,13 +6,13 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QFocusEvent
 from PySide6.QtWidgets import QApplication, QLabel
 
-from gpumon.model.gpus import Throttle
-from gpumon.model.jobs import PythonProcess
-from gpumon.model.protocol import Outage
-from gpumon.model.readings import CPU_CORES, GPU_PERCENT
-from gpumon.monitor.settings import SettingsFile
+from gpumon.model.readings.gpus import Throttle
+from gpumon.model.readings.jobs import PythonProcess
+from gpumon.model.results.series import CPU_CORES, GPU_PERCENT
+from gpumon.model.wire.protocol import Outage
+from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.theme import DARK, LIGHT
-from gpumon.ui.window.curves import curve
+from gpumon.ui.window.graphs.curves import curve
 from tests.rig.simulation import ABSENT, CARD, HUNG, JOB
 from tests.rig.window import buttons, choose, shown_text
 

@@ -17,7 +17,7 @@ from gpumon.agent.companion.gpumon_companion import (
     identity_on_linux,
     notes_folder,
 )
-from gpumon.model.exits import CellEnd, Note, Status
+from gpumon.model.readings.exits import CellEnd, Note, Status
 
 _LARGEST = 400_000
 _SAME_START_S = 2

@@ -15,8 +15,8 @@ from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
 from gpumon.agent.system.interface import System
-from gpumon.model.exits import ExitReport, ProcessExit, Status
-from gpumon.model.jobs import JobReading
+from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
+from gpumon.model.readings.jobs import JobReading
 
 _KEPT_S = 45
 """A launcher waits 30 s for its other ranks after one has failed."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Optional, Protocol
 
-from gpumon.model.gpus import Gpu
+from gpumon.model.readings.gpus import Gpu
 from gpumon.model.units import MIB
 
 _INSTANCE = re.compile(

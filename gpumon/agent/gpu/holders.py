@@ -8,7 +8,7 @@ import psutil
 
 from gpumon.agent.jobs.commands import is_python, parse_command
 from gpumon.agent.jobs.naming import name_job, printable
-from gpumon.model.gpus import Gpu, ProcessName
+from gpumon.model.readings.gpus import Gpu, ProcessName
 
 
 class HolderNames:

@@ -9,7 +9,7 @@ from typing import Any, Callable, Optional
 import pynvml as nvml
 
 from gpumon.agent.gpu import report
-from gpumon.model.gpus import Gpu, GpuProcess, Throttle
+from gpumon.model.readings.gpus import Gpu, GpuProcess, Throttle
 from gpumon.model.units import MIB
 
 _FATAL = frozenset(

@@ -12,7 +12,7 @@ from gpumon.agent.gpu.counters import GpuCounters, with_counters
 from gpumon.agent.gpu.nvml_card import NvmlCard
 from gpumon.agent.gpu.report import BY_PROCESS, IN_DETAIL, Fault, Report
 from gpumon.children import ParentLink, crash_quietly, release_free_memory
-from gpumon.model import wire
+from gpumon.model.wire import codec
 
 
 class Reader:
@@ -69,4 +69,4 @@ def main() -> None:
     while True:
         wanted = asked.get()
         report = reader.read(wanted in (BY_PROCESS, IN_DETAIL), in_detail=wanted == IN_DETAIL)
-        link.send(wire.encode(report))
+        link.send(codec.encode(report))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Optional
 
-from gpumon.model.gpus import Gpu
+from gpumon.model.readings.gpus import Gpu
 
 BY_PROCESS = "by process"
 """Asks the reader for figures for each process too, even where they cost extra."""

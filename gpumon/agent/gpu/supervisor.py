@@ -9,8 +9,8 @@ from gpumon.agent.gpu import report as codes
 from gpumon.agent.gpu.report import Report
 from gpumon.agent.system.interface import System
 from gpumon.children import LineChild, describe_exit, module_command
-from gpumon.model import wire
-from gpumon.model.gpus import Driver, DriverState, Gpu
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu
+from gpumon.model.wire import codec
 
 _STALE_AFTER_S = 3.0
 _HUNG_AFTER_S = 5.0
@@ -109,7 +109,7 @@ class GpuSupervisor:
             return ()
         slow = self._has_answered and answered_at - asked_at > wait_s
         self._asked_at, self._has_answered = None, True
-        report: Report = wire.decode(line, Report)
+        report: Report = codec.decode(line, Report)
         self.latest_report, self._driver = report, self._describe(report)
         if not report.gpus:
             self._retry_at = self._clock() + _RETRY_AFTER_S

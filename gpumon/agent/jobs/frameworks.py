@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Optional
 
-from gpumon.model.jobs import TENSORFLOW_PACKAGES, Framework, FrameworkName
+from gpumon.model.readings.jobs import TENSORFLOW_PACKAGES, Framework, FrameworkName
 
 CUDA_CONFIG = "include/external/local_config_cuda/cuda/cuda/cuda_config.h"
 # The first group is the folder that holds the package. Conda keeps some libraries outside it.

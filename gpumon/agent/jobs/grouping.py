@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from gpumon.agent.jobs.process_table import Entry, ProcessTable
-from gpumon.model.gpus import Gpu
+from gpumon.model.readings.gpus import Gpu
 
 _SMALLEST_WITH_A_FRAMEWORK_MIB = 150
 

@@ -13,7 +13,7 @@ from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.naming import arguments_of, name_job
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry, ProcessTable
 from gpumon.agent.system.interface import System, Usage
-from gpumon.model.jobs import FrameworkName, Job, JobReading
+from gpumon.model.readings.jobs import FrameworkName, Job, JobReading
 from gpumon.model.units import MIB
 
 ACTIVE_CORES = 0.1

@@ -14,8 +14,8 @@ from gpumon.agent.jobs.identity import find_process, start_time
 from gpumon.agent.jobs.naming import name_job, printable
 from gpumon.agent.system.interface import System
 from gpumon.model.errors import UserError
-from gpumon.model.facts import Holder, Nvml
-from gpumon.model.gpus import DriverState, Gpu, GpuProcess
+from gpumon.model.readings.gpus import DriverState, Gpu, GpuProcess
+from gpumon.model.selftest.facts import Holder, Nvml
 
 _WATCH_EVERY_S = 0.25
 

@@ -3,18 +3,18 @@
 import threading
 from typing import Callable
 
-from gpumon.agent.selftest import additions, installs
 from gpumon.agent.selftest.cards import end_process
-from gpumon.agent.selftest.discovery import find_environments
+from gpumon.agent.selftest.changes import additions, installs
+from gpumon.agent.selftest.environments.discovery import find_environments
+from gpumon.agent.selftest.environments.launch import Launcher
+from gpumon.agent.selftest.environments.survey import take_survey
 from gpumon.agent.selftest.inspection import inspect
 from gpumon.agent.selftest.job_log import read_job_log
-from gpumon.agent.selftest.launch import Launcher
 from gpumon.agent.selftest.live_run import LiveTest
-from gpumon.agent.selftest.survey import take_survey
 from gpumon.agent.system.interface import System
-from gpumon.model.changes import Done, Install
-from gpumon.model.environments import EnvironmentList
-from gpumon.model.protocol import (
+from gpumon.model.selftest.changes import Done, Install
+from gpumon.model.selftest.environments import EnvironmentList
+from gpumon.model.wire.protocol import (
     Answer,
     EndProcess,
     FindEnvironments,

@@ -14,19 +14,25 @@ from pathlib import Path
 from typing import Optional, TypeVar
 
 from gpumon.agent.jobs.frameworks import describe_install
-from gpumon.agent.selftest import journal, libraries, packages
-from gpumon.agent.selftest.builds import ROLES, Installed, numbers, read_build
 from gpumon.agent.selftest.cards import read_cards
-from gpumon.agent.selftest.compilers import find_compilers
-from gpumon.agent.selftest.launch import Launch
-from gpumon.agent.selftest.loader import Loader
-from gpumon.agent.selftest.probing import NoAnswerError, ask_probe
-from gpumon.agent.selftest.survey import Survey, take_survey
-from gpumon.agent.selftest.variables import activated, bearing_on_the_gpu, users_variables
+from gpumon.agent.selftest.environments import journal, packages
+from gpumon.agent.selftest.environments.launch import Launch
+from gpumon.agent.selftest.environments.probing import NoAnswerError, ask_probe
+from gpumon.agent.selftest.environments.survey import Survey, take_survey
+from gpumon.agent.selftest.environments.variables import (
+    activated,
+    bearing_on_the_gpu,
+    users_variables,
+)
+from gpumon.agent.selftest.libraries import lookup
+from gpumon.agent.selftest.libraries.builds import ROLES, Installed, numbers, read_build
+from gpumon.agent.selftest.libraries.compilers import find_compilers
+from gpumon.agent.selftest.libraries.loader import Loader
 from gpumon.agent.system.interface import System
-from gpumon.model import units, wire
-from gpumon.model.facts import Computer, Copy, CudaView, Facts, Libraries, Library, Nvml
-from gpumon.model.jobs import FrameworkName
+from gpumon.model import units
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.selftest.facts import Computer, Copy, CudaView, Facts, Libraries, Library, Nvml
+from gpumon.model.wire import codec
 
 _T = TypeVar("_T")
 _WINDOWS = sys.platform == "win32"
@@ -94,7 +100,7 @@ def _computer(system: System) -> Computer:
 
 def _cuda(launch: Launch, unmask: bool) -> CudaView:
     try:
-        return wire.decode(json.dumps(ask_probe(launch, "cuda", unmask)), CudaView)  # type: ignore[no-any-return]
+        return codec.decode(json.dumps(ask_probe(launch, "cuda", unmask)), CudaView)  # type: ignore[no-any-return]
     except NoAnswerError as error:
         return CudaView(no_answer=str(error))
 
@@ -106,8 +112,8 @@ class _Needs:
         self._launch, self._survey, self._installed = launch, survey, installed
         self._in_wsl = facts.computer.wsl is not None
         self._folder = Path(launch.folder or os.getcwd())
-        self._from_pip = libraries.pip_folders(survey.search_path)
-        self._toolkits = libraries.toolkits(survey.prefix, survey.variables)
+        self._from_pip = lookup.pip_folders(survey.search_path)
+        self._toolkits = lookup.toolkits(survey.prefix, survey.variables)
 
     def add_to(self, facts: Facts) -> Facts:
         variables, framework = self._survey.variables, self._installed.build.framework
@@ -115,7 +121,7 @@ class _Needs:
         also_in = [Path("/usr/lib/wsl/lib")]
         if _WINDOWS:
             also_in = [Path(entry) for entry in variables.get("PATH", "").split(";") if entry]
-        search = libraries.LibrarySearch(loader, self._from_pip, self._toolkits, also_in)
+        search = lookup.LibrarySearch(loader, self._from_pip, self._toolkits, also_in)
         wanted = [search.look_for(role, name) for role, name in self._names(loader)]
         wanted = [self._with_version(library) for library in self._elsewhere(wanted)]
         compiles = framework.name is FrameworkName.TENSORFLOW and framework.cuda_build
@@ -145,17 +151,17 @@ class _Needs:
         if _WINDOWS and installed.library_versions.get("cudnn") == "8":
             yield "zlib", "zlibwapi.dll"
         if framework.name is FrameworkName.JAX:
-            shipped = ((r, libraries.shipped_by_pip(r, loader, self._from_pip)) for r in ROLES)
+            shipped = ((r, lookup.shipped_by_pip(r, loader, self._from_pip)) for r in ROLES)
             yield from ((role, name) for role, name in shipped if name)
 
     def _loader(self, variables: Mapping[str, str]) -> Loader:
         survey = self._survey
         if _WINDOWS:
-            from gpumon.agent.selftest.loader_windows import WindowsLoader
+            from gpumon.agent.selftest.libraries.loader_windows import WindowsLoader
 
             from_store = survey.interpreter.from_store
             return WindowsLoader(variables, self._folder, survey.program, from_store)
-        from gpumon.agent.selftest.loader_linux import LinuxLoader
+        from gpumon.agent.selftest.libraries.loader_linux import LinuxLoader
 
         framework = self._installed.build.framework
         is_old = framework.name is FrameworkName.TENSORFLOW and numbers(framework.version) < (2, 14)

@@ -7,8 +7,8 @@ import psutil
 
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.system.interface import System
-from gpumon.model.changes import Output
 from gpumon.model.errors import UserError
+from gpumon.model.selftest.changes import Output
 
 _EACH_END = 256 * 1024
 

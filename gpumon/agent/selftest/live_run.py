@@ -9,14 +9,14 @@ from typing import Callable, Optional, Union
 
 from gpumon.agent.selftest.bounded import Bounded
 from gpumon.agent.selftest.cards import LoadWatch
-from gpumon.agent.selftest.launch import Launch
-from gpumon.agent.selftest.probing import start_probe
-from gpumon.agent.selftest.variables import changed
+from gpumon.agent.selftest.environments.launch import Launch
+from gpumon.agent.selftest.environments.probing import start_probe
+from gpumon.agent.selftest.environments.variables import changed
 from gpumon.agent.system.interface import System
 from gpumon.children import describe_exit
-from gpumon.model import wire
-from gpumon.model.live import Ending, LiveRun, Overdue, Stage, StageBegan, StageResult
-from gpumon.model.protocol import ProgressUpdate, RunLive
+from gpumon.model.selftest.live import Ending, LiveRun, Overdue, Stage, StageBegan, StageResult
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import ProgressUpdate, RunLive
 
 _LIMIT_S = 120.0
 _LIMITS_S = {Stage.DEVICES: 60.0, Stage.FIRST_KERNEL: 90.0, Stage.FIT: 240.0}
@@ -64,8 +64,8 @@ class LiveTest:
 
     def _catch_up(self) -> None:
         while not self._heard.empty():
-            with contextlib.suppress(wire.WireError):
-                update = wire.decode(self._heard.get(), Union[StageBegan, StageResult])
+            with contextlib.suppress(codec.WireError):
+                update = codec.decode(self._heard.get(), Union[StageBegan, StageResult])
                 self._stage = update.stage if isinstance(update, StageBegan) else None
                 self._began = self._clock()
                 if isinstance(update, StageResult):

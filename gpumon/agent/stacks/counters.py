@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Optional
 
-from gpumon.model.profiles import Pace
-from gpumon.model.progress import Position
+from gpumon.model.readings.profiles import Pace
+from gpumon.model.readings.progress import Position
 
 _FEWEST_FOR_A_MEDIAN = 5
 

@@ -25,13 +25,13 @@ from gpumon.agent.system import this_system
 from gpumon.agent.system.interface import System
 from gpumon.atomic_files import make_private
 from gpumon.children import detached, module_command
-from gpumon.model import wire
 from gpumon.model.errors import UserError
-from gpumon.model.jobs import Framework
-from gpumon.model.profiles import Profile
-from gpumon.model.progress import Position
-from gpumon.model.protocol import Failure
-from gpumon.model.stacks import StackRead
+from gpumon.model.readings.jobs import Framework
+from gpumon.model.readings.profiles import Profile
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.stacks import StackRead
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import Failure
 
 _LONGEST_PROFILE_S = 10
 _LONGEST_QUESTION = 10_000
@@ -101,7 +101,7 @@ def main() -> None:
         subprocess.Popen(command_for(replace(order, stays=True)), **nowhere, **detached())
         if os.path.isfile(_OUTPUT):  # The user's shell has made it, and it gets their code.
             make_private(_OUTPUT)
-        print(wire.encode(take_profile(processes, order.seconds, system)))
+        print(codec.encode(take_profile(processes, order.seconds, system)))
     except UserError as error:
         print(error)
 
@@ -111,18 +111,18 @@ def _serve(order: Order, system: System) -> None:
     from multiprocessing.connection import Client  # The agent imports this module too.
 
     address = system.channel_address(order.channel)
-    with contextlib.suppress(OSError, EOFError, wire.WireError), Client(address) as agent:
+    with contextlib.suppress(OSError, EOFError, codec.WireError), Client(address) as agent:
         if not system.is_connected_to(agent.fileno(), [order.user]):
             return
         py_spy.keep_own_copy()
         job = JobProcesses(order.pid, from_portable_start(order.started), system)
-        agent.send_bytes(wire.encode(Hello(order.pid, _frameworks(job, system))).encode())
+        agent.send_bytes(codec.encode(Hello(order.pid, _frameworks(job, system))).encode())
         positions = PositionReader(system)
         while job.is_alive:
             if agent.poll(1):
                 line = agent.recv_bytes(_LONGEST_QUESTION).decode(errors="replace")
-                answer = _answer(wire.decode(line, ReaderQuestion), order, system, positions)
-                agent.send_bytes(wire.encode(answer).encode())
+                answer = _answer(codec.decode(line, ReaderQuestion), order, system, positions)
+                agent.send_bytes(codec.encode(answer).encode())
 
 
 def _answer(

@@ -13,7 +13,7 @@ from gpumon.agent.jobs.naming import JobName, name_job
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
 from gpumon.agent.system.interface import System, Usage
 from gpumon.model.errors import UserError
-from gpumon.model.profiles import ProcessUse, Profile
+from gpumon.model.readings.profiles import ProcessUse, Profile
 from gpumon.model.units import MIB
 
 

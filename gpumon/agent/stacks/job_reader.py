@@ -25,14 +25,14 @@ from gpumon.agent.stacks.job_processes import JobProcesses
 from gpumon.agent.stacks.position_reader import PositionReader
 from gpumon.agent.stacks.profiler import take_profile
 from gpumon.agent.system.interface import System
-from gpumon.model import wire
-from gpumon.model.commands import shell_line
 from gpumon.model.errors import UserError
-from gpumon.model.jobs import JobReading
-from gpumon.model.profiles import Barrier, Profile
-from gpumon.model.progress import Position
-from gpumon.model.protocol import Failure, ProfileJob
-from gpumon.model.stacks import StackRead
+from gpumon.model.readings.jobs import JobReading
+from gpumon.model.readings.profiles import Barrier, Profile
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.stacks import StackRead
+from gpumon.model.selftest.commands import shell_line
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import Failure, ProfileJob
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Listener
@@ -129,10 +129,10 @@ class JobReader:
             return None
         try:
             with reader.lock:
-                reader.connection.send_bytes(wire.encode(question).encode())
+                reader.connection.send_bytes(codec.encode(question).encode())
                 if not reader.connection.poll(_LONGEST_ANSWER_S):
                     raise TimeoutError
-                answer: ReaderAnswer = wire.decode(
+                answer: ReaderAnswer = codec.decode(
                     reader.connection.recv_bytes().decode(), ReaderAnswer
                 )
         except (OSError, EOFError):
@@ -162,7 +162,7 @@ class JobReader:
             connection = listener.accept()
             with contextlib.suppress(OSError, EOFError, ValueError):
                 if self._system.is_connected_to(connection.fileno(), [_ROOT, self._user]):
-                    hello: Hello = wire.decode(connection.recv_bytes().decode(), Hello)
+                    hello: Hello = codec.decode(connection.recv_bytes().decode(), Hello)
                     self._drop(hello.pid)
                     self._elevated[hello.pid] = _Elevated(hello, connection)
                     continue
@@ -195,7 +195,7 @@ def _left_by_the_user(job: JobProcesses) -> Optional[Profile]:
 
 def _decoded(printed: str) -> Profile:
     try:
-        profile: Profile = wire.decode(printed.strip().rpartition("\n")[2], Profile)
-    except wire.WireError:
+        profile: Profile = codec.decode(printed.strip().rpartition("\n")[2], Profile)
+    except codec.WireError:
         raise UserError(f"The reading as administrator failed. {printed[-300:]}".strip()) from None
     return profile

@@ -9,7 +9,7 @@ import psutil
 from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.process_view import ProcessView
 from gpumon.agent.system.interface import System
-from gpumon.model.progress import Position
+from gpumon.model.readings.progress import Position
 
 _MOST_KEPT_OPEN = 8
 _TRIES = 3

@@ -14,7 +14,7 @@ from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.counters import Counters
 from gpumon.agent.stacks.process_view import ProcessView
 from gpumon.agent.system.interface import System, Usage
-from gpumon.model.stacks import Frame, ThreadStack
+from gpumon.model.readings.stacks import Frame, ThreadStack
 
 _FAILURES_THAT_MEAN_UNREADABLE = 8
 _ENOUGH_TO_KNOW_A_THREAD = 6

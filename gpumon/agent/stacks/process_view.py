@@ -15,8 +15,8 @@ from gpumon.agent.stacks.progress.position import position_in
 from gpumon.agent.stacks.sources import Sources
 from gpumon.agent.stacks.variables import Variables
 from gpumon.agent.system.interface import System
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.progress import Position
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.progress import Position
 
 
 class ProcessView:

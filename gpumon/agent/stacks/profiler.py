@@ -17,8 +17,8 @@ from gpumon.agent.stacks.job_processes import JobProcesses
 from gpumon.agent.stacks.process_reader import ProcessReader
 from gpumon.agent.system.interface import System
 from gpumon.model.errors import UserError
-from gpumon.model.profiles import Barrier, Profile, Refusal, Source, ThreadTrace
-from gpumon.model.stacks import Frame, ThreadStack
+from gpumon.model.readings.profiles import Barrier, Profile, Refusal, Source, ThreadTrace
+from gpumon.model.readings.stacks import Frame, ThreadStack
 
 _LEADER_RATE, _HELPER_RATE = 20, 8
 _MOST_HELPERS_RECORDED = 3

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Optional
 
 from gpumon.children import at_parent_exit, detached
-from gpumon.model.stacks import Frame, StackRead, ThreadStack
+from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
 
 _TIME_LIMIT_S = 10
 _REFUSALS = ("permission denied", "operation not permitted", "access is denied", "os error 5)")

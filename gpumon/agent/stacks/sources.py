@@ -17,10 +17,10 @@ from types import CodeType
 from typing import Callable, Optional, Union
 
 from gpumon.agent.stacks.variables import Variables
-from gpumon.model.profiles import ArrayLayout, Source
+from gpumon.model.readings.profiles import ArrayLayout, Source
+from gpumon.model.readings.stacks import Frame, is_notebook_cell
 from gpumon.model.safe.code import lines_that_begin_in_a_string
 from gpumon.model.source_lines import Line
-from gpumon.model.stacks import Frame, is_notebook_cell
 
 _LARGEST_FILE = 2 << 20
 _LARGEST_NOTEBOOK = 30 << 20

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Optional
 
 from gpumon.children import detached
-from gpumon.model.exits import ExitReport
+from gpumon.model.readings.exits import ExitReport
 
 _RESETS = (
     "(Provider[@Name='Display'] and EventID=4101) or (Provider[@Name='nvlddmkm'] and EventID=153)"

@@ -7,9 +7,9 @@ from typing import Callable, NamedTuple, Optional, Protocol
 
 import psutil
 
-from gpumon.model.exits import ExitReport, Status
-from gpumon.model.facts import Computer
-from gpumon.model.profiles import Refusal
+from gpumon.model.readings.exits import ExitReport, Status
+from gpumon.model.readings.profiles import Refusal
+from gpumon.model.selftest.facts import Computer
 
 
 @dataclass(frozen=True)

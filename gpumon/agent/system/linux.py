@@ -10,8 +10,8 @@ import psutil
 
 from gpumon.agent.system import linux_access, linux_memory, linux_setup, linux_usage
 from gpumon.agent.system.interface import Card, ExitStatuses
-from gpumon.model.exits import ExitReport
-from gpumon.model.facts import Computer
+from gpumon.model.readings.exits import ExitReport
+from gpumon.model.selftest.facts import Computer
 
 _NVIDIA_VENDOR = "0x10de"
 _DISPLAY_CLASS = "0x03"

@@ -15,7 +15,7 @@ from typing import Callable, Optional
 import psutil
 
 from gpumon.model.errors import UserError
-from gpumon.model.profiles import Barrier, Refusal
+from gpumon.model.readings.profiles import Barrier, Refusal
 
 _PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _USUAL_WSL = "/mnt/c/Windows/System32/wsl.exe"

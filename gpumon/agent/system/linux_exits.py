@@ -12,7 +12,7 @@ import threading
 from pathlib import Path
 from typing import NamedTuple, Optional
 
-from gpumon.model.exits import Status
+from gpumon.model.readings.exits import Status
 
 assert sys.platform == "linux"
 

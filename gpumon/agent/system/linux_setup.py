@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from gpumon.model.facts import Computer
+from gpumon.model.selftest.facts import Computer
 
 _DEVICES = ("nvidia[0-9]*", "nvidiactl", "nvidia-uvm", "dxg")
 

@@ -8,7 +8,7 @@ import psutil
 
 from gpumon.agent.system import event_log
 from gpumon.agent.system.interface import Card, ExitStatuses, Usage
-from gpumon.model.facts import Computer
+from gpumon.model.selftest.facts import Computer
 
 assert sys.platform == "win32"
 

@@ -14,7 +14,7 @@ from typing import Callable
 import psutil
 
 from gpumon.model.errors import UserError
-from gpumon.model.profiles import Barrier, Refusal
+from gpumon.model.readings.profiles import Barrier, Refusal
 
 assert sys.platform == "win32"
 

@@ -5,7 +5,7 @@ import sys
 from ctypes import wintypes
 from typing import Optional
 
-from gpumon.model.exits import Status
+from gpumon.model.readings.exits import Status
 
 assert sys.platform == "win32"
 

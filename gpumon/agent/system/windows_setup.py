@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpumon.agent.system import event_log
-from gpumon.model.facts import Computer
+from gpumon.model.selftest.facts import Computer
 
 assert sys.platform == "win32"
 

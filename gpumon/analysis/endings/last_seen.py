@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from gpumon.analysis.live.capacity.resources import GPU_MEMORY, RAM
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.live.stores import GPU_MEMORY, RAM
 from gpumon.analysis.thresholds import Endings
 from gpumon.model import units
-from gpumon.model.gpus import Gpu
-from gpumon.model.verdicts import Verdict
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.results.verdicts import Verdict
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.endings.wording import Conclusion, as_ending
 from gpumon.analysis.thresholds import Endings
-from gpumon.model.endings import Ending, Outcome
-from gpumon.model.exits import CellEnd, ExitReport, ProcessExit, Status
-from gpumon.model.findings import Catalogue
-from gpumon.model.logs import FatalError, LogReport
+from gpumon.model.readings.exits import CellEnd, ExitReport, ProcessExit, Status
+from gpumon.model.results.endings import Ending, Outcome
+from gpumon.model.results.findings import Catalogue
+from gpumon.model.results.logs import FatalError, LogReport
 from gpumon.model.source_lines import LogSummary
 
 _ENDED_FROM_OUTSIDE_ON_WINDOWS = (0xFFFFFFFF, 0x40010004, 15)

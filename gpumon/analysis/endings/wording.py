@@ -7,9 +7,9 @@ from typing import NamedTuple
 from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.thresholds import Cards
 from gpumon.model import units
-from gpumon.model.endings import LONGEST_ERROR, Ending, Outcome
-from gpumon.model.findings import Catalogue, Finding
-from gpumon.model.logs import FatalError
+from gpumon.model.results.endings import LONGEST_ERROR, Ending, Outcome
+from gpumon.model.results.findings import Catalogue, Finding
+from gpumon.model.results.logs import FatalError
 
 _VERBS = {
     Outcome.FINISHED: "has finished",

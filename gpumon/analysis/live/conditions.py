@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpumon.analysis.live.rerun import compared
+from gpumon.analysis.live.progress.rerun import compared
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.analysis.thresholds import Cards, GpuLoad
 from gpumon.model import units
-from gpumon.model.gpus import Gpu, Throttle
-from gpumon.model.verdicts import Statement, Verdict
+from gpumon.model.readings.gpus import Gpu, Throttle
+from gpumon.model.results.verdicts import Statement, Verdict
 
 
 class CardSnapshot(NamedTuple):

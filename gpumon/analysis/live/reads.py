@@ -1,12 +1,12 @@
 """The one place that decides what to ask the agent about a job next."""
 
+from gpumon.analysis.live.activity.stall_watch import GpuIdle
 from gpumon.analysis.live.rules.cpu_only import is_off_the_gpu
 from gpumon.analysis.live.rules.underfed import is_plainly_starved
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
-from gpumon.analysis.live.stall_watch import GpuIdle
 from gpumon.analysis.thresholds import Cores, GpuLoad, QuietChecks, Reads, Seconds, Speeds, Stalls
-from gpumon.model.usage import Hold
-from gpumon.model.verdicts import Verdict
+from gpumon.model.results.usage import Hold
+from gpumon.model.results.verdicts import Verdict
 
 _CAUSE_READS = {
     Verdict.CPU_ONLY: (Read.SET_UP, Reads.ALERT_WAITS_FOR_SET_UP_S),

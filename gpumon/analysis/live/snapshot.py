@@ -5,23 +5,23 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gpumon.analysis.live.forecasts import Outlook
-from gpumon.analysis.live.gpu_use import GpuHistory
-from gpumon.analysis.live.loop_watch import LoopWatch
-from gpumon.analysis.live.quiet_check import QuietCheck
-from gpumon.analysis.live.stall_watch import StallWatch
-from gpumon.analysis.live.training import Evidence
-from gpumon.analysis.live.window import Window
+from gpumon.analysis.live.activity.quiet_check import QuietCheck
+from gpumon.analysis.live.activity.stall_watch import StallWatch
+from gpumon.analysis.live.activity.training import Evidence
+from gpumon.analysis.live.capacity.forecasts import Outlook
+from gpumon.analysis.live.gpu.gpu_use import GpuHistory
+from gpumon.analysis.live.gpu.window import Window
+from gpumon.analysis.live.progress.loop_watch import LoopWatch
 from gpumon.analysis.thresholds import Cores, Disk, GpuLoad, Reads, Seconds
 from gpumon.model import units
-from gpumon.model.findings import Finding
-from gpumon.model.jobs import Framework, JobReading
-from gpumon.model.progress import RunProgress
-from gpumon.model.runs import Run
-from gpumon.model.samples import Sample
+from gpumon.model.readings.jobs import Framework, JobReading
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.readings.samples import Sample
+from gpumon.model.results.findings import Finding
+from gpumon.model.results.runs import Run
+from gpumon.model.results.usage import GpuUse, Hold
+from gpumon.model.results.verdicts import Assessment, Verdict
 from gpumon.model.settings import Thresholds
-from gpumon.model.usage import GpuUse, Hold
-from gpumon.model.verdicts import Assessment, Verdict
 
 
 class Read(Enum):

@@ -3,27 +3,27 @@
 from collections.abc import Sequence
 
 from gpumon.analysis.live import rules
-from gpumon.analysis.live.card_shares import Listing
-from gpumon.analysis.live.loop_watch import LoopWatch
-from gpumon.analysis.live.quiet_check import QuietCheck
-from gpumon.analysis.live.slowdown import Surroundings
+from gpumon.analysis.live.activity.quiet_check import QuietCheck
+from gpumon.analysis.live.activity.stack_summary import Work, summarise
+from gpumon.analysis.live.activity.stall_check import check_for_stall
+from gpumon.analysis.live.activity.stall_watch import GpuIdle, StallWatch
+from gpumon.analysis.live.activity.training import Evidence
+from gpumon.analysis.live.gpu.card_shares import Listing
+from gpumon.analysis.live.gpu.window import Point, Window
+from gpumon.analysis.live.progress.loop_watch import LoopWatch
+from gpumon.analysis.live.progress.slowdown import Surroundings
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
-from gpumon.analysis.live.stack_summary import Work, summarise
-from gpumon.analysis.live.stall_check import check_for_stall
-from gpumon.analysis.live.stall_watch import GpuIdle, StallWatch
-from gpumon.analysis.live.training import Evidence
-from gpumon.analysis.live.window import Point, Window
 from gpumon.analysis.thresholds import Cores, Disk, Endings, Forecasts, GpuLoad, Seconds, Training
-from gpumon.model.findings import Finding
-from gpumon.model.jobs import FrameworkName, JobReading
-from gpumon.model.profiles import Barrier, Profile
-from gpumon.model.progress import Position
-from gpumon.model.samples import Sample
+from gpumon.model.readings.jobs import FrameworkName, JobReading
+from gpumon.model.readings.profiles import Barrier, Profile
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.samples import Sample
+from gpumon.model.readings.stacks import StackRead
+from gpumon.model.results.findings import Finding
+from gpumon.model.results.usage import Hold
+from gpumon.model.results.verdicts import Verdict
+from gpumon.model.results.why import FILLING_CACHE
 from gpumon.model.settings import Settings
-from gpumon.model.stacks import StackRead
-from gpumon.model.usage import Hold
-from gpumon.model.verdicts import Verdict
-from gpumon.model.why import FILLING_CACHE
 
 ReadResult = StackRead | Profile | Position | Finding | None
 

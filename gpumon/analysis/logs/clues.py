@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gpumon.analysis.knowledge import CudaRelease, Version
 from gpumon.analysis.logs.scanner import Hit
-from gpumon.model.findings import Severity
+from gpumon.model.results.findings import Severity
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpumon.model.exits import Status
+from gpumon.model.readings.exits import Status
 
 # As glibc translates them. A shell prints the word last, often glued to a progress bar.
 _KILLED = (

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gpumon.analysis.logs.scanner import Hit, Scan
-from gpumon.model.findings import Finding, Severity
-from gpumon.model.logs import Mark, Tone
+from gpumon.model.results.findings import Finding, Severity
+from gpumon.model.results.logs import Mark, Tone
 
 _MOST_BEYOND_THE_HEAD = 500
 _GAP = "\n\n[…]\n\n"

@@ -12,9 +12,9 @@ from gpumon.analysis.logs.rules.failure import claim_failure, explaining, withou
 from gpumon.analysis.logs.scanner import Hit, scan
 from gpumon.analysis.logs.setup import describe_setup, trains_with
 from gpumon.analysis.ordering import root_cause_first
-from gpumon.model.findings import Catalogue, Finding, Fix, GpuState, Severity, Stops
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.logs import FatalError, LogReport
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.findings import Catalogue, Finding, Fix, GpuState, Severity, Stops
+from gpumon.model.results.logs import FatalError, LogReport
 
 _MOST_QUOTES = 4
 # A framework gets as far as these only on a GPU that it has found.

@@ -3,8 +3,8 @@
 from gpumon.analysis.knowledge import dotted
 from gpumon.analysis.logs.clues import Clues
 from gpumon.model import units
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.logs import Setup
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.logs import Setup
 
 
 def trains_with(clues: Clues) -> FrameworkName | None:

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gpumon.model.readings.stacks import Frame, is_notebook_cell
 from gpumon.model.source_lines import Location
-from gpumon.model.stacks import Frame, is_notebook_cell
 
 _LONGEST_LINE = 2000
 _LONGEST_ERROR = 300

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from gpumon.analysis.knowledge import dotted
 from gpumon.analysis.selftest.context import CheckContext
-from gpumon.model.changes import Install
-from gpumon.model.facts import Package
-from gpumon.model.findings import Fix, Step, Way
-from gpumon.model.jobs import TENSORFLOW_PACKAGES, FrameworkName
+from gpumon.model.readings.jobs import TENSORFLOW_PACKAGES, FrameworkName
+from gpumon.model.results.findings import Fix, Step, Way
+from gpumon.model.selftest.changes import Install
+from gpumon.model.selftest.facts import Package
 
 _BLACKWELL = 100
 _CONTAINER = "nvcr.io/nvidia/tensorflow:25.02-tf2-py3"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from gpumon.analysis.builds import visible_gpus
 from gpumon.model import units
-from gpumon.model.facts import CudaCard, Facts
-from gpumon.model.gpus import Gpu
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.selftest.facts import CudaCard, Facts
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Two environments, side by side."""
 
-from gpumon.model.reports import ComparedRow, SelfTestReport
+from gpumon.model.results.self_tests import ComparedRow, SelfTestReport
 
 _NONE = "none"
 

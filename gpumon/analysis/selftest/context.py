@@ -6,13 +6,13 @@ from functools import cached_property
 
 from gpumon.analysis.knowledge import CudaRelease, Knowledge, Version, version
 from gpumon.analysis.selftest.cards import Card, list_cards
-from gpumon.model.changes import Install, StartupSetting, Variable
-from gpumon.model.commands import install_commands, shell_line, variable_line
-from gpumon.model.environments import Kind
-from gpumon.model.facts import Facts
-from gpumon.model.findings import Finding, Fix
-from gpumon.model.jobs import Framework, FrameworkName
-from gpumon.model.reports import Outcome
+from gpumon.model.readings.jobs import Framework, FrameworkName
+from gpumon.model.results.findings import Finding, Fix
+from gpumon.model.results.self_tests import Outcome
+from gpumon.model.selftest.changes import Install, StartupSetting, Variable
+from gpumon.model.selftest.commands import install_commands, shell_line, variable_line
+from gpumon.model.selftest.environments import Kind
+from gpumon.model.selftest.facts import Facts
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from gpumon.analysis.selftest.checks import CHECKS
 from gpumon.analysis.selftest.context import CheckContext, Result
-from gpumon.model.findings import Finding, Severity, Stops
-from gpumon.model.reports import Check, Outcome
+from gpumon.model.results.findings import Finding, Severity, Stops
+from gpumon.model.results.self_tests import Check, Outcome
 
 
 def run_checks(context: CheckContext) -> tuple[list[Check], list[Finding]]:

@@ -9,12 +9,12 @@ from gpumon.analysis.selftest import stages
 from gpumon.analysis.selftest.context import CheckContext
 from gpumon.analysis.selftest.quick import run_checks, will_list_gpu
 from gpumon.analysis.thresholds import SelfTests
-from gpumon.model.environments import environment_name
-from gpumon.model.facts import Facts, Holder
-from gpumon.model.findings import Finding, GpuState, Severity, Stops
-from gpumon.model.gpus import Gpu
-from gpumon.model.live import Ending, LiveRun, Stage, StageResult
-from gpumon.model.reports import SelfTestReport
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.results.findings import Finding, GpuState, Severity, Stops
+from gpumon.model.results.self_tests import SelfTestReport
+from gpumon.model.selftest.environments import environment_name
+from gpumon.model.selftest.facts import Facts, Holder
+from gpumon.model.selftest.live import Ending, LiveRun, Stage, StageResult
 
 _NO_MORE_THAN_THE_STAGE_SAYS = ("script-error", "native-crash", "killed")
 

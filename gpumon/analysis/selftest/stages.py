@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from gpumon.analysis.selftest.context import CheckContext
 from gpumon.analysis.thresholds import SelfTests
 from gpumon.model import units
-from gpumon.model.findings import Finding, Stops
-from gpumon.model.live import Ending, LiveRun, Stage, StageResult
-from gpumon.model.reports import Check, Outcome, Race
+from gpumon.model.results.findings import Finding, Stops
+from gpumon.model.results.self_tests import Check, Outcome, Race
+from gpumon.model.selftest.live import Ending, LiveRun, Stage, StageResult
 
 _TOLERANCES = {Stage.FIT: SelfTests.FIT_TOLERANCE}
 _CPU_HALF = "Works on the CPU. Not tested on a GPU"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from gpumon.analysis.stacks.frames import fits, library_of, package_of, roles_of, since_fork
 from gpumon.analysis.stacks.libraries import all_libraries
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.stacks import Frame, ThreadStack
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.stacks import Frame, ThreadStack
 
 RUNS_THE_MODEL = (Phase.STEP, Phase.EAGER)
 _MAY_USE_TENSORS = (Phase.OWN, Phase.BETWEEN_STEPS, Phase.CALLBACK, Phase.CLEARING, Phase.SAVING)

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from gpumon.analysis.stacks.libraries import all_libraries, libraries_by_package
 from gpumon.analysis.stacks.library import Frames, Library, Role
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.stacks import Frame
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.stacks import Frame
 
 # Up to 2.5, TensorFlow has Keras inside it.
 _PACKAGE = re.compile(r".*-packages/(?:tensorflow\w*/python/(?=keras/))?([^/.]+)")

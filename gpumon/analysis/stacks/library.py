@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
 
 
 class Phase(Enum):

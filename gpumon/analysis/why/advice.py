@@ -11,9 +11,9 @@ from gpumon.analysis.why.breakdown import Breakdown, works_for_a_loader
 from gpumon.analysis.why.causes import Cause
 from gpumon.analysis.why.inside_the_step import line_in_an_inner_loop
 from gpumon.analysis.why.own_code import step_lines
-from gpumon.model.findings import Fix
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.stacks import Frame
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.stacks import Frame
+from gpumon.model.results.findings import Fix
 
 _VECTORISE = (
     "The slow line works in a Python loop, one item at a time. "

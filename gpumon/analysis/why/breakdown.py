@@ -19,11 +19,11 @@ from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.thresholds import Copies, Cores, GpuLoad, Profiles, Shares
 from gpumon.analysis.why.own_code import OwnCode, step_lines
 from gpumon.analysis.why.queue import GpuSide, with_idle_time
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.profiles import Profile, Source, ThreadTrace
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.profiles import Profile, Source, ThreadTrace
+from gpumon.model.readings.stacks import Frame, ThreadStack, is_notebook_cell
 from gpumon.model.safe.code import bare_line
 from gpumon.model.source_lines import Line, Location
-from gpumon.model.stacks import Frame, ThreadStack, is_notebook_cell
 
 _TRAINING = (Phase.STEP, Phase.EAGER, Phase.PREDICT, Phase.OVERHEAD, Phase.CALLBACK)
 _BUILDS_A_BATCH = re.compile(r"\w\[|\.((as_)?tensor|stack|cat|\w*Tensor)\(")

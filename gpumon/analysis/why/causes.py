@@ -21,7 +21,7 @@ from gpumon.analysis.why.inside_the_step import (
 )
 from gpumon.analysis.why.producers import Producer, find_producer
 from gpumon.model import units
-from gpumon.model.stacks import Frame
+from gpumon.model.readings.stacks import Frame
 
 
 @dataclass(frozen=True)

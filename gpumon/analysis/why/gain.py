@@ -9,7 +9,7 @@ import math
 
 from gpumon.analysis.thresholds import Gains
 from gpumon.analysis.why.causes import Cause
-from gpumon.model.findings import Gain
+from gpumon.model.results.findings import Gain
 
 _NO_BASIS = ("debug-mode", "model-on-cpu", "small-workload", "eager-execution", "predict-in-loop")
 """Their fixes change the step itself, and no share says how long it will take then."""

@@ -10,9 +10,9 @@ from gpumon.analysis.why.causes import Cause, find_causes
 from gpumon.analysis.why.inside_the_step import has_tiny_steps
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.model import units
-from gpumon.model.findings import Severity
-from gpumon.model.profiles import Profile
-from gpumon.model.why import FILLING_CACHE, WAITS_FOR_DATA
+from gpumon.model.readings.profiles import Profile
+from gpumon.model.results.findings import Severity
+from gpumon.model.results.why import FILLING_CACHE, WAITS_FOR_DATA
 
 _NO_FAULTS = ("compute", "warming-up", "idle", "paused", "not-training", FILLING_CACHE)
 _IN_THE_STEP = (Phase.STEP, Phase.SYNC, Phase.COPY, Phase.OVERHEAD)

@@ -11,7 +11,7 @@ from gpumon.analysis.stacks.frames import library_of
 from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.thresholds import Copies, Cores, Profiles, Shares
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
-from gpumon.model.stacks import Frame
+from gpumon.model.readings.stacks import Frame
 
 _ONE_NUMBER = re.compile(r"^(?!.*\bfor\b).*\.item\(\)")
 

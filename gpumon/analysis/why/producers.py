@@ -8,7 +8,7 @@ from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.thresholds import Cores, Profiles, Shares
 from gpumon.analysis.why.breakdown import Breakdown, hottest, works_for_a_loader
-from gpumon.model.stacks import Frame
+from gpumon.model.readings.stacks import Frame
 
 
 class _Seen(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity
 from gpumon.analysis.stacks.library import Phase
 from gpumon.analysis.thresholds import GpuLoad, Power
-from gpumon.model.gpus import Gpu, Throttle
+from gpumon.model.readings.gpus import Gpu, Throttle
 
 
 class GpuSide(NamedTuple):

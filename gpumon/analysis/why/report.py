@@ -13,9 +13,9 @@ from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.suggestions import suggestions
 from gpumon.analysis.why.time_split import hot_lines, time_split
 from gpumon.model import units
-from gpumon.model.findings import Finding, Fix, Gain, Severity
-from gpumon.model.profiles import Barrier, Profile, Refusal
-from gpumon.model.why import WhyReport
+from gpumon.model.readings.profiles import Barrier, Profile, Refusal
+from gpumon.model.results.findings import Finding, Fix, Gain, Severity
+from gpumon.model.results.why import WhyReport
 
 _HEADLINES = {
     "python-input": "{waits} for data {share} of the time",

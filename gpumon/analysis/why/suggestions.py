@@ -6,8 +6,8 @@ from gpumon.analysis.thresholds import Suggestions
 from gpumon.analysis.why.causes import Cause
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.model import units
-from gpumon.model.gpus import Gpu
-from gpumon.model.profiles import Profile
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.readings.profiles import Profile
 
 _FIRST_WITH_TENSOR_CORES = 70
 _WITHOUT_THEM = ("GTX 16", "MX4", "MX5", "T400", "T5", "T600", "T1000", "T1200", "Quadro T")

@@ -7,8 +7,8 @@ from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.causes import Cause
 from gpumon.analysis.why.inside_the_step import lost_to_hidden_copies, lost_to_new_graphs
 from gpumon.analysis.why.producers import find_producer
-from gpumon.model.stacks import Frame
-from gpumon.model.why import HotLine, Part, PartKind
+from gpumon.model.readings.stacks import Frame
+from gpumon.model.results.why import HotLine, Part, PartKind
 
 _HOT_LINES = 5
 _IDLE_IN_THE_STEP = "GPU idle inside the step"

@@ -13,9 +13,9 @@ from gpumon.hosts.recordings.player import Player
 from gpumon.hosts.recordings.tables.samples import read_table
 from gpumon.model.errors import RecordingError
 from gpumon.model.hosts import LOCAL
-from gpumon.model.protocol import Reply
-from gpumon.model.recordings import Header, Recorded, Summary, choose_card
-from gpumon.model.samples import Sample
+from gpumon.model.readings.samples import Sample
+from gpumon.model.results.recordings import Header, Recorded, Summary, choose_card
+from gpumon.model.wire.protocol import Reply
 from gpumon.text_files import encoding_of
 
 _START_BYTES = 1 << 16

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import IO
 
-from gpumon.model import wire
 from gpumon.model.errors import RecordingError
-from gpumon.model.profiles import Profile
-from gpumon.model.protocol import Reply
-from gpumon.model.recordings import FORMAT, FORMAT_VERSION, Header, Message, Recorded
-from gpumon.model.samples import Sample
+from gpumon.model.readings.profiles import Profile
+from gpumon.model.readings.samples import Sample
+from gpumon.model.results.recordings import FORMAT, FORMAT_VERSION, Header, Message, Recorded
+from gpumon.model.wire import codec
+from gpumon.model.wire.protocol import Reply
 
 _LONGEST_HEADER = 10_000
 _LONGEST_LINE_MB = 32
@@ -42,8 +42,8 @@ def _header(line: str) -> Header:
             "update gpumon to open it"
         )
     try:
-        header: Header = wire.decode(line, Header)
-    except wire.WireError as error:
+        header: Header = codec.decode(line, Header)
+    except codec.WireError as error:
         raise RecordingError(f"its header is damaged ({error})") from error
     return header
 
@@ -60,7 +60,7 @@ def _messages(file: IO[str], number: int) -> Iterator[Recorded]:
         if damage:
             raise RecordingError(damage)
         try:
-            recorded: Recorded = wire.decode(line, Recorded)
+            recorded: Recorded = codec.decode(line, Recorded)
             _check(recorded.message)
         except ValueError as error:
             damage = f"line {number} is damaged ({error}); delete that line to replay the rest"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from gpumon.hosts.host import Deliver
 from gpumon.hosts.recordings.packed import Packed
-from gpumon.model.protocol import Answer, Failure, FromAgent, Question, Reply, Request, ToAgent
-from gpumon.model.recordings import Message, Topic, topic_of
-from gpumon.model.samples import Sample
+from gpumon.model.readings.samples import Sample
+from gpumon.model.results.recordings import Message, Topic, topic_of
+from gpumon.model.wire.protocol import Answer, Failure, FromAgent, Question, Reply, Request, ToAgent
 
 _NOT_RECORDED = Failure("The recording holds no such reading, so gpumon cannot tell.")
 _SAMPLES_AWAY = 600

@@ -5,13 +5,13 @@ import re
 import time
 from collections.abc import Callable, Sequence
 
-from gpumon.model.endings import Ending, Outcome
 from gpumon.model.hosts import DEMO, is_here
+from gpumon.model.results.endings import Ending, Outcome
+from gpumon.model.results.verdicts import ALERTS
 from gpumon.model.services import Message
 from gpumon.model.settings import Settings
-from gpumon.model.verdicts import ALERTS
 from gpumon.monitor.alerts.outbox import Outbox
-from gpumon.monitor.views import AlertRaised, Event, Sampled
+from gpumon.monitor.state.views import AlertRaised, Event, Sampled
 
 _LONGEST_TITLE, _LONGEST_BODY = 200, 1200
 _SAME_ALERT_WITHIN_S, _SAME_CELL_WITHIN_S = 3600, 30
@@ -41,8 +41,8 @@ class MessageSink:
 
 
 def message_for(alert: AlertRaised, user: str) -> Message:
-    from gpumon.monitor.private_words import names_on_this_computer
-    from gpumon.monitor.sharing import ending_to_share
+    from gpumon.monitor.sharing.drafts import ending_to_share
+    from gpumon.monitor.sharing.private_words import names_on_this_computer
     from gpumon.reports.redaction import names_in_host, redacted
 
     view, statement = alert.job, alert.statement

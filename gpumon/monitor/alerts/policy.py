@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gpumon.analysis.thresholds import Seconds
-from gpumon.model.endings import Ending, Outcome
 from gpumon.model.hosts import DEMO
+from gpumon.model.results.endings import Ending, Outcome
+from gpumon.model.results.verdicts import ALERTS, Statement
 from gpumon.model.settings import Settings
-from gpumon.model.verdicts import ALERTS, Statement
-from gpumon.monitor.views import (
+from gpumon.monitor.state.views import (
     AlertKind,
     AlertRaised,
     Event,

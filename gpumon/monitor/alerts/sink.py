@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from gpumon.monitor.views import Event
+from gpumon.monitor.state.views import Event
 
 
 class Sink(Protocol):

@@ -16,29 +16,29 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gpumon.model.changes import Output
-from gpumon.model.environments import Target
 from gpumon.model.hosts import DEMO, LOCAL
-from gpumon.model.protocol import Answer, Failure
-from gpumon.model.readings import CARD_GRAPHS, GRAPHS
-from gpumon.model.runs import Identity
+from gpumon.model.results.runs import Identity
+from gpumon.model.results.series import CARD_GRAPHS, GRAPHS
+from gpumon.model.selftest.changes import Output
+from gpumon.model.selftest.environments import Target
 from gpumon.model.units import shortened
-from gpumon.monitor.fixes import Fixes
-from gpumon.monitor.news import NewsItem
-from gpumon.monitor.views import JobView
+from gpumon.model.wire.protocol import Answer, Failure
+from gpumon.monitor.history.news import NewsItem
+from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.state.views import JobView
 from gpumon.ui.glyphs import Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.companion_dialog import CompanionDialog
+from gpumon.ui.window.details.holder_table import HolderTable
+from gpumon.ui.window.details.job_menu import fill_job_menu
+from gpumon.ui.window.details.page import MonitorPage
+from gpumon.ui.window.dialogs.companion_dialog import CompanionDialog
+from gpumon.ui.window.dialogs.process_picker import ProcessPicker
+from gpumon.ui.window.dialogs.recordings import Recordings
+from gpumon.ui.window.dialogs.renaming import ask_to_rename
 from gpumon.ui.window.history.page import HistoryPage
-from gpumon.ui.window.holder_table import HolderTable
-from gpumon.ui.window.job_menu import fill_job_menu
 from gpumon.ui.window.logs.page import LogPage
-from gpumon.ui.window.monitor_page import MonitorPage
 from gpumon.ui.window.overview.page import OverviewPage
-from gpumon.ui.window.process_picker import ProcessPicker
-from gpumon.ui.window.recordings import Recordings
-from gpumon.ui.window.renaming import ask_to_rename
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.self_test.page import SelfTestPage
 from gpumon.ui.window.settings.add_machine import AddMachineDialog
@@ -47,9 +47,9 @@ from gpumon.ui.window.sidebar import Sidebar
 from gpumon.ui.window.subjects.hardware import holders_of
 from gpumon.ui.window.subjects.listing import hardware_of, job_subject, rows_of
 from gpumon.ui.window.subjects.subject import HARDWARE, Subject
-from gpumon.ui.window.welcome_page import WelcomePage
+from gpumon.ui.window.welcome.page import WelcomePage
 from gpumon.ui.window.why.page import WhyPage
-from gpumon.ui.window.widgets import Strip
+from gpumon.ui.window.widgets.basic import Strip
 
 _USUAL, _SELDOM = gc.get_threshold()[2], 5000
 _DEMO_NOTICE = "Demo: the jobs and cards marked “demo” are simulated."

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton, QVBoxLayout
 from gpumon.ui.glyphs import Symbol, glyph_icon
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.subject_list import SubjectList
-from gpumon.ui.window.widgets import button, label, menu_button
+from gpumon.ui.window.widgets.basic import button, label, menu_button
 
 
 class Sidebar(QFrame):

@@ -32,7 +32,7 @@ from PySide6.QtWidgets import (
 from gpumon.ui.glyphs import paint_glyph
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.subjects.subject import ENDED, HARDWARE, JOBS, RECORDING, Row
-from gpumon.ui.window.widgets import plain_tooltip, scaled
+from gpumon.ui.window.widgets.basic import plain_tooltip, scaled
 
 _Index = QModelIndex | QPersistentModelIndex
 _NO_JOBS = "None running"

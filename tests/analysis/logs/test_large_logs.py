@@ -9,9 +9,9 @@ import pytest
 from gpumon.analysis.logs import scanner
 from gpumon.analysis.logs.reader import read_log
 from gpumon.model.errors import UserError
-from gpumon.monitor import log_files
 from gpumon.monitor.knowledge import knowledge
-from gpumon.monitor.logs import explain
+from gpumon.monitor.logs import log_files
+from gpumon.monitor.logs.explain import explain
 from tests.analysis.logs import messages as m
 from tests.analysis.logs.messages import faults
 

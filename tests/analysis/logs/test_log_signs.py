@@ -4,9 +4,9 @@ import pytest
 
 from gpumon.analysis.log_signs import compile_signs
 from gpumon.analysis.logs.rules import ROOT_CAUSES_FIRST
-from gpumon.model.findings import Severity
+from gpumon.model.results.findings import Severity
 from gpumon.monitor.knowledge import knowledge, table
-from gpumon.monitor.logs import explain
+from gpumon.monitor.logs.explain import explain
 from tests.analysis.logs.messages import CAUSES, HARMLESS, faults
 
 

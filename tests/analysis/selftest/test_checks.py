@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from gpumon.analysis.builds import visible_gpus
 from gpumon.analysis.selftest.comparison import compare
 from gpumon.analysis.selftest.report import quick_report
-from gpumon.model.changes import Variable
-from gpumon.model.environments import Kind
-from gpumon.model.facts import (
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.readings.jobs import Framework, FrameworkName
+from gpumon.model.selftest.changes import Variable
+from gpumon.model.selftest.environments import Kind
+from gpumon.model.selftest.facts import (
     Build,
     Compilers,
     Computer,
@@ -27,8 +29,6 @@ from gpumon.model.facts import (
     Package,
     Via,
 )
-from gpumon.model.gpus import Gpu
-from gpumon.model.jobs import Framework, FrameworkName
 from gpumon.monitor.knowledge import knowledge
 
 PCI = "0000:01:00.0"

@@ -18,7 +18,7 @@ from gpumon.agent.stacks.progress.loop_counters import (
 from gpumon.agent.stacks.progress.trainers import first_of, is_cached_pipeline, with_loss
 from gpumon.agent.stacks.progress.values import Scope, Value, called, sane
 from gpumon.agent.stacks.sources import SourceFile
-from gpumon.model.progress import Position
+from gpumon.model.readings.progress import Position
 
 _TAKES_A_STEP = re.compile(
     r"backward|apply_(gradients|updates)|train_on_batch|(\w*train\w*_|_)?step(_fn)?|update(_fn)?"

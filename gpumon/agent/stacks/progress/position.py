@@ -12,8 +12,8 @@ from gpumon.agent.stacks.progress.values import Scope
 from gpumon.agent.stacks.py_spy import Thread
 from gpumon.agent.stacks.sources import Sources
 from gpumon.agent.stacks.variables import Variables
-from gpumon.model.progress import Position
-from gpumon.model.stacks import Frame
+from gpumon.model.readings.progress import Position
+from gpumon.model.readings.stacks import Frame
 
 _HELD_OUT = re.compile(r"(?i) in .*(val|test)")
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Callable, Optional
 
 from gpumon.agent.stacks.progress.values import Scope, Value
-from gpumon.model.progress import Position
+from gpumon.model.readings.progress import Position
 
 _LARGEST_LOSS = 1e9
 _MOST_STAGES = 50

@@ -12,7 +12,7 @@ from gpumon.agent.stacks.objects import Objects, UnreadableError
 from gpumon.agent.stacks.py_spy import Local
 from gpumon.agent.stacks.sources import SourceFile, path_of
 from gpumon.agent.stacks.variables import Variables
-from gpumon.model.stacks import Frame
+from gpumon.model.readings.stacks import Frame
 
 _T = TypeVar("_T")
 _LARGEST = 10**10

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from gpumon.analysis.live.rules import compiling, cpu_only, fine, stalled, undecided, underfed
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.model.verdicts import Assessment
+from gpumon.model.results.verdicts import Assessment
 
 RULES: tuple[Callable[[Snapshot], Assessment | None], ...] = (
     fine.stopped,

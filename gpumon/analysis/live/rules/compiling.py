@@ -3,12 +3,12 @@
 from itertools import pairwise
 
 from gpumon.analysis.builds import missing_code
+from gpumon.analysis.live.activity.stack_summary import Work
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.live.stack_summary import Work
 from gpumon.analysis.thresholds import DriverCompile, GpuLoad, Seconds
 from gpumon.model import units
-from gpumon.model.usage import Hold
-from gpumon.model.verdicts import Assessment, Verdict
+from gpumon.model.results.usage import Hold
+from gpumon.model.results.verdicts import Assessment, Verdict
 
 
 def compiling(job: Snapshot) -> Assessment | None:

@@ -4,10 +4,10 @@ from gpumon.analysis.builds import Obstacle, obstacle
 from gpumon.analysis.live.snapshot import Read, Snapshot
 from gpumon.analysis.thresholds import GpuLoad, Seconds
 from gpumon.model import units
-from gpumon.model.gpus import DriverState
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.usage import Hold
-from gpumon.model.verdicts import Assessment, Verdict
+from gpumon.model.readings.gpus import DriverState
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.usage import Hold
+from gpumon.model.results.verdicts import Assessment, Verdict
 
 
 def cpu_only(job: Snapshot) -> Assessment | None:

@@ -3,8 +3,8 @@
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.analysis.thresholds import GpuLoad
 from gpumon.model import units
-from gpumon.model.usage import Hold
-from gpumon.model.verdicts import Assessment, Verdict
+from gpumon.model.results.usage import Hold
+from gpumon.model.results.verdicts import Assessment, Verdict
 
 _TASK_MANAGER = (
     " Task Manager may still show 0 %, because its default graphs leave out the engine that CUDA "

@@ -2,7 +2,7 @@
 
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.model import units
-from gpumon.model.verdicts import Assessment, Verdict
+from gpumon.model.results.verdicts import Assessment, Verdict
 
 
 def stalled(job: Snapshot) -> Assessment | None:

@@ -1,12 +1,12 @@
 """Too early to say, or cannot tell, each with its reason."""
 
+from gpumon.analysis.live.activity.stack_summary import Work
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.live.stack_summary import Work
 from gpumon.analysis.thresholds import GpuLoad, Seconds
 from gpumon.model import units
-from gpumon.model.gpus import DriverState
-from gpumon.model.usage import Hold
-from gpumon.model.verdicts import Assessment, Verdict
+from gpumon.model.readings.gpus import DriverState
+from gpumon.model.results.usage import Hold
+from gpumon.model.results.verdicts import Assessment, Verdict
 
 
 def just_found(job: Snapshot) -> Assessment | None:

@@ -2,15 +2,15 @@
 
 from itertools import groupby
 
+from gpumon.analysis.live.gpu.window import Window
 from gpumon.analysis.live.rules.fine import task_manager_hint
 from gpumon.analysis.live.snapshot import Read, Snapshot
-from gpumon.analysis.live.window import Window
 from gpumon.analysis.thresholds import GpuLoad, Seconds, Underfed
 from gpumon.model import units
-from gpumon.model.findings import Finding
+from gpumon.model.results.findings import Finding
+from gpumon.model.results.usage import Hold
+from gpumon.model.results.verdicts import Assessment, Verdict
 from gpumon.model.settings import Thresholds
-from gpumon.model.usage import Hold
-from gpumon.model.verdicts import Assessment, Verdict
 
 
 def underfed(job: Snapshot) -> Assessment | None:

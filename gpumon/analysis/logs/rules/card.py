@@ -7,7 +7,7 @@ from gpumon.analysis.knowledge import dotted
 from gpumon.analysis.logs.clues import Claim, Clues, capability_in
 from gpumon.analysis.logs.scanner import Hit
 from gpumon.model import units
-from gpumon.model.findings import Severity
+from gpumon.model.results.findings import Severity
 
 _OLDEST_FOR_CURRENT_TENSORFLOW = 60
 _OLDEST_FOR_CURRENT_PYTORCH = 70

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpumon.analysis.logs.clues import Claim, Clues
-from gpumon.model.findings import Severity
+from gpumon.model.results.findings import Severity
 
 _CAUSES = {
     "no-gpu-attached": ("no_device", "(100)", "error100"),

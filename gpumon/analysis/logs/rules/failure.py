@@ -9,7 +9,7 @@ from gpumon.analysis.log_signs import Sign
 from gpumon.analysis.logs.clues import Claim
 from gpumon.analysis.logs.failure import Failure, LogEnd
 from gpumon.analysis.logs.scanner import Hit
-from gpumon.model.findings import Catalogue, Severity
+from gpumon.model.results.findings import Catalogue, Severity
 
 _SIGN = Sign("failure", b"", re.compile(b""), frozenset(), False)
 _ABOUT_THE_GPU = re.compile(r"(?i)cuda|cudnn|cublas|nccl|gpu|nvidia")

@@ -8,7 +8,7 @@ from gpumon.analysis.knowledge import dotted
 from gpumon.analysis.logs.clues import Claim, Clues
 from gpumon.analysis.logs.scanner import Hit
 from gpumon.model import units
-from gpumon.model.findings import Severity
+from gpumon.model.results.findings import Severity
 
 _KINDS = {
     "no-driver": r"(libcuda\.so|nvcuda\.dll)",

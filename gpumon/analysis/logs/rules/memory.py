@@ -7,7 +7,7 @@ from gpumon.analysis.logs.clues import Claim, Clues
 from gpumon.analysis.logs.scanner import Hit
 from gpumon.analysis.thresholds import Logs
 from gpumon.model import units
-from gpumon.model.findings import Severity
+from gpumon.model.results.findings import Severity
 
 _MIB = {"b": 2**-20, "k": 2**-10, "m": 1, "g": 2**10}
 _SAME_TRACEBACK = 2500

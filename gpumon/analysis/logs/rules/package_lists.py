@@ -8,7 +8,7 @@ from gpumon.analysis.knowledge import version
 from gpumon.analysis.logs.clues import Claim, Clues
 from gpumon.analysis.logs.scanner import Hit
 from gpumon.analysis.logs.setup import trains_with
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
 
 _ROW = re.compile(
     r"(?<![\w./-])(?P<name>(?:py)?torch(?:vision)?|tensorflow(?:[-_]\w+)?|numpy|pywin32)"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gpumon.analysis.knowledge import version
 from gpumon.analysis.logs.clues import Claim, Clues
 from gpumon.analysis.thresholds import Cards
-from gpumon.model.findings import Severity
+from gpumon.model.results.findings import Severity
 
 _NEXT_PROMPT = re.compile(r"(?m)^\s*(>>>|In ?\[|\$ |\(\w+\) )")
 _ANSWER = re.compile(r"(?m)^\s*(?:Out ?\[\d+\]:\s*)?(\[\]|False|True|None|''|\d[\d.]*|\[P.*)\s*$")

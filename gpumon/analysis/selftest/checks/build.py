@@ -6,10 +6,10 @@ from dataclasses import replace
 from gpumon.analysis.knowledge import version
 from gpumon.analysis.selftest.advice import right_build, tensorflow_packages
 from gpumon.analysis.selftest.context import CheckContext, Result, found
-from gpumon.model.facts import Build
-from gpumon.model.findings import Finding, Severity
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.reports import Outcome
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.findings import Finding, Severity
+from gpumon.model.results.self_tests import Outcome
+from gpumon.model.selftest.facts import Build
 
 _LAST_FOR_WINDOWS = (2, 10)
 _OTHER_ROUTE = re.compile(r".*-(directml.*|metal|rocm)")

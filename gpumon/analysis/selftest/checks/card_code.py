@@ -9,10 +9,10 @@ from gpumon.analysis.selftest.advice import right_build
 from gpumon.analysis.selftest.cards import Card
 from gpumon.analysis.selftest.context import CheckContext, Result
 from gpumon.model import units
-from gpumon.model.changes import Variable
-from gpumon.model.findings import Finding, Severity
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.reports import Outcome
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.findings import Finding, Severity
+from gpumon.model.results.self_tests import Outcome
+from gpumon.model.selftest.changes import Variable
 
 _BLACKWELL = 100
 _LAST_KNOWN_TO_FAIL_ON_BLACKWELL = (2, 20)

@@ -5,10 +5,10 @@ from gpumon.analysis.selftest.advice import right_build
 from gpumon.analysis.selftest.checks.libraries import search_path_fix
 from gpumon.analysis.selftest.context import CheckContext, Result, found
 from gpumon.model import units
-from gpumon.model.commands import shell_line
-from gpumon.model.findings import Finding, Fix, Severity
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.reports import Outcome
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.findings import Finding, Fix, Severity
+from gpumon.model.results.self_tests import Outcome
+from gpumon.model.selftest.commands import shell_line
 
 _NVML_NO_PERMISSION, _NVML_NOT_LOADED, _NVML_NOT_FOUND, _NVML_MISMATCH = 4, 9, 12, 18
 _CUDA_STUB, _CUDA_NO_DEVICE, _CUDA_MISMATCH, _CUDA_NOT_FORWARD_COMPATIBLE = 34, 100, 803, 804

@@ -8,12 +8,12 @@ from gpumon.analysis.knowledge import dotted
 from gpumon.analysis.selftest.advice import cuda_libraries
 from gpumon.analysis.selftest.context import CheckContext, Result
 from gpumon.model import units
-from gpumon.model.changes import Change, LinkFiles, StartupSetting
-from gpumon.model.commands import prepend_line, shell_line
-from gpumon.model.facts import Library, Via
-from gpumon.model.findings import Finding, Fix, Severity
-from gpumon.model.jobs import FrameworkName
-from gpumon.model.reports import Outcome
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.findings import Finding, Fix, Severity
+from gpumon.model.results.self_tests import Outcome
+from gpumon.model.selftest.changes import Change, LinkFiles, StartupSetting
+from gpumon.model.selftest.commands import prepend_line, shell_line
+from gpumon.model.selftest.facts import Library, Via
 
 NAMES = {
     "cudart": "the CUDA runtime",

@@ -8,11 +8,11 @@ from gpumon.analysis.live.conditions import spills
 from gpumon.analysis.selftest.context import CheckContext, Result, found
 from gpumon.analysis.thresholds import SelfTests
 from gpumon.model import units
-from gpumon.model.changes import Variable
-from gpumon.model.facts import Holder
-from gpumon.model.findings import Finding, Fix, Severity
-from gpumon.model.gpus import Gpu
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.gpus import Gpu
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.findings import Finding, Fix, Severity
+from gpumon.model.selftest.changes import Variable
+from gpumon.model.selftest.facts import Holder
 
 _FIRST_DRIVER_TO_SPILL = (536, 40)
 _TURING = 75

@@ -11,10 +11,10 @@ from gpumon.analysis.knowledge import dotted, version
 from gpumon.analysis.selftest.advice import right_build, tensorflow_packages
 from gpumon.analysis.selftest.context import CheckContext, Result
 from gpumon.model import units
-from gpumon.model.changes import Install
-from gpumon.model.facts import Package
-from gpumon.model.findings import Finding, Fix, Severity
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.findings import Finding, Fix, Severity
+from gpumon.model.selftest.changes import Install
+from gpumon.model.selftest.facts import Package
 
 _FIRST_FOR_NUMPY_2 = {FrameworkName.TENSORFLOW: (2, 18), FrameworkName.PYTORCH: (2, 3)}
 _FIRST_FOR_PROTOBUF_4 = (2, 12)

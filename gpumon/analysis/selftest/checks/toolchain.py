@@ -5,10 +5,10 @@ from dataclasses import replace
 from gpumon.analysis.knowledge import dotted, version
 from gpumon.analysis.selftest.checks.libraries import folder_of, search_path_fix
 from gpumon.analysis.selftest.context import CheckContext, Result, found
-from gpumon.model.changes import Install, StartupSetting, Variable
-from gpumon.model.facts import Compilers, Library, Via
-from gpumon.model.findings import Finding, Fix, Severity
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.findings import Finding, Fix, Severity
+from gpumon.model.selftest.changes import Install, StartupSetting, Variable
+from gpumon.model.selftest.facts import Compilers, Library, Via
 
 _CUDNN_WITHOUT_ZLIB = ((8, 3), (8, 9, 4))
 _FIRST_TO_COMPILE_BY_DEFAULT = (2, 11)

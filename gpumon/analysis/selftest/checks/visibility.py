@@ -2,8 +2,8 @@
 
 from gpumon.analysis.selftest.cards import Card
 from gpumon.analysis.selftest.context import CheckContext, Result, found
-from gpumon.model.changes import Variable
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.selftest.changes import Variable
 
 _VARIABLE = "CUDA_VISIBLE_DEVICES"
 

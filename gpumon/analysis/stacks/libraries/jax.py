@@ -1,7 +1,7 @@
 """JAX, with Flax, Optax and Orbax. A jitted function leaves no frame while it runs."""
 
 from gpumon.analysis.stacks.library import Frames, Library, Phase, Role
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
 
 _COMPILES = "backend_compile(_and_load)?|compile_or_get_cached"
 _TRACES = (

@@ -1,7 +1,7 @@
 """PyTorch. Its operators leave no frame, so a line of the user's is often all that shows."""
 
 from gpumon.analysis.stacks.library import Frames, Library, Phase, Role
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
 
 _LOADER = r"utils/data/dataloader\.py"
 _AROUND_A_STEP = r"torch/(_compile|_dynamo/eval_frame|autograd/profiler|optim/optimizer)\.py"

@@ -1,7 +1,7 @@
 """TensorFlow 1 and 2."""
 
 from gpumon.analysis.stacks.library import Frames, Library, Phase, Role
-from gpumon.model.jobs import FrameworkName
+from gpumon.model.readings.jobs import FrameworkName
 
 _GRAPH_CALLS = r"polymorphic_function/|eager/(def_)?function\.py|client/session\.py"
 _NATIVE_FETCH = Frames("iterator_get_next(_as_optional)?")

@@ -12,10 +12,10 @@ from gpumon.hosts.recordings.tables.reader import TableReader
 from gpumon.hosts.recordings.tables.rows import RowWalker
 from gpumon.hosts.recordings.tables.series import CardSeries
 from gpumon.model.errors import RecordingError
-from gpumon.model.gpus import Driver, DriverState, Gpu, GpuProcess
-from gpumon.model.jobs import Job, JobReading
-from gpumon.model.recordings import Summary, choose_card
-from gpumon.model.samples import Machine, Sample
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess
+from gpumon.model.readings.jobs import Job, JobReading
+from gpumon.model.readings.samples import Machine, Sample
+from gpumon.model.results.recordings import Summary, choose_card
 
 _DRIVER = Driver(DriverState.OK, "The readings come from a recording.")
 _PID = 0

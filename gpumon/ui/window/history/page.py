@@ -5,8 +5,8 @@ from functools import partial
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget
 
-from gpumon.model.runs import Identity
-from gpumon.monitor import history
+from gpumon.model.results.runs import Identity
+from gpumon.monitor.history import actions
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.history.run_list import RunList
@@ -38,7 +38,7 @@ class HistoryPage(QStackedWidget):
     def open_run_of(self, job: Identity) -> None:
         self.show_list()
         self._session.monitor.with_history(
-            lambda: load([history.run_of(job)]), self._show_run, self.runs.status.setText
+            lambda: load([actions.run_of(job)]), self._show_run, self.runs.status.setText
         )
 
     def _open(self, ids: list[int]) -> None:

@@ -15,18 +15,18 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gpumon.model.runs import Run
+from gpumon.model.results.runs import Run
+from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
-from gpumon.model.verdicts import Verdict
-from gpumon.monitor import history
+from gpumon.monitor.history import actions
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, glyph_icon
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.blocks import confirm
-from gpumon.ui.window.sparkline import paint_sparkline
-from gpumon.ui.window.tables import SortedRow, sorted_table
-from gpumon.ui.window.widgets import button, label, plain_tooltip
+from gpumon.ui.window.widgets.basic import button, label, plain_tooltip
+from gpumon.ui.window.widgets.blocks import confirm
+from gpumon.ui.window.widgets.sparkline import paint_sparkline
+from gpumon.ui.window.widgets.tables import SortedRow, sorted_table
 
 _MOST_LISTED = 300
 _COLUMNS = {
@@ -93,7 +93,7 @@ class RunList(QWidget):
 
     def refresh(self) -> None:
         wanted = self.search.text()
-        finding = partial(history.listed_runs, wanted, _MOST_LISTED)
+        finding = partial(actions.listed_runs, wanted, _MOST_LISTED)
         self._session.monitor.with_history(
             finding, partial(self._fill, wanted), self.status.setText
         )
@@ -131,7 +131,7 @@ class RunList(QWidget):
                 outline,
                 self._theme,
             )
-            for (run, outline), title in zip(listed, history.titles_of(runs), strict=True)
+            for (run, outline), title in zip(listed, actions.titles_of(runs), strict=True)
         ]
         self.table.addTopLevelItems(rows)
         kept = [row for row in rows if row.run.id in before] or rows[:1]
@@ -162,7 +162,7 @@ class RunList(QWidget):
     def _offer_delete(self) -> None:
         runs = self._selected
         what = shortened(runs[0].job.name) if len(runs) == 1 else f"{len(runs)} runs"
-        deleting = partial(history.delete_runs, [run.id for run in runs])
+        deleting = partial(actions.delete_runs, [run.id for run in runs])
         start = partial(
             self._session.monitor.with_history,
             deleting,
@@ -176,7 +176,7 @@ class _RunRow(SortedRow):
     def __init__(self, run: Run, title: str, outline: list[float], theme: Theme) -> None:
         super().__init__()
         self.run, self.outline = run, outline
-        figures, ending = history.figures(run), history.ending_of(run)
+        figures, ending = actions.figures(run), actions.ending_of(run)
         share = run.progress.share_done if run.progress else None
         done = "" if share is None else f", {int(share * 100)} %"
         outcome = ending.outcome.value.capitalize() if ending else f"Running{done}"

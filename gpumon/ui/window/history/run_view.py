@@ -13,24 +13,24 @@ from PySide6.QtGui import QDesktopServices, QKeySequence, QShortcut
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
 
 from gpumon.model import units
-from gpumon.model.runs import Run, StoredEnding, WholeRun
+from gpumon.model.results.runs import Run, StoredEnding, WholeRun
 from gpumon.model.units import shortened
-from gpumon.monitor import history
-from gpumon.monitor.sharing import Draft
+from gpumon.monitor.history import actions
+from gpumon.monitor.sharing.drafts import Draft
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS
 from gpumon.ui.pictures import svg_as_png
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.blocks import Stack, TextBlock, titled_card
-from gpumon.ui.window.callout import Callout
-from gpumon.ui.window.figures import Figures, Shown
-from gpumon.ui.window.file_dialogs import choose_file_to_save
-from gpumon.ui.window.graphs import Scene
+from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_save
+from gpumon.ui.window.dialogs.preview_dialog import PreviewDialog
+from gpumon.ui.window.dialogs.renaming import ask_to_rename
+from gpumon.ui.window.graphs.panel import Scene
 from gpumon.ui.window.history.zoom import Part, ZoomableGraphs
-from gpumon.ui.window.preview_dialog import PreviewDialog
-from gpumon.ui.window.renaming import ask_to_rename
-from gpumon.ui.window.widgets import Strip, button, label, menu_button
+from gpumon.ui.window.widgets.basic import Strip, button, label, menu_button
+from gpumon.ui.window.widgets.blocks import Stack, TextBlock, titled_card
+from gpumon.ui.window.widgets.callout import Callout
+from gpumon.ui.window.widgets.figures import Figures, Shown
 
 _MOST_ENTRIES = 30
 _SAME_WITHIN = 0.05
@@ -45,11 +45,11 @@ class Opened(NamedTuple):
 
 def load(ids: list[int], part: Part | None = None) -> Opened:
     """Slow, and free of Qt."""
-    runs = (history.open_run(run, part) for run in ids)
+    runs = (actions.open_run(run, part) for run in ids)
     *others, later = sorted(runs, key=lambda whole: whole.run.first_seen)
     span_s = max(max(whole.run.span_s for whole in (later, *others)) - 1, 1)
     earlier = others[0] if others else None
-    means, peaks = history.timelines_of(later)
+    means, peaks = actions.timelines_of(later)
     scene = Scene(
         means,
         later.run.first_seen + span_s,
@@ -57,7 +57,7 @@ def load(ids: list[int], part: Part | None = None) -> Opened:
         [],
         is_live=False,
         peaks=None if earlier else peaks,
-        other=history.timelines_of(earlier)[0] if earlier else None,
+        other=actions.timelines_of(earlier)[0] if earlier else None,
         other_end=earlier.run.first_seen + span_s if earlier else 0,
     )
     return Opened(replace(later, readings=[]), earlier.run if earlier else None, scene)
@@ -83,7 +83,7 @@ class RunView(QWidget):
             QShortcut(QKeySequence(keys), self, self.back_wanted.emit)
         self._formats = {
             suffix: self._export.menu().addAction(text, partial(self._choose_file, suffix))
-            for suffix, text in history.FORMATS.items()
+            for suffix, text in actions.FORMATS.items()
         }
         self._cards = Stack()
         top = QHBoxLayout()
@@ -127,7 +127,7 @@ class RunView(QWidget):
         whole = self._whole = opened.later
         run, earlier = whole.run, opened.earlier
         title, *other = (
-            shortened(each, 60) for each in history.titles_of([run, *filter(None, [earlier])])
+            shortened(each, 60) for each in actions.titles_of([run, *filter(None, [earlier])])
         )
         self._title.setText(words.labelled(title, run.job.host, self._session.settings))
         about = f"Began {_when(run)}.{_how_far(run)}"
@@ -136,12 +136,12 @@ class RunView(QWidget):
             about = f"{entry.headline}. {entry.text} {about}"
         if earlier:
             dashed = f"Dashed lines are {other[0]} from {_when(earlier)}."
-            about = f"{history.difference(earlier, run)} {dashed}"
+            about = f"{actions.difference(earlier, run)} {dashed}"
         self._about.setText(f"{about}\n{run.note}".strip())
         self._earlier = earlier
         for suffix, choice in self._formats.items():
             both = "Report of both runs" if suffix == ".html" else None
-            name = both if earlier and both else history.FORMATS[suffix]
+            name = both if earlier and both else actions.FORMATS[suffix]
             later = " of the later run" if earlier and not both else ""
             choice.setText(f"{name}{later} ({suffix[1:].upper()})…")
         self._notice.show_text(None)
@@ -154,7 +154,7 @@ class RunView(QWidget):
             self.zoomable,
             _events(whole, bool(earlier)),
         ]
-        if not earlier and (ending := history.ending_of(run)):
+        if not earlier and (ending := actions.ending_of(run)):
             cards.insert(0, self._ending(ending))
         self._cards.show_cards([*cards, titled_card("Environment", listed)])
 
@@ -197,11 +197,11 @@ class RunView(QWidget):
 
         def choose(write: Callable[[Path], None]) -> None:
             save = partial(self._save, write)
-            choose_file_to_save(self, "Export", name, history.FORMATS[suffix], save)
+            choose_file_to_save(self, "Export", name, actions.FORMATS[suffix], save)
 
         def drafting() -> Draft:
-            other = history.open_run(earlier.id) if earlier else None
-            return history.draft_report(history.open_run(run), other)
+            other = actions.open_run(earlier.id) if earlier else None
+            return actions.draft_report(actions.open_run(run), other)
 
         def preview(draft: Draft) -> None:
             PreviewDialog(self, "report", draft.text, partial(choose, draft.save)).open()
@@ -209,7 +209,7 @@ class RunView(QWidget):
         if suffix == ".html":
             self._session.monitor.with_history(drafting, preview, self._notice.show_text)
         else:
-            choose(lambda path: history.export(history.open_run(run), path, svg_as_png))
+            choose(lambda path: actions.export(actions.open_run(run), path, svg_as_png))
 
 
 def _when(run: Run) -> str:
@@ -225,19 +225,19 @@ def _how_far(run: Run) -> str:
 
 
 def _figures(run: Run, earlier: Run | None) -> QWidget:
-    before = history.figures(earlier) if earlier else {}
+    before = actions.figures(earlier) if earlier else {}
     row = Figures(scale=1.3)
     row.show_figures(
         [
             _against(name, now, before.get(name))
-            for name, now in history.figures(run).items()
+            for name, now in actions.figures(run).items()
             if now.text
         ]
     )
     return row
 
 
-def _against(name: str, now: history.Figure, before: history.Figure | None) -> Shown:
+def _against(name: str, now: actions.Figure, before: actions.Figure | None) -> Shown:
     if before is None or before.value is None or now.value is None:
         return Shown(name, now.text)
     is_near = abs(now.value - before.value) <= _SAME_WITHIN * max(now.value, before.value)

@@ -6,11 +6,11 @@ from functools import partial
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QScrollBar, QVBoxLayout, QWidget
 
-from gpumon.model.axes import elapsed_ticks
-from gpumon.monitor.history import MOST_READINGS
+from gpumon.model.results.axes import elapsed_ticks
+from gpumon.monitor.history.actions import MOST_READINGS
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.graphs import Graphs, Scene
-from gpumon.ui.window.widgets import button
+from gpumon.ui.window.graphs.panel import Graphs, Scene
+from gpumon.ui.window.widgets.basic import button
 
 _SHORTEST_S = 20
 _A_NOTCH = 1.5

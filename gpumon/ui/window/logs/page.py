@@ -14,19 +14,19 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gpumon.model.findings import Finding, Severity
-from gpumon.model.logs import LogReport, Mark, Tone
-from gpumon.model.verdicts import Verdict
-from gpumon.monitor.logs import explain, with_diagnosis
+from gpumon.model.results.findings import Finding, Severity
+from gpumon.model.results.logs import LogReport, Mark, Tone
+from gpumon.model.results.verdicts import Verdict
+from gpumon.monitor.logs.explain import explain, with_diagnosis
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.blocks import Stack
-from gpumon.ui.window.callout import Callout
-from gpumon.ui.window.file_dialogs import choose_file_to_open
-from gpumon.ui.window.finding_card import finding_cards
+from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_open
 from gpumon.ui.window.logs.viewer import TONE_GLYPHS, LogViewer
-from gpumon.ui.window.widgets import GlyphView, button, card, label, progress_bar
+from gpumon.ui.window.widgets.basic import GlyphView, button, card, label, progress_bar
+from gpumon.ui.window.widgets.blocks import Stack
+from gpumon.ui.window.widgets.callout import Callout
+from gpumon.ui.window.widgets.finding_card import finding_cards
 
 _INTRODUCTION = (
     "Many lines that look like errors are harmless, and the one that loses the GPU often looks "

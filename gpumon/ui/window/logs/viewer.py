@@ -9,11 +9,11 @@ from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent, QTextCursor, QTextOption
 from PySide6.QtWidgets import QFrame, QPlainTextEdit, QTextEdit, QWidget
 
-from gpumon.model.logs import Mark, Tone
-from gpumon.model.verdicts import Verdict
+from gpumon.model.results.logs import Mark, Tone
+from gpumon.model.results.verdicts import Verdict
 from gpumon.ui.glyphs import Glyph, Symbol, glyph_colour, paint_glyph
 from gpumon.ui.theme import Theme, faded
-from gpumon.ui.window.blocks import monospace
+from gpumon.ui.window.widgets.blocks import monospace
 
 TONE_GLYPHS: dict[Tone, Glyph] = {
     Tone.FATAL: Verdict.CPU_ONLY,

@@ -4,13 +4,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout
 
-from gpumon.model.readings import GPU_PERCENT
+from gpumon.model.results.series import GPU_PERCENT
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.progress_line import ProgressLine
 from gpumon.ui.window.requests import Requests
-from gpumon.ui.window.sparkline import Sparkline
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets import GlyphView, button, label, plain_tooltip, set_tone
+from gpumon.ui.window.widgets.basic import GlyphView, button, label, plain_tooltip, set_tone
+from gpumon.ui.window.widgets.progress_line import ProgressLine
+from gpumon.ui.window.widgets.sparkline import Sparkline
 
 _ROOM_FOR_A_SPARKLINE = 560
 

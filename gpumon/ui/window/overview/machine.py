@@ -2,21 +2,21 @@
 
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
-from gpumon.model.gpus import DriverState
 from gpumon.model.hosts import DEMO, host_label
-from gpumon.monitor.host_state import HostState
+from gpumon.model.readings.gpus import DriverState
+from gpumon.monitor.state.host_state import HostState
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.banner import Banner
-from gpumon.ui.window.flow import FlowLayout
-from gpumon.ui.window.name_dialog import NameDialog
+from gpumon.ui.window.details.banner import Banner
+from gpumon.ui.window.dialogs.name_dialog import NameDialog
 from gpumon.ui.window.overview.job_row import JobRow
 from gpumon.ui.window.overview.tiles import Tile
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.hardware import holders_of
 from gpumon.ui.window.subjects.jobs import running_job
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets import button, card, label
+from gpumon.ui.window.widgets.basic import button, card, label
+from gpumon.ui.window.widgets.flow import FlowLayout
 
 _MOST_JOBS = 8
 

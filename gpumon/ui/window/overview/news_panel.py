@@ -5,14 +5,14 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 
-from gpumon.model.endings import Outcome
-from gpumon.monitor.news import NewsItem
+from gpumon.model.results.endings import Outcome
+from gpumon.monitor.history.news import NewsItem
 from gpumon.monitor.time_words import clock_time
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, Glyph, Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.widgets import GlyphView, button, label
+from gpumon.ui.window.widgets.basic import GlyphView, button, label
 
 _MOST_ROWS = 4
 

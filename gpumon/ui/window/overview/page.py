@@ -5,11 +5,11 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from gpumon.model.hosts import DEMO
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.blocks import Stack
 from gpumon.ui.window.overview.machine import MachineSection
 from gpumon.ui.window.overview.news_panel import NewsPanel
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import Subject
+from gpumon.ui.window.widgets.blocks import Stack
 
 
 class OverviewPage(Stack):

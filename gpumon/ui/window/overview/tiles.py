@@ -7,16 +7,16 @@ from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout
 
 from gpumon.model import units
-from gpumon.model.readings import CPU_CORES, GPU_PERCENT
-from gpumon.monitor.host_state import HostState
-from gpumon.monitor.views import CardView
+from gpumon.model.results.series import CPU_CORES, GPU_PERCENT
+from gpumon.monitor.state.host_state import HostState
+from gpumon.monitor.state.views import CardView
 from gpumon.ui.glyphs import Symbol
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.requests import Requests
-from gpumon.ui.window.sparkline import Sparkline
 from gpumon.ui.window.subjects.hardware import CardHolder
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets import GlyphView, label, meter, set_tone
+from gpumon.ui.window.widgets.basic import GlyphView, label, meter, set_tone
+from gpumon.ui.window.widgets.sparkline import Sparkline
 
 _MOST_HOLDERS = 4
 _NO_READING = "\u2013"

@@ -5,10 +5,10 @@ from PySide6.QtGui import QTextCursor, QTextOption
 from PySide6.QtWidgets import QDialog, QHBoxLayout, QPlainTextEdit, QVBoxLayout, QWidget
 
 from gpumon.model import units
-from gpumon.model.changes import Change, Install, Preview
-from gpumon.monitor.fixes import Fixes
-from gpumon.ui.window.blocks import monospace
-from gpumon.ui.window.widgets import button, label, progress_bar
+from gpumon.model.selftest.changes import Change, Install, Preview
+from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.ui.window.widgets.basic import button, label, progress_bar
+from gpumon.ui.window.widgets.blocks import monospace
 
 
 class ChangeDialog(QDialog):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from gpumon.model.reports import Check, Outcome
-from gpumon.model.verdicts import Verdict
+from gpumon.model.results.self_tests import Check, Outcome
+from gpumon.model.results.verdicts import Verdict
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.widgets import GlyphView, label
+from gpumon.ui.window.widgets.basic import GlyphView, label
 
 _GLYPHS: dict[Outcome, Glyph] = {
     Outcome.PASSED: Verdict.WORKING,

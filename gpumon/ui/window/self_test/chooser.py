@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox
 
-from gpumon.model.environments import Environment, Kind, Target, environment_name
 from gpumon.model.hosts import LOCAL, host_label
-from gpumon.model.jobs import Framework, FrameworkName
+from gpumon.model.readings.jobs import Framework, FrameworkName
+from gpumon.model.selftest.environments import Environment, Kind, Target, environment_name
 from gpumon.model.units import shortened
-from gpumon.monitor.views import JobView
+from gpumon.monitor.state.views import JobView
 from gpumon.ui import words
-from gpumon.ui.window.widgets import plain_tooltip
+from gpumon.ui.window.widgets.basic import plain_tooltip
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gpumon.model.reports import ComparedRow
-from gpumon.monitor.fixes import side_by_side
-from gpumon.monitor.self_test import SelfTest
+from gpumon.model.results.self_tests import ComparedRow
+from gpumon.monitor.selftest.fixes import side_by_side
+from gpumon.monitor.selftest.self_test import SelfTest
 from gpumon.ui.session import Session
 from gpumon.ui.window.self_test.chooser import Choice, Chooser
-from gpumon.ui.window.widgets import button, label, plain_tooltip, scaled
+from gpumon.ui.window.widgets.basic import button, label, plain_tooltip, scaled
 
 _SAME = "Both sides show the same one. To add another, close this and click Browse."
 

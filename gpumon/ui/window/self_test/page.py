@@ -6,24 +6,24 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from gpumon.model import units
-from gpumon.model.findings import GpuState, Severity
 from gpumon.model.hosts import LOCAL, host_label
-from gpumon.model.reports import SelfTestReport
-from gpumon.model.verdicts import Verdict
-from gpumon.monitor.fixes import Fixes, forum_post
-from gpumon.monitor.last_results import LastResult, keep, last_result
-from gpumon.monitor.self_test import Phase, SelfTest
+from gpumon.model.results.findings import GpuState, Severity
+from gpumon.model.results.self_tests import SelfTestReport
+from gpumon.model.results.verdicts import Verdict
+from gpumon.monitor.selftest.fixes import Fixes, forum_post
+from gpumon.monitor.selftest.last_results import LastResult, keep, last_result
+from gpumon.monitor.selftest.self_test import Phase, SelfTest
+from gpumon.monitor.state.views import JobView
 from gpumon.monitor.time_words import clock_time
-from gpumon.monitor.views import JobView
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.blocks import copy_button
-from gpumon.ui.window.callout import Callout
 from gpumon.ui.window.self_test.chooser import job_choice
 from gpumon.ui.window.self_test.results import Results
 from gpumon.ui.window.self_test.target_bar import TargetBar
-from gpumon.ui.window.widgets import Strip, button, label, progress_bar
+from gpumon.ui.window.widgets.basic import Strip, button, label, progress_bar
+from gpumon.ui.window.widgets.blocks import copy_button
+from gpumon.ui.window.widgets.callout import Callout
 
 _INTRODUCTION = (
     "The self-test checks the driver and the install, then gives the GPU some real work in a "

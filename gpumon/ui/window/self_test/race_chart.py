@@ -7,9 +7,9 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from gpumon.model import units
-from gpumon.model.reports import Race
+from gpumon.model.results.self_tests import Race
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.widgets import scaled
+from gpumon.ui.window.widgets.basic import scaled
 
 _GAP = 18
 

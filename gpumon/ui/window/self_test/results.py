@@ -8,21 +8,21 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
 
 from gpumon.model import units
-from gpumon.model.changes import COMPANION, Applied, Change
-from gpumon.model.facts import Holder
-from gpumon.model.findings import Finding, GpuState
-from gpumon.model.reports import SelfTestReport
+from gpumon.model.results.findings import Finding, GpuState
+from gpumon.model.results.self_tests import SelfTestReport
+from gpumon.model.selftest.changes import COMPANION, Applied, Change
+from gpumon.model.selftest.facts import Holder
 from gpumon.model.units import shortened
-from gpumon.monitor.fixes import Fixes
-from gpumon.monitor.self_test import Phase, SelfTest
+from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.selftest.self_test import Phase, SelfTest
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.blocks import Fold, Stack, TextBlock, confirm, titled_card
-from gpumon.ui.window.companion_dialog import OFFER, CompanionDialog
-from gpumon.ui.window.finding_card import finding_cards
+from gpumon.ui.window.dialogs.companion_dialog import OFFER, CompanionDialog
 from gpumon.ui.window.self_test.change_dialog import ChangeDialog
 from gpumon.ui.window.self_test.check_list import CheckList
 from gpumon.ui.window.self_test.race_chart import RaceChart
-from gpumon.ui.window.widgets import button, label
+from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.blocks import Fold, Stack, TextBlock, confirm, titled_card
+from gpumon.ui.window.widgets.finding_card import finding_cards
 
 
 class Results(Stack):

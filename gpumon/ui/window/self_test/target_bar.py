@@ -8,13 +8,13 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QWidget
 
-from gpumon.model.environments import Environment, Target
 from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.model.selftest.environments import Environment, Target
 from gpumon.model.units import shortened
 from gpumon.ui.session import Session
 from gpumon.ui.window.self_test.chooser import Choice, Chooser, environment_choice, job_choice
 from gpumon.ui.window.self_test.comparison import ComparisonDialog
-from gpumon.ui.window.widgets import button, label
+from gpumon.ui.window.widgets.basic import button, label
 
 
 class TargetBar(QWidget):

@@ -8,10 +8,10 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QDialog, QHBoxLayout, QLineEdit, QVBoxLayout, QWidget
 
 from gpumon.model.hosts import NewKey
-from gpumon.monitor.machines import Outcome
+from gpumon.monitor.connections.machines import Outcome
 from gpumon.ui.session import Session
-from gpumon.ui.window.blocks import Fold, TextBlock, copy_button
-from gpumon.ui.window.widgets import button, label, menu_button, progress_bar
+from gpumon.ui.window.widgets.basic import button, label, menu_button, progress_bar
+from gpumon.ui.window.widgets.blocks import Fold, TextBlock, copy_button
 
 _INTRODUCTION = (
     "Watch the jobs on another computer, which needs only Linux and python3. gpumon connects with "

@@ -6,14 +6,14 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 
-from gpumon.model.changes import COMPANION
-from gpumon.model.environments import Environment, Target
 from gpumon.model.hosts import DEMO, LOCAL, host_label
-from gpumon.monitor.companions import find_companions
-from gpumon.monitor.fixes import Fixes
+from gpumon.model.selftest.changes import COMPANION
+from gpumon.model.selftest.environments import Environment, Target
+from gpumon.monitor.selftest.companions import find_companions
+from gpumon.monitor.selftest.fixes import Fixes
 from gpumon.ui.session import Session
-from gpumon.ui.window.blocks import confirm
-from gpumon.ui.window.widgets import button, label
+from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.blocks import confirm
 
 _ABOUT = (
     "The companion is a few small files in a Python environment. With it gpumon can say why a job "

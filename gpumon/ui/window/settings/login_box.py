@@ -1,7 +1,7 @@
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox
 
-from gpumon.monitor import startup
+from gpumon.monitor.desktop import startup
 from gpumon.ui.session import Session
 
 

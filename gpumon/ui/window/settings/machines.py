@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QHBoxLayout, QListWidget, QWidget
 
 from gpumon.ui.session import Session
-from gpumon.ui.window.widgets import button, label
+from gpumon.ui.window.widgets.basic import button, label
 
 
 class MachineList(QWidget):

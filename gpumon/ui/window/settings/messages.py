@@ -19,8 +19,8 @@ from PySide6.QtWidgets import (
 from gpumon.model.errors import UserError
 from gpumon.model.services import PHONE, SERVICES, SendFailure, service_name
 from gpumon.ui.session import Session
-from gpumon.ui.window.blocks import confirm
-from gpumon.ui.window.widgets import button, label
+from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.blocks import confirm
 
 _ABOUT = (
     "gpumon can send its alerts to your phone, a chat or your e-mail. A message names the job, "

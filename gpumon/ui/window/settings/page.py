@@ -17,16 +17,16 @@ from PySide6.QtWidgets import (
 )
 
 from gpumon import __version__
+from gpumon.model.results.verdicts import ALERTS
 from gpumon.model.settings import OPTIONS, Option, Section, Settings
-from gpumon.model.verdicts import ALERTS
 from gpumon.ui.session import Session
-from gpumon.ui.window.blocks import Fold
-from gpumon.ui.window.flow import FlowLayout
 from gpumon.ui.window.settings.companions import CompanionList
 from gpumon.ui.window.settings.login_box import LoginBox
 from gpumon.ui.window.settings.machines import MachineList
 from gpumon.ui.window.settings.messages import ServiceList
-from gpumon.ui.window.widgets import button, card, label
+from gpumon.ui.window.widgets.basic import button, card, label
+from gpumon.ui.window.widgets.blocks import Fold
+from gpumon.ui.window.widgets.flow import FlowLayout
 
 
 class _NumberBox(QDoubleSpinBox):

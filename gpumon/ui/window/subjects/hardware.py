@@ -3,18 +3,18 @@
 from typing import NamedTuple
 
 from gpumon.model import units
-from gpumon.model.gpus import Driver, DriverState, Gpu, ProcessName
 from gpumon.model.hosts import DEMO, LOCAL
-from gpumon.model.samples import Machine
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, ProcessName
+from gpumon.model.readings.samples import Machine
+from gpumon.model.results.verdicts import Statement
 from gpumon.model.settings import Settings
-from gpumon.model.verdicts import Statement
-from gpumon.monitor.host_state import HostState
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.views import CardView
+from gpumon.monitor.state.host_state import HostState
+from gpumon.monitor.state.views import CardView
 from gpumon.ui import words
 from gpumon.ui.glyphs import Symbol
-from gpumon.ui.window.figures import Shown
 from gpumon.ui.window.subjects.subject import HARDWARE, Subject
+from gpumon.ui.window.widgets.figures import Shown
 
 _WAITING_FOR_JOBS = (
     "Start a TensorFlow, PyTorch or JAX script or notebook as you always do. "

@@ -5,25 +5,25 @@ from dataclasses import replace
 from functools import lru_cache
 
 from gpumon.model import units
-from gpumon.model.endings import Ending
-from gpumon.model.environments import SYSTEM_PYTHON, environment_name
-from gpumon.model.gpus import DriverState
 from gpumon.model.hosts import DEMO
-from gpumon.model.jobs import Framework
-from gpumon.model.progress import RunProgress
-from gpumon.model.readings import GPU_MEMORY_MIB, GPU_PERCENT, Series
+from gpumon.model.readings.gpus import DriverState
+from gpumon.model.readings.jobs import Framework
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.endings import Ending
+from gpumon.model.results.series import GPU_MEMORY_MIB, GPU_PERCENT, Series
+from gpumon.model.results.usage import GpuUse, Hold
+from gpumon.model.results.verdicts import ALERTS, COULD_BE_FASTER, RERUN, Verdict
+from gpumon.model.selftest.environments import SYSTEM_PYTHON, environment_name
 from gpumon.model.settings import Settings
-from gpumon.model.usage import GpuUse, Hold
-from gpumon.model.verdicts import ALERTS, COULD_BE_FASTER, RERUN, Verdict
-from gpumon.monitor.host_state import HostState
+from gpumon.monitor.state.host_state import HostState
+from gpumon.monitor.state.timeline import Timeline
+from gpumon.monitor.state.views import JobView
 from gpumon.monitor.time_words import clock_time, finish, progress_in_brief, time_left
-from gpumon.monitor.timeline import Timeline
-from gpumon.monitor.views import JobView
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, Glyph
-from gpumon.ui.window.figures import Shown
 from gpumon.ui.window.subjects.hardware import card_facts, driver_label, notes_on
 from gpumon.ui.window.subjects.subject import ENDED, JOBS, Row, Subject
+from gpumon.ui.window.widgets.figures import Shown
 
 _SELF_TEST_EXPLAINS = (Verdict.CPU_ONLY, Verdict.COMPILING)
 _STATUSES = {"no-step-lately": "Paused", "gpu-light": "Using the GPU lightly"}

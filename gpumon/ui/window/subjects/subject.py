@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpumon.model.progress import RunProgress
-from gpumon.model.readings import CPU_CORES, RAM_MIB, Series
-from gpumon.model.verdicts import Verdict
-from gpumon.monitor.timeline import Timeline
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.series import CPU_CORES, RAM_MIB, Series
+from gpumon.model.results.verdicts import Verdict
+from gpumon.monitor.state.timeline import Timeline
 from gpumon.ui.glyphs import Glyph
-from gpumon.ui.window.figures import Shown
+from gpumon.ui.window.widgets.figures import Shown
 
 JOBS, ENDED, RECORDING, HARDWARE = "Jobs", "Ended", "Recording", "Hardware"
 _NAMES_ON_A_CARD = {CPU_CORES: "All CPU", RAM_MIB: "All RAM"}

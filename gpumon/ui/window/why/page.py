@@ -6,23 +6,23 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from gpumon.model import units
-from gpumon.model.findings import Severity
-from gpumon.model.profiles import Refusal
+from gpumon.model.readings.profiles import Refusal
+from gpumon.model.results.findings import Severity
+from gpumon.model.results.verdicts import Verdict
+from gpumon.model.results.why import WhyReport
 from gpumon.model.units import shortened
-from gpumon.model.verdicts import Verdict
-from gpumon.model.why import WhyReport
-from gpumon.monitor.fixes import Fixes
-from gpumon.monitor.views import JobView
-from gpumon.monitor.why import Why
+from gpumon.monitor.diagnose.why import Why
+from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.state.views import JobView
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.blocks import Stack, confirm, titled_card
-from gpumon.ui.window.callout import Callout
-from gpumon.ui.window.companion_dialog import OFFER, CompanionDialog
-from gpumon.ui.window.finding_card import finding_cards
+from gpumon.ui.window.dialogs.companion_dialog import OFFER, CompanionDialog
 from gpumon.ui.window.why.time_split import HotLines, TimeBar
-from gpumon.ui.window.widgets import button, label, progress_bar
+from gpumon.ui.window.widgets.basic import button, label, progress_bar
+from gpumon.ui.window.widgets.blocks import Stack, confirm, titled_card
+from gpumon.ui.window.widgets.callout import Callout
+from gpumon.ui.window.widgets.finding_card import finding_cards
 
 _WHAT_THE_READER_DOES = (
     "gpumon can then read this job, and no other, until the job or gpumon ends. No setting changes."

@@ -8,11 +8,11 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
 
 from gpumon.model import units
-from gpumon.model.why import HotLine, Part, PartKind
+from gpumon.model.results.why import HotLine, Part, PartKind
 from gpumon.ui.theme import Colours, Theme
-from gpumon.ui.window.blocks import monospace
-from gpumon.ui.window.flow import FlowLayout
-from gpumon.ui.window.widgets import label, plain_tooltip
+from gpumon.ui.window.widgets.basic import label, plain_tooltip
+from gpumon.ui.window.widgets.blocks import monospace
+from gpumon.ui.window.widgets.flow import FlowLayout
 
 _BAR = 22
 _MOST_PARTS = 5

@@ -1,0 +1,1 @@
+"""These modules find the user's Python environments, and start programs in them."""

@@ -1,0 +1,1 @@
+"""These modules work out whether a job is training, stalled or idle."""

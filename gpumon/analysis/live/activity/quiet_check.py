@@ -1,0 +1,106 @@
+"""The one look that every run gets if it leaves the GPU partly idle, and what comes of it."""
+
+import math
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from gpumon.analysis.live.gpu.window import Window
+from gpumon.analysis.thresholds import QuietChecks, Reads, Shares
+from gpumon.model import units
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.findings import Finding
+from gpumon.model.results.verdicts import COULD_BE_FASTER, Statement
+from gpumon.model.source_lines import Location
+
+
+class QuietCheck(NamedTuple):
+    """There is one for each stretch of training."""
+
+    stretch: Hashable = None
+    """Tells this stretch of training from the next."""
+    seconds: float = 0.0
+    load: float = 0.0
+    """The mean over all of those seconds."""
+    tries: int = 0
+    is_done: bool = False
+    fault: Finding | None = None
+    load_then: float = 0.0
+    """The mean when the fault was found."""
+
+    def after(self, stretch: Hashable, window: Window) -> "QuietCheck":
+        """Count the latest sample. Start over with a new stretch, or once the fault has gone."""
+        gone_above = self.load_then + QuietChecks.TYPICAL_WITHIN
+        if stretch != self.stretch or (self.fault and (window.fed_percent or 0) >= gone_above):
+            return QuietCheck(stretch)
+        point = window.points[-1]
+        if point.fed_percent is None:
+            return self
+        seconds = self.seconds + point.seconds
+        load = self.load + (point.fed_percent - self.load) * point.seconds / seconds
+        return self._replace(seconds=seconds, load=load)
+
+    def is_due(self, window: Window) -> bool:
+        if self.is_done or self.seconds < QuietChecks.AFTER_S:
+            return False
+        return self.load < QuietChecks.BELOW_PERCENT and self._is_typical(window)
+
+    def with_answer(self, main: Finding | None, window: Window) -> "QuietCheck":
+        """`main` is None if the profile failed, or if its shares were not steady."""
+        # A profile that fell into validation or a pause says nothing of the run as a whole.
+        if main is None or not self._is_typical(window):
+            tries = self.tries + 1
+            return self._replace(tries=tries, is_done=tries >= QuietChecks.MOST_TRIES)
+        gains_enough = _speed_up(main, self.load) >= QuietChecks.WORTH_SAYING
+        fault = main if main.severity.is_fault and gains_enough else None
+        return self._replace(is_done=True, fault=fault, load_then=self.load)
+
+    def _is_typical(self, window: Window) -> bool:
+        now = window.last(Reads.WHY_TAKES_S).fed_percent
+        return now is not None and abs(now - self.load) <= QuietChecks.TYPICAL_WITHIN
+
+    def conditions(self, script: str, progress: RunProgress | None) -> Iterator[Statement]:
+        fault = self.fault
+        if fault is None:
+            return
+        speed_up, left = (
+            _speed_up(fault, self.load_then),
+            progress.seconds_left if progress else None,
+        )
+        saved_s = (left or 0) * (1 - 1 / speed_up) if fault.gain else 0
+        gain = f"run about {units.factor(speed_up)} times faster" if fault.gain else "run faster"
+        if QuietChecks.SHORTEST_SAVING_S <= saved_s < QuietChecks.LONGEST_SAVING_S:
+            gain = f"finish about {_roughly(saved_s)} sooner"
+        at = fault.location
+        waits_for = f": the GPU waits for {_line_in_words(at, script)}" if at else ""
+        if fault.id == "small-workload":  # No one line is at fault then.
+            waits_for = ": its steps are too small to fill the GPU"
+        where = f" ({at.in_words})" if at else ""
+        yield Statement(
+            COULD_BE_FASTER,
+            f"Could {gain}{waits_for}",
+            f"{fault.title}{where}.",
+            "“Why?” shows the fix. The job has to start again for it, or go on from a checkpoint.",
+            cause=fault.id,
+            is_worth_an_alert=saved_s >= QuietChecks.WORTH_AN_ALERT_S,
+        )
+
+
+def _speed_up(fault: Finding, load: float) -> float:
+    """Return the likeliest gain, which is never more than a full GPU would give."""
+    gain, idle = fault.gain, min(fault.share or 0, Shares.NEARLY_ALL)
+    return min(math.sqrt(gain.low * gain.high) if gain else 1 / (1 - idle), 100 / max(load, 1))
+
+
+def _line_in_words(at: Location, script: str) -> str:
+    is_in_the_script = at.file.rpartition("/")[2] == script and not at.in_notebook
+    return f"line {at.line}" if is_in_the_script else at.place
+
+
+def _roughly(seconds: float) -> str:
+    """The gain is only an estimate, so minutes are rounded to fives, and hours to halves."""
+    hours = seconds / 3600
+    if hours < 1:
+        return f"{5 * round(seconds / 300)} min"
+    if hours >= 48:
+        return f"{hours / 24:.0f} days"
+    return f"{round(2 * hours) / 2 if hours < 3 else round(hours):g} h"

@@ -1,0 +1,52 @@
+"""What a very short profile says about a job that may have stopped making progress."""
+
+from typing import NamedTuple
+
+from gpumon.analysis.stacks.classifier import Activity
+from gpumon.analysis.stacks.library import Phase, Role
+from gpumon.analysis.thresholds import GpuLoad, Shares
+from gpumon.analysis.why.breakdown import Breakdown, most_blamed
+from gpumon.analysis.why.grading import grade_stacks
+from gpumon.analysis.why.producers import find_producer
+from gpumon.analysis.why.queue import GpuSide
+from gpumon.model.readings.profiles import Profile
+
+
+class StallCheck(NamedTuple):
+    in_loop: bool
+    waits_for_data: bool = False
+    in_one_call: bool = False
+    """Every stack was inside a compiler, or in one run of a graph, which may be compiling."""
+    counters: tuple[int | None, int | None] | None = None
+    moved: bool = False
+    place: str | None = None
+
+
+def check_for_stall(profile: Profile) -> StallCheck | None:
+    """None if nothing could be read."""
+    breakdown, pace = Breakdown(profile, GpuSide(load=GpuLoad.NONE)), profile.pace
+    if not breakdown.activities:
+        return None
+    if not breakdown.is_training or breakdown.share(Phase.PAUSED, Phase.IMPORTING) >= Shares.MAIN:
+        return StallCheck(in_loop=False)
+    producer = find_producer(breakdown)
+    location = breakdown.locate((producer and producer.line) or most_blamed(breakdown.activities))
+    main_cause, _ = grade_stacks(breakdown)[0]
+    in_one_call = producer is None and all(map(_may_be_compiling, breakdown.activities))
+    changes_phase = len({each.phase for each in breakdown.activities}) > 1
+    has_counters = pace.step is not None or pace.counts_from_zero
+    # A trainer compiles its step in the first epoch. Later, one call is only a step.
+    is_past_the_first_epoch = pace.counts_from_zero and bool(pace.epoch)
+    return StallCheck(
+        in_loop=True,
+        waits_for_data=main_cause.id == "input-wait",
+        in_one_call=in_one_call and not is_past_the_first_epoch,
+        counters=(pace.epoch, pace.step) if has_counters else None,
+        moved=bool(pace.moved) or (changes_phase and not in_one_call),
+        place=location.in_words if location else None,
+    )
+
+
+def _may_be_compiling(activity: Activity) -> bool:
+    in_a_graph = activity.phase is Phase.STEP and Role.RUNS_A_GRAPH in activity.roles
+    return in_a_graph or Role.COMPILING in activity.roles

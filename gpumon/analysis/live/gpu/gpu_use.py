@@ -1,0 +1,169 @@
+"""Which GPUs a job holds, and how much of their load is its own."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gpumon.analysis.builds import obstacle
+from gpumon.analysis.live.gpu.card_shares import Listing, Share
+from gpumon.analysis.thresholds import Cards, GpuLoad, Seconds
+from gpumon.model.readings.gpus import DriverState, Gpu
+from gpumon.model.readings.jobs import JobReading
+from gpumon.model.readings.samples import Sample
+from gpumon.model.results.usage import GpuUse, Hold
+
+
+class Baseline(NamedTuple):
+    """What the cards did without the job, which helps to tell what is its doing."""
+
+    load: float = 0.0
+    least_memory_mib: Mapping[str, float] = {}
+    predates_the_job: bool = False
+    """The memory was read before the job opened the device."""
+
+
+class GpuHistory(NamedTuple):
+    """Its times are the job's age."""
+
+    latest: GpuUse = GpuUse(Hold.UNKNOWN)
+    """From the latest sample alone, so never stale."""
+    use: GpuUse = GpuUse(Hold.UNKNOWN)
+    """The same, but it bridges a few missed readings. The rules go by this one."""
+    read_at: float = 0.0
+    hold_since: float = 0.0
+    has_held: bool = False
+    last_card: str | None = None
+    has_own_figures: bool = False
+    """A job that the driver never gives a figure for may be working through another process."""
+    baseline: Baseline = Baseline()
+
+    def after(
+        self,
+        age: float,
+        reading: JobReading,
+        sample: Sample,
+        shares: Sequence[Share],
+        fails_a_check: bool,
+    ) -> "GpuHistory":
+        """`fails_a_check`: the quick checks have found a reason why it cannot reach the GPU."""
+        processes = (process for share in shares for process in share.processes)
+        has_figures = self.has_own_figures or any(p.load_percent is not None for p in processes)
+        baseline = _with_memory(self.baseline, reading, sample)
+        if shares:
+            latest = _listed(shares, self.last_card, has_figures)
+        else:
+            latest = _unlisted(reading, sample, baseline, fails_a_check)
+        baseline = _with_load(baseline, latest, sample)
+
+        state = sample.driver.state if sample.driver else None
+        if latest.hold is Hold.NOT_HELD and self.has_held and state is DriverState.FAILING:
+            latest = GpuUse(Hold.UNKNOWN)  # A running job outlives many a fault of our readings.
+        is_missed = latest.hold is Hold.UNKNOWN and state is DriverState.OK
+        use = self.use if is_missed and age - self.read_at <= Seconds.MISSED_READINGS else latest
+        return GpuHistory(
+            latest=latest,
+            use=use,
+            read_at=self.read_at if is_missed else age,
+            hold_since=self.hold_since if use.hold is self.use.hold else age,
+            has_held=self.has_held or latest.hold is Hold.HELD,
+            last_card=latest.card.uuid if latest.card and latest.load_percent else self.last_card,
+            has_own_figures=has_figures,
+            baseline=baseline,
+        )
+
+    def shares_in(
+        self, listings: Sequence[Listing], reading: JobReading, is_asleep: bool
+    ) -> list[Share]:
+        desktop_loads_card = is_asleep or self.baseline.load >= GpuLoad.OTHERS_AT_WORK
+        shares = (listing.share_of(reading.pids, desktop_loads_card) for listing in listings)
+        return [share for share in shares if share]
+
+
+def _with_memory(baseline: Baseline, reading: JobReading, sample: Sample) -> Baseline:
+    least = dict(baseline.least_memory_mib)
+    for gpu in sample.gpus:
+        if gpu.memory_used_mib is not None:
+            least[gpu.uuid] = min(gpu.memory_used_mib, least.get(gpu.uuid, math.inf))
+    is_early = reading.gpu_device_open is False and bool(least)
+    return Baseline(baseline.load, least, baseline.predates_the_job or is_early)
+
+
+def _with_load(baseline: Baseline, use: GpuUse, sample: Sample) -> Baseline:
+    if use.hold is Hold.NOT_HELD and sample.gpus:
+        load = max(gpu.load_percent or 0 for gpu in sample.gpus)
+        return baseline._replace(load=baseline.load + (load - baseline.load) / 3)
+    if use.card_percent is not None and use.card_percent < baseline.load:
+        return baseline._replace(load=use.card_percent)
+    return baseline
+
+
+def _listed(shares: Sequence[Share], last_card: str | None, has_own_figures: bool) -> GpuUse:
+    def likelihood(share: Share) -> tuple[float, ...]:
+        """Between two steps, a neighbour's busy card must not pass for the job's own."""
+        may_be_its_load = share.load is None and bool(share.card.load_percent)
+        return share.load or 0, may_be_its_load, share.card.uuid == last_card, -share.rivals
+
+    busiest = max(shares, key=likelihood)
+    processes = (process for share in shares for process in share.processes)
+    memories = [process.memory_mib for process in processes if process.memory_mib is not None]
+    return GpuUse(
+        Hold.HELD,
+        tuple(share.card for share in shares),
+        busiest.card,
+        busiest.load,
+        busiest.is_surely_its_own,
+        sum(memories) if memories else None,
+        busiest.rivals,
+        busiest.sharers if has_own_figures else 1,
+    )
+
+
+def _unlisted(
+    reading: JobReading, sample: Sample, baseline: Baseline, fails_a_check: bool
+) -> GpuUse:
+    if not sample.gpus or sample.driver is None or sample.driver.state is not DriverState.OK:
+        return GpuUse(_hold_without_readings(reading, sample))
+    busiest = max(sample.gpus, key=lambda gpu: gpu.load_percent or 0)
+    loaded = (busiest.load_percent or 0) >= GpuLoad.NOISE
+    # In WSL2, a load that no listed process explains is that of Windows' own programs.
+    is_explained = bool(busiest.processes) or not loaded or sample.machine.wsl
+    trust_the_list = sample.gpu_pids_complete and is_explained
+    job = reading.job
+    if not trust_the_list and obstacle(job.frameworks, job.visible_devices, sample):
+        return GpuUse(Hold.NOT_HELD)
+    has_context = reading.gpu_device_open
+    if has_context and not trust_the_list:
+        # A job that fell back to the CPU has the device open too, from listing the cards.
+        has_context = _took_memory(busiest, loaded, baseline, may_guess=not fails_a_check)
+        if has_context:
+            # In WSL2 or a container, one of the strange pids is presumably this job's.
+            rivals = max(0, sum(process.compute for process in busiest.processes or ()) - 1)
+            load = None if rivals else busiest.load_percent
+            return GpuUse(Hold.HELD, (busiest,), busiest, load, rivals=rivals)
+    all_idle = not loaded and busiest.load_percent is not None
+    is_shut_out = has_context is False and all_idle and not sample.machine.wsl
+    return GpuUse(Hold.NOT_HELD if sample.gpu_pids_complete or is_shut_out else Hold.UNKNOWN)
+
+
+def _took_memory(gpu: Gpu, loaded: bool, baseline: Baseline, may_guess: bool) -> bool | None:
+    """None if that cannot be told."""
+    used = gpu.memory_used_mib
+    if used is None:
+        return True if loaded and may_guess else None
+    if used - baseline.least_memory_mib[gpu.uuid] >= Cards.SMALLEST_CONTEXT_MIB:
+        return True
+    if baseline.predates_the_job or used < Cards.SMALLEST_CONTEXT_MIB:
+        return False
+    mostly_taken = used > (gpu.memory_total_mib or math.inf) / 2
+    listed = any(process.compute and not process.graphics for process in gpu.processes or ())
+    return True if may_guess and (loaded or mostly_taken or listed) else None
+
+
+def _hold_without_readings(reading: JobReading, sample: Sample) -> Hold:
+    if sample.has_no_card:
+        return Hold.NOT_HELD
+    if sample.driver is None or sample.driver.state is not DriverState.FAILING:
+        return Hold.UNKNOWN
+    opened = reading.gpu_device_open
+    shut_out = opened is False or (opened is None and sample.driver.blocks_new_jobs)
+    return Hold.NOT_HELD if shut_out else Hold.UNKNOWN

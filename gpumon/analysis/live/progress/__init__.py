@@ -1,0 +1,1 @@
+"""These modules work out how far a job has got, and how fast it runs."""

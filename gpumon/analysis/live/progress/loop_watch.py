@@ -1,0 +1,221 @@
+"""Follows a job's training loop from one read of its position to the next, and counts on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpumon.analysis.live.progress.slowdown import Slowdown, Surroundings
+from gpumon.analysis.live.progress.speed import Span, Speed, speed_of
+from gpumon.analysis.thresholds import Speeds
+from gpumon.model.readings.progress import Position, RunProgress
+from gpumon.model.results.verdicts import Statement
+
+_MOST_POSITIONS = 64
+_MISSES_THAT_END_A_LOOP = 2
+_COUNTS_ON_FOR_READS = 2.5
+_NEARLY_DONE = 0.999
+
+
+class BadLoss(NamedTuple):
+    first: Position
+    reads: int
+
+
+class LoopWatch(NamedTuple):
+    """Its times are the job's age."""
+
+    positions: tuple[Position, ...] = ()
+    speed: Speed | None = None
+    began: float = 0.0
+    read_at: float = 0.0
+    stepped_at: float = 0.0
+    """When the position that `speed` rests on was read."""
+    misses: int = 0
+    is_refused: bool = False
+    slowdown: Slowdown = Slowdown()
+    loss: float | None = None
+    had_finite_loss: bool = False
+    bad_loss: BadLoss | None = None
+    doubts_last_read: bool = False
+    """That read was left out. The next one is trusted, as misreads are rare."""
+
+    def with_position(self, age: float, found: Position | None, now: Surroundings) -> "LoopWatch":
+        """`found` is None if the read failed."""
+        if found is None or not found.loop:
+            misses, is_refused = self.misses + 1, found is not None and found.is_refused
+            has_left = found is not None and misses >= _MISSES_THAT_END_A_LOOP
+            return (LoopWatch() if has_left else self)._replace(
+                misses=misses, is_refused=is_refused
+            )
+        watch = self if self._goes_on_with(found) else LoopWatch(began=age)
+        kept = watch.positions
+        positions = (*(kept if len(kept) < _MOST_POSITIONS else kept[1:]), found)
+        slowdown = watch.slowdown
+        speed = speed_of(
+            positions, found.clock - slowdown.slow.seconds if slowdown.is_lasting else 0
+        )
+        if not watch.doubts_last_read and watch._may_be_misread(found, speed):
+            return watch._replace(doubts_last_read=True)
+        is_at_a_step = not found.is_between_steps or (speed is not None and not speed.are_steps)
+        if speed and speed.spans and speed.spans[-1].ended == found.clock:
+            slowdown = slowdown.after(speed.spans[-1], now)
+        return watch._with_loss(found)._replace(
+            positions=positions,
+            speed=speed,
+            read_at=age,
+            stepped_at=age if is_at_a_step else watch.stepped_at,
+            misses=0,
+            slowdown=slowdown,
+            doubts_last_read=False,
+        )
+
+    def seconds_between_reads(self, jobs: int) -> float:
+        if self.misses and not self.positions:
+            wanted: float = Speeds.FIRST_READS_EVERY_S * 2 ** min(max(0, self.misses - 7), 8)
+        else:
+            wanted = max(
+                Speeds.FIRST_READS_EVERY_S, (self.read_at - self.began) / Speeds.AGE_PER_READ
+            )
+        is_slow = self.slowdown.slow.seconds > 0 and self.slowdown.slow_reads < Speeds.SLOW_READS
+        doubts_the_loss = self.bad_loss and not self._loss_stays_bad
+        if (is_slow and self.slowdown.slow_reads) or doubts_the_loss or self.doubts_last_read:
+            wanted = min(wanted, Speeds.IN_DOUBT_EVERY_S)
+        is_new = bool(self.positions) and len(self.positions) + self.misses < 4
+        for_each = Speeds.SECONDS_A_JOB[0 if is_new else 1]
+        return max(min(wanted, Speeds.READS_EVERY_S), for_each * (jobs - 3))
+
+    def progress(self, age: float, is_moving: bool, jobs: int = 1) -> RunProgress | None:
+        if not self.positions or (speed := self.speed) is None:
+            return None
+        last, left = self.positions[-1], speed.seconds_left()
+        is_moving = is_moving and not self.took_no_step
+        longest_s = _COUNTS_ON_FOR_READS * self.seconds_between_reads(jobs)
+        since = min(age - self.stepped_at, longest_s) if is_moving else 0.0
+        to_do = None if speed.total is None else max(0.0, speed.total - speed.done)
+        rate = to_do / left if to_do and left else speed.per_second or 0
+        done = speed.done + min(since * rate, float("inf") if to_do is None else to_do)
+        steps = speed.per_second if speed.are_steps else None
+        return RunProgress(
+            step=round(done) if speed.are_steps else None,
+            epoch=self._epoch(speed, done),
+            epochs=last.epochs,
+            share_done=self._share(speed, done),
+            steps_per_second=steps,
+            items_per_second=steps * last.batch_size if steps and last.batch_size else None,
+            seconds_left=None if left is None else max(0.0, left - since),
+            loss=self.loss,
+            batch_size=last.batch_size,
+        )
+
+    @property
+    def took_no_step(self) -> bool:
+        """Between its last two reads."""
+        return any(span.units == 0 for span in _spans(self)[-1:])
+
+    @property
+    def has_moved_on(self) -> bool:
+        """Whether its step counter, or else its loader's, changed between its last two reads."""
+        counts = (p.batches_taken if p.step is None else p.step for p in self.positions[-3:])
+        return len(set([count for count in counts if count is not None][-2:])) == 2
+
+    @property
+    def usual_steps_per_second(self) -> float | None:
+        """Over the run so far, once that is worth comparing with another run."""
+        speed, spans = self.speed, _spans(self)
+        seconds = sum(span.seconds for span in spans)
+        if speed is None or not speed.are_steps or seconds < Speeds.SETTLED_S:
+            return None
+        return sum(span.units for span in spans) / seconds or None
+
+    @property
+    def epoch_s(self) -> float | None:
+        """How long an epoch takes, once a few have passed."""
+        epochs = sum(span.new_epochs for span in _spans(self))
+        return sum(span.seconds for span in _spans(self)) / epochs if epochs >= 3 else None
+
+    def conditions(self, name: str) -> Iterator[Statement]:
+        yield from self.slowdown.conditions(name)
+        if self._loss_stays_bad:
+            yield Statement(
+                "loss-not-finite",
+                f"The loss of {name} is NaN or infinite",
+                "It has stayed so, and the run is most likely learning nothing.",
+                "Stop it, and go back to an earlier checkpoint with a lower learning rate.",
+                cause="loss-not-finite",
+            )
+
+    @property
+    def _loss_stays_bad(self) -> bool:
+        if self.bad_loss is None or self.bad_loss.reads < Speeds.BAD_LOSS_READS:
+            return False
+        first, last = self.bad_loss.first, self.positions[-1]
+        seconds, is_a_new_epoch = last.clock - first.clock, last.epoch != first.epoch
+        if first.loss_is_a_sum and not is_a_new_epoch:
+            return seconds >= Speeds.BAD_SUM_S
+        steps = Speeds.BAD_LOSS_STEPS if last.step is None else last.step - (first.step or 0)
+        needed_s = Speeds.BAD_LOSS_S if self.had_finite_loss else Speeds.BAD_FIRST_LOSS_S
+        return seconds >= needed_s and (is_a_new_epoch or steps >= Speeds.BAD_LOSS_STEPS)
+
+    def _with_loss(self, found: Position) -> "LoopWatch":
+        if found.loss_is_finite is None:
+            return self
+        if found.loss_is_finite:
+            return self._replace(loss=found.loss, had_finite_loss=True, bad_loss=None)
+        first, reads = self.bad_loss or (found, 0)
+        return self._replace(loss=None, bad_loss=BadLoss(first, reads + 1))
+
+    def _may_be_misread(self, found: Position, speed: Speed | None) -> bool:
+        """Return whether the step is past the end, has gone back, or has leapt ahead.
+
+        A read that races with the job can meet another number where the step was a moment ago.
+        `speed` is what would follow from `found`.
+        """
+        if not self.positions or found.step is None or found.is_between_steps:
+            return False
+        if (found.steps and found.step > found.steps) or _steps_back(self.positions[-1], found):
+            return True
+        fastest = max((span.units / span.seconds for span in _spans(self)), default=None)
+        if fastest is None or speed is None or not speed.spans:
+            return False
+        latest = speed.spans[-1]
+        most = Speeds.LEAP * (fastest * latest.seconds + 1)
+        return latest.ended == found.clock and latest.units > most
+
+    def _goes_on_with(self, found: Position) -> bool:
+        """A notebook's cell that is run again has the same loop, but starts over."""
+        if not self.positions or (last := self.positions[-1]).loop != found.loop:
+            return False
+        went_back = (found.round, found.epoch or 0) < (last.round, last.epoch or 0)
+        if found.counts_across_epochs and (found.round, found.epoch) == (last.round, last.epoch):
+            went_back = found.step is not None and found.step < (last.step or 0)
+        # The first steps had no speed to be checked against, so one of them may be the misread.
+        went_back |= len(_spans(self)) < 2 and _steps_back(last, found)
+        return not went_back and found.clock > last.clock
+
+    def _epoch(self, speed: Speed, done: float) -> int | None:
+        last = self.positions[-1]
+        if last.epoch is None:
+            return None
+        length = speed.in_an_epoch if speed.are_steps else 1
+        counted = int(done // length) - last.round * (last.epochs or 0) if length else 0
+        epoch = max(last.epoch, counted) + 1
+        return min(epoch, last.epochs) if last.epochs else epoch
+
+    def _share(self, speed: Speed, done: float) -> float | None:
+        last = self.positions[-1]
+        if speed.total:
+            return min(done / speed.total, _NEARLY_DONE)
+        if last.epoch is None or not last.epochs or last.epochs * last.rounds < 10:
+            return None
+        return min((last.round + (last.epoch + 0.5) / last.epochs) / last.rounds, _NEARLY_DONE)
+
+
+def _steps_back(last: Position, found: Position) -> bool:
+    """Return whether the step has fallen within one epoch."""
+    if last.step is None or found.step is None or last.is_between_steps or found.is_between_steps:
+        return False
+    is_same_epoch = (found.round, found.epoch) == (last.round, last.epoch)
+    return found.epoch is not None and is_same_epoch and found.step < last.step
+
+
+def _spans(watch: LoopWatch) -> tuple[Span, ...]:
+    return watch.speed.spans if watch.speed else ()

@@ -1,0 +1,1 @@
+"""The records in which an agent reports what it has read on its machine."""

@@ -1,0 +1,46 @@
+"""What gpumon concludes about how a run stopped."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Optional
+
+from gpumon.model.results.findings import Finding
+from gpumon.model.results.verdicts import Statement
+from gpumon.model.source_lines import Location
+
+LONGEST_ERROR = 160
+"""An ending's reason quotes this much of its error."""
+
+
+class Outcome(str, Enum):
+    FINISHED = "finished"
+    CRASHED = "crashed"
+    KILLED = "killed"
+    STOPPED = "stopped"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Outcome.CRASHED, Outcome.KILLED)
+
+    @property
+    def label(self) -> str:
+        return "Ended" if self is Outcome.UNKNOWN else self.value.capitalize()
+
+
+@dataclass(frozen=True)
+class Ending(Statement):
+    """Its `lasted_s` is how long the run took."""
+
+    outcome: Outcome = Outcome.UNKNOWN
+    time: float = 0.0
+    exit_code: Optional[int] = None
+    signal: Optional[str] = None
+    error: Optional[str] = None
+    """One line."""
+    location: Optional[Location] = None
+    finding: Optional[Finding] = None
+    was_training: bool = False
+    is_of_a_cell: bool = False
+    """Its notebook's kernel lives on."""
+    companion_would_tell: bool = False

@@ -1,0 +1,77 @@
+"""What the log reader makes of a log."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Optional
+
+from gpumon.model.results.findings import Finding, GpuState
+from gpumon.model.source_lines import Location
+
+
+class Tone(str, Enum):
+    FATAL = "fatal"
+    WARNING = "warning"
+    HARMLESS = "harmless"
+    GOOD = "good"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One message in `LogReport.text`."""
+
+    start: int
+    end: int
+    tone: Tone
+    title: str
+    explanation: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    framework: Optional[str] = None
+    card: Optional[str] = None
+    compute_capability: Optional[str] = None
+    cuda: Optional[str] = None
+    cudnn: Optional[str] = None
+    driver: Optional[str] = None
+    system: Optional[str] = None
+
+    @property
+    def in_words(self) -> list[str]:
+        named = (
+            ("", self.framework),
+            ("", self.card),
+            ("compute capability ", self.compute_capability),
+            ("CUDA ", self.cuda),
+            ("cuDNN ", self.cudnn),
+            ("driver ", self.driver),
+            ("", self.system),
+        )
+        return [name + value for name, value in named if value]
+
+
+@dataclass(frozen=True)
+class FatalError:
+    """What ended the run."""
+
+    finding: Finding
+    error: str
+    location: Optional[Location]
+    is_guess: bool
+
+
+@dataclass(frozen=True)
+class LogReport:
+    gpu: GpuState
+    gpu_found: Optional[bool]
+    headline: str
+    summary: str
+    findings: tuple[Finding, ...]
+    setup: Setup
+    text: str
+    """The log, or of a long one its start and the messages that matter."""
+    marks: tuple[Mark, ...]
+    undecided: bool
+    """The log cannot settle it, and the self-test may."""
+    fatal_error: Optional[FatalError] = None
+    was_interrupted: bool = False

@@ -1,0 +1,66 @@
+"""The outcome of a self-test."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Optional
+
+from gpumon.model.results.findings import Finding, GpuState
+from gpumon.model.selftest.facts import Facts
+from gpumon.model.selftest.live import Stage, Timing
+
+
+class Outcome(str, Enum):
+    PASSED = "passed"
+    WARNING = "warning"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    name: str
+    outcome: Outcome
+    summary: str
+    details: tuple[str, ...] = ()
+    is_partial: bool = False
+    """It passed as far as it could run, which proves nothing of the GPU."""
+
+
+@dataclass(frozen=True)
+class Race:
+    """One piece of work at one size, on the CPU and on the GPU."""
+
+    stage: Stage
+    large: bool
+    timing: Timing
+
+    @property
+    def speed_up(self) -> Optional[float]:
+        return self.timing.cpu_s / self.timing.gpu_s if self.timing.gpu_s else None
+
+
+@dataclass(frozen=True)
+class SelfTestReport:
+    gpu: GpuState
+    headline: str
+    summary: str
+    findings: tuple[Finding, ...]
+    """The root cause first. A consequence follows its cause."""
+    checks: tuple[Check, ...]
+    facts: Facts
+    lists_gpu: Optional[bool] = None
+    """What the quick checks expect of the framework."""
+    stages: tuple[Check, ...] = ()
+    races: tuple[Race, ...] = ()
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class ComparedRow:
+    section: str
+    name: str
+    left: str
+    right: str
+    differs: bool

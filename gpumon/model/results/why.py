@@ -1,0 +1,64 @@
+"""Where a running job's time goes."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Optional
+
+from gpumon.model import units
+from gpumon.model.readings.profiles import Pace, Refusal
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.findings import Finding
+from gpumon.model.source_lines import Location
+
+WAITS_FOR_DATA = ("python-input", "native-input", "input-wait", "column-major")
+"""The findings that say that the data comes too slowly."""
+FILLING_CACHE = "filling-cache"
+"""The finding that says that this may be so only in the first epoch."""
+
+
+class PartKind(Enum):
+    MODEL = auto()
+    DATA = auto()
+    OWN_CODE = auto()
+    FRAMEWORK = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    share: float
+    kind: PartKind
+
+
+@dataclass(frozen=True)
+class HotLine:
+    location: Location
+    share: float
+
+
+@dataclass(frozen=True)
+class WhyReport:
+    job: str
+    headline: str
+    summary: str
+    findings: tuple[Finding, ...]
+    """At least one, and the main cause first."""
+    gpu_percent: Optional[float]
+    on_gpu: Optional[bool]
+    pace: Pace
+    parts: tuple[Part, ...] = ()
+    hot_lines: tuple[HotLine, ...] = ()
+    samples: int = 0
+    refusal: Optional[Refusal] = None
+    is_steady: bool = True
+    progress: Optional[RunProgress] = None
+
+    @property
+    def pace_in_words(self) -> list[str]:
+        pace, words = self.pace, []
+        if (rate := pace.steps_per_second) is not None:
+            words.append(f"{units.rate(rate)} steps a second")
+        if pace.epoch is not None:  # Keras prints its epochs from 1.
+            words.append(f"epoch {pace.epoch + pace.counts_from_zero}")
+        return words + [f"batch size {pace.batch_size}"] * bool(pace.batch_size)

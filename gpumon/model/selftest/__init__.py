@@ -1,0 +1,1 @@
+"""The records that a self-test exchanges with an agent."""

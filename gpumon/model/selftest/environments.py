@@ -1,0 +1,69 @@
+"""The user's Python environments."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+from typing import Optional
+
+from gpumon.model.readings.jobs import Framework, FrameworkName
+
+SYSTEM_PYTHON = "system Python"
+
+
+class Kind(str, Enum):
+    VENV = "venv"
+    CONDA = "conda"
+    CONDA_BASE = "conda base"
+    SYSTEM = "system"
+    """Any Python that is not an environment of its own, pyenv's and uv's included."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which Python to test, and with which variables."""
+
+    python: Optional[str] = None
+    """An interpreter, or an environment's folder. With `pid`, for when that has ended."""
+    pid: Optional[int] = None
+    started: Optional[float] = None
+    """The process's start time, as a pid alone may be in use again."""
+    activate: bool = False
+    kernel: Optional[str] = None
+    """A Jupyter kernel.json, which may set variables."""
+    framework: Optional[FrameworkName] = None
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: str
+    prefix: str
+    kind: Kind
+    frameworks: tuple[Framework, ...] = ()
+    active: bool = False
+    """It is what `python` means to whoever started gpumon."""
+    remembered_as: Optional[str] = None
+    kernel: Optional[str] = None
+    kernel_name: Optional[str] = None
+    changed: float = 0.0
+    """When a package was last installed, in Unix seconds."""
+    companion_files: tuple[str, ...] = ()
+
+    @property
+    def target(self) -> Target:
+        return Target(self.python, activate=True, kernel=self.kernel)
+
+
+@dataclass(frozen=True)
+class EnvironmentList:
+    environments: tuple[Environment, ...]
+
+
+def environment_name(prefix: str) -> str:
+    parts = [part for part in re.split(r"[/\\]", prefix) if part]
+    if parts in ([], ["usr"], ["usr", "local"]):
+        return SYSTEM_PYTHON
+    if store := re.search(r"PythonSoftwareFoundation\.Python\.(3\.\d+)_", prefix):
+        return f"Microsoft Store Python {store[1]}"
+    # Half the world's environments are called "venv", so name the project too.
+    generic = parts[-1].lstrip(".") in ("venv", "env", "conda", "local") or parts[-1][0].isdigit()
+    return "/".join(parts[-2:]) if generic else parts[-1]

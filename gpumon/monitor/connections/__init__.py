@@ -1,0 +1,1 @@
+"""The monitor's connections to the hosts that it watches."""

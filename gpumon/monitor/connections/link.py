@@ -1,0 +1,128 @@
+"""One host, what is known of it, and the questions that await its answers."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from gpumon.hosts.host import Host
+from gpumon.model.hosts import host_label
+from gpumon.model.readings.jobs import Job
+from gpumon.model.readings.samples import Sample
+from gpumon.model.results.recordings import Message, topic_of
+from gpumon.model.wire.protocol import (
+    Answer,
+    Cancel,
+    Configure,
+    Failure,
+    FindGpuResets,
+    ListProcesses,
+    Progress,
+    ProgressUpdate,
+    Question,
+    ReadExit,
+    Reply,
+    Request,
+)
+from gpumon.monitor.connections.recent import RecentMessages
+from gpumon.monitor.state.host_state import HostState
+
+Answered = Callable[[Answer], None]
+Told = Callable[[ProgressUpdate], None]
+Record = Callable[[str, Message], None]
+"""Takes the host's name."""
+
+
+class Link:
+    def __init__(self, host: Host, configuration: Configure, record: Record) -> None:
+        self.host = host
+        self.configuration = configuration
+        self.state = HostState(host.name)
+        self._recent = RecentMessages()
+        self._recent_of_ended: dict[str, RecentMessages] = {}
+        self._record = record
+        self._recorded_requests: set[int] = set()
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, tuple[Answered, Told | None, Question]] = {}
+        self._refuse: Callable[[], None] | None = None
+
+    def configure(self, configuration: Configure) -> None:
+        if configuration != self.configuration:
+            self.configuration = configuration
+            self.host.send(configuration)
+
+    def ask(self, question: Question, answered: Answered, told: Told | None = None) -> int:
+        """`answered` is always called, once. Gives the request's id."""
+        request = Request(next(self._ids), question)
+        self._waiting[request.id] = (answered, told, question)
+        if topic_of(question):
+            self._recorded_requests.add(request.id)
+            self.record(request)
+        if self._refuse:
+            self._refuse()
+        else:
+            self.host.send(request)
+        return request.id
+
+    def release_held_samples(self) -> None:
+        """Have the agent send what it holds. `is_settled` says when all of it has come."""
+        if self.configuration.may_hold_samples:
+            self.configure(replace(self.configuration, may_hold_samples=False))
+            # The agent answers in order, so any answer comes after the samples.
+            self.ask(ListProcesses(), lambda _: None)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no held sample and no ending is on its way."""
+        awaited = ReadExit | FindGpuResets | ListProcesses
+        return not any(isinstance(question, awaited) for *_, question in self._waiting.values())
+
+    def cancel(self, request_id: int) -> None:
+        if request_id in self._waiting:
+            self.host.send(Cancel(request_id))
+
+    def take_response(self, response: Reply | Progress) -> None:
+        if response.id not in self._waiting:
+            return
+        if isinstance(response, Reply):
+            self._answer(response)
+        elif told := self._waiting[response.id][1]:
+            told(response.update)
+
+    def fail_all(self, reason: str) -> None:
+        for request_id in list(self._waiting):
+            self._answer(Reply(request_id, Failure(reason)))
+
+    def record(self, message: Message) -> None:
+        if isinstance(message, Sample) and not (message.jobs or self.state.jobs):
+            self._recent = RecentMessages()  # There is no job to save a recording of.
+        else:
+            self._recent.add(message)
+        self._record(self.host.name, message)
+
+    def note_ended(self, job: Job) -> None:
+        """Its last minutes are kept for as long as it stays listed."""
+        listed = {view.job.id for view in self.state.ended}
+        kept = {**self._recent_of_ended, job.id: self._recent.copy()}
+        self._recent_of_ended = {name: each for name, each in kept.items() if name in listed}
+        self._recent.forget(job)
+
+    def recent_messages(self, job: Job) -> Iterator[Message]:
+        """As of now, whenever and on whichever thread they are read."""
+        is_running = job.id in self.state.jobs
+        kept = None if is_running else self._recent_of_ended.get(job.id)
+        return (kept or self._recent.copy()).of_job(job)
+
+    def _answer(self, reply: Reply) -> None:
+        answered, *_ = self._waiting.pop(reply.id)
+        if reply.id in self._recorded_requests:
+            self._recorded_requests.remove(reply.id)
+            self.record(reply)
+        answered(reply.answer)
+
+    def close(self, later: Callable[[Callable[[], None]], None]) -> None:
+        """Pages may still hold it. What they ask from now on fails, by way of `later`."""
+        fail = partial(self.fail_all, f"{host_label(self.host.name)} is no longer watched.")
+        self.host.stop()
+        self._refuse = partial(later, fail)
+        fail()

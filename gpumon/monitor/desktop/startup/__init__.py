@@ -1,0 +1,18 @@
+"""How the desktop starts gpumon: from its menu, and at login. Each function may raise OSError."""
+
+import sys
+
+if sys.platform == "win32":
+    from gpumon.monitor.desktop.startup.windows import (
+        add_to_menu,
+        set_start_at_login,
+        starts_at_login,
+    )
+else:
+    from gpumon.monitor.desktop.startup.linux import (
+        add_to_menu,
+        set_start_at_login,
+        starts_at_login,
+    )
+
+__all__ = ["add_to_menu", "set_start_at_login", "starts_at_login"]

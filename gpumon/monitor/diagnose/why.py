@@ -1,0 +1,106 @@
+"""One "Why?": a profile of a job, set against the GPU's load over the same seconds."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import fmean
+
+from gpumon.analysis.thresholds import GpuLoad, Reads, Seconds
+from gpumon.analysis.why.queue import GpuSide
+from gpumon.analysis.why.report import explain_time
+from gpumon.model.readings.gpus import DriverState
+from gpumon.model.readings.profiles import Profile
+from gpumon.model.results.series import GPU_PERCENT, PCIE_MIB_S, Series
+from gpumon.model.results.usage import Hold
+from gpumon.model.results.why import WhyReport
+from gpumon.model.wire.protocol import Answer, Failure, ProfileJob
+from gpumon.monitor.connections.link import Link
+from gpumon.monitor.knowledge import knowledge
+from gpumon.monitor.state.host_state import HostState
+from gpumon.monitor.state.timeline import Timeline
+
+
+class Why:
+    """Belongs to the monitor's thread, and calls `changed` when it has its answer."""
+
+    def __init__(
+        self, link: Link, request: ProfileJob, low_below: float, changed: Callable[["Why"], None]
+    ) -> None:
+        self.report: WhyReport | None = None
+        self.failure: str | None = None
+        self.running = True
+        self.request = request
+        self._has_read_on = False
+        self._link, self._low_below, self._changed = link, low_below, changed
+        self._request_id = link.ask(request, self._answered)
+
+    def elevate(self) -> None:
+        """If permission is not given, the report from the readings alone still stands."""
+        self.running, self.failure, self.request = True, None, replace(self.request, elevated=True)
+        self._request_id = self._link.ask(self.request, self._answered)
+
+    def cancel(self) -> None:
+        self._link.cancel(self._request_id)
+
+    def _answered(self, answer: Answer) -> None:
+        if isinstance(answer, Profile):
+            state = self._link.state
+            gpu = _gpu_side(state, answer)._replace(low_below=self._low_below)
+            views = (view for view in state.jobs.values() if self.request.pid in view.reading.pids)
+            progress = next((view.progress for view in views), None)
+            self.report = replace(explain_time(answer, gpu, knowledge()), progress=progress)
+            if not self.report.is_steady and self._read_on():
+                return
+        elif isinstance(answer, Failure) and not self._has_read_on:
+            self.failure = answer.reason
+        self.running = False
+        self._changed(self)
+
+    def _read_on(self) -> bool:
+        """Once, and only for a user who waits. An alert does not."""
+        if self._has_read_on or not self.request.attended:
+            return False
+        self._has_read_on, longer = True, replace(self.request, seconds=Reads.UNSTEADY_WHY_TAKES_S)
+        self._request_id = self._link.ask(longer, self._answered)
+        return True
+
+
+def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
+    if state.driver is None or state.driver.state is not DriverState.OK:
+        return GpuSide(
+            has_card=state.driver is None or state.driver.state is not DriverState.ABSENT
+        )
+    pids = {process.pid for process in profile.processes}
+    uses = [view for view in state.jobs.values() if pids.intersection(view.reading.pids)]
+    if held := [view for view in uses if view.use.hold is Hold.HELD]:
+        view = max(held, key=lambda view: _load(view.timeline, profile.seconds) or 0)
+        load, use = _load(view.timeline, profile.seconds), view.use
+        whole_card = use.rivals > 0 and use.load_percent is None
+        card = state.cards.get(use.card.uuid) if use.card else None
+        traffic = _mean(card.timeline, PCIE_MIB_S, profile.seconds) if card else None
+        return GpuSide(
+            True,
+            load,
+            shared=whole_card,
+            sharers=use.sharers,
+            card=use.card,
+            pcie_mib_s=traffic,
+            usual_load=_load(view.timeline, Seconds.KEPT),
+        )
+    is_sure = all(view.use.hold is Hold.NOT_HELD for view in uses)
+    # A busy card that lists nobody may be this job's, and an idle one is idle whoever holds it.
+    cards = [c for c in state.cards.values() if c.gpu and not (is_sure and c.gpu.processes)]
+    load = max((_load(card.timeline, profile.seconds) or 0 for card in cards), default=None)
+    if is_sure and (load or 0) < GpuLoad.BUSY:
+        return GpuSide(False)
+    return GpuSide(None, load, shared=True)
+
+
+def _load(timeline: Timeline, seconds: float) -> float | None:
+    return _mean(timeline, GPU_PERCENT, seconds)
+
+
+def _mean(timeline: Timeline, series: Series, seconds: float) -> float | None:
+    recent = timeline.values[series][-max(1, round(seconds)) :]
+    known = [value for value in recent if not math.isnan(value)]
+    return fmean(known) if known else None

@@ -1,0 +1,1 @@
+"""These modules write runs to the history, and read them back for the user."""

@@ -1,0 +1,188 @@
+"""What the user can do with past runs. Each function may take a while, and raises UserError."""
+
+import contextlib
+import math
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from gpumon.history import queries
+from gpumon.history.database import DamagedError, Database
+from gpumon.history.queries import MOST_READINGS
+from gpumon.model.errors import UserError
+from gpumon.model.results.arguments import differing_arguments
+from gpumon.model.results.runs import REMOTE_USER, Identity, Reading, Run, StoredEnding, WholeRun
+from gpumon.model.results.series import PEAKS, RUN_GRAPHED
+from gpumon.monitor.history.sink import history_path
+from gpumon.monitor.sharing.drafts import Draft, run_to_share
+from gpumon.monitor.sharing.private_words import names_on_this_computer
+from gpumon.monitor.state.timeline import Timeline
+from gpumon.reports.redaction import names_in_host
+from gpumon.reports.summary import Figure, difference, figures
+
+__all__ = ["MOST_READINGS", "Figure", "difference", "figures"]
+
+FORMATS = {".html": "Report to share", ".png": "Picture of the graphs", ".csv": "Samples"}
+DrawPng = Callable[[str], bytes]
+"""Takes SVG."""
+
+_SILENT_AFTER_S = 20
+_T = TypeVar("_T")
+
+
+def after_any_repair(work: Callable[[], _T], tell: Callable[[str], None]) -> _T:
+    """If `work` meets damage, this tells what was lost, and tries it on what was saved."""
+    try:
+        return work()
+    except DamagedError as error:
+        if error.is_news:
+            tell(str(error))
+        return work()
+
+
+def find_runs(search: str = "", most: int = -1, repairs: bool = True) -> list[Run]:
+    if not history_path().exists():
+        return []
+    with _opened(repairs) as connection:
+        return queries.find_runs(connection, search, most)
+
+
+def open_runs(host: str) -> list[Run]:
+    if not history_path().exists():
+        return []
+    with _opened(repairs=False) as connection:
+        return queries.open_runs(connection, host, time.time() - _SILENT_AFTER_S)
+
+
+def earlier_runs_and_titles(jobs: Sequence[Identity]) -> list[tuple[Run | None, str]]:
+    """For each: its script's last run if that had a fault, and any name that the user gave it."""
+    if not history_path().exists():
+        return [(None, "")] * len(jobs)
+    with _opened(repairs=False) as connection:
+        found = [(queries.run_before(connection, j), queries.label_of(connection, j)) for j in jobs]
+    return [(run if run and run.diagnosis else None, label[0]) for run, label in found]
+
+
+def label_of(job: Identity) -> tuple[str, str]:
+    """The name and the note that the user gave its run."""
+    if not history_path().exists():
+        return "", ""
+    with _opened(repairs=False) as connection:
+        return queries.label_of(connection, job)
+
+
+def set_label(job: Identity, title: str, note: str) -> None:
+    run = run_of(job)
+    with _opened(to_write=True) as connection:
+        queries.set_label(connection, run, title, note)
+
+
+def titles_of(runs: Sequence[Run]) -> list[str]:
+    differing = differing_arguments([(run.job.name, run.arguments) for run in runs])
+    pairs = zip(runs, differing, strict=True)
+    return [run.title or f"{run.job.name} {arguments}".strip() for run, arguments in pairs]
+
+
+def listed_runs(search: str, most: int) -> list[tuple[Run, list[float]]]:
+    """Each with an outline of its GPU load."""
+    if not history_path().exists():
+        return []
+    with _opened() as connection:
+        runs = queries.find_runs(connection, search, most)
+        return [(run, queries.outline_of(connection, run)) for run in runs]
+
+
+def run_of(job: Identity) -> int:
+    if history_path().exists():
+        with _opened() as connection:
+            if run := queries.run_of(connection, job):
+                return run
+    raise UserError(f"{job.name} is not in the history.")
+
+
+def open_run(run: int, part: tuple[int, int] | None = None) -> WholeRun:
+    """With enough readings to draw it, or that `part` of it, in seconds from its start."""
+    if history_path().exists():
+        with _opened() as connection:
+            if whole := queries.open_run(connection, run, part):
+                return whole
+    raise UserError(f"There is no run {run} in the history.")
+
+
+def delete_runs(runs: Sequence[int]) -> None:
+    with contextlib.closing(Database(history_path(), repairs=True)) as database:
+        with database.use(to_write=True) as connection:
+            queries.delete_runs(connection, runs)
+        database.shrink()
+
+
+def is_running(run: Run) -> bool:
+    return not run.ended and time.time() - run.last_seen < _SILENT_AFTER_S
+
+
+def ending_of(run: Run) -> StoredEnding | None:
+    """None while it runs."""
+    return None if is_running(run) else run.last_ending
+
+
+def export(whole: WholeRun, path: Path, draw_png: DrawPng, earlier: WholeRun | None = None) -> None:
+    """Either the whole file appears, or what was there stays."""
+    from gpumon.reports import pages, spreadsheet
+
+    kind = path.suffix.lower()
+    if kind not in FORMATS:
+        raise UserError(f"{path.name} has to end in .html, .png or .csv.")
+    if kind == ".html":
+        draft = draft_report(whole, earlier)
+    elif earlier:
+        raise UserError("Two runs can be exported together only as .html.")
+    elif kind == ".csv":
+        draft = Draft(spreadsheet.as_csv(whole.run.job.name, _every_reading(whole.run)))
+    else:
+        draft = Draft(draw_png(pages.graphs_as_svg(whole, _names(whole.run))))
+    draft.save(path)
+
+
+def draft_report(whole: WholeRun, earlier: WholeRun | None = None) -> Draft:
+    """Make the report of one run, or of two, which is not saved yet."""
+    from gpumon.reports import pages
+
+    runs = [(run_to_share(each), not is_running(each.run)) for each in (whole, earlier) if each]
+    page = pages.report_as_html(runs, [name for each, _ in runs for name in _names(each.run)])
+    return Draft(page.encode(), pages.text_of(page))
+
+
+def timelines_of(whole: WholeRun) -> tuple[Timeline, Timeline]:
+    """Its means, and the peaks of its loads."""
+    means, peaks = Timeline(), Timeline()
+    means.bands, peaks.times = whole.bands, means.times
+    means.endings = whole.endings
+    means.reach_s += max((each.seconds for each in whole.readings), default=0) / 2
+    columns = [(means.values[series], series) for series in RUN_GRAPHED]
+    columns += [(peaks.values[series], PEAKS[series]) for series in RUN_GRAPHED if series in PEAKS]
+    for stretch in whole.stretches():
+        means.times.fromlist([*(each.time for each in stretch), stretch[-1].time + 1])
+        for column, series in columns:
+            values = (reading.of(series) for reading in stretch)
+            column.fromlist([math.nan if value is None else value for value in values])
+            column.append(math.nan)
+    return means, peaks
+
+
+@contextlib.contextmanager
+def _opened(repairs: bool = True, to_write: bool = False) -> Iterator[sqlite3.Connection]:
+    database = Database(history_path(), repairs)
+    with contextlib.closing(database), database.use(to_write) as connection:
+        yield connection
+
+
+def _every_reading(run: Run) -> Iterator[Reading]:
+    with _opened() as connection:
+        yield from queries.readings_of(connection, run.id, run.first_seen, run.last_seen)
+
+
+def _names(run: Run) -> list[str]:
+    user_there = run.environment.get(REMOTE_USER, "")
+    return [*names_on_this_computer(), *names_in_host(run.job.host), user_there]

@@ -1,0 +1,73 @@
+"""The alerts and endings that the user has not seen yet."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpumon.model.results.endings import Ending, Outcome
+from gpumon.model.results.runs import Identity, StoredEnding
+from gpumon.model.results.verdicts import Verdict
+from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobEnded, PastRunEnded
+
+_MOST = 50
+_NEWS_FOR_S = 3 * 86_400
+_WORTH_TELLING_S = 60
+
+
+class NewsItem(NamedTuple):
+    time: float
+    job: Identity
+    key: str
+    """Of its page in the window, for as long as it has one. Then it is in the history."""
+    headline: str
+    kind: Verdict | Outcome | None
+    """None for a condition."""
+
+
+def news_in(events: Sequence[Event]) -> list[NewsItem]:
+    items = []
+    for event in events:
+        match event:
+            case AlertRaised(moment, view, AlertKind.VERDICT | AlertKind.CONDITION, statement):
+                kind = view.assessment.verdict if event.kind is AlertKind.VERDICT else None
+                name, said = view.job.name, statement.headline
+                headline = said if name in said else f"{name}: {said}"
+                headline = headline.replace(name, view.title, 1)
+                items.append(NewsItem(moment, view.identity, view.key, headline, kind))
+            case JobEnded(_, view, ending) if _is_news(ending, ending.lasted_s):
+                items.append(_item(view.identity, view.key, ending, view.title))
+            case PastRunEnded(job, ending) if _is_news(ending, ending.lasted_s):
+                items += [_item(job, "", ending)] * (time.time() - ending.time < _NEWS_FOR_S)
+    return items
+
+
+def news_in_history(seen_until: float) -> list[NewsItem]:
+    """Endings from before gpumon last quit, or the computer restarted. Raises UserError."""
+    from gpumon.monitor.history import actions
+
+    since = max(seen_until, time.time() - _NEWS_FOR_S)
+    runs = actions.find_runs(most=_MOST, repairs=False)
+    return [
+        _item(run.job, "", run.ending, title)
+        for run, title in zip(runs, actions.titles_of(runs), strict=True)
+        if run.ending and run.ending.time > since and _is_news(run.ending, run.duration_s)
+    ]
+
+
+def merged(*lists: Sequence[NewsItem]) -> list[NewsItem]:
+    """The latest first, and each once."""
+    unique = {
+        (item.job.pid, item.headline, round(item.time)): item for each in lists for item in each
+    }
+    return sorted(unique.values(), key=lambda item: -item.time)[:_MOST]
+
+
+def _is_news(ending: Ending | StoredEnding, seconds: float) -> bool:
+    if not ending.was_training or ending.outcome is Outcome.STOPPED:
+        return False
+    return ending.outcome.is_failure or seconds >= _WORTH_TELLING_S
+
+
+def _item(job: Identity, key: str, ending: Ending | StoredEnding, title: str = "") -> NewsItem:
+    headline = ending.headline.replace(job.name, title or job.name, 1)
+    return NewsItem(ending.time, job, key, headline, ending.outcome)

@@ -1,0 +1,50 @@
+"""What a live monitor needs of the history: runs that ended unwatched, and each job's last run."""
+
+from collections.abc import Callable
+from functools import partial
+
+from gpumon.analysis.endings.last_seen import LastSeen
+from gpumon.analysis.endings.outcomes import ending_of
+from gpumon.model.readings.exits import ExitReport
+from gpumon.model.results.runs import Run
+from gpumon.model.wire.protocol import Answer, ReadExit
+from gpumon.monitor.connections.link import Link
+from gpumon.monitor.history import actions
+from gpumon.monitor.inbox import Inbox
+from gpumon.monitor.log_reader import LOG_READER
+from gpumon.monitor.state.host_state import HostState
+from gpumon.monitor.state.views import Event, PastRunEnded
+
+AFTER_S = (0, 24)
+"""By the second, the hold of a gpumon that was killed has run out."""
+
+
+def settle_past_runs(link: Link, inbox: Inbox) -> None:
+    def found(runs: list[Run]) -> None:
+        running = {view.job.pid for view in link.state.jobs.values()}
+        for run in (run for run in runs if run.job.pid not in running):
+            link.ask(ReadExit(run.job.pid, run.job.started), partial(_answered, run, inbox.tell))
+
+    inbox.in_background(partial(actions.open_runs, link.host.name), found, lambda _: None)
+
+
+def find_earlier_runs(state: HostState, inbox: Inbox) -> None:
+    jobs = {view.job.id: view.identity for view in state.new_jobs}
+
+    def found(runs: list[tuple[Run | None, str]]) -> None:
+        for job_id, (run, title) in zip(jobs, runs, strict=True):
+            state.take_earlier_run(job_id, run)
+            if title:
+                state.rename(job_id, title)
+
+    finding = partial(actions.earlier_runs_and_titles, list(jobs.values()))
+    inbox.in_background(finding, found, lambda _: None)
+
+
+def _answered(run: Run, tell: Callable[[Event], None], answer: Answer) -> None:
+    if isinstance(answer, ExitReport) and not answer.is_alive:
+        note = answer.main.note
+        ran_for_s = max(run.duration_s, ((note and note.time) or 0) - run.job.started)
+        on_windows = run.environment.get("System") == "Windows"
+        seen = LastSeen(run.job.name, run.last_seen, ran_for_s, run.has_trained, on_windows)
+        tell(PastRunEnded(run.job, ending_of(answer, seen, LOG_READER)))

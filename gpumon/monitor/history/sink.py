@@ -1,0 +1,173 @@
+"""Turns the monitor's events into history."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+
+from gpumon.history.updates import RunUpdate
+from gpumon.history.writer import HistoryWriter
+from gpumon.model import units
+from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.model.readings.profiles import Pace
+from gpumon.model.readings.samples import Sample
+from gpumon.model.results.endings import Ending
+from gpumon.model.results.findings import Finding
+from gpumon.model.results.runs import REMOTE_USER, Diagnosis, Entry, Identity, Reading, StoredEnding
+from gpumon.model.results.series import (
+    GPU_PERCENT,
+    STORED,
+    job_readings,
+)
+from gpumon.model.results.verdicts import RERUN, Verdict
+from gpumon.model.settings import Settings
+from gpumon.monitor.folders import data_folder
+from gpumon.monitor.history.run_clock import RunClock, uptime
+from gpumon.monitor.state.views import (
+    AlertKind,
+    AlertRaised,
+    ConditionChanged,
+    Event,
+    Explained,
+    JobEnded,
+    JobView,
+    PastRunEnded,
+    Sampled,
+    VerdictChanged,
+)
+
+_LONGEST_SAMPLE_S = 3
+_DESCRIBE_EVERY_S = 5
+_WHOLE_CARD = "The whole card's, where the driver gave no figure for this job"
+
+
+def history_path() -> Path:
+    return data_folder() / "history.sqlite"
+
+
+class HistorySink:
+    def __init__(self, settings: Callable[[], Settings], complain: Callable[[str], None]) -> None:
+        """`complain` is called on the writer's thread."""
+        self._settings = settings
+        self._clocks: dict[tuple[str, int], RunClock] = {}
+        self.writer = HistoryWriter(
+            history_path(), lambda: (settings().history_days, settings().history_mb), complain
+        )
+        self.writer.start()
+
+    def close(self) -> None:
+        self.writer.close()
+
+    def send(self, events: Sequence[Event]) -> None:
+        if not self._settings().keep_history:
+            return
+        updates = [each for event in events for each in self._updates_in(event)]
+        for update in updates:  # Only now, as a sample's events come before the sample.
+            if clock := self._clocks.get(_process(update.job)):
+                update.entries = [_placed(entry, clock) for entry in update.entries]
+            if update.ended:
+                self._clocks.pop(_process(update.job), None)
+            if update.job.host != DEMO:
+                self.writer.add(update)
+
+    def _updates_in(self, event: Event) -> list[RunUpdate]:
+        match event:
+            case Sampled(_, sample, views, _):
+                return [self._sampled(view, sample) for view in views]
+            case VerdictChanged(time, view) | AlertRaised(time, view, AlertKind.VERDICT):
+                kind, found = (
+                    "alert" if isinstance(event, AlertRaised) else "verdict",
+                    view.assessment,
+                )
+                words = (found.verdict.value, found.headline, found.reason, found.advice)
+                return [
+                    RunUpdate(view.identity, entries=[Entry(time, kind, *words, found.lasted_s)])
+                ]
+            case AlertRaised(time, view, AlertKind.CONDITION, condition):
+                entry = Entry(time, "notice", condition.id, condition.headline, condition.details)
+                return [RunUpdate(view.identity, entries=[entry])]
+            case Explained(time, view, findings, report):
+                entries = [
+                    Entry(time, "finding", f.id, f.title, _where(f), f.fix.text if f.fix else "")
+                    for f in findings
+                ]
+                # The speed over the whole run says more than that of these few seconds.
+                pace = report.pace if report and not view.usual_steps_per_second else None
+                main = findings[0]
+                is_a_fault = report is not None and main.severity.is_fault
+                diagnosis = Diagnosis(main.id, main.title, main.gain) if is_a_fault else None
+                return [RunUpdate(view.identity, entries=entries, pace=pace, diagnosis=diagnosis)]
+            case ConditionChanged(time, JobView() as view, condition) if condition.id == RERUN:
+                entry = Entry(
+                    time, "comparison", condition.id, condition.headline, condition.details
+                )
+                return [RunUpdate(view.identity, entries=[entry])]
+            case JobEnded(_, view, ending):
+                return [_ended(view.identity, ending)]
+            case PastRunEnded(job, ending):
+                return [_ended(job, ending)]
+        return []
+
+    def _sampled(self, view: JobView, sample: Sample) -> RunUpdate:
+        process, now = _process(view.identity), uptime()
+        if is_new := process not in self._clocks:
+            self._clocks[process] = RunClock(sample.time, now)
+        else:
+            self._clocks[process].advance(sample.time, sample.interval, now)
+        seconds = 1 if is_new else min(max(round(sample.interval), 1), _LONGEST_SAMPLE_S)
+        reading = _reading(view, sample, self._clocks[process].second, seconds)
+        is_due = is_new or reading.time % _DESCRIBE_EVERY_S == 0
+        update = RunUpdate(view.identity, _environment(view, sample) if is_due else {}, [reading])
+        update.arguments, update.leap_s = view.job.arguments, self._clocks[process].leap_s
+        if progress := view.progress:
+            speed = view.usual_steps_per_second or progress.steps_per_second
+            update.pace, update.progress = Pace(speed, batch_size=progress.batch_size), progress
+        return update
+
+
+def _process(job: Identity) -> tuple[str, int]:
+    return job.host, job.pid
+
+
+def _placed(entry: Entry, clock: RunClock) -> Entry:
+    """An ending keeps the time that the user was told."""
+    return entry if entry.kind == "ending" else replace(entry, time=clock.place(entry.time))
+
+
+def _reading(view: JobView, sample: Sample, second: int, seconds: int) -> Reading:
+    values = job_readings(view.reading, view.use, sample, view.progress)
+    if view.assessment.verdict is Verdict.IDLE and view.use.load_is_the_card_s:
+        values[GPU_PERCENT] = None  # That is somebody else's load.
+    return Reading(second, seconds, *(values[series] for series in STORED))
+
+
+def _ended(job: Identity, ending: Ending) -> RunUpdate:
+    words = (ending.outcome.value, ending.headline, ending.reason, ending.advice)
+    stored = StoredEnding(
+        **{each.name: getattr(ending, each.name) for each in fields(StoredEnding)}
+    )
+    if ending.is_of_a_cell:  # The kernel's run is longer.
+        stored = replace(stored, lasted_s=0)
+    entries = [Entry(ending.time, "ending", *words)]
+    return RunUpdate(job, entries=entries, ended=not ending.is_of_a_cell, ending=stored)
+
+
+def _where(finding: Finding) -> str:
+    share = f"{units.percent(finding.share * 100)} of the time" if finding.share else None
+    at = finding.location
+    return ", at ".join(filter(None, (share, f"{at.in_words}: {at.source}" if at else None)))
+
+
+def _environment(view: JobView, sample: Sample) -> dict[str, str]:
+    machine, frameworks = sample.machine, view.job.frameworks
+    named = {
+        **{each.name.value: each.version for each in frameworks},
+        "Environment": frameworks[0].environment if frameworks else None,
+        "Card": view.card and view.card.name,
+        "Driver": sample.driver and sample.driver.version,
+        "System": "Windows" if machine.windows else "WSL" if machine.wsl else "Linux",
+        "CPU cores": machine.cpu_count,
+        REMOTE_USER: view.host != LOCAL and machine.user,
+        "GPU load": view.use.load_is_the_card_s and _WHOLE_CARD,
+        "GPU memory": view.use.memory_is_the_card_s and _WHOLE_CARD,
+    }
+    return {name: str(value) for name, value in named.items() if value}

@@ -1,0 +1,76 @@
+"""The environments to offer for a self-test, the likeliest first."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterable
+
+from gpumon.atomic_files import make_private_folder, write_atomically
+from gpumon.model.hosts import LOCAL
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.selftest.environments import Environment, EnvironmentList, Kind
+from gpumon.model.wire.protocol import Answer, Failure, FindEnvironments
+from gpumon.monitor.connections.link import Link
+from gpumon.monitor.folders import state_folder
+from gpumon.monitor.state.views import JobView
+
+_FORMAT_VERSION = 1
+_MOST_REMEMBERED = 30
+
+
+class Environments:
+    def __init__(self, link: Callable[[str], Link]) -> None:
+        self._link = link
+        self._path = state_folder() / "environments.json"
+        self._noted: set[str] = set()
+
+    def find(self, host: str, done: Callable[[list[Environment] | str], None]) -> None:
+        """`done` gets them, or the reason why not."""
+        link = self._link(host)
+        views = (*link.state.jobs.values(), *link.state.ended)
+        of_jobs = (each.environment for view in views for each in view.job.frameworks[:1])
+        remembered = self._remembered() if host == LOCAL else tuple(filter(None, of_jobs))
+
+        def answered(answer: Answer) -> None:
+            if isinstance(answer, EnvironmentList):
+                done(sorted(answer.environments, key=lambda each: _likelihood(each, remembered)))
+            elif isinstance(answer, Failure):
+                done(answer.reason)
+
+        link.ask(FindEnvironments(remembered), answered)
+
+    def note_jobs(self, jobs: Iterable[JobView]) -> None:
+        with_one = {view.key: view.job.frameworks[0] for view in jobs if view.job.frameworks}
+        for key in with_one.keys() - self._noted:
+            self.remember(with_one[key].environment)
+        self._noted = set(with_one)
+
+    def remember(self, place: str | None) -> None:
+        """The list is only a convenience, so a failure to save it is passed over."""
+        known = self._remembered()
+        if place is None or known[:1] == (place,):
+            return
+        places = list(dict.fromkeys([place, *known]))[:_MOST_REMEMBERED]
+        stored = json.dumps({"version": _FORMAT_VERSION, "places": places}, indent=2)
+        with contextlib.suppress(OSError):
+            make_private_folder(self._path.parent)
+            write_atomically(self._path, stored.encode())
+
+    def _remembered(self) -> tuple[str, ...]:
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+            places = json.loads(self._path.read_bytes())["places"]
+            return tuple(place for place in places if isinstance(place, str))
+        return ()
+
+
+def _likelihood(environment: Environment, remembered: tuple[str, ...]) -> tuple[float, ...]:
+    """Lower is likelier."""
+    frameworks, seen_as = environment.frameworks, environment.remembered_as
+    return (
+        not frameworks,
+        not (environment.active and environment.kind in (Kind.VENV, Kind.CONDA)),
+        remembered.index(seen_as) if seen_as in remembered else len(remembered),
+        all(framework.name is not FrameworkName.TENSORFLOW for framework in frameworks),
+        not any(framework.cuda_build for framework in frameworks),
+        not environment.active,
+        -environment.changed,
+    )

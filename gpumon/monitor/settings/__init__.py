@@ -1,0 +1,1 @@
+"""These modules load, check and save the settings file."""

@@ -1,0 +1,1 @@
+"""These modules prepare recordings and reports that are safe to share."""

@@ -1,0 +1,1 @@
+"""The page that shows one job or one card in detail."""

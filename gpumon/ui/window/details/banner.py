@@ -1,0 +1,98 @@
+"""The answer about the selected job or card, with the next step."""
+
+from PySide6.QtCore import SignalInstance
+from PySide6.QtWidgets import QHBoxLayout, QLabel, QPushButton, QWidget
+
+from gpumon.ui.session import Session
+from gpumon.ui.theme import Theme
+from gpumon.ui.tray import fill_snooze_menu
+from gpumon.ui.window.requests import Requests
+from gpumon.ui.window.subjects.subject import Subject
+from gpumon.ui.window.widgets.basic import GlyphView, button, label, menu_button
+from gpumon.ui.window.widgets.blocks import TextBlock
+from gpumon.ui.window.widgets.callout import Callout
+from gpumon.ui.window.widgets.progress_line import ProgressLine
+
+_MOST_NOTES = 3
+
+
+class Banner(Callout):
+    def __init__(self, session: Session, theme: Theme, requests: Requests) -> None:
+        super().__init__(theme)
+        self._session = session
+        self._key = ""
+        self._script: str | None = None
+        self._advice = label(wrap=True, muted=True)
+        self._notes = [_NoteRow(theme) for _ in range(_MOST_NOTES)]
+        self._code = TextBlock("", "code")
+        self.progress = ProgressLine()
+        self.comparison = label(wrap=True, bold=True)
+        self._saving = label(wrap=True, bold=True)
+        in_bold = (self.comparison, self._saving)
+        for line in (self._code, self._advice, self.progress, *in_bold, *self._notes):
+            self.add_line(line)
+        add = self.add_button
+
+        def asking(text: str, request: SignalInstance, kind: str = "") -> QPushButton:
+            return add(button(text, lambda: request.emit(self._key), kind))
+
+        self._demo = add(button("Try the demo", lambda: session.set_demo(True), "primary"))
+        self._find_out = asking("Run the self-test", requests.self_test, "primary")
+        self._why = asking("Why?", requests.why, "primary")
+        self._where = asking("Where does its time go?", requests.why)
+        self._allow = asking("Let gpumon look into it…", requests.why)
+        self._self_test = asking("Run the self-test", requests.self_test)
+        self._log = asking("Read its log", requests.log)
+        self._companion = asking("Let gpumon see why, next time…", requests.companion)
+        self._snooze = add(menu_button("Snooze"))
+        fill_snooze_menu(self._snooze.menu(), session)
+        self._mute = add(button("Never alert for this script", lambda: self._set_muted(True)))
+        self._unmute = add(button("Alert for this script again", lambda: self._set_muted(False)))
+
+    def show_subject(self, subject: Subject) -> None:
+        self._key, self._script = subject.key, subject.script
+        _show_text(self._advice, self._advice, subject.advice)
+        _show_text(self.comparison, self.comparison, subject.comparison)
+        _show_text(self._saving, self._saving, subject.saving)
+        self.progress.show_progress(subject.progress)
+        if subject.code != self._code.toPlainText():
+            self._code.setPlainText(subject.code)
+        self._code.setVisible(bool(subject.code))
+        for number, row in enumerate(self._notes):
+            _show_text(row, row.text, subject.notes[number] if number < len(subject.notes) else "")
+        muted = subject.script in self._session.settings.muted_scripts
+        wanted = {
+            self._demo: subject.offers_demo and not self._session.in_demo,
+            self._find_out: subject.needs_self_test,
+            self._why: subject.needs_why,
+            self._where: subject.offers_why
+            and not (subject.alerts or subject.is_refused or subject.needs_why),
+            self._allow: subject.is_refused and not subject.needs_why,
+            self._self_test: subject.offers_self_test and not subject.needs_self_test,
+            self._log: subject.offers_log,
+            self._companion: subject.offers_companion,
+            self._snooze: subject.alerts and not muted and not self._session.snooze_ends,
+            self._mute: subject.alerts and not muted,
+            self._unmute: muted,
+        }
+        offered = [each for each, visible in wanted.items() if visible]
+        self.say(subject.glyph, subject.headline, subject.reason, offered)
+
+    def _set_muted(self, muted: bool) -> None:
+        if self._script is not None:
+            self._session.mute(self._script, muted)
+
+
+class _NoteRow(QWidget):
+    def __init__(self, theme: Theme) -> None:
+        super().__init__()
+        self.text = label(wrap=True)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 3, 0, 0)
+        row.addWidget(GlyphView(theme, 14))
+        row.addWidget(self.text, 1)
+
+
+def _show_text(holder: QWidget, target: QLabel, text: str) -> None:
+    target.setText(text)
+    holder.setVisible(bool(text))

@@ -1,0 +1,94 @@
+"""The page of one job or card: the answer, large numbers, and the graphs as their evidence."""
+
+from collections.abc import Mapping
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QVBoxLayout, QWidget
+
+from gpumon.model.results.series import Series
+from gpumon.model.units import shortened
+from gpumon.ui.session import Session
+from gpumon.ui.theme import Theme
+from gpumon.ui.window.details.banner import Banner
+from gpumon.ui.window.details.job_menu import fill_job_menu
+from gpumon.ui.window.graphs.curves import span_to_show, ticks_ago
+from gpumon.ui.window.graphs.panel import Graphs, Scene
+from gpumon.ui.window.requests import Requests
+from gpumon.ui.window.subjects.subject import ENDED, JOBS, RECORDING, Subject
+from gpumon.ui.window.widgets.basic import button, label, menu_button
+from gpumon.ui.window.widgets.blocks import Stack
+from gpumon.ui.window.widgets.figures import Figures
+
+_RANGES = {60: "1 min", 300: "5 min", 900: "15 min", 3600: "1 hour"}
+
+
+class MonitorPage(Stack):
+    def __init__(
+        self,
+        session: Session,
+        theme: Theme,
+        requests: Requests,
+        graphs: Mapping[str, list[Series]],
+        above_the_graphs: QWidget | None = None,
+    ) -> None:
+        super().__init__()
+        self.subject: Subject | None = None
+        self.banner = Banner(session, theme, requests)
+        self.figures = Figures()
+        self.graphs = Graphs(theme, graphs)
+        self._ranges = QButtonGroup(self)
+        self._facts = label(muted=True, elide=True)
+        self._origin = label(muted=True, elide=True)
+        self._origin.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        ranges = QHBoxLayout()
+        ranges.setSpacing(2)
+        for seconds, text in _RANGES.items():
+            choice = button(text, kind="quiet")
+            choice.setCheckable(True)
+            choice.setChecked(seconds == 300)
+            choice.setAccessibleName(f"Show the last {text}")
+            self._ranges.addButton(choice, seconds)
+            ranges.addWidget(choice)
+        self._ranges.idClicked.connect(self._draw)
+        self.graphs.first.header.addLayout(ranges)
+        self.more = menu_button("This run", "quiet")
+        self.more.menu().aboutToShow.connect(
+            lambda: (
+                self.subject and fill_job_menu(self.more.menu(), self.subject, session, requests)
+            )
+        )
+        footer = QHBoxLayout()
+        footer.setContentsMargins(6, 0, 0, 0)
+        footer.addWidget(self._facts, 3)
+        footer.addWidget(self._origin, 2)
+        footer.addWidget(self.more)
+        content = QWidget()
+        column = QVBoxLayout(content)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(8)
+        for part in filter(None, (self.banner, self.figures, above_the_graphs)):
+            column.addWidget(part)
+        column.addWidget(self.graphs, 1)
+        column.addLayout(footer)
+        self.setWidget(content)
+
+    def show_subject(self, subject: Subject) -> None:
+        is_new = self.subject is None or self.subject.key != subject.key
+        if is_new and subject.section == RECORDING:
+            self._ranges.button(max(_RANGES)).setChecked(True)
+        self.subject = subject
+        self.more.setVisible(subject.section in (JOBS, ENDED))
+        self.banner.show_subject(subject)
+        self.figures.show_figures(subject.figures)
+        self.figures.setVisible(bool(subject.figures))
+        self._facts.setText("  ·  ".join(subject.facts))
+        self._origin.setText(shortened(subject.origin, 60))
+        self._draw()
+
+    def _draw(self) -> None:
+        if subject := self.subject:
+            times, now = subject.timeline.times, subject.now or 0
+            span_s = span_to_show(now - times[0] if times else 0, self._ranges.checkedId())
+            ticks = ticks_ago(span_s, subject.section in (ENDED, RECORDING))
+            names, scale = subject.series_names, subject.memory_scale_mib
+            self.graphs.show_scene(Scene(subject.timeline, now, span_s, ticks, names, scale))

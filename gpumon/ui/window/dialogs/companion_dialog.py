@@ -1,0 +1,74 @@
+"""Shows the companion's files and what they allow, asks, and adds them."""
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QDialog, QHBoxLayout, QPlainTextEdit, QVBoxLayout, QWidget
+
+from gpumon.model.selftest.changes import AddCompanion, Preview
+from gpumon.monitor.selftest.companions import WHAT_IT_ALLOWS
+from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.blocks import monospace
+
+OFFER = "Let gpumon look into jobs in this environment…"
+_NARROW = 480
+
+
+class CompanionDialog(QDialog):
+    added = Signal()
+
+    def __init__(self, fixes: Fixes, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._fixes = fixes
+        self.setWindowTitle("Add the companion")
+        self.resize(720, 460)
+        self._headline, self._note = label(wrap=True, scale=1.15, bold=True), label(wrap=True)
+        self._files = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+        self._files.setAccessibleName("The files that will be added")
+        self._files.setFont(monospace())
+        self._close, self._add = button("Cancel", self.reject), button("Add", self._go, "primary")
+        self._close.setDefault(True)
+        row = QHBoxLayout()
+        row.addStretch()
+        row.addWidget(self._close)
+        row.addWidget(self._add)
+        column = self._column = QVBoxLayout(self)
+        for part in (self._headline, self._note, self._files):
+            column.addWidget(part)
+        column.addLayout(row)
+        self._say("Looking at the environment…", "Nothing has been changed yet.")
+        self._close.setFocus(Qt.FocusReason.OtherFocusReason)
+        fixes.preview(AddCompanion(), self._previewed)
+
+    def _say(self, headline: str, note: str, may_add: bool = False) -> None:
+        self._headline.setText(headline)
+        self._note.setText(note)
+        self._add.setEnabled(may_add)
+
+    def _end_with(self, headline: str, note: str) -> None:
+        self._say(headline, note)
+        self._close.setText("Close")
+        self._add.hide()
+        self._files.hide()
+        self._column.activate()
+        self.resize(_NARROW, self._column.totalHeightForWidth(_NARROW))
+
+    def _previewed(self, preview: Preview) -> None:
+        if preview.refusal:
+            self._end_with("The companion cannot be added here", preview.refusal)
+            return
+        texts = [f"----- {file.rpartition('/')[2]} -----\n{text}" for file, text in preview.files]
+        self._files.setPlainText("\n".join([*preview.steps, "", *texts]))
+        note = f"{WHAT_IT_ALLOWS} It needs no password, and you can remove it in Settings."
+        self._say("Let gpumon look into jobs in this environment?", note, may_add=True)
+
+    def _go(self) -> None:
+        self._add.setEnabled(False)
+        self._fixes.apply(AddCompanion(), lambda _: None, self._finished)
+
+    def _finished(self, worked: bool, said: str) -> None:
+        if not worked:
+            self._end_with("The companion could not be added", said)
+            return
+        note = "It works from each job's next start. Restart a notebook's kernel too."
+        self._end_with("The companion is added", note)
+        self.added.emit()

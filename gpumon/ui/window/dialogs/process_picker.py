@@ -1,0 +1,102 @@
+"""The dialog behind "Watch another process…"."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QDialog,
+    QHBoxLayout,
+    QLineEdit,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.model.readings.jobs import PythonProcess
+from gpumon.ui import words
+from gpumon.ui.session import Session
+from gpumon.ui.window.widgets.basic import button, label, plain_tooltip
+
+
+class ProcessPicker(QDialog):
+    watching = Signal(str)
+    """The key of the job that the chosen process will be."""
+
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._session = session
+        self._processes: dict[str, tuple[PythonProcess, ...]] = {}
+        self._shown: list[tuple[str, PythonProcess]] = []
+        self.setWindowTitle("Watch another process")
+        self.resize(660, 400)
+        self.search = QLineEdit(placeholderText="Search by name, number or command")
+        self.search.setAccessibleName("Search")
+        self.search.textChanged.connect(self._fill)
+        self.table = QTreeWidget()
+        self.table.setAccessibleName("Python processes")
+        self.table.setHeaderLabels(["Name", "Process", "Command"])
+        self.table.setRootIsDecorated(False)
+        self.table.setColumnWidth(0, 200)
+        self.table.setColumnWidth(1, 80)
+        self.table.itemDoubleClicked.connect(self._watch)
+        self.status = label(muted=True, wrap=True)
+        self._watch_button = button("Watch", self._watch, "primary")
+        self._watch_button.setDefault(True)
+        row = QHBoxLayout()
+        row.addWidget(self.status, 1)
+        for each in (
+            button("Refresh", self._ask),
+            button("Cancel", self.reject),
+            self._watch_button,
+        ):
+            row.addWidget(each)
+        column = QVBoxLayout(self)
+        intro = "Training jobs appear by themselves. Here you can add any other Python process."
+        for part in (label(intro, wrap=True), self.search, self.table):
+            column.addWidget(part)
+        column.addLayout(row)
+
+    def offer(self) -> None:
+        self.search.clear()
+        self.search.setFocus(Qt.FocusReason.OtherFocusReason)
+        self._ask()
+        self.open()
+
+    def _ask(self) -> None:
+        monitor, self._processes = self._session.monitor, {}
+        self._answered(LOCAL, "Looking for Python processes…")
+        for host in dict.fromkeys([LOCAL, *monitor.links]):
+            if host != DEMO:
+                monitor.list_processes(host, partial(self._answered, host))
+
+    def _answered(self, host: str, answer: tuple[PythonProcess, ...] | str) -> None:
+        self._processes[host] = () if isinstance(answer, str) else answer
+        self._fill()
+        if isinstance(answer, str):
+            self.status.setText(answer)
+
+    def _fill(self) -> None:
+        wanted = self.search.text().casefold().strip()
+        everything = [(host, each) for host, listed in self._processes.items() for each in listed]
+        self._shown = [
+            (host, process)
+            for host, process in everything
+            if wanted in f"{process.name} {process.pid} {process.command}".casefold()
+        ]
+        self.table.clear()
+        for host, process in self._shown:
+            name = words.labelled(process.name, host) + " (watched)" * process.is_job
+            item = QTreeWidgetItem(self.table, [name, str(process.pid), process.command])
+            item.setToolTip(2, plain_tooltip(process.command))
+        if first := self.table.topLevelItem(0):
+            self.table.setCurrentItem(first)
+        self._watch_button.setEnabled(bool(self._shown))
+        nothing = "Nothing matches." if everything else "No Python process is running."
+        self.status.setText("" if self._shown else nothing)
+
+    def _watch(self) -> None:
+        if (row := self.table.currentIndex().row()) >= 0:
+            self.watching.emit(self._session.monitor.watch_process(*self._shown[row]))
+            self.accept()

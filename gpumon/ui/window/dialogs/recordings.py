@@ -1,0 +1,150 @@
+"""Saves a job's last ten minutes as a recording, and opens a recording."""
+
+import re
+import time
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from gpumon.model import units
+from gpumon.model.units import shortened
+from gpumon.monitor.opened_recording import OpenedRecording, RecordedJob, open_recording
+from gpumon.monitor.sharing.drafts import Draft
+from gpumon.monitor.state.views import AlertKind, AlertRaised, JobView
+from gpumon.ui.session import Session
+from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_open, choose_file_to_save
+from gpumon.ui.window.dialogs.preview_dialog import PreviewDialog
+from gpumon.ui.window.subjects.jobs import origin, series_names
+from gpumon.ui.window.subjects.subject import RECORDING, Subject
+from gpumon.ui.window.widgets.basic import Strip
+
+_MOST_ALERTS_LISTED = 3
+
+
+class Recordings(QWidget):
+    """It shows as strips across the top of the window."""
+
+    opened = Signal(str)
+    """With the key of its first job."""
+    closed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._recording: OpenedRecording | None = None
+        self._wanted: object = None
+        """The latest request to open one, so that a slower, earlier one does not replace it."""
+        self._news = Strip("Dismiss", lambda: self._say(None))
+        self._about = Strip("Close the recording", self._close)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self._news)
+        column.addWidget(self._about)
+        self.hide()
+
+    def subjects(self) -> list[Subject]:
+        return [_subject(job) for job in self._recording.jobs] if self._recording else []
+
+    def job(self, key: str) -> RecordedJob | None:
+        jobs = self._recording.jobs if self._recording else []
+        return next((job for job in jobs if job.key == key), None)
+
+    def choose_and_save(self, view: JobView) -> None:
+        stem = re.sub(r"[^\w-]+", "-", view.job.name)[:40].strip("-") or "job"
+        name = f"{stem}-{time.strftime('%Y%m%d-%H%M')}.jsonl"
+
+        def preview(draft: Draft) -> None:
+            save = partial(self._save, draft)
+            choose = partial(choose_file_to_save, self, "Save a recording", name, "Recording", save)
+            self._say(None)
+            PreviewDialog(self.window(), "recording", draft.text, choose).open()
+
+        self._say("Making the recording…")
+        self._session.monitor.draft_recording(view, preview, self._say)
+
+    def _save(self, draft: Draft, path: Path) -> None:
+        saving = partial(draft.save, path)
+        self._session.monitor.in_background(
+            saving, lambda _: self._say(f"Saved as {path}."), self._say
+        )
+
+    def choose_and_open(self) -> None:
+        kinds = "Recordings (*.jsonl *.csv *.CSV *.txt *.log);;All files (*)"
+        choose_file_to_open(self, "Open a recording", self.open, kinds)
+
+    def open(self, path: Path) -> None:
+        wanted, thresholds = object(), self._session.settings.thresholds
+        self._wanted = wanted
+
+        def show(recording: OpenedRecording) -> None:
+            if wanted is self._wanted:
+                self._show(recording)
+
+        self._say(f"Replaying {shortened(path.name)}…")
+        self._session.monitor.in_background(
+            lambda: open_recording(path, thresholds), show, self._say
+        )
+
+    def _show(self, recording: OpenedRecording) -> None:
+        self._recording = recording
+        count = sum(len(job.alerts) for job in recording.jobs)
+        alerts = f"{count or 'no'} alert{'' if count == 1 else 's'}"
+        name = shortened(recording.name, 60)
+        self._about.show_text(f"The recording {name} gave {alerts}. {recording.summary}")
+        self._say(None)
+        self.opened.emit(recording.jobs[0].key)
+
+    def _close(self) -> None:
+        self._recording = None
+        self._about.show_text(None)
+        self._say(None)
+        self.closed.emit()
+
+    def _say(self, text: str | None) -> None:
+        self._news.show_text(text)
+        self.setVisible(bool(text or self._recording))
+
+
+def _in_short(alert: AlertRaised) -> str:
+    is_a_verdict = alert.kind is AlertKind.VERDICT
+    return alert.job.assessment.verdict.label if is_a_verdict else alert.statement.headline
+
+
+def _subject(job: RecordedJob) -> Subject:
+    """It leads with the last alert, even if the job then recovered."""
+    view, times = job.view, job.view.timeline.times
+    last = view.assessment
+    of_verdicts = [alert for alert in job.alerts if alert.kind is AlertKind.VERDICT]
+    shown = of_verdicts[-1].job.assessment if of_verdicts else last
+    notes = [
+        f"Alert at {time.strftime('%H:%M:%S', time.localtime(max(alert.time, 0)))}: "
+        f"{_in_short(alert)}."
+        for alert in job.alerts[-_MOST_ALERTS_LISTED:]
+    ]
+    ending = "" if shown.verdict is last.verdict else f" When last seen: {last.verdict.label}."
+    if view.ending:
+        ending += f" {view.ending.headline}. {view.ending.reason}"
+    return Subject(
+        key=job.key,
+        section=RECORDING,
+        name=view.job.name,
+        status=shown.verdict.label,
+        glyph=shown.verdict,
+        headline=shown.headline,
+        reason=shown.reason + ending,
+        advice=shown.advice,
+        notes=tuple(notes),
+        timeline=view.timeline,
+        now=times[-1],
+        series_names=series_names(view.use),
+        memory_scale_mib=(view.card.memory_total_mib or 0) if view.card else 0,
+        facts=(
+            *([view.card.short_name] if view.card else []),
+            f"{units.duration(times[-1] - times[0])} of readings",
+        ),
+        origin=origin(view.job.frameworks),
+        detail=view.job.script,
+        needs_why=job.why is not None,
+    )

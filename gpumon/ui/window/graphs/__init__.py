@@ -1,0 +1,1 @@
+"""The graphs of a job's or a card's readings."""

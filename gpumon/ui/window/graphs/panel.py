@@ -1,0 +1,159 @@
+"""The graphs of the table of readings, on one time axis and with one cursor."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from gpumon.model.results.series import (
+    GPU_MEMORY_MIB,
+    GRAPHED,
+    GRAPHS,
+    OPTIONAL_GRAPHS,
+    PEAKS,
+    Series,
+    graph_axis,
+)
+from gpumon.monitor.state.timeline import Timeline
+from gpumon.ui.theme import Theme
+from gpumon.ui.window.graphs.curves import curve, peak, reading_at
+from gpumon.ui.window.graphs.graph import Curve, Graph, Ticks
+from gpumon.ui.window.graphs.graph_card import GraphCard
+from gpumon.ui.window.widgets.flow import FlowLayout
+
+_STEPS_ACROSS, _LONGEST_STEP_S = 100, 5
+_LONGEST_LEGEND = "GPU memory: 00.0 GB  All RAM: 00.0 GB"
+
+
+@dataclass(frozen=True)
+class Scene:
+    timeline: Timeline
+    end: float
+    span_s: int
+    ticks: Ticks
+    names: Mapping[Series, str] = field(default_factory=dict)
+    """For the series that do not go by their usual label."""
+    memory_scale_mib: float = 0
+    is_live: bool = True
+    """Then the legend gives the latest readings, and otherwise only those under the cursor."""
+    peaks: Timeline | None = None
+    other: Timeline | None = None
+    other_end: float = 0
+
+
+class Graphs(QWidget):
+    def __init__(self, theme: Theme, graphs: Mapping[str, list[Series]] = GRAPHS) -> None:
+        """The first is large, and the others stand side by side under it."""
+        super().__init__()
+        self._graphs = graphs
+        self._scene: Scene | None = None
+        self._drawn: Scene | None = None
+        self._drawn_news: object = None
+        self._cursor_s: float | None = None
+        self.cards = {
+            title: GraphCard(
+                theme, title, [GRAPHED[s].colour for s in series], with_bands=number == 0
+            )
+            for number, (title, series) in enumerate(graphs.items())
+        }
+        self.first = next(iter(self.cards.values()))
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(8)
+        others = QWidget()
+        flow = FlowLayout(others, self.fontMetrics().horizontalAdvance(_LONGEST_LEGEND) + 56)
+        column.addWidget(self.first, 3)
+        column.addWidget(others, 2)
+        for each in self.cards.values():
+            each.graph.cursor_moved.connect(self._move_cursor)
+            if each is not self.first:
+                flow.addWidget(each)
+        theme.changed.connect(self._draw)
+
+    def show_scene(self, scene: Scene) -> None:
+        """Live curves move in steps of a few pixels, as drawing is most of the window's cost."""
+        self._scene, drawn = scene, self._drawn
+        step_s = min(scene.span_s / _STEPS_ACROSS, _LONGEST_STEP_S)
+        if drawn and scene.is_live and 0 <= scene.end - drawn.end < step_s - 0.5:
+            same_subject = replace(scene, end=drawn.end) == drawn
+            if same_subject and _news_in(scene.timeline) == self._drawn_news:
+                self._read_out()
+                return
+        self._draw()
+
+    def _draw(self) -> None:
+        if (scene := self._scene) is None:
+            return
+        self._drawn, self._drawn_news = scene, _news_in(scene.timeline)
+        for title, card in self.cards.items():
+            drawn = self._graphs[title]
+            card.setVisible(title not in OPTIONAL_GRAPHS or _has_readings(scene, drawn))
+            if not card.isHidden():
+                _draw_graph(card.graph, drawn, scene)
+        self.first.graph.show_bands(scene.timeline.bands, scene.end)
+        self.first.graph.show_endings(scene.timeline.endings, scene.end)
+        self._read_out()
+
+    def _move_cursor(self, seconds: float | None) -> None:
+        self._cursor_s = seconds
+        for each in self.cards.values():
+            each.graph.show_cursor(seconds)
+        self._read_out()
+
+    def _read_out(self) -> None:
+        if (scene := self._scene) is None or self._drawn is None:
+            return
+        moment = self._drawn.end + self._cursor_s if self._cursor_s else scene.end
+        is_wanted = scene.is_live or self._cursor_s is not None
+        for title, card in self.cards.items():
+            for legend, series in zip(card.legends, self._graphs[title], strict=True):
+                name = scene.names.get(series, GRAPHED[series].label)
+                value = reading_at(scene.timeline, series, moment)
+                reading = "no reading" if value is None else GRAPHED[series].unit.in_words(value)
+                legend.setText(f"{name}: {reading}" if is_wanted else name)
+        when = ""
+        if self._cursor_s is not None and scene.end:
+            when = time.strftime("At %H:%M:%S", time.localtime(moment))
+            if verdict := scene.timeline.verdict_at(moment):
+                when += f": {verdict.label}"
+        self.first.graph.caption_cursor(when)
+
+
+def _has_readings(scene: Scene, drawn: list[Series]) -> bool:
+    timelines = filter(None, (scene.timeline, scene.other))
+    return any(peak(np.array(each.values[s])) for each in timelines for s in drawn)
+
+
+def _draw_graph(graph: Graph, drawn: list[Series], scene: Scene) -> None:
+    span_s = scene.span_s
+    front = {s: curve(scene.timeline, s, scene.end, span_s, s.keeps_the_most) for s in drawn}
+    back: dict[Series, Curve] = {}
+    if scene.other:
+        back = {s: curve(scene.other, s, scene.other_end, span_s, s.keeps_the_most) for s in drawn}
+    elif scene.peaks:
+        back = {
+            s: curve(scene.peaks, s, scene.end, span_s, peaks=True) for s in drawn if s in PEAKS
+        }
+
+    def highest(series: Series) -> float:
+        least = scene.memory_scale_mib if series is GPU_MEMORY_MIB else 0
+        return max(
+            least, *(peak(curves[series][1]) for curves in (front, back) if series in curves)
+        )
+
+    def scaled(curves: dict[Series, Curve]) -> list[Curve]:
+        return [(times, values / top) for times, values in curves.values()]
+
+    top, levels = graph_axis(drawn, highest)
+    graph.show_axes(span_s, levels, scene.ticks)
+    graph.show_curves(scaled(front))
+    graph.show_backing(scaled(back), dashed=scene.other is not None)
+
+
+def _news_in(timeline: Timeline) -> object:
+    """What must not wait for the next step: a new verdict, and a reading that is lost or back."""
+    missing = [math.isnan(value) for values in timeline.values.values() for value in values[-1:]]
+    return missing, [band.verdict for band in timeline.bands[-1:]], timeline.endings[-1:]

@@ -1,0 +1,139 @@
+"""The first thing that a new user sees: what was found, the self-test, and where gpumon lives."""
+
+import sys
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QHBoxLayout, QLabel, QSystemTrayIcon, QVBoxLayout, QWidget
+
+from gpumon.model.hosts import LOCAL, is_here
+from gpumon.model.readings.gpus import DriverState
+from gpumon.model.results.self_tests import Check, Outcome
+from gpumon.model.results.verdicts import Verdict
+from gpumon.model.selftest.environments import Environment, environment_name
+from gpumon.model.units import shortened
+from gpumon.ui import words
+from gpumon.ui.glyphs import Symbol, tray_icon
+from gpumon.ui.session import Session
+from gpumon.ui.theme import Theme
+from gpumon.ui.window.self_test.check_list import CheckList
+from gpumon.ui.window.settings.login_box import LoginBox
+from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.blocks import Stack, titled_card
+from gpumon.ui.window.widgets.callout import Callout
+
+_MOST_NAMED = 4
+_INTRODUCTION = (
+    "It watches your TensorFlow, PyTorch and JAX jobs, with no change to their code, and tells you "
+    "when one leaves the GPU idle. First, see whether your GPU works."
+)
+
+
+class WelcomePage(QWidget):
+    self_test_wanted = Signal()
+    finished = Signal()
+
+    def __init__(self, session: Session, theme: Theme) -> None:
+        super().__init__()
+        self._session, self._theme = session, theme
+        self._environments: dict[str, list[Environment]] = {}
+        self._has_searched = False
+        self._shown: list[Check] = []
+        callout = Callout(theme)
+        offered = [
+            callout.add_button(button("Run the self-test", self.self_test_wanted.emit, "primary")),
+            callout.add_button(button("Go to the overview", self.finished.emit)),
+            callout.add_button(button("Try the demo", lambda: session.set_demo(True))),
+        ]
+        callout.say(Symbol.INFO, "Welcome to gpumon", _INTRODUCTION, offered)
+        self._cards = Stack()
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(10)
+        column.addWidget(callout)
+        column.addWidget(self._cards, 1)
+        session.changed.connect(self._refresh)
+
+    def showEvent(self, _event: QShowEvent) -> None:
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if not self.isVisible():
+            return
+        monitor = self._session.monitor
+        for host in [name for name in monitor.links if is_here(name)]:
+            if host not in self._environments:
+                self._environments[host] = []
+                monitor.environments.find(host, partial(self._found, host))
+        rows = [*self._hardware(), self._pythons()]
+        if rows != self._shown:
+            self._shown = rows
+            found = titled_card("What gpumon found", CheckList(self._theme, rows))
+            home = titled_card("Where to find it", _tray_hint(), LoginBox(self._session))
+            self._cards.show_cards([found, home])
+
+    def _found(self, host: str, environments: list[Environment] | str) -> None:
+        self._environments[host] = [] if isinstance(environments, str) else environments
+        self._has_searched = True
+        self._refresh()
+
+    def _hardware(self) -> list[Check]:
+        state = self._session.monitor.hosts.get(LOCAL)
+        driver = state.driver if state else None
+        if state is None or driver is None or driver.state is DriverState.ASLEEP:
+            return [Check("card", "Graphics card", Outcome.UNKNOWN, "Looking…")]
+        if driver.state is not DriverState.OK:
+            return [Check("card", "Graphics card", Outcome.WARNING, driver.reason)]
+        cards = ", ".join(card.name for card in state.cards.values())
+        return [
+            Check("card", "Graphics card", Outcome.PASSED, cards),
+            Check(
+                "driver",
+                "NVIDIA driver",
+                Outcome.PASSED,
+                f"Version {driver.version}" if driver.version else "Answering",
+            ),
+        ]
+
+    def _pythons(self) -> Check:
+        named = [
+            f"{words.labelled(shortened(environment_name(each.prefix)), host)}: "
+            f"{', '.join(framework.label for framework in each.frameworks)}"
+            for host, environments in self._environments.items()
+            for each in environments
+            if each.frameworks
+        ]
+        more = [f"and {len(named) - _MOST_NAMED} more"] * (len(named) > _MOST_NAMED)
+        if named:
+            outcome, text = Outcome.PASSED, "\n".join([*named[:_MOST_NAMED], *more])
+        elif not self._has_searched:
+            outcome, text = Outcome.UNKNOWN, "Looking…"
+        elif any(self._environments.values()):
+            outcome, text = (
+                Outcome.WARNING,
+                "None has a framework. The self-test says what to install.",
+            )
+        else:
+            outcome, text = (
+                Outcome.WARNING,
+                "No Python was found. Install Miniforge or python.org's.",
+            )
+        return Check("environments", "Python environments", outcome, text)
+
+
+def _tray_hint() -> QWidget:
+    if not QSystemTrayIcon.isSystemTrayAvailable():
+        where = "This desktop has no tray, so start gpumon again to bring the window back."
+    elif sys.platform == "win32":
+        where = "This icon is beside the clock. If Windows has hidden it, click the ^ there."
+    else:
+        where = "This icon is in your panel's tray. It fills with the GPU's load."
+    hint, icon = QWidget(), QLabel()
+    icon.setPixmap(tray_icon(7, Verdict.WORKING).pixmap(32, 32))
+    row = QHBoxLayout(hint)
+    row.setContentsMargins(0, 0, 0, 0)
+    row.setSpacing(12)
+    row.addWidget(icon)
+    row.addWidget(label(f"Closing this window leaves gpumon watching. {where}", wrap=True), 1)
+    return hint

@@ -1,0 +1,53 @@
+"""A row of large numbers, each with its name above and a detail below."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PySide6.QtWidgets import QFrame, QVBoxLayout, QWidget
+
+from gpumon.ui.window.widgets.basic import label, set_tone
+from gpumon.ui.window.widgets.flow import FlowLayout
+
+
+class Shown(NamedTuple):
+    name: str
+    value: str | None
+    detail: str = ""
+    tone: str = ""
+    """Of the detail: "good", "bad" or "warning"."""
+
+
+class Figures(QWidget):
+    def __init__(self, scale: float = 1.7) -> None:
+        super().__init__()
+        self._scale = scale
+        self._tiles: list[_Tile] = []
+        self._flow = FlowLayout(self, self.fontMetrics().horizontalAdvance("Peak GPU memory") + 18)
+
+    def show_figures(self, figures: Sequence[Shown]) -> None:
+        while len(self._tiles) < len(figures):
+            self._tiles.append(_Tile(self._scale))
+            self._flow.addWidget(self._tiles[-1])
+        for number, tile in enumerate(self._tiles):
+            tile.setVisible(number < len(figures))
+            if number < len(figures):
+                tile.show_figure(figures[number])
+
+
+class _Tile(QFrame):
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.setObjectName("card")
+        self._name, self._detail = (label(muted=True, elide=True, scale=0.9) for _ in range(2))
+        self._value = label(elide=True, scale=scale, bold=True)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(14, 7, 4, 7)
+        column.setSpacing(0)
+        for part in (self._name, self._value, self._detail):
+            column.addWidget(part)
+
+    def show_figure(self, figure: Shown) -> None:
+        self._name.setText(figure.name)
+        self._value.setText(figure.value or "\u2013")
+        self._detail.setText(figure.detail or ("" if figure.value else "no reading"))
+        set_tone(self._detail, figure.tone)

@@ -1,0 +1,115 @@
+"""One finding: what it is, how to mend it, and its evidence and consequences folded beneath."""
+
+from collections.abc import Callable, Sequence
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
+
+from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.findings import Finding, Fix, Severity
+from gpumon.model.results.verdicts import Verdict
+from gpumon.monitor.time_words import gain_in_words
+from gpumon.ui.glyphs import Glyph, Symbol
+from gpumon.ui.theme import Theme
+from gpumon.ui.window.widgets.basic import GlyphView, label
+from gpumon.ui.window.widgets.blamed_line import BlamedLine
+from gpumon.ui.window.widgets.blocks import Fold, TextBlock, copy_button
+
+SEVERITY_GLYPHS: dict[Severity, Glyph] = {
+    Severity.PROBLEM: Verdict.CPU_ONLY,
+    Severity.WARNING: Symbol.PROBLEM,
+    Severity.INFO: Symbol.INFO,
+    Severity.HARMLESS: Symbol.SKIPPED,
+}
+Actions = Callable[[Finding], Sequence[QWidget]]
+
+
+def finding_cards(
+    theme: Theme,
+    findings: Sequence[Finding],
+    actions: Actions | None = None,
+    host: str | None = None,
+    progress: RunProgress | None = None,
+) -> list[QWidget]:
+    """`host` and `progress` are those of the running job that they are about."""
+    return [
+        FindingCard(
+            theme,
+            root,
+            [each for each in findings if each.caused_by == root.id],
+            actions(root) if actions else (),
+            host,
+            progress,
+        )
+        for root in findings
+        if root.caused_by is None
+    ]
+
+
+class FindingCard(QFrame):
+    def __init__(
+        self,
+        theme: Theme,
+        finding: Finding,
+        consequences: list[Finding],
+        actions: Sequence[QWidget],
+        host: str | None,
+        progress: RunProgress | None,
+    ) -> None:
+        super().__init__()
+        self.setObjectName("card")
+        self.setAccessibleName(f"{finding.severity.value}: {finding.title}")
+        self._column = QVBoxLayout()
+        self._column.setSpacing(5)
+        self._column.addWidget(label(finding.title, wrap=True, scale=1.12, bold=True))
+        self._column.addWidget(label(finding.explanation, wrap=True))
+        if finding.gain:
+            self._column.addWidget(
+                label(gain_in_words(finding.gain, progress), wrap=True, bold=True)
+            )
+        if finding.location:
+            self._column.addWidget(BlamedLine(theme, finding.location, host))
+        if finding.fix:
+            self._add_fix(theme, finding.fix)
+        for action in actions:
+            self._column.addWidget(action, 0, Qt.AlignmentFlag.AlignLeft)
+        if finding.avoid and finding.severity.is_fault:
+            self._column.addWidget(label(finding.avoid, wrap=True, muted=True))
+        lines = list(finding.evidence)
+        for each in consequences:
+            lines += [f"As a result: {each.title}.", *each.evidence]
+        if lines:
+            heading = "Evidence and consequences" if consequences else "Evidence"
+            self._column.addWidget(Fold(heading, TextBlock("\n".join(dict.fromkeys(lines)))))
+        grid = QGridLayout(self)
+        grid.setContentsMargins(16, 12, 16, 10)
+        grid.setHorizontalSpacing(12)
+        glyph = GlyphView(theme, 20, SEVERITY_GLYPHS[finding.severity])
+        grid.addWidget(glyph, 0, 0, Qt.AlignmentFlag.AlignTop)
+        grid.addLayout(self._column, 0, 1)
+
+    def _add_fix(self, theme: Theme, fix: Fix) -> None:
+        self._column.addSpacing(4)
+        self._column.addWidget(label("What to do", bold=True))
+        self._column.addWidget(label(fix.text, wrap=True))
+        self._add_code(None if fix.ways else fix.command or fix.example)
+        for way in fix.ways:
+            self._column.addSpacing(4)
+            self._column.addWidget(label(way.title, wrap=True, bold=True))
+            for number, step in enumerate(way.steps, 1):
+                self._column.addWidget(label(f"{number}. {step.text}", wrap=True))
+                self._add_code(step.command)
+        if fix.trial_result:
+            tried = QHBoxLayout()
+            tried.addWidget(
+                GlyphView(theme, 15, Verdict.WORKING if fix.verified else Symbol.PROBLEM)
+            )
+            tried.addWidget(label(fix.trial_result, wrap=True), 1)
+            self._column.addLayout(tried)
+
+    def _add_code(self, code: str | None) -> None:
+        if code:
+            row = QHBoxLayout()
+            row.addWidget(TextBlock(code, "code"), 1)
+            row.addWidget(copy_button("Copy", lambda: code), 0, Qt.AlignmentFlag.AlignTop)
+            self._column.addLayout(row)
