@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from gpumon.analysis.live.progress.rerun import compared
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.thresholds import Cards, GpuLoad
+from gpumon.analysis.load import GpuLoad
+from gpumon.analysis.thresholds import Cards
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu, Throttle
 from gpumon.model.results.verdicts import Statement, Verdict

@@ -4,7 +4,8 @@ from gpumon.analysis.live.activity.stall_watch import GpuIdle
 from gpumon.analysis.live.rules.cpu_only import is_off_the_gpu
 from gpumon.analysis.live.rules.underfed import is_plainly_starved
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
-from gpumon.analysis.thresholds import Cores, GpuLoad, QuietChecks, Reads, Seconds, Speeds, Stalls
+from gpumon.analysis.load import Cores, GpuLoad
+from gpumon.analysis.thresholds import QuietChecks, Reads, Seconds, Speeds, Stalls
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Verdict
 

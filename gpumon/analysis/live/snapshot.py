@@ -12,7 +12,8 @@ from gpumon.analysis.live.capacity.forecasts import Outlook
 from gpumon.analysis.live.gpu.gpu_use import GpuHistory
 from gpumon.analysis.live.gpu.window import Window
 from gpumon.analysis.live.progress.loop_watch import LoopWatch
-from gpumon.analysis.thresholds import Cores, Disk, GpuLoad, Reads, Seconds
+from gpumon.analysis.load import Cores, Disk, GpuLoad
+from gpumon.analysis.thresholds import Reads, Seconds
 from gpumon.model import units
 from gpumon.model.readings.jobs import Framework, JobReading
 from gpumon.model.readings.progress import RunProgress

@@ -13,7 +13,8 @@ from gpumon.analysis.live.gpu.window import Point, Window
 from gpumon.analysis.live.progress.loop_watch import LoopWatch
 from gpumon.analysis.live.progress.slowdown import Surroundings
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
-from gpumon.analysis.thresholds import Cores, Disk, Endings, Forecasts, GpuLoad, Seconds, Training
+from gpumon.analysis.load import Cores, Disk, GpuLoad
+from gpumon.analysis.thresholds import Endings, Forecasts, Seconds, Training
 from gpumon.model.readings.jobs import FrameworkName, JobReading
 from gpumon.model.readings.profiles import Barrier, Profile
 from gpumon.model.readings.progress import Position

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
+from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.analysis.stacks.classifier import (
     Activity,
     calls_a_step,
@@ -16,7 +17,7 @@ from gpumon.analysis.stacks.classifier import (
 )
 from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Copies, Cores, GpuLoad, Profiles, Shares
+from gpumon.analysis.thresholds import Copies, Profiles, Shares
 from gpumon.analysis.why.own_code import OwnCode, step_lines
 from gpumon.analysis.why.queue import GpuSide, with_idle_time
 from gpumon.model.readings.jobs import FrameworkName

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 
+from gpumon.analysis.load import Cores, Disk
 from gpumon.analysis.stacks.classifier import Activity, calls_a_step
 from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Cores, Disk, Shares
+from gpumon.analysis.thresholds import Shares
 from gpumon.analysis.why.breakdown import Breakdown, hottest, most_blamed
 from gpumon.analysis.why.inside_the_step import (
     copying_line,

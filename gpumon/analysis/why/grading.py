@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gpumon.analysis.load import Cores, Disk, GpuLoad
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Cores, Disk, GpuLoad, Profiles, Shares
+from gpumon.analysis.thresholds import Profiles, Shares
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.causes import Cause, find_causes
 from gpumon.analysis.why.inside_the_step import has_tiny_steps

@@ -6,10 +6,11 @@ and new graphs from operations that are simply too small.
 
 import re
 
+from gpumon.analysis.load import Cores
 from gpumon.analysis.stacks.classifier import Activity, calls_a_step, phase_of_line
 from gpumon.analysis.stacks.frames import library_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Copies, Cores, Profiles, Shares
+from gpumon.analysis.thresholds import Copies, Profiles, Shares
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.model.readings.stacks import Frame
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gpumon.analysis.load import Cores
 from gpumon.analysis.stacks.classifier import Activity
 from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Cores, Profiles, Shares
+from gpumon.analysis.thresholds import Profiles, Shares
 from gpumon.analysis.why.breakdown import Breakdown, hottest, works_for_a_loader
 from gpumon.model.readings.stacks import Frame
 

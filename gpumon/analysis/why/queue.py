@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity
 from gpumon.analysis.stacks.library import Phase
-from gpumon.analysis.thresholds import GpuLoad, Power
+from gpumon.analysis.thresholds import Power
 from gpumon.model.readings.gpus import Gpu, Throttle
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean
 
-from gpumon.analysis.thresholds import GpuLoad, Reads, Seconds
+from gpumon.analysis.load import GpuLoad
+from gpumon.analysis.thresholds import Reads, Seconds
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.readings.gpus import DriverState

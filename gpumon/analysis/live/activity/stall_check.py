@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.stacks.classifier import Activity
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import GpuLoad, Shares
+from gpumon.analysis.thresholds import Shares
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.grading import grade_stacks
 from gpumon.analysis.why.producers import find_producer

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from gpumon.analysis.thresholds import GpuLoad
+from gpumon.analysis.load import GpuLoad
 from gpumon.model.readings.gpus import Gpu, GpuProcess
 
 

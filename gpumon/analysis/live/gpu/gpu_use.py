@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from gpumon.analysis.builds import obstacle
 from gpumon.analysis.live.gpu.card_shares import Listing, Share
-from gpumon.analysis.thresholds import Cards, GpuLoad, Seconds
+from gpumon.analysis.load import GpuLoad
+from gpumon.analysis.thresholds import Cards, Seconds
 from gpumon.model.readings.gpus import DriverState, Gpu
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.samples import Sample

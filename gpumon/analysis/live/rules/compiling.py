@@ -5,7 +5,8 @@ from itertools import pairwise
 from gpumon.analysis.builds import missing_code
 from gpumon.analysis.live.activity.stack_summary import Work
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.thresholds import DriverCompile, GpuLoad, Seconds
+from gpumon.analysis.load import GpuLoad
+from gpumon.analysis.thresholds import DriverCompile, Seconds
 from gpumon.model import units
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict

@@ -2,7 +2,8 @@
 
 from gpumon.analysis.builds import Obstacle, obstacle
 from gpumon.analysis.live.snapshot import Read, Snapshot
-from gpumon.analysis.thresholds import GpuLoad, Seconds
+from gpumon.analysis.load import GpuLoad
+from gpumon.analysis.thresholds import Seconds
 from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.jobs import FrameworkName

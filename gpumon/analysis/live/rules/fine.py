@@ -1,7 +1,7 @@
 """The verdicts that need no action: working and idle."""
 
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.thresholds import GpuLoad
+from gpumon.analysis.load import GpuLoad
 from gpumon.model import units
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict

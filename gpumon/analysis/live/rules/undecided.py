@@ -2,7 +2,8 @@
 
 from gpumon.analysis.live.activity.stack_summary import Work
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.thresholds import GpuLoad, Seconds
+from gpumon.analysis.load import GpuLoad
+from gpumon.analysis.thresholds import Seconds
 from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.results.usage import Hold

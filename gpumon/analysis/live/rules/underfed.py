@@ -5,7 +5,8 @@ from itertools import groupby
 from gpumon.analysis.live.gpu.window import Window
 from gpumon.analysis.live.rules.fine import task_manager_hint
 from gpumon.analysis.live.snapshot import Read, Snapshot
-from gpumon.analysis.thresholds import GpuLoad, Seconds, Underfed
+from gpumon.analysis.load import GpuLoad
+from gpumon.analysis.thresholds import Seconds, Underfed
 from gpumon.model import units
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.usage import Hold
