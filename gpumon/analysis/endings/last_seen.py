@@ -4,10 +4,20 @@ from dataclasses import dataclass
 
 from gpumon.analysis.live.capacity.resources import GPU_MEMORY, RAM
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.thresholds import Endings
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu
 from gpumon.model.results.verdicts import Verdict
+
+XID_WITHIN_S = 30
+"""A fault of the card this long before a job's end may explain that end. This is a judgement."""
+READINGS_LAG_S = 3
+"""Load is averaged over a sample, so a cell's work can show for a few samples after its end."""
+_TRAINED_WITHIN_S = 600
+"""A job still counts as training this long after its last step. It is a judgement, which leaves
+time for a final evaluation and save.
+"""
+_CELL_RESTS_S = 20
+"""A notebook that rests this long has finished its cell. This is a judgement."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSe
     sample, ram, limit = job.sample, job.reading.ram_mib, job.reading.job.ram_limit_mib
     used, total = sample.machine.ram_used_mib or 0, sample.machine.ram_total_mib or 0
     is_limited = limit is not None and limit - (ram or 0) < total - used
-    is_recent = job.trained_at is not None and job.age - job.trained_at < Endings.TRAINED_WITHIN_S
+    is_recent = job.trained_at is not None and job.age - job.trained_at < _TRAINED_WITHIN_S
     return LastSeen(
         name=job.name,
         time=sample.time,
@@ -61,7 +71,7 @@ def cell_seems_over(job: Snapshot, since: float) -> bool:
     reading = job.reading
     if not reading.job.is_notebook or reading.notes_its_cells or not job.has_trained:
         return False
-    has_rested = job.age - (job.trained_at or 0) >= Endings.CELL_RESTS_S
+    has_rested = job.age - (job.trained_at or 0) >= _CELL_RESTS_S
     is_over = job.verdict is Verdict.IDLE
     return trained_since(job, since) and has_rested and is_over and job.is_quiet
 

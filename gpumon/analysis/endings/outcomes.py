@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.endings.wording import Conclusion, as_ending
-from gpumon.analysis.thresholds import Endings
 from gpumon.model.readings.exits import CellEnd, ExitReport, ProcessExit, Status
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.findings import Catalogue
@@ -16,6 +15,8 @@ from gpumon.model.source_lines import LogSummary
 _ENDED_FROM_OUTSIDE_ON_WINDOWS = (0xFFFFFFFF, 0x40010004, 15)
 _OUT_OF_MEMORY_ON_WINDOWS = (0xC0000017, 0xC000012D)
 _WITH_THE_JOB_S = 10
+_RAM_NEARLY_FULL_SHARE = 0.92
+"""systemd-oomd and earlyoom kill before the kernel does. The exact share is a judgement."""
 _XIDS = {
     **dict.fromkeys((13, 31), "illegal-memory-access"),
     **dict.fromkeys((8, 109), "gpu-watchdog-timeout"),
@@ -189,7 +190,7 @@ def _killed(
         return None
     if status.meant_signal == "SIGHUP":
         return Conclusion(Outcome.KILLED, "killed", evidence=("Its terminal was closed.",))
-    if seen.ram_share >= Endings.NEARLY_FULL:  # systemd-oomd and earlyoom act before the kernel.
+    if seen.ram_share >= _RAM_NEARLY_FULL_SHARE:
         full = (
             f"It got {status.meant_signal} while RAM was nearly full, most likely for that reason."
         )
