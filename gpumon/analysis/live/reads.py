@@ -9,9 +9,16 @@ from gpumon.analysis.thresholds import QuietChecks, Reads, Seconds, Speeds, Stal
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Verdict
 
+PROFILE_TAKES_S = 4.0
+"""This is shorter than a profile for "Why?", as an alert waits for it."""
+ALERT_WAITS_FOR_SET_UP_S = 5
+"""An alert waits at most this long for the quick checks. It is a judgement."""
+ALERT_WAITS_FOR_PROFILE_S = PROFILE_TAKES_S + ALERT_WAITS_FOR_SET_UP_S
+"""A profile gets the same allowance on top of its own length."""
+
 _CAUSE_READS = {
-    Verdict.CPU_ONLY: (Read.SET_UP, Reads.ALERT_WAITS_FOR_SET_UP_S),
-    Verdict.UNDERFED: (Read.PROFILE, Reads.ALERT_WAITS_FOR_PROFILE_S),
+    Verdict.CPU_ONLY: (Read.SET_UP, ALERT_WAITS_FOR_SET_UP_S),
+    Verdict.UNDERFED: (Read.PROFILE, ALERT_WAITS_FOR_PROFILE_S),
 }
 
 

@@ -214,7 +214,7 @@ class Snapshot(NamedTuple):
     def has_changed_pace(self) -> bool:
         """What the stacks last showed may be over: the job's CPU load has halved or doubled."""
         slower, faster = sorted([self.evidence.cores_when_seen, self.lately.cores or 0])
-        return self.evidence.rests_on_stacks and faster > slower * Cores.CHANGE_OF_PACE
+        return self.evidence.rests_on_stacks and faster > slower * 2
 
     @property
     def is_plainly_well(self) -> bool:

@@ -211,7 +211,7 @@ def _may_be_training(snapshot: Snapshot) -> bool:
 def _is_cpu_bound(snapshot: Snapshot) -> bool:
     enough = snapshot.thresholds.busy_cores
     if (snapshot.sample.machine.cpu_percent or 0) >= Cores.SATURATED_MACHINE_PERCENT:
-        enough *= Cores.BUSY_WHEN_SATURATED
+        enough *= 0.4
     return (snapshot.reading.cpu_cores or 0) >= enough
 
 

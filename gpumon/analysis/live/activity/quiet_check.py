@@ -5,12 +5,15 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from gpumon.analysis.live.gpu.window import Window
-from gpumon.analysis.thresholds import QuietChecks, Reads, Shares
+from gpumon.analysis.thresholds import QuietChecks, Shares
 from gpumon.model import units
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.verdicts import COULD_BE_FASTER, Statement
 from gpumon.model.source_lines import Location
+
+WHY_TAKES_S = 6.0
+"""A profile for "Why?" or the quiet check takes this long, so that the answer comes within 10 s."""
 
 
 class QuietCheck(NamedTuple):
@@ -55,7 +58,7 @@ class QuietCheck(NamedTuple):
         return self._replace(is_done=True, fault=fault, load_then=self.load)
 
     def _is_typical(self, window: Window) -> bool:
-        now = window.last(Reads.WHY_TAKES_S).fed_percent
+        now = window.last(WHY_TAKES_S).fed_percent
         return now is not None and abs(now - self.load) <= QuietChecks.TYPICAL_WITHIN
 
     def conditions(self, script: str, progress: RunProgress | None) -> Iterator[Statement]:

@@ -6,6 +6,13 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+NOW_S = 10
+"""A verdict's current figures are means over this span, which evens out single readings."""
+LATELY_S = 30
+"""This span covers a recorded starved run's swing from high to low, in phases of 10 to 20 s."""
+KEPT_S = 120
+"""At least this much is kept. No recorded run left its GPU idle for so long without a break."""
+
 
 class Point(NamedTuple):
     """What one sample showed."""
