@@ -12,8 +12,8 @@ import typer
 from gpumon.cli.options import HostOption, VersionFlag
 from gpumon.cli.session import Session, say
 from gpumon.cli.terminal import show, warn
+from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import LOCAL, host_label
 from gpumon.model.selftest.changes import COMPANION, AddCompanion, Preview
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.monitor import Monitor
@@ -44,7 +44,9 @@ def companion(
     """Let gpumon look into an environment's jobs, where Ubuntu or WSL would refuse that."""
     if python == "":
         raise UserError("--python is empty.")
-    if everywhere and (action is not Action.REMOVE or python or host != LOCAL or as_json):
+    if everywhere and (
+        action is not Action.REMOVE or python or not host_named(host).is_local or as_json
+    ):
         raise UserError("--all goes with remove, and takes no --python, --host or --json.")
     with contextlib.closing(Monitor(SettingsFile())) as monitor:
         if everywhere:
@@ -92,12 +94,12 @@ class _CompanionSession(Session):
 def _remove_everywhere(monitor: Monitor, agreed: bool) -> bool:
     """Return whether none is left. A machine that cannot be reached holds up no other."""
     outcomes = []
-    for host in monitor.machines.all_names():
+    for host in monitor.machines.all_hosts():
         session = _CompanionSession(monitor, host, agreed)
         try:
             outcomes += [session.remove(each.python) for each in session.find(None)]
         except UserError as error:
-            warn(f"{host_label(host)}: {error}")
+            warn(f"{host.label}: {error}")
             outcomes.append(False)
         monitor.remove_host(host)
     if not outcomes:

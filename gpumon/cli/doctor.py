@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from gpumon.cli.options import HostOption, OneJsonFlag, VersionFlag
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import LOCAL
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.selftest.environments import Target
 from gpumon.monitor.monitor import Monitor

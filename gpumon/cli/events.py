@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from gpumon.cli import findings
-from gpumon.model.hosts import LOCAL
+from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.model.readings.gpus import Gpu
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.endings import Ending
@@ -82,7 +82,7 @@ def as_text(event: Event) -> str | None:
 
 
 def _line(moment: float, kind: str, host: str, text: str) -> str:
-    text = text if host == LOCAL else f"[{host}] {text}"
+    text = text if host_named(host).is_local else f"[{host}] {text}"
     return f"{time.strftime('%H:%M:%S', time.localtime(max(moment, 0)))}  {kind:<9}  {text}"
 
 

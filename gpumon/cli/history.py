@@ -11,8 +11,8 @@ import typer
 from gpumon.cli.events import ending_fields
 from gpumon.cli.options import VersionFlag
 from gpumon.cli.terminal import show, warn
+from gpumon.hosts.kinds import host_named
 from gpumon.model import units
-from gpumon.model.hosts import LOCAL, host_label
 from gpumon.model.results.runs import Run, StoredEnding
 
 _HEADINGS = f"{'ID':>5}  {'Began':16}  {'Duration':12}  {'GPU':>5}  {'Alert':9}  {'Outcome':8}  Job"
@@ -82,5 +82,6 @@ def _row(run: Run, ending: StoredEnding | None, title: str) -> str:
     share = "" if run.worked_share is None else f"{run.worked_share:.0%}"
     figures = f"{units.duration(run.ran_for_s):12}  {share:>5}  {run.alert or '':9}"
     figures += f"  {ending.outcome.value if ending else 'running':8}"
-    where = "" if run.job.host == LOCAL else f" ({host_label(run.job.host)})"
+    host = host_named(run.job.host)
+    where = "" if host.is_local else f" ({host.label})"
     return f"{run.id:5}  {began}  {figures}  {title[:80]}{where}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 import typer
 
 from gpumon.cli.terminal import inert, warn
+from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.monitor import Monitor
@@ -24,7 +25,7 @@ class Session:
 
     def likeliest(self) -> Target:
         answers: list[list[Environment] | str] = []
-        self._monitor.environments.find(self._host, answers.append)
+        self._monitor.environments.find(host_named(self._host), answers.append)
         found = self.wait(answers)
         if isinstance(found, str) or not found:
             raise UserError(f"No Python was found. {found or 'Name one with --python.'}")

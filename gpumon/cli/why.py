@@ -11,8 +11,8 @@ import typer
 from gpumon.cli import findings
 from gpumon.cli.options import HostOption, OneJsonFlag, VersionFlag
 from gpumon.cli.terminal import show, warn
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import LOCAL
 from gpumon.model.results.why import WhyReport
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.settings.store import SettingsFile

@@ -1,29 +1,95 @@
-"""How hosts are named. Any name but these is a destination for SSH."""
+"""A host is a place where jobs run. Each kind of host is a subclass, in `hosts/kinds/`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Optional, Protocol
 
-LOCAL = "local"
-DEMO = "demo"
-WSL_PREFIX = "wsl:"
+from gpumon.model.errors import UserError
+from gpumon.model.wire.protocol import FromAgent, ToAgent
+
 REMOTE_AGENT_PROGRAM = "import sys; exec(sys.stdin.buffer.readline())"
-"""The first line that it is sent is the real program, so no shell has anything to trip over."""
+"""This runs the first line of its input, so that the real program needs no quoting for a shell."""
 
-
-def host_label(host: str) -> str:
-    if host.startswith(WSL_PREFIX):
-        return f"WSL {host.removeprefix(WSL_PREFIX)}"
-    return "This computer" if host == LOCAL else host
-
-
-def is_here(host: str) -> bool:
-    return host == LOCAL or host.startswith(WSL_PREFIX)
+Deliver = Callable[[FromAgent], None]
 
 
 @dataclass(frozen=True)
 class NewKey:
-    """A machine's SSH host key that the user has yet to accept."""
+    """This is a machine's SSH host key that the user has yet to accept."""
 
     kind: str
     fingerprint: str
-    line: str
-    """As it would stand in known_hosts."""
+    known_hosts_line: str
+
+
+class Connection(Protocol):
+    """A connection carries messages between the monitor and one host."""
+
+    host: "Host"
+
+    def start(self, deliver: Deliver) -> None:
+        """Begin to pass the host's messages to `deliver`, from another thread."""
+
+    def send(self, message: ToAgent) -> None:
+        """Send without blocking. A request may go unanswered if an Outage follows it."""
+
+    def stop(self) -> None:
+        """Close the connection, and return once nothing more will be delivered."""
+
+
+class Host(str):
+    """A host is its own name, so it is stored, printed and used as a key like any string.
+
+    This base class stands for a name of no known kind, which can be shown but not reached.
+    """
+
+    is_local = False
+    """The host is the system that the app itself runs on."""
+    is_on_this_computer = False
+    """The host shares this computer's cards, as WSL does."""
+    is_real = True
+    """A host that is only simulated gets no history, messages or self-test."""
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        """Return whether this is the name of a host of this kind."""
+        return False
+
+    def connect(self) -> Connection:
+        """Return a connection that is not started yet, or raise UserError."""
+        raise self._not_a_machine()
+
+    def check(self, accepted: Optional[NewKey] = None) -> Optional[NewKey]:
+        """Log in to a machine that the user wants to add, which takes seconds.
+
+        Return None on success, or a key that the user must accept first. Raise UserError otherwise.
+        """
+        raise self._not_a_machine()
+
+    @property
+    def label(self) -> str:
+        return str(self)
+
+    @property
+    def private_words(self) -> list[str]:
+        """Return the parts of the name that must stay out of anything that is shared."""
+        return [] if self.is_on_this_computer or not self.is_real else [str(self)]
+
+    @property
+    def vs_code_flags(self) -> Optional[list[str]]:
+        """Return the flags with which VS Code reaches the host's files, or None if it cannot."""
+        return None
+
+    def path_here(self, file: str) -> Optional[str]:
+        """Return the path at which this computer sees a file of the host, if it does."""
+        return None
+
+    def prefixed(self, text: str) -> str:
+        """Put the host's label before the text, unless the host is local."""
+        return text if self.is_local else f"{self.label}: {text}"
+
+    def _not_a_machine(self) -> UserError:
+        return UserError(
+            f"“{self[:60]}” is not an SSH host. Give a name from your SSH config, or "
+            "user@host, or user@host:port."
+        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from enum import Enum
 from typing import Any, Optional
 
-from gpumon.model.hosts import host_label
+from gpumon.model.hosts import Host
 
 
 class Section(Enum):
@@ -139,11 +139,11 @@ class Settings:
         others = tuple(known for known in self.muted_scripts if known != script)
         return replace(self, muted_scripts=(*others, script) if muted else others)
 
-    def name_of(self, host: str) -> str:
+    def name_of(self, host: Host) -> str:
         given = (each[len(host) + 1 :] for each in self.nicknames if each.startswith(f"{host}="))
-        return next(given, None) or host_label(host)
+        return next(given, None) or host.label
 
-    def naming(self, host: str, nickname: str) -> "Settings":
+    def naming(self, host: Host, nickname: str) -> "Settings":
         others = tuple(each for each in self.nicknames if not each.startswith(f"{host}="))
         return replace(self, nicknames=(*others, f"{host}={nickname}") if nickname else others)
 

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from gpumon.hosts.host import Host
-from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.hosts.kinds import LOCAL
+from gpumon.model.hosts import Connection, Host
 from gpumon.model.readings.jobs import PythonProcess
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
@@ -83,11 +83,11 @@ class Monitor:
         return self._settings.current
 
     @property
-    def links(self) -> dict[str, Link]:
+    def links(self) -> dict[Host, Link]:
         return self._links.open
 
     @property
-    def hosts(self) -> dict[str, HostState]:
+    def hosts(self) -> dict[Host, HostState]:
         return {name: link.state for name, link in self.links.items()}
 
     @property
@@ -112,11 +112,11 @@ class Monitor:
         """Starts watching a host that is new. Raises UserError for a name that is none."""
         return self._links.get(host)
 
-    def add_host(self, host: Host) -> None:
-        self._links.add(host)
+    def add_host(self, connection: Connection) -> None:
+        self._links.add(connection)
 
-    def remove_host(self, name: str) -> None:
-        self._links.remove(name)
+    def remove_host(self, host: Host) -> None:
+        self._links.remove(host)
 
     def add_sink(self, sink: Sink) -> None:
         """The monitor closes it."""
@@ -153,14 +153,23 @@ class Monitor:
             partial(draft_recording, view.host, messages, self.settings), done, failed
         )
 
-    def start_demo(self) -> None:
-        from gpumon.hosts.demo import DemoHost
+    @property
+    def is_in_demo(self) -> bool:
+        return not all(host.is_real for host in self.links)
 
-        if DEMO not in self.links:
-            self.add_host(DemoHost())
+    @property
+    def real_links(self) -> dict[Host, Link]:
+        return {host: link for host, link in self.links.items() if host.is_real}
+
+    def start_demo(self) -> None:
+        from gpumon.hosts.kinds.demo import DemoConnection
+
+        if not self.is_in_demo:
+            self.add_host(DemoConnection())
 
     def end_demo(self) -> None:
-        self.remove_host(DEMO)
+        for host in [host for host in self.links if not host.is_real]:
+            self.remove_host(host)
         self.watch_everything()
 
     def close(self) -> None:
@@ -277,12 +286,12 @@ class Monitor:
         if link.state.new_jobs:
             past_runs.find_earlier_runs(link.state, self._inbox)
 
-    def _record(self, host: str, message: Message) -> None:
+    def _record(self, host: Host, message: Message) -> None:
         if self._recording:
             self._recording.add(host, message)
 
     def _handle(self, link: Link, message: FromAgent) -> Iterator[Event | None]:
-        name = link.host.name
+        name = link.host
         if self.links.get(name) is not link:
             return
         if isinstance(message, Reply | Progress):
@@ -303,11 +312,11 @@ class Monitor:
             return
         for view, seen in link.state.endings_to_find:
             find_ending(link, self.links.get(LOCAL), view, seen, partial(self._end, link, view))
-        if self._lasting_sinks and self.settings.keep_history and name != DEMO:
+        if self._lasting_sinks and self.settings.keep_history and name.is_real:
             self._consult_history(link, message)
         for view, read in link.state.reads_to_start:
             self._reads_on(link).start(view, read)
         self._links.configure(link)
-        if name == LOCAL and self._is_stored:
+        if name.is_local and self._is_stored:
             self.environments.note_jobs(link.state.jobs.values())
         yield from events

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from gpumon.model.hosts import DEMO, is_here
+from gpumon.model.hosts import Host
 from gpumon.model.readings.jobs import Framework, Job
 from gpumon.model.readings.profiles import ArrayLayout, Source
 from gpumon.model.readings.progress import Position
@@ -22,7 +22,7 @@ from gpumon.model.selftest.changes import Output, Variable
 from gpumon.model.selftest.facts import Build, Computer, Facts, Package
 from gpumon.model.source_lines import Line, Location, LogSummary
 from gpumon.model.wire.protocol import GpuResets, Outage, ReadPosition, ReadStacks, Reply
-from gpumon.reports.redaction import names_in_host, redacted, redacted_code, without_names
+from gpumon.reports.redaction import redacted, redacted_code, without_names
 
 _CARD_ID = re.compile(r"\bGPU-[0-9a-f]+(?:-[0-9a-f]+)*\b")
 # What follows is a library's own layout, which a user who is called "data" must not garble.
@@ -67,12 +67,12 @@ class RecordingRedactor:
             Output: {"text": self._own_text},
         }
 
-    def redact(self, host: str, message: Message) -> Recorded:
+    def redact(self, host: Host, message: Message) -> Recorded:
         """What a job has printed must be out of the message already."""
         if host not in self._hosts:
-            is_generic = is_here(host) or host == DEMO
+            is_generic = host.is_on_this_computer or not host.is_real
             self._hosts[host] = host if is_generic else f"machine-{len(self._hosts) + 1}"
-            self._learn(names_in_host(host))
+            self._learn(host.private_words)
         if isinstance(message, Sample):
             self._learn([message.machine.user or ""])
         elif isinstance(message, Reply) and isinstance(message.answer, Facts):

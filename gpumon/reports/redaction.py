@@ -6,7 +6,6 @@ They are plain words, so `model/safe/` lets them through.
 import re
 from collections.abc import Iterable
 
-from gpumon.model.hosts import DEMO, is_here
 from gpumon.model.safe.code import bare_code
 from gpumon.model.safe.words import plain_words
 
@@ -73,10 +72,3 @@ def without_names(text: str, private_words: Iterable[str]) -> str:
             on_its_own = rf"(?<![^\W_])(?<!<){re.escape(word)}(?![^\W_])"
             text = re.sub(on_its_own, "<name>", text, flags=re.IGNORECASE)
     return text
-
-
-def names_in_host(host: str) -> list[str]:
-    """An SSH destination, its user and its machine."""
-    if is_here(host) or host == DEMO:
-        return []
-    return [host, *re.sub(r":\d+$", "", host).split("@")]

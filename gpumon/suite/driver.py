@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from gpumon.children import describe_exit, detached, module_command
-from gpumon.model.hosts import LOCAL
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.self_tests import Outcome
 from gpumon.model.selftest.environments import Target

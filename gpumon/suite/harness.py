@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from gpumon.model.hosts import LOCAL
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.results.why import WhyReport
 from gpumon.model.settings import Settings, Thresholds
 from gpumon.monitor.monitor import Monitor

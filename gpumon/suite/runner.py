@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpumon import __version__
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import LOCAL
 from gpumon.model.selftest.environments import Environment
 from gpumon.monitor.monitor import Monitor
 from gpumon.suite.harness import CheckFailedError, Plan

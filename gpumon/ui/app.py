@@ -20,7 +20,6 @@ from PySide6.QtCore import (
 from PySide6.QtWidgets import QApplication
 
 from gpumon.children import release_free_memory
-from gpumon.model.hosts import DEMO
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
 from gpumon.monitor.desktop import startup
@@ -78,7 +77,7 @@ class TrayApp(QObject):
         return self._window
 
     def _ask_and_quit(self) -> None:
-        views = (view for view in self._session.monitor.jobs if view.host != DEMO)
+        views = (view for view in self._session.monitor.jobs if view.host.is_real)
         names = [shortened(v.job.name) for v in views if v.assessment.verdict is not Verdict.IDLE]
         if not names:
             _quit()

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from gpumon.model.hosts import DEMO, LOCAL, host_label
 from gpumon.model.results.verdicts import COULD_BE_FASTER, Verdict
 from gpumon.model.units import shortened
 from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobView, VerdictChanged
@@ -119,8 +118,8 @@ class DesktopSink(QObject):
 def notification_text(alert: AlertRaised) -> tuple[str, str]:
     """A long name gives way, so that what is wrong is never the part cut off."""
     view, statement = alert.job, alert.statement
-    where = "Demo" if view.host == DEMO else shortened(host_label(view.host), 16)
-    prefix = "" if view.host == LOCAL else f"{where}: "
+    where = shortened(view.host.label, 16)
+    prefix = "" if view.host.is_local else f"{where}: "
     name, headline = view.job.name, statement.headline
     room = _TITLE_LENGTH - len(prefix) - (len(headline) - len(name))
     title = prefix + headline.replace(name, shortened(name, room), 1)

@@ -7,7 +7,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from gpumon.model.hosts import DEMO
+from gpumon.hosts.kinds import host_named
 from gpumon.model.settings import Settings
 from gpumon.monitor.history.news import NewsItem, merged, news_in, news_in_history
 from gpumon.monitor.monitor import Monitor
@@ -42,7 +42,7 @@ class Session(QObject):
 
     @property
     def in_demo(self) -> bool:
-        return DEMO in self.monitor.hosts
+        return self.monitor.is_in_demo
 
     @property
     def snooze_ends(self) -> str | None:
@@ -72,7 +72,7 @@ class Session(QObject):
             self.monitor.start_demo()
         else:
             self.monitor.end_demo()
-            self.news = [item for item in self.news if item.job.host != DEMO]
+            self.news = [item for item in self.news if host_named(item.job.host).is_real]
         self.changed.emit()
 
     def note_unread(self) -> None:
@@ -114,7 +114,7 @@ class Session(QObject):
             self.settings_changed.emit()
         if items := news_in(events):
             is_here = self.is_viewing and time.monotonic() - self._looked_at < _AWAY_AFTER_S
-            if is_here and not self.news and items[0].job.host != DEMO:
+            if is_here and not self.news and host_named(items[0].job.host).is_real:
                 self._note_all_seen()
             else:
                 self._add_news(items)

@@ -7,7 +7,6 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QMenu, QSystemTrayIcon
 
 from gpumon.model import units
-from gpumon.model.hosts import DEMO, LOCAL
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
@@ -124,7 +123,9 @@ class Tray(QObject):
     def _badge(self, jobs: list[JobView]) -> Glyph | None:
         worst = jobs[0].assessment.verdict if jobs else None
         hosts = self._session.monitor.hosts
-        drivers = (state.driver for name, state in hosts.items() if name in (LOCAL, DEMO))
+        drivers = (
+            state.driver for host, state in hosts.items() if host.is_local or not host.is_real
+        )
         failing = any(driver and driver.state is DriverState.FAILING for driver in drivers)
         if failing and not (worst and worst.alerts):
             return Symbol.PROBLEM

@@ -2,7 +2,7 @@
 
 import re
 
-from gpumon.model.hosts import LOCAL, host_label
+from gpumon.hosts.kinds import host_named
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.runs import StoredEnding
@@ -19,11 +19,12 @@ DRIVER_LABELS = {
 }
 
 
-def labelled(name: str, host: str, settings: Settings | None = None) -> str:
-    """With `settings`, a machine goes by its nickname."""
-    if host == LOCAL:
+def labelled(name: str, host_name: str, settings: Settings | None = None) -> str:
+    """Add the host to a name, unless it is local. With `settings`, use the host's nickname."""
+    host = host_named(host_name)
+    if host.is_local:
         return name
-    return f"{name} ({settings.name_of(host) if settings else host_label(host)})"
+    return f"{name} ({settings.name_of(host) if settings else host.label})"
 
 
 def job_summary(view: JobView) -> str:

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 
-from gpumon.model.hosts import LOCAL
+from gpumon.hosts.kinds import LOCAL
 from gpumon.monitor.monitor import Monitor
 from gpumon.suite.cost import processes_of
 from tests.benchmarks.bench import bench

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from gpumon.hosts.kinds import host_named
 from gpumon.model.readings.gpus import GpuProcess, Throttle
 from gpumon.model.results.series import GPU_PERCENT
 from gpumon.monitor.history import actions
@@ -22,7 +23,7 @@ NEIGHBOUR = (GpuProcess(99, memory_mib=100),)
 
 def recorded(samples, host_name="local"):
     monitor, host = Monitor(SettingsFile()), ScriptedHost()
-    host.name = host_name
+    host.host = host_named(host_name)
     with contextlib.closing(monitor):
         monitor.add_sink(HistorySink(lambda: monitor.settings, pytest.fail))
         monitor.add_host(host)

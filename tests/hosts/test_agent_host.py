@@ -4,7 +4,8 @@ import sys
 import psutil
 import pytest
 
-from gpumon.hosts.agent_host import AgentHost, Timeouts
+from gpumon.hosts.agent_connection import AgentConnection, Timeouts
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.readings.samples import Sample
 from gpumon.model.wire.protocol import (
     RESTING_SAMPLE_EVERY_S,
@@ -46,7 +47,7 @@ def agent_process():
 
 def test_a_killed_agent_is_reported_and_comes_back_configured(start, processes, driver):
     job = processes.job("obey.py")
-    host = AgentHost.local()
+    host = LOCAL.connect()
     next_of = start(host)
     next_of(Sample)
     host.send(Request(1, ListProcesses()))
@@ -65,19 +66,21 @@ def test_a_killed_agent_is_reported_and_comes_back_configured(start, processes, 
 def test_a_silent_agent_is_ended(start):
     script = "import time; print('Welcome!', flush=True); time.sleep(999)"
     impatient = Timeouts(starting_ticks=3, tick_s=0.01, restart_delays_s=(999,))
-    next_of = start(AgentHost("test", [sys.executable, "-c", script], impatient))
+    next_of = start(AgentConnection("test", [sys.executable, "-c", script], impatient))
     assert "stopped answering" in next_of(Outage).reason
     assert not [child for child in psutil.Process().children() if script in child.cmdline()]
 
 
 def test_a_crash_keeps_its_last_words(start):
-    outage = start(AgentHost("test", [sys.executable, "-c", "import no_such_module"]))(Outage)
+    outage = start(AgentConnection("test", [sys.executable, "-c", "import no_such_module"]))(Outage)
     assert "exit code 1" in outage.reason
     assert "no_such_module" in outage.detail
 
 
 def test_an_agent_that_cannot_start(start):
-    assert "could not be started" in start(AgentHost("test", ["/no/such/python"]))(Outage).reason
+    assert (
+        "could not be started" in start(AgentConnection("test", ["/no/such/python"]))(Outage).reason
+    )
 
 
 def test_files_in_the_working_folder_do_not_shadow_the_agent_s_modules(
@@ -85,7 +88,7 @@ def test_files_in_the_working_folder_do_not_shadow_the_agent_s_modules(
 ):
     (tmp_path / "queue.py").write_text("raise SystemExit('shadowed')")
     monkeypatch.chdir(tmp_path)
-    assert isinstance(start(AgentHost.local())(Sample | Outage), Sample)
+    assert isinstance(start(LOCAL.connect())(Sample | Outage), Sample)
 
 
 GARBAGE = r"""
@@ -105,17 +108,17 @@ input()
 
 
 def test_garbage_is_passed_over(start):
-    first = start(AgentHost("test", [sys.executable, "-c", GARBAGE]))(Sample | Outage)
+    first = start(AgentConnection("test", [sys.executable, "-c", GARBAGE]))(Sample | Outage)
     assert first.gpus[0].load_percent == 77
 
 
 def test_an_agent_that_prints_only_garbage_is_ended(start):
     impatient = Timeouts(starting_ticks=3, tick_s=0.05, restart_delays_s=(999,))
-    assert "stopped answering" in start(AgentHost("test", ["yes"], impatient))(Outage).reason
+    assert "stopped answering" in start(AgentConnection("test", ["yes"], impatient))(Outage).reason
 
 
 def test_a_resting_agent_samples_seldom_and_still_finds_a_job(start, processes, driver):
-    host = AgentHost.local()
+    host = LOCAL.connect()
     next_of = start(host)
     host.send(Configure(may_rest=True))
     wait_for(lambda: next_of(Sample).interval > RESTING_SAMPLE_EVERY_S / 2)

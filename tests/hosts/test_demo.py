@@ -1,11 +1,11 @@
-from gpumon.hosts.demo import DemoHost
-from gpumon.hosts.demo_scene import BACKLOG_S
+from gpumon.hosts.kinds.demo import DemoConnection
+from gpumon.hosts.simulation.scene import BACKLOG_S
 from gpumon.model.results.verdicts import Verdict
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.state.views import AlertKind, AlertRaised
 
 
-class DemoOnTheTestsClock(DemoHost):
+class DemoOnTheTestsClock(DemoConnection):
     def start(self, deliver):
         self._deliver = deliver
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from gpumon.hosts import ssh
+from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
 from tests.rig.doctor import doctor, run_gpumon
 from tests.rig.miniature import write
@@ -18,19 +18,19 @@ from tests.rig.remote import free_port
 
 
 def test_a_new_key_is_shown_and_only_then_trusted_and_a_changed_one_is_refused(sshd):
-    key = ssh.try_machine("lab")
+    key = host_named("lab").check()
     listing = subprocess.check_output(
         ["ssh-keygen", "-lf", sshd.folder / "host_key.pub"], text=True
     )
     assert (key.fingerprint, sshd.known_hosts.exists()) == (listing.split()[1], False)
     write(sshd.known_hosts, "# a last line with no end")
-    ssh.trust("lab", key)
-    assert ssh.try_machine("lab") is ssh.try_machine(f"127.0.0.1:{sshd.port}") is None
+    host_named("lab").check(key)
+    assert host_named("lab").check() is host_named(f"127.0.0.1:{sshd.port}").check() is None
     sshd.stop()
     sshd.make_key("host_key")
     sshd.start()
     with pytest.raises(UserError, match="has changed"):
-        ssh.try_machine("lab")
+        host_named("lab").check()
 
 
 def configure(sshd, lines):
@@ -41,7 +41,7 @@ def configure(sshd, lines):
 def test_a_config_that_keeps_no_keys_is_named(sshd):
     configure(sshd, "UserKnownHostsFile /dev/null\n")
     with pytest.raises(UserError, match="UserKnownHostsFile"):
-        ssh.trust("lab", ssh.try_machine("lab"))
+        host_named("lab").check(host_named("lab").check())
 
 
 def test_the_user_s_sessions_never_come_to_ride_on_gpumon_s(sshd, processes):
@@ -54,18 +54,18 @@ def test_the_user_s_sessions_never_come_to_ride_on_gpumon_s(sshd, processes):
 
 def test_each_failure_names_its_cause(sshd):
     with pytest.raises(UserError, match=r"cannot be reached: .*refused"):
-        ssh.try_machine(f"127.0.0.1:{free_port()}")
+        host_named(f"127.0.0.1:{free_port()}").check()
     assert "is not known yet" in run_gpumon("doctor", "--host", "lab").stderr
     sshd.be_known()
     write(sshd.folder / "user_key.pub")
     with pytest.raises(UserError, match="did not accept your SSH key"):
-        ssh.try_machine("lab")
+        host_named("lab").check()
 
 
 @pytest.mark.parametrize("name", ["", "-oProxyCommand=x", "a b", "a;b", "local", "a@-b", "$(a)"])
 def test_what_is_no_host_never_reaches_ssh(name):
     with pytest.raises(UserError, match="is not an SSH host"):
-        ssh.SshHost(name)
+        host_named(name).check()
 
 
 def test_a_remote_job_gets_everything_and_a_dropped_link_is_a_gap(sshd, miniature, processes):

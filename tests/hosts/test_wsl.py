@@ -8,7 +8,8 @@ import shutil
 import psutil
 import pytest
 
-from gpumon.hosts.wsl import WslHost, WslWatcher, running_distributions
+from gpumon.hosts.kinds import host_named
+from gpumon.hosts.kinds.wsl import WslWatcher, distributions
 from gpumon.model.hosts import REMOTE_AGENT_PROGRAM
 from gpumon.model.readings.samples import Sample
 from gpumon.model.wire.protocol import AgentLeft, Configure, Outage
@@ -22,7 +23,7 @@ from tests.rig.waiting import PATIENCE_S, wait_for
 @pytest.fixture
 def hear(wsl):
     wsl.run("Ubuntu")
-    heard, host = queue.SimpleQueue(), WslHost(str(wsl.program), "Ubuntu")
+    heard, host = queue.SimpleQueue(), host_named("wsl:Ubuntu").connect()
 
     def messages():
         host.start(heard.put)
@@ -37,9 +38,9 @@ def hear(wsl):
 @pytest.mark.parametrize("utf8", ["0", "1"])
 def test_the_list_in_either_encoding(wsl, monkeypatch, utf8):
     monkeypatch.setenv("WSL_UTF8", utf8)
-    assert running_distributions(str(wsl.program)) == []
+    assert distributions(str(wsl.program), "--running") == []
     wsl.run("Ubuntu-24.04", "docker-desktop", "docker-desktop-data", "Debian")
-    assert running_distributions(str(wsl.program)) == ["Ubuntu-24.04", "Debian"]
+    assert distributions(str(wsl.program), "--running") == ["wsl:Ubuntu-24.04", "wsl:Debian"]
 
 
 def test_a_job_gets_its_alert_and_self_test_and_a_stopped_distribution_stays_so(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from PySide6.QtWidgets import QApplication
 
-from gpumon.hosts.agent_host import AgentHost
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.readings.progress import Position
 from gpumon.model.wire.protocol import (
     ApplyChange,
@@ -33,7 +33,7 @@ from tests.rig.simulation import EPOCH, JOB, TENSORFLOW, TRAINING, make_sample
 class ScriptedHost:
     """Feeds the app samples on the test's clock, and answers as an agent would."""
 
-    name = "local"
+    host = LOCAL
 
     def __init__(self):
         self.clock = EPOCH
@@ -80,7 +80,7 @@ class HalfRealHost(ScriptedHost):
 
     def start(self, deliver):
         super().start(deliver)
-        self._agent = AgentHost.local()
+        self._agent = LOCAL.connect()
         self._agent.start(lambda said: isinstance(said, Reply | Progress) and deliver(said))
 
     def stop(self):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess
 from gpumon.model.readings.jobs import Framework, FrameworkName, Job, JobReading
 from gpumon.model.readings.samples import Machine, Sample
@@ -85,7 +86,7 @@ def make_sample(
 class Simulation:
     """It is also the monitor's host, and answers each question at once."""
 
-    name = "local"
+    host = LOCAL
 
     def __init__(self, job=JOB, **settings):
         self.job = job
@@ -102,7 +103,7 @@ class Simulation:
         self.monitor = Monitor(None)
         self.monitor.change_settings(Settings(**settings))
         self.monitor.add_host(self)
-        self.state = self.monitor.hosts[self.name]
+        self.state = self.monitor.hosts[self.host]
 
     def start(self, deliver):
         self._deliver = deliver

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from gpumon.hosts import ssh
+from gpumon.hosts.kinds import host_named, ssh
 from gpumon.model.readings.gpus import Driver, DriverState
 from gpumon.model.selftest.environments import Target
 from gpumon.model.wire.protocol import AgentLeft
@@ -15,7 +15,7 @@ from tests.rig.window import buttons
 
 
 def in_wsl(session, host):
-    host.name = "wsl:Ubuntu"
+    host.host = host_named("wsl:Ubuntu")
     session.monitor.add_host(host)
     return host
 
@@ -45,7 +45,7 @@ def tested_in_wsl(window, session, card, miniature, click, see):
     ubuntu, page = in_wsl(session, HalfRealHost()), window.self_test_page
     target = Target(str(miniature.tensorflow(overlooks=["cusolver"]).cuda().python))
     click(window, "Self-test")
-    page.targets.pick(Choice("there", "", "", "", target, host=ubuntu.name))
+    page.targets.pick(Choice("there", "", "", "", target, host=ubuntu.host))
     click(page, "Quick checks only")
     see(page, "cannot find cuSOLVER")
     return ubuntu, page, target
@@ -72,8 +72,10 @@ def test_an_apply_on_a_machine_that_has_left_fails_and_can_be_closed(tested_in_w
 
 def test_cancel_adds_no_machine(window, session, click, qtbot, monkeypatch):
     answer, before = threading.Event(), set(threading.enumerate())
-    monkeypatch.setattr(ssh, "try_machine", lambda _: None if answer.wait(PATIENCE_S) else "late")
-    monkeypatch.setattr("gpumon.monitor.connections.machines.host_named", pytest.fail)
+    monkeypatch.setattr(
+        ssh.SshHost, "check", lambda *_: None if answer.wait(PATIENCE_S) else "late"
+    )
+    monkeypatch.setattr(ssh.SshHost, "connect", pytest.fail)
     window.add_machine()
     window.machine_dialog.address.setText("lab")
     click(window.machine_dialog, "Connect")

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from gpumon.hosts.kinds import LOCAL
 from gpumon.hosts.recordings.jsonl import read_jsonl
 from gpumon.hosts.recordings.packed import PackedList
 from gpumon.hosts.recordings.player import Player
 from gpumon.hosts.recordings.tables.samples import read_table
 from gpumon.model.errors import RecordingError
-from gpumon.model.hosts import LOCAL
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.recordings import Header, Recorded, Summary, choose_card
 from gpumon.model.wire.protocol import Reply

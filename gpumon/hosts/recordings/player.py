@@ -4,8 +4,9 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 
-from gpumon.hosts.host import Deliver
+from gpumon.hosts.kinds import host_named
 from gpumon.hosts.recordings.packed import Packed
+from gpumon.model.hosts import Deliver
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.recordings import Message, Topic, topic_of
 from gpumon.model.wire.protocol import Answer, Failure, FromAgent, Question, Reply, Request, ToAgent
@@ -30,7 +31,7 @@ class Player:
     """First `learn` each of a host's messages, and then `play` them in order."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.host = host_named(name)
         self._exchanges: dict[Topic, list[_Exchange]] = defaultdict(list)
         self._unanswered: dict[int, _Exchange] = {}
         self._samples_learnt = 0

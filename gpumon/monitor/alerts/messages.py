@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Callable, Sequence
 
-from gpumon.model.hosts import DEMO, is_here
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.verdicts import ALERTS
 from gpumon.model.services import Message
@@ -43,12 +42,12 @@ class MessageSink:
 def message_for(alert: AlertRaised, user: str) -> Message:
     from gpumon.monitor.sharing.drafts import ending_to_share
     from gpumon.monitor.sharing.private_words import names_on_this_computer
-    from gpumon.reports.redaction import names_in_host, redacted
+    from gpumon.reports.redaction import redacted
 
     view, statement = alert.job, alert.statement
     if isinstance(statement, Ending):
         statement = ending_to_share(statement)
-    private = [*names_on_this_computer(), *names_in_host(view.host), user]
+    private = [*names_on_this_computer(), *view.host.private_words, user]
 
     def plain(text: str, most: int) -> str:
         text = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]+", " ", redacted(text, private))
@@ -58,7 +57,7 @@ def message_for(alert: AlertRaised, user: str) -> Message:
     title = headline if name in headline else f"{name}: {headline}"
     # A message can arrive long after, when the network was down.
     when = time.strftime("%a %H:%M", time.localtime(max(alert.time, 0)))
-    where = "" if is_here(view.host) else ", on another machine"
+    where = "" if view.host.is_on_this_computer else ", on another machine"
     body = f"{statement.details} ({when}{where})"
     title, body = plain(title, _LONGEST_TITLE), plain(body, _LONGEST_BODY)
     return Message(title, body, _kind(alert), *_subject(alert))
@@ -87,4 +86,4 @@ def _kind(alert: AlertRaised) -> str:
 
 def _is_wanted(alert: AlertRaised, settings: Settings) -> bool:
     wanted = {"warning": settings.send_alerts, "failure": settings.send_failures}
-    return alert.job.host != DEMO and wanted.get(_kind(alert), settings.send_finishes)
+    return alert.job.host.is_real and wanted.get(_kind(alert), settings.send_finishes)

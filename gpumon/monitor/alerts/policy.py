@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gpumon.analysis.thresholds import Seconds
-from gpumon.model.hosts import DEMO
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.verdicts import ALERTS, Statement
 from gpumon.model.settings import Settings
@@ -80,7 +79,7 @@ class AlertPolicy:
 
 def _candidates(event: Event, settings: Settings) -> Iterator[AlertRaised]:
     if isinstance(event, JobEnded):
-        if event.job.host != DEMO and _ending_alerts(event.ending, settings):
+        if event.job.host.is_real and _ending_alerts(event.ending, settings):
             yield AlertRaised(event.time, event.job, AlertKind.ENDING, event.ending)
     elif isinstance(event, Sampled):
         for job in event.jobs:

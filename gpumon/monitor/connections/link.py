@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from gpumon.hosts.host import Host
-from gpumon.model.hosts import host_label
+from gpumon.model.hosts import Connection, Host
 from gpumon.model.readings.jobs import Job
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.recordings import Message, topic_of
@@ -29,15 +28,14 @@ from gpumon.monitor.state.host_state import HostState
 
 Answered = Callable[[Answer], None]
 Told = Callable[[ProgressUpdate], None]
-Record = Callable[[str, Message], None]
-"""Takes the host's name."""
+Record = Callable[[Host, Message], None]
 
 
 class Link:
-    def __init__(self, host: Host, configuration: Configure, record: Record) -> None:
-        self.host = host
+    def __init__(self, connection: Connection, configuration: Configure, record: Record) -> None:
+        self.connection, self.host = connection, connection.host
         self.configuration = configuration
-        self.state = HostState(host.name)
+        self.state = HostState(self.host)
         self._recent = RecentMessages()
         self._recent_of_ended: dict[str, RecentMessages] = {}
         self._record = record
@@ -49,7 +47,7 @@ class Link:
     def configure(self, configuration: Configure) -> None:
         if configuration != self.configuration:
             self.configuration = configuration
-            self.host.send(configuration)
+            self.connection.send(configuration)
 
     def ask(self, question: Question, answered: Answered, told: Told | None = None) -> int:
         """`answered` is always called, once. Gives the request's id."""
@@ -61,7 +59,7 @@ class Link:
         if self._refuse:
             self._refuse()
         else:
-            self.host.send(request)
+            self.connection.send(request)
         return request.id
 
     def release_held_samples(self) -> None:
@@ -79,7 +77,7 @@ class Link:
 
     def cancel(self, request_id: int) -> None:
         if request_id in self._waiting:
-            self.host.send(Cancel(request_id))
+            self.connection.send(Cancel(request_id))
 
     def take_response(self, response: Reply | Progress) -> None:
         if response.id not in self._waiting:
@@ -98,7 +96,7 @@ class Link:
             self._recent = RecentMessages()  # There is no job to save a recording of.
         else:
             self._recent.add(message)
-        self._record(self.host.name, message)
+        self._record(self.host, message)
 
     def note_ended(self, job: Job) -> None:
         """Its last minutes are kept for as long as it stays listed."""
@@ -122,7 +120,7 @@ class Link:
 
     def close(self, later: Callable[[Callable[[], None]], None]) -> None:
         """Pages may still hold it. What they ask from now on fails, by way of `later`."""
-        fail = partial(self.fail_all, f"{host_label(self.host.name)} is no longer watched.")
-        self.host.stop()
+        fail = partial(self.fail_all, f"{self.host.label} is no longer watched.")
+        self.connection.stop()
         self._refuse = partial(later, fail)
         fail()

@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
-from gpumon.hosts.agent_host import AgentHost
-from gpumon.hosts.host import Host
-from gpumon.model.errors import UserError
-from gpumon.model.hosts import LOCAL, WSL_PREFIX
+from gpumon.hosts.kinds import host_named
+from gpumon.model.hosts import Connection, Host
 from gpumon.model.wire.protocol import Configure, FromAgent
 from gpumon.monitor.connections.link import Link, Record
 from gpumon.monitor.inbox import Inbox
@@ -20,29 +18,31 @@ class Links:
     def __init__(self, inbox: Inbox, handle: Handle, record: Record) -> None:
         """`handle` gets each message of each host, on the monitor's thread."""
         self._inbox, self._handle, self._record = inbox, handle, record
-        self.open: dict[str, Link] = {}
-        self._closed: dict[str, Link] = {}
+        self.open: dict[Host, Link] = {}
+        self._closed: dict[Host, Link] = {}
         self._viewing = False
         self.may_wait = False
         """Whether samples can be late, while nobody looks and all is well."""
 
     def get(self, name: str) -> Link:
         """Starts watching a host that is new. Raises UserError for a name that is none."""
-        if name in self._closed:  # A visit would start a WSL distribution that has stopped.
-            return self._closed[name]
-        if name not in self.open:
-            self.add(host_named(name))
-        return self.open[name]
+        host = host_named(name)
+        if host in self._closed:  # A visit would start a WSL distribution that has stopped.
+            return self._closed[host]
+        if host not in self.open:
+            self.add(host.connect())
+        return self.open[host]
 
-    def add(self, host: Host) -> None:
-        self._closed.pop(host.name, None)
-        link = self.open[host.name] = Link(host, Configure(self._viewing), self._record)
-        host.start(lambda message: self._inbox.post(partial(self._handle, link, message)))
-        host.send(link.configuration)
+    def add(self, connection: Connection) -> None:
+        self._closed.pop(connection.host, None)
+        link = self.open[connection.host] = Link(connection, Configure(self._viewing), self._record)
+        connection.start(lambda message: self._inbox.post(partial(self._handle, link, message)))
+        connection.send(link.configuration)
 
-    def remove(self, name: str) -> None:
-        if link := self.open.pop(name, None):
-            self._closed[name] = link
+    def remove(self, host: Host) -> None:
+        link = self.open.pop(host, None)
+        if link:
+            self._closed[host] = link
             link.close(self._inbox.post)
 
     def set_viewing(self, viewing: bool) -> None:
@@ -64,18 +64,4 @@ class Links:
 
     def close(self) -> None:
         while self.open:
-            self.open.popitem()[1].host.stop()
-
-
-def host_named(name: str) -> Host:
-    """Raises UserError."""
-    if name == LOCAL:
-        return AgentHost.local()
-    from gpumon.hosts import ssh, wsl  # Only now, as most runs of the tray never need them.
-
-    if not name.startswith(WSL_PREFIX):
-        return ssh.SshHost(name)
-    program = wsl.find_wsl()
-    if program is None:
-        raise UserError("There is no WSL on this computer.")
-    return wsl.WslHost(program, name.removeprefix(WSL_PREFIX))
+            self.open.popitem()[1].connection.stop()

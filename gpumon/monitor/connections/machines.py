@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gpumon.hosts.host import Host
+from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import LOCAL, WSL_PREFIX, NewKey
-from gpumon.monitor.connections.links import Links, host_named
+from gpumon.model.hosts import Connection, Host, NewKey
+from gpumon.monitor.connections.links import Links
 from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.settings.store import SettingsStore
 
 if TYPE_CHECKING:
-    from gpumon.hosts.wsl import WslWatcher
+    from gpumon.hosts.kinds.wsl import WslWatcher
 
 Outcome = NewKey | str | None
 """A key for the user to accept, or why it failed, or None when the machine was added."""
@@ -35,7 +35,7 @@ class Machines:
             except UserError as error:
                 complain(str(error))
         if self._wsl is None and shutil.which("wsl.exe"):
-            from gpumon.hosts.wsl import WslWatcher, find_wsl
+            from gpumon.hosts.kinds.wsl import WslWatcher, find_wsl
 
             if program := find_wsl():
                 self._wsl = WslWatcher(
@@ -43,13 +43,13 @@ class Machines:
                 )
                 self._wsl.start()
 
-    def all_names(self) -> list[str]:
+    def all_hosts(self) -> list[Host]:
         """Return this machine, each WSL distribution whether or not it runs, and the added ones."""
-        from gpumon.hosts.wsl import distributions, find_wsl
+        from gpumon.hosts.kinds.wsl import distributions, find_wsl
 
         program = find_wsl()
-        in_wsl = [WSL_PREFIX + name for name in distributions(program)] if program else []
-        return [LOCAL, *in_wsl, *self._settings.current.machines]
+        in_wsl = distributions(program) if program else []
+        return [LOCAL, *in_wsl, *map(host_named, self._settings.current.machines)]
 
     def note_left(self, name: str) -> None:
         if self._wsl:
@@ -63,25 +63,18 @@ class Machines:
         self, destination: str, done: Callable[[Outcome], None], accepted: NewKey | None = None
     ) -> Callable[[], None]:
         """Gives the way to call it off."""
-        from gpumon.hosts import ssh
-
-        called_off = threading.Event()
-
-        def attempt() -> Outcome:
-            if accepted:
-                ssh.trust(destination, accepted)
-            return ssh.try_machine(destination)
+        host, called_off = host_named(destination), threading.Event()
 
         def finish(outcome: Outcome) -> None:
             if called_off.is_set():
                 return
             if outcome is None:
                 self._keep((*self._settings.current.machines, destination))
-                self._links.remove(destination)  # It may be waiting out a refusal.
-                self._links.add(host_named(destination))
+                self._links.remove(host)  # It may be waiting out a refusal.
+                self._links.add(host.connect())
             done(outcome)
 
-        self._inbox.in_background(attempt, finish, finish)
+        self._inbox.in_background(partial(host.check, accepted), finish, finish)
         return called_off.set
 
     def look_at_ssh(self, done: Callable[[tuple[list[str], str | None]], None]) -> None:
@@ -101,12 +94,12 @@ class Machines:
 
     def remove(self, destination: str) -> None:
         self._keep(tuple(name for name in self._settings.current.machines if name != destination))
-        self._links.remove(destination)
+        self._links.remove(host_named(destination))
 
     def _keep(self, machines: tuple[str, ...]) -> None:
         settings = replace(self._settings.current, machines=tuple(dict.fromkeys(machines)))
         self._settings.change(settings)
 
-    def _add_if_new(self, host: Host) -> None:
-        if host.name not in self._links.open:
-            self._links.add(host)
+    def _add_if_new(self, connection: Connection) -> None:
+        if connection.host not in self._links.open:
+            self._links.add(connection)

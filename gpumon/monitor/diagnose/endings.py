@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.endings.outcomes import ending_of, unknown_ending
-from gpumon.model.hosts import is_here
 from gpumon.model.readings.exits import ExitReport, ProcessExit
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.usage import Hold
@@ -29,7 +28,7 @@ def find_ending(
             done(_ending(report, replace(seen, gpu_was_reset=True)) if was_reset else ending)
 
         is_on_this_windows = (
-            local is not None and local.state.machine.windows and is_here(view.host)
+            local is not None and local.state.machine.windows and view.host.is_on_this_computer
         )
         may_be_a_reset = ending.outcome in (Outcome.CRASHED, Outcome.UNKNOWN)
         if local and is_on_this_windows and may_be_a_reset and view.use.hold is not Hold.NOT_HELD:

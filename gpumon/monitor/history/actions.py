@@ -11,6 +11,7 @@ from typing import TypeVar
 from gpumon.history import queries
 from gpumon.history.database import DamagedError, Database
 from gpumon.history.queries import MOST_READINGS
+from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
 from gpumon.model.results.arguments import differing_arguments
 from gpumon.model.results.runs import REMOTE_USER, Identity, Reading, Run, StoredEnding, WholeRun
@@ -19,7 +20,6 @@ from gpumon.monitor.history.sink import history_path
 from gpumon.monitor.sharing.drafts import Draft, run_to_share
 from gpumon.monitor.sharing.private_words import names_on_this_computer
 from gpumon.monitor.state.timeline import Timeline
-from gpumon.reports.redaction import names_in_host
 from gpumon.reports.summary import Figure, difference, figures
 
 __all__ = ["MOST_READINGS", "Figure", "difference", "figures"]
@@ -185,4 +185,4 @@ def _every_reading(run: Run) -> Iterator[Reading]:
 
 def _names(run: Run) -> list[str]:
     user_there = run.environment.get(REMOTE_USER, "")
-    return [*names_on_this_computer(), *names_in_host(run.job.host), user_there]
+    return [*names_on_this_computer(), *host_named(run.job.host).private_words, user_there]

@@ -25,7 +25,7 @@ def settle_past_runs(link: Link, inbox: Inbox) -> None:
         for run in (run for run in runs if run.job.pid not in running):
             link.ask(ReadExit(run.job.pid, run.job.started), partial(_answered, run, inbox.tell))
 
-    inbox.in_background(partial(actions.open_runs, link.host.name), found, lambda _: None)
+    inbox.in_background(partial(actions.open_runs, link.host), found, lambda _: None)
 
 
 def find_earlier_runs(state: HostState, inbox: Inbox) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gpumon.history.updates import RunUpdate
 from gpumon.history.writer import HistoryWriter
+from gpumon.hosts.kinds import host_named
 from gpumon.model import units
-from gpumon.model.hosts import DEMO, LOCAL
 from gpumon.model.readings.profiles import Pace
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
@@ -66,7 +66,7 @@ class HistorySink:
                 update.entries = [_placed(entry, clock) for entry in update.entries]
             if update.ended:
                 self._clocks.pop(_process(update.job), None)
-            if update.job.host != DEMO:
+            if host_named(update.job.host).is_real:
                 self.writer.add(update)
 
     def _updates_in(self, event: Event) -> list[RunUpdate]:
@@ -166,7 +166,7 @@ def _environment(view: JobView, sample: Sample) -> dict[str, str]:
         "Driver": sample.driver and sample.driver.version,
         "System": "Windows" if machine.windows else "WSL" if machine.wsl else "Linux",
         "CPU cores": machine.cpu_count,
-        REMOTE_USER: view.host != LOCAL and machine.user,
+        REMOTE_USER: not view.host.is_local and machine.user,
         "GPU load": view.use.load_is_the_card_s and _WHOLE_CARD,
         "GPU memory": view.use.memory_is_the_card_s and _WHOLE_CARD,
     }

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 
 from gpumon.atomic_files import make_private_folder, write_atomically
-from gpumon.model.hosts import LOCAL
+from gpumon.model.hosts import Host
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.selftest.environments import Environment, EnvironmentList, Kind
 from gpumon.model.wire.protocol import Answer, Failure, FindEnvironments
@@ -23,12 +23,12 @@ class Environments:
         self._path = state_folder() / "environments.json"
         self._noted: set[str] = set()
 
-    def find(self, host: str, done: Callable[[list[Environment] | str], None]) -> None:
+    def find(self, host: Host, done: Callable[[list[Environment] | str], None]) -> None:
         """`done` gets them, or the reason why not."""
         link = self._link(host)
         views = (*link.state.jobs.values(), *link.state.ended)
         of_jobs = (each.environment for view in views for each in view.job.frameworks[:1])
-        remembered = self._remembered() if host == LOCAL else tuple(filter(None, of_jobs))
+        remembered = self._remembered() if host.is_local else tuple(filter(None, of_jobs))
 
         def answered(answer: Answer) -> None:
             if isinstance(answer, EnvironmentList):

@@ -8,6 +8,7 @@ from pathlib import Path
 from gpumon import __version__
 from gpumon.atomic_files import make_private, open_private
 from gpumon.model.errors import UserError
+from gpumon.model.hosts import Host
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.recordings import FORMAT, Header, Message
 from gpumon.model.settings import Settings
@@ -34,7 +35,7 @@ class RecordingFile:
         except OSError as error:
             raise UserError(f"{path} cannot be written: {error.strerror}.") from error
 
-    def add(self, host: str, message: Message) -> None:
+    def add(self, host: Host, message: Message) -> None:
         if self._file.closed:
             return
         try:
@@ -65,7 +66,7 @@ class RecordingFile:
         self._complain(f"The earlier recording is kept as {kept}.")
 
 
-def draft_recording(host: str, messages: Iterable[Message], settings: Settings) -> Draft:
+def draft_recording(host: Host, messages: Iterable[Message], settings: Settings) -> Draft:
     """Takes a moment, on any thread. Raises UserError."""
     redactor = RecordingRedactor(names_on_this_computer())
     messages = list(map(message_to_share, messages))

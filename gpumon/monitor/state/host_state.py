@@ -16,6 +16,7 @@ from gpumon.analysis.live.reads import awaits_its_cause, next_reads, with_reads_
 from gpumon.analysis.live.snapshot import Read, Snapshot
 from gpumon.analysis.live.update import ReadResult, with_result, with_sample
 from gpumon.analysis.thresholds import Endings
+from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, DriverState
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.samples import Machine, Sample
@@ -60,8 +61,8 @@ class _Followed:
 
 
 class HostState:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, host: Host) -> None:
+        self.host = host
         self.time: float | None = None
         self.driver: Driver | None = None
         self.is_out = False
@@ -112,7 +113,7 @@ class HostState:
         self._note_missing_jobs(sample)
         events += self._update_cards(sample)
         jobs = tuple(self.jobs[reading.job.id] for reading in sample.jobs)
-        return [*events, Sampled(self.name, sample, jobs, tuple(self.cards.values()))]
+        return [*events, Sampled(self.host, sample, jobs, tuple(self.cards.values()))]
 
     def take_result(self, job_id: str, read: Read, result: ReadResult) -> None:
         if followed := self._followed.get(job_id):
@@ -192,7 +193,7 @@ class HostState:
         previous, self.driver = self.driver, driver
         if driver is None or driver == previous:
             return []
-        return [DriverChanged(time, self.name, driver)]
+        return [DriverChanged(time, self.host, driver)]
 
     def _update_job(
         self, reading: JobReading, sample: Sample, listings: list[Listing], settings: Settings
@@ -233,7 +234,7 @@ class HostState:
     def _view_of(self, snapshot: Snapshot, timeline: Timeline, ending: Ending | None) -> JobView:
         use, gpus = snapshot.gpu.latest, snapshot.sample.gpus
         return JobView(
-            self.name,
+            self.host,
             snapshot.reading,
             use,
             snapshot.assessment,
@@ -274,7 +275,7 @@ class HostState:
             self._card_snapshots[gpu.uuid] = snapshot
             holders = (job for job in self.jobs.values() if job.conditions and gpu in job.use.held)
             cards[gpu.uuid] = CardView(
-                host=self.name,
+                host=self.host,
                 uuid=gpu.uuid,
                 name=gpu.short_name,
                 index=gpu.index,

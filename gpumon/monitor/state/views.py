@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from gpumon.model.hosts import is_here
+from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, Gpu
 from gpumon.model.readings.jobs import FrameworkName, Job, JobReading
 from gpumon.model.readings.progress import RunProgress
@@ -21,7 +21,7 @@ from gpumon.monitor.state.timeline import Timeline
 
 @dataclass(frozen=True)
 class JobView:
-    host: str
+    host: Host
     reading: JobReading
     use: GpuUse
     assessment: Assessment
@@ -90,7 +90,7 @@ class JobView:
 
 @dataclass(frozen=True)
 class CardView:
-    host: str
+    host: Host
     uuid: str
     name: str
     index: int
@@ -108,7 +108,7 @@ class CardView:
     @property
     def identity(self) -> str:
         """The same from Windows and from its WSL distributions, which all see the card."""
-        return self.uuid if is_here(self.host) else self.key
+        return self.uuid if self.host.is_on_this_computer else self.key
 
 
 @dataclass(frozen=True)
@@ -178,13 +178,13 @@ class Explained:
 @dataclass(frozen=True)
 class DriverChanged:
     time: float
-    host: str
+    host: Host
     driver: Driver
 
 
 @dataclass(frozen=True)
 class Sampled:
-    host: str
+    host: Host
     sample: Sample
     jobs: tuple[JobView, ...]
     cards: tuple[CardView, ...]

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.results.runs import Identity
 from gpumon.model.results.series import CARD_GRAPHS, GRAPHS
 from gpumon.model.selftest.changes import Output
@@ -52,7 +52,7 @@ from gpumon.ui.window.why.page import WhyPage
 from gpumon.ui.window.widgets.basic import Strip
 
 _USUAL, _SELDOM = gc.get_threshold()[2], 5000
-_DEMO_NOTICE = "Demo: the jobs and cards marked “demo” are simulated."
+_DEMO_NOTICE = "Demo: the jobs and cards marked “Demo” are simulated."
 # A window can be open and active while its user is away, so only what they do counts.
 _SIGNS_OF_LOOKING = (
     QEvent.Type.WindowActivate,
@@ -144,7 +144,7 @@ class MainWindow(QWidget):
         """For the job with this key, or else for the selected environment."""
         hosts = (name for name in self._session.monitor.links if key.startswith(f"{name}:"))
         host = max(hosts, key=len, default=LOCAL)
-        self.self_test_page.run_for(self._real_job(key), LOCAL if host == DEMO else host)
+        self.self_test_page.run_for(self._real_job(key), host if host.is_real else LOCAL)
         self._show_page(self.self_test_page)
 
     def ask_why(self, key: str) -> None:
@@ -197,7 +197,7 @@ class MainWindow(QWidget):
 
     def _real_job(self, key: str) -> JobView | None:
         view = self._job(key)
-        return view if view and view.host != DEMO else None
+        return view if view and view.host.is_real else None
 
     def _note_added(self, host: str) -> None:
         self._notice.show_text(f"{host} is connected. gpumon watches its jobs from now on.")

@@ -5,7 +5,6 @@ from functools import partial
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout
 
 from gpumon.model import units
-from gpumon.model.hosts import DEMO
 from gpumon.model.selftest.environments import Target
 from gpumon.monitor.selftest.fixes import Fixes
 from gpumon.ui import words
@@ -77,7 +76,7 @@ class HolderTable(QFrame):
 
     def _offer(self) -> None:
         holder = self._selected
-        self._end.setEnabled(bool(holder and holder.known and holder.host != DEMO))
+        self._end.setEnabled(bool(holder and holder.known and holder.host.is_real))
 
     def _offer_end(self) -> None:
         holder = self._selected

@@ -13,7 +13,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.hosts.kinds import LOCAL
+from gpumon.model.hosts import Host
 from gpumon.model.readings.jobs import PythonProcess
 from gpumon.ui import words
 from gpumon.ui.session import Session
@@ -68,10 +69,10 @@ class ProcessPicker(QDialog):
         monitor, self._processes = self._session.monitor, {}
         self._answered(LOCAL, "Looking for Python processes…")
         for host in dict.fromkeys([LOCAL, *monitor.links]):
-            if host != DEMO:
+            if host.is_real:
                 monitor.list_processes(host, partial(self._answered, host))
 
-    def _answered(self, host: str, answer: tuple[PythonProcess, ...] | str) -> None:
+    def _answered(self, host: Host, answer: tuple[PythonProcess, ...] | str) -> None:
         self._processes[host] = () if isinstance(answer, str) else answer
         self._fill()
         if isinstance(answer, str):

@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from gpumon.model.hosts import DEMO
+from gpumon.hosts.kinds import host_named
 from gpumon.model.results.runs import Identity
 from gpumon.monitor.history import actions
 from gpumon.ui.session import Session
@@ -26,7 +26,7 @@ def ask_to_rename(
             if view.identity == job:
                 monitor.hosts[view.host].rename(view.job.id, title)
         session.changed.emit()
-        if job.host != DEMO:
+        if host_named(job.host).is_real:
             storing = partial(actions.set_label, job, title, note)
             monitor.with_history(storing, lambda _: done(), failed)
 

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
-from gpumon.model.hosts import DEMO, host_label
+from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import DriverState
 from gpumon.monitor.state.host_state import HostState
 from gpumon.ui.session import Session
@@ -22,12 +22,12 @@ _MOST_JOBS = 8
 
 
 class MachineSection(QWidget):
-    def __init__(self, host: str, session: Session, theme: Theme, requests: Requests) -> None:
+    def __init__(self, host: Host, session: Session, theme: Theme, requests: Requests) -> None:
         super().__init__()
         self._host, self._session, self._theme, self._requests = host, session, theme, requests
         self._name = label(scale=1.25, bold=True, elide=True)
         rename = button("Rename…", self._rename, "quiet")
-        rename.setAccessibleName(f"Rename {host_label(host)}")
+        rename.setAccessibleName(f"Rename {host.label}")
         rename.setProperty("muted", True)
         self._banner = Banner(session, theme, requests)
         self._rows: dict[str, JobRow] = {}
@@ -41,7 +41,7 @@ class MachineSection(QWidget):
         top = QHBoxLayout()
         top.setContentsMargins(2, 0, 0, 0)
         top.addWidget(self._name)
-        if host != DEMO:
+        if host.is_real:
             top.addWidget(rename)
         top.addStretch()
         column = QVBoxLayout(self)
@@ -52,8 +52,8 @@ class MachineSection(QWidget):
             column.addWidget(part)
 
     def show_machine(self, host: HostState, hardware: list[Subject]) -> None:
-        name = self._session.settings.name_of(host.name)
-        self._name.setText("Demo" if host.name == DEMO else name)
+        name = self._session.settings.name_of(host.host)
+        self._name.setText(name)
         is_failing = host.driver is not None and host.driver.state is DriverState.FAILING
         self._banner.setVisible(is_failing or not host.jobs)
         if not self._banner.isHidden():
@@ -106,5 +106,5 @@ class MachineSection(QWidget):
         def save(name: str, _note: str) -> None:
             session.change_settings(session.settings.naming(host, name))
 
-        usual, now = host_label(host), session.settings.name_of(host)
+        usual, now = host.label, session.settings.name_of(host)
         NameDialog(self, usual, "" if now == usual else now, None, save).open()

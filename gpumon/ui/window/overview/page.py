@@ -2,7 +2,6 @@
 
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from gpumon.model.hosts import DEMO
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.overview.machine import MachineSection
@@ -37,6 +36,6 @@ class OverviewPage(Stack):
                 self._machines[name] = MachineSection(
                     name, self._session, self._theme, self._requests
                 )
-                place = 1 if name == DEMO else self._column.count() - 1
+                place = 1 if not name.is_real else self._column.count() - 1
                 self._column.insertWidget(place, self._machines[name])
             self._machines[name].show_machine(host, hardware[name])

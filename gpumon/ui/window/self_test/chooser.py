@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox
 
-from gpumon.model.hosts import LOCAL, host_label
+from gpumon.hosts.kinds import LOCAL
+from gpumon.model.hosts import Host
 from gpumon.model.readings.jobs import Framework, FrameworkName
 from gpumon.model.selftest.environments import Environment, Kind, Target, environment_name
 from gpumon.model.units import shortened
@@ -22,7 +23,7 @@ class Choice:
     detail: str
     target: Target
     frameworks: tuple[FrameworkName, ...] = ()
-    host: str = LOCAL
+    host: Host = LOCAL
 
 
 def job_choice(view: JobView) -> Choice:
@@ -39,9 +40,9 @@ def job_choice(view: JobView) -> Choice:
     )
 
 
-def environment_choice(environment: Environment, host: str) -> Choice:
+def environment_choice(environment: Environment, host: Host) -> Choice:
     name = shortened(environment_name(environment.prefix))
-    name = name if host == LOCAL else f"{host_label(host)}: {name}"
+    name = host.prefixed(name)
     kinds = [] if environment.kind is Kind.SYSTEM else [environment.kind.value]
     kinds += [f"kernel “{shortened(environment.kernel_name)}”"] if environment.kernel_name else []
     text = f"{name} ({', '.join(kinds)})" if kinds else name

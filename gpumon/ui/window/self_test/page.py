@@ -5,8 +5,9 @@ import time
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model import units
-from gpumon.model.hosts import LOCAL, host_label
+from gpumon.model.hosts import Host
 from gpumon.model.results.findings import GpuState, Severity
 from gpumon.model.results.self_tests import SelfTestReport
 from gpumon.model.results.verdicts import Verdict
@@ -77,14 +78,14 @@ class SelfTestPage(QWidget):
         if not self._is_running and not event.spontaneous():
             self.targets.search()
 
-    def run_for(self, job: JobView | None, host: str = LOCAL) -> None:
+    def run_for(self, job: JobView | None, host: Host = LOCAL) -> None:
         """With no job, it tests what is selected, which at first is the likeliest environment."""
         if self._is_running:
             return
         if job:
             self.targets.pick(job_choice(job))
             self.start()
-        elif self.targets.searched and host == LOCAL:
+        elif self.targets.searched and host.is_local:
             self.start()
         else:
             self.targets.search(self.start, host)
@@ -94,7 +95,7 @@ class SelfTestPage(QWidget):
         if target and chosen and not self._is_running:
             self.targets.pick(chosen)  # So that it stays selected.
             link = self._session.monitor.links.get(chosen.host)
-            self._notice.show_text(None if link else f"{host_label(chosen.host)} is not running.")
+            self._notice.show_text(None if link else f"{chosen.host.label} is not running.")
             self.test = SelfTest(link, target, self._show, quick=quick) if link else None
             self._show()
 
@@ -104,7 +105,7 @@ class SelfTestPage(QWidget):
 
     def _target_changed(self) -> None:
         test, chosen = self.test, self.targets.chooser.chosen
-        is_its_host = test and chosen and test.link.host.name == chosen.host
+        is_its_host = test and chosen and test.link.host == chosen.host
         if not self._is_running and not (
             is_its_host and test and test.target == self.targets.target
         ):
@@ -146,7 +147,7 @@ class SelfTestPage(QWidget):
     def _show_untested(self) -> None:
         target, chosen = self.targets.target, self.targets.chooser.chosen
         link = self._session.monitor.links.get(chosen.host) if chosen else None
-        last = last_result(link.host.name, target) if link and target else None
+        last = last_result(link.host, target) if link and target else None
         if not (last and link and target):
             offered = [self._run, self._quick] if target else []
             self.callout.say(Symbol.INFO, "Does your GPU work?", _INTRODUCTION, offered)
@@ -178,7 +179,7 @@ class SelfTestPage(QWidget):
         else:
             next_step = self._run if test.quick else self._again
             self._say_result(report, [next_step, self._copy])
-            keep(test.link.host.name, test.target, LastResult(time.time(), report))
+            keep(test.link.host, test.target, LastResult(time.time(), report))
 
     def _show_progress(self, test: SelfTest) -> None:
         say, steps = self.callout.say, len(test.planned)

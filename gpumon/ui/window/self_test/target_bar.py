@@ -8,7 +8,8 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QWidget
 
-from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.hosts.kinds import LOCAL
+from gpumon.model.hosts import Host
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.model.units import shortened
 from gpumon.ui.session import Session
@@ -52,7 +53,7 @@ class TargetBar(QWidget):
 
     def pick(self, choice: Choice | None) -> None:
         before, self._picked = self.chooser.chosen, choice
-        jobs = [view for view in self._session.monitor.jobs if view.host != DEMO]
+        jobs = [view for view in self._session.monitor.jobs if view.host.is_real]
         hosts = self._session.monitor.links
         listed = [each for host in hosts for each in self._environments.get(host, ())]
         self.choices = [*(each for each in listed if each.frameworks), *map(job_choice, jobs)]
@@ -81,16 +82,16 @@ class TargetBar(QWidget):
             self.pick(self._picked)
             self.chooser.showPopup()
 
-    def search(self, then: Callable[[], object] | None = None, first_on: str = LOCAL) -> None:
+    def search(self, then: Callable[[], object] | None = None, first_on: Host = LOCAL) -> None:
         """`then` is called once the host `first_on` has answered, with its likeliest selected."""
         monitor = self._session.monitor
 
-        def found(host: str, environments: list[Environment] | str) -> None:
+        def found(host: Host, environments: list[Environment] | str) -> None:
             self.searched = True
             self.chooser.setPlaceholderText("No Python was found. Use Browse to point to one")
             if not isinstance(environments, str):
                 self._environments[host] = [environment_choice(each, host) for each in environments]
-            is_wanted = host == first_on != LOCAL
+            is_wanted = host == first_on and not host.is_local
             self.pick(
                 next(iter(self._environments.get(host, ())), None) if is_wanted else self._picked
             )
@@ -99,7 +100,7 @@ class TargetBar(QWidget):
 
         reachable = [name for name, state in monitor.hosts.items() if not state.is_out]
         for host in dict.fromkeys([LOCAL, first_on, *reachable]):
-            if host != DEMO:
+            if host.is_real:
                 monitor.environments.find(host, partial(found, host))
 
     def add_python(self, path: str) -> None:

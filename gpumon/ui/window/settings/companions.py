@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 
-from gpumon.model.hosts import DEMO, LOCAL, host_label
+from gpumon.model.hosts import Host
 from gpumon.model.selftest.changes import COMPANION
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.selftest.companions import find_companions
@@ -25,8 +25,8 @@ class CompanionList(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._found: dict[str, list[Environment]] = {}
-        self._rows: list[tuple[str, Environment]] = []
+        self._found: dict[Host, list[Environment]] = {}
+        self._rows: list[tuple[Host, Environment]] = []
         self._note = label(_ABOUT, wrap=True, muted=True)
         self.names = QListWidget()
         self.names.setAccessibleName("Environments with the companion")
@@ -48,12 +48,12 @@ class CompanionList(QWidget):
             self._search()
 
     def _search(self) -> None:
-        links = {name: link for name, link in self._session.monitor.links.items() if name != DEMO}
+        links = self._session.monitor.real_links
         self._found = {name: found for name, found in self._found.items() if name in links}
         for name, link in links.items():
             find_companions(link, None, partial(self._answered, name))
 
-    def _answered(self, host: str, found: list[Environment] | str) -> None:
+    def _answered(self, host: Host, found: list[Environment] | str) -> None:
         self._found[host] = [] if isinstance(found, str) else found
         self._fill()
 
@@ -61,8 +61,7 @@ class CompanionList(QWidget):
         self._rows = [(host, each) for host, found in self._found.items() for each in found]
         self.names.clear()
         for host, environment in self._rows:
-            where = "" if host == LOCAL else f"{host_label(host)}: "
-            self.names.addItem(QListWidgetItem(where + environment.prefix))
+            self.names.addItem(QListWidgetItem(host.prefixed(environment.prefix)))
         self.names.setCurrentRow(0)
         for part in (self.names, self._remove):
             part.setVisible(bool(self._rows))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpumon.model import units
-from gpumon.model.hosts import DEMO, LOCAL
+from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu, ProcessName
 from gpumon.model.readings.samples import Machine
 from gpumon.model.results.verdicts import Statement
@@ -26,7 +26,7 @@ _WORTH_NAMING_MIB = 500
 
 
 class CardHolder(NamedTuple):
-    host: str
+    host: Host
     pid: int
     name: str
     is_a_job: bool
@@ -50,7 +50,7 @@ def holders_of(card: CardView, monitor: Monitor) -> list[CardHolder]:
             name = jobs.get(each.pid) or (known.name if known else f"Process {each.pid}")
             figures = each.memory_mib, each.load_percent
             holders.append(
-                CardHolder(state.name, each.pid, name, each.pid in jobs, *figures, known)
+                CardHolder(state.host, each.pid, name, each.pid in jobs, *figures, known)
             )
     return sorted(holders, key=lambda each: -(each.memory_mib or 0))
 
@@ -93,7 +93,7 @@ def card_subject(card: CardView, monitor: Monitor) -> Subject:
         memory_scale_mib=(gpu.memory_total_mib or 0) if gpu else 0,
         facts=(*(card_facts(gpu) if gpu else (card.name,)), *_ram_facts(host.machine)),
         origin=f"Driver {version}" if version else "",
-        offers_self_test=card.host != DEMO and not host.jobs,
+        offers_self_test=card.host.is_real and not host.jobs,
         load=load,
         figures=_figures(gpu, load, warning) if gpu else (),
     )
@@ -145,12 +145,12 @@ def computer_subject(host: HostState, settings: Settings) -> Subject:
     headline, reason, advice = "Looking for GPUs and jobs", "This takes a second or two.", ""
     if driver and host.is_out:
         headline, reason = (
-            f"There are no readings from {settings.name_of(host.name)}",
+            f"There are no readings from {settings.name_of(host.host)}",
             driver.reason,
         )
     elif host.cards:
         headline, reason = (
-            f"{settings.name_of(host.name)} is being watched",
+            f"{settings.name_of(host.host)} is being watched",
             "It shares this computer's GPU.",
         )
         advice = "" if host.jobs else _WAITING_FOR_JOBS
@@ -162,9 +162,9 @@ def computer_subject(host: HostState, settings: Settings) -> Subject:
         advice = "gpumon keeps trying, and meanwhile graphs CPU load and RAM."
     facts = [f"{machine.cpu_count} CPU cores"] if machine.cpu_count else []
     return Subject(
-        key=f"{host.name}:computer",
+        key=f"{host.host}:computer",
         section=HARDWARE,
-        name=settings.name_of(host.name),
+        name=settings.name_of(host.host),
         status=_host_status(host),
         glyph=Symbol.PROBLEM if state is DriverState.FAILING else Symbol.COMPUTER,
         headline=headline,
@@ -173,7 +173,7 @@ def computer_subject(host: HostState, settings: Settings) -> Subject:
         timeline=host.machine_timeline,
         now=host.time,
         facts=(*facts, *_ram_facts(machine)),
-        offers_demo=host.name == LOCAL and state in (DriverState.ABSENT, DriverState.FAILING),
+        offers_demo=host.host.is_local and state in (DriverState.ABSENT, DriverState.FAILING),
         offers_self_test=not host.is_out and state not in (None, DriverState.ASLEEP),
     )
 
@@ -185,7 +185,7 @@ def notes_on(card: CardView) -> list[Statement]:
 
 
 def _host_status(host: HostState) -> str:
-    if host.is_out and host.name != LOCAL:
+    if host.is_out and not host.host.is_local:
         return "Not connected"
     return "Watched" if host.cards and not host.is_out else driver_label(host.driver)
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import lru_cache
 
 from gpumon.model import units
-from gpumon.model.hosts import DEMO
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.jobs import Framework
 from gpumon.model.readings.progress import RunProgress
@@ -88,8 +87,8 @@ def running_job(view: JobView, host: HostState, settings: Settings) -> Subject:
         detail=row.detail,
         script=view.job.script,
         offers_demo=found.id == "no-card",
-        offers_self_test=view.host != DEMO and found.verdict is Verdict.UNDERFED,
-        needs_self_test=view.host != DEMO and found.verdict in _SELF_TEST_EXPLAINS,
+        offers_self_test=view.host.is_real and found.verdict is Verdict.UNDERFED,
+        needs_self_test=view.host.is_real and found.verdict in _SELF_TEST_EXPLAINS,
         offers_log=view.job.has_log and found.verdict.alerts,
         offers_why=found.verdict is not Verdict.IDLE or found.id == "other-work",
         needs_why=view.needs_why,
@@ -134,7 +133,7 @@ def ended_job(view: JobView, settings: Settings) -> Subject:
         facts=_time_by_verdict(view.timeline),
         origin=origin(view.job.frameworks),
         detail=_detail(view),
-        needs_self_test=view.host != DEMO
+        needs_self_test=view.host.is_real
         and (was_shut_out or view.assessment.verdict in _SELF_TEST_EXPLAINS),
         offers_companion=ending.companion_would_tell and bool(view.job.frameworks),
     )

@@ -7,7 +7,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QSystemTrayIcon, QVBoxLayout, QWidget
 
-from gpumon.model.hosts import LOCAL, is_here
+from gpumon.hosts.kinds import LOCAL
+from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.results.self_tests import Check, Outcome
 from gpumon.model.results.verdicts import Verdict
@@ -62,7 +63,7 @@ class WelcomePage(QWidget):
         if not self.isVisible():
             return
         monitor = self._session.monitor
-        for host in [name for name in monitor.links if is_here(name)]:
+        for host in [name for name in monitor.links if name.is_on_this_computer]:
             if host not in self._environments:
                 self._environments[host] = []
                 monitor.environments.find(host, partial(self._found, host))
@@ -73,7 +74,7 @@ class WelcomePage(QWidget):
             home = titled_card("Where to find it", _tray_hint(), LoginBox(self._session))
             self._cards.show_cards([found, home])
 
-    def _found(self, host: str, environments: list[Environment] | str) -> None:
+    def _found(self, host: Host, environments: list[Environment] | str) -> None:
         self._environments[host] = [] if isinstance(environments, str) else environments
         self._has_searched = True
         self._refresh()

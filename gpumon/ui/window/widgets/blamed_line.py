@@ -6,6 +6,7 @@ from PySide6.QtCore import QProcess
 from PySide6.QtGui import QTextCharFormat, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QHBoxLayout, QTextEdit, QVBoxLayout, QWidget
 
+from gpumon.model.hosts import Host
 from gpumon.model.source_lines import Location
 from gpumon.monitor.desktop.editors import editor_commands
 from gpumon.ui.theme import Theme, faded
@@ -14,7 +15,7 @@ from gpumon.ui.window.widgets.blocks import TextBlock
 
 
 class BlamedLine(QWidget):
-    def __init__(self, theme: Theme, where: Location, host: str | None) -> None:
+    def __init__(self, theme: Theme, where: Location, host: Host | None) -> None:
         """`host` is where the file lies. None if that is unknown, as for a log or a recording."""
         super().__init__()
         self._place = label(where.in_words, wrap=True, muted=True)

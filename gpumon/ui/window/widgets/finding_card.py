@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
 
+from gpumon.model.hosts import Host
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding, Fix, Severity
 from gpumon.model.results.verdicts import Verdict
@@ -28,7 +29,7 @@ def finding_cards(
     theme: Theme,
     findings: Sequence[Finding],
     actions: Actions | None = None,
-    host: str | None = None,
+    host: Host | None = None,
     progress: RunProgress | None = None,
 ) -> list[QWidget]:
     """`host` and `progress` are those of the running job that they are about."""
@@ -53,7 +54,7 @@ class FindingCard(QFrame):
         finding: Finding,
         consequences: list[Finding],
         actions: Sequence[QWidget],
-        host: str | None,
+        host: Host | None,
         progress: RunProgress | None,
     ) -> None:
         super().__init__()

@@ -9,12 +9,13 @@ import tempfile
 from pathlib import Path
 
 from gpumon.children import detached
-from gpumon.hosts.agent_host import AgentFailure, Timeouts
-from gpumon.hosts.remote_host import AFTER_A_REFUSAL_S, PYTHON, RemoteHost
+from gpumon.hosts.agent_connection import AgentFailure, Timeouts
+from gpumon.hosts.remote_connection import AFTER_A_REFUSAL_S, PYTHON, RemoteConnection
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import DEMO, LOCAL, NewKey
+from gpumon.model.hosts import Host, NewKey
 
-_DESTINATION = re.compile(r"(\w[\w.\\@+-]*@)?(\w[\w.-]*|\[[\da-fA-F:]+\])(?P<port>:\d{1,5})?")
+_DESTINATION = re.compile(r"(\w[\w.\\@+-]*@)?(\w[\w.-]*|\[[\da-fA-F:]+\])(:\d{1,5})?")
+_PORT = re.compile(r":(\d+)$")
 # The first value given for an option wins, and these come before the user's config.
 _OPTIONS = (
     "BatchMode=yes",
@@ -52,36 +53,50 @@ _LASTING = {
 }
 
 
-class SshHost(RemoteHost):
-    def __init__(self, destination: str, timeouts: Timeouts | None = None) -> None:
-        """Raises UserError."""
-        command = [*_ssh(destination), shlex.join(PYTHON)]
-        super().__init__(destination, command, timeouts or Timeouts(restart_delays_s=(1, 3, 5, 15)))
+class SshHost(Host):
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        return bool(_DESTINATION.fullmatch(name))
 
+    def connect(self) -> "SshConnection":
+        command = [*_ssh(self), shlex.join(PYTHON)]
+        return SshConnection(self, command, Timeouts(restart_delays_s=(1, 3, 5, 15)))
+
+    def check(self, accepted: NewKey | None = None) -> NewKey | None:
+        if accepted:
+            _trust(self, accepted)
+        ran = _run([*_ssh(self), "python3 -c pass"])
+        if ran.returncode == 0:
+            return None
+        if _NEW_KEY.search(ran.stderr):
+            return _fetch_key(self)
+        raise UserError(_lasting_fault(self, ran.stderr) or _unreachable(self, ran.stderr))
+
+    @property
+    def private_words(self) -> list[str]:
+        return [str(self), *_PORT.sub("", self).split("@")]
+
+    @property
+    def vs_code_flags(self) -> list[str]:
+        return ["--remote", f"ssh-remote+{self}"]
+
+
+KIND = SshHost
+
+
+class SshConnection(RemoteConnection):
     def _explain(self, code: int | None, errors: str) -> AgentFailure:
         said = self._last_words(errors)
         if self._has_started:
             return AgentFailure(
-                f"The link to {self.name} has dropped. gpumon is reconnecting.", said
+                f"The link to {self.host} has dropped. gpumon is reconnecting.", said
             )
-        if lasting := _lasting_fault(self.name, said):
+        if lasting := _lasting_fault(self.host, said):
             return AgentFailure(lasting, said, AFTER_A_REFUSAL_S)
-        return AgentFailure(_unreachable(self.name, said), said)
+        return AgentFailure(_unreachable(self.host, said), said)
 
 
-def try_machine(destination: str) -> NewKey | None:
-    """None if all is well. Takes seconds. Raises UserError."""
-    ran = _run([*_ssh(destination), "python3 -c pass"])
-    if ran.returncode == 0:
-        return None
-    if _NEW_KEY.search(ran.stderr):
-        return _fetch_key(destination)
-    raise UserError(
-        _lasting_fault(destination, ran.stderr) or _unreachable(destination, ran.stderr)
-    )
-
-
-def trust(destination: str, key: NewKey) -> None:
+def _trust(destination: SshHost, key: NewKey) -> None:
     """Adds the very key that the user saw to their known_hosts. Raises UserError."""
     ssh, *arguments = _ssh(destination)
     config = _run([ssh, "-G", *arguments]).stdout
@@ -96,25 +111,20 @@ def trust(destination: str, key: NewKey) -> None:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         unfinished = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
         with path.open("ab") as known_hosts:
-            known_hosts.write(b"\n" * unfinished + key.line.encode() + b"\n")
+            known_hosts.write((b"\n" if unfinished else b"") + f"{key.known_hosts_line}\n".encode())
     except OSError as error:
         raise UserError(f"The key could not be saved to {path}: {error.strerror}.") from error
 
 
-def _ssh(destination: str, *first: str) -> list[str]:
-    found = _DESTINATION.fullmatch(destination)
-    if found is None or destination in (LOCAL, DEMO) or destination.startswith("wsl:"):
-        raise UserError(
-            f"“{destination[:60]}” is not an SSH host. Give a name from your SSH config, or "
-            "user@host, or user@host:port."
-        )
-    port = ["-p", found["port"][1:]] if found["port"] else []
-    host = re.sub(r"[\[\]]", "", destination.removesuffix(found["port"] or ""))
+def _ssh(destination: SshHost, *first: str) -> list[str]:
+    found = _PORT.search(destination)
+    port = ["-p", found[1]] if found else []
+    host = re.sub(r"[\[\]]", "", _PORT.sub("", destination))
     options = [word for option in (*first, *_OPTIONS) for word in ("-o", option)]
     return ["ssh", *options, *port, "--", host]
 
 
-def _fetch_key(destination: str) -> NewKey:
+def _fetch_key(destination: SshHost) -> NewKey:
     """Through ssh itself, so that aliases and jump hosts apply. It does not log in."""
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, "known_hosts")

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpumon.children import LineChild, describe_exit, module_command
-from gpumon.hosts.host import Deliver
-from gpumon.model.hosts import LOCAL
+from gpumon.children import LineChild, describe_exit
+from gpumon.model.hosts import Deliver, Host
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import AgentLeft, Configure, FromAgent, Outage, ToAgent
 
@@ -40,9 +39,11 @@ class _Line:
     run: int
 
 
-class AgentHost:
-    def __init__(self, name: str, command: Sequence[str], timeouts: Timeouts | None = None) -> None:
-        self.name = name
+class AgentConnection:
+    def __init__(
+        self, host: Host, command: Sequence[str], timeouts: Timeouts | None = None
+    ) -> None:
+        self.host = host
         self._command = command
         self._timeouts = timeouts or Timeouts()
         self._inbox: queue.SimpleQueue[ToAgent | _Line | None] = queue.SimpleQueue()
@@ -55,10 +56,6 @@ class AgentHost:
         self._ticks_left = 0
         self._failures = 0
         self._runs = 0
-
-    @classmethod
-    def local(cls) -> "AgentHost":
-        return cls(LOCAL, module_command("gpumon.agent.server"))
 
     def start(self, deliver: Deliver) -> None:
         self._thread = threading.Thread(target=self._supervise, args=(deliver,), daemon=True)
@@ -102,7 +99,7 @@ class AgentHost:
     def _supervise(self, deliver: Deliver) -> None:
         delays = self._timeouts.restart_delays_s
         while (failure := self._run_once(deliver)) and self._should_go_on():
-            _log.warning("%s: %s %s", self.name, failure.reason, failure.detail)
+            _log.warning("%s: %s %s", self.host, failure.reason, failure.detail)
             deliver(Outage(time.time(), failure.reason, failure.detail or None))
             self._stopping.wait(failure.wait_s or delays[min(self._failures, len(delays) - 1)])
             self._failures += 1

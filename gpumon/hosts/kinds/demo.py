@@ -4,9 +4,8 @@ import itertools
 import threading
 import time
 
-from gpumon.hosts.demo_scene import BACKLOG_S, DemoScene
-from gpumon.hosts.host import Deliver
-from gpumon.model.hosts import DEMO
+from gpumon.hosts.simulation.scene import BACKLOG_S, DemoScene
+from gpumon.model.hosts import Deliver, Host
 from gpumon.model.wire.protocol import (
     Answer,
     Failure,
@@ -24,10 +23,23 @@ _PAST_SECOND_S = 0.003
 """So that the questions about a second of the past are answered for about that second."""
 
 
-class DemoHost:
-    name = DEMO
+class DemoHost(Host):
+    is_real = False
+    label = "Demo"
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        return name == "demo"
+
+
+KIND = DemoHost
+
+
+class DemoConnection:
+    """The user starts this from the window. No command can watch it by its name."""
 
     def __init__(self) -> None:
+        self.host: Host = DemoHost("demo")
         self._scene = DemoScene(time.time())
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._play, daemon=True)

@@ -11,11 +11,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gpumon.children import detached
-from gpumon.hosts.agent_host import AgentFailure
-from gpumon.hosts.remote_host import AFTER_A_REFUSAL_S, PYTHON, RemoteHost
-from gpumon.model.hosts import WSL_PREFIX
+from gpumon.hosts.agent_connection import AgentFailure
+from gpumon.hosts.remote_connection import AFTER_A_REFUSAL_S, PYTHON, RemoteConnection
+from gpumon.model.errors import UserError
+from gpumon.model.hosts import Host
 from gpumon.model.wire.protocol import Configure, ToAgent
 
+_PREFIX = "wsl:"
 _LOOK_EVERY_S = 10.0
 _STAY_AWAY_S = (120.0, 600.0)
 """After leaving, and after leaving again without its having stopped in between."""
@@ -43,11 +45,7 @@ def _has_distributions() -> bool:
     return True
 
 
-def running_distributions(wsl: str) -> list[str]:
-    return distributions(wsl, "--running")
-
-
-def distributions(wsl: str, *filters: str) -> list[str]:
+def distributions(wsl: str, *filters: str) -> list["WslHost"]:
     if not _has_distributions():
         return []
     command = [wsl, "--list", *filters, "--quiet"]
@@ -59,14 +57,50 @@ def distributions(wsl: str, *filters: str) -> list[str]:
     codec = "utf-16-le" if b"\0" in listing.stdout else "utf-8"
     lines = listing.stdout.decode(codec, errors="replace").lstrip("\ufeff").splitlines()
     names = [line.strip() for line in lines if _NAME.fullmatch(line.strip())]
-    return [] if listing.returncode else [n for n in names if not _NOT_FOR_TRAINING.match(n)]
+    if listing.returncode:
+        return []
+    return [WslHost(_PREFIX + name) for name in names if not _NOT_FOR_TRAINING.match(name)]
 
 
-class WslHost(RemoteHost):
-    def __init__(self, wsl: str, distribution: str) -> None:
-        command = [wsl, "--distribution", distribution, "--cd", "~", "--exec", *PYTHON]
-        super().__init__(WSL_PREFIX + distribution, command)
-        self._wsl, self._distribution = wsl, distribution
+class WslHost(Host):
+    is_on_this_computer = True
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        return name.startswith(_PREFIX)
+
+    def connect(self) -> "WslConnection":
+        program = find_wsl()
+        if program is None:
+            raise UserError("There is no WSL on this computer.")
+        return WslConnection(self, program)
+
+    @property
+    def distribution(self) -> str:
+        return self.removeprefix(_PREFIX)
+
+    @property
+    def label(self) -> str:
+        return f"WSL {self.distribution}"
+
+    @property
+    def vs_code_flags(self) -> list[str]:
+        return ["--remote", f"wsl+{self.distribution}"]
+
+    def path_here(self, file: str) -> str:
+        drive = re.match(r"/mnt/([a-z])(/.*)", file)
+        path = f"{drive[1].upper()}:{drive[2]}" if drive else f"//wsl$/{self.distribution}{file}"
+        return path.replace("/", "\\")
+
+
+KIND = WslHost
+
+
+class WslConnection(RemoteConnection):
+    def __init__(self, host: WslHost, wsl: str) -> None:
+        command = [wsl, "--distribution", host.distribution, "--cd", "~", "--exec", *PYTHON]
+        super().__init__(host, command)
+        self._wsl, self._distribution = wsl, host.distribution
 
     def send(self, message: ToAgent) -> None:
         if isinstance(message, Configure):
@@ -75,7 +109,7 @@ class WslHost(RemoteHost):
 
     def _is_there(self) -> bool:
         """To run anything in a distribution that has stopped would start it."""
-        return self._distribution in running_distributions(self._wsl)
+        return self.host in distributions(self._wsl, "--running")
 
     def _explain(self, code: int | None, errors: str) -> AgentFailure:
         said = self._last_words(errors)
@@ -93,7 +127,7 @@ class WslWatcher:
     def __init__(
         self,
         wsl: str,
-        found: Callable[[WslHost], None],
+        found: Callable[[WslConnection], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._wsl, self._found, self._clock = wsl, found, clock
@@ -108,22 +142,21 @@ class WslWatcher:
     def stop(self) -> None:
         self._stopping.set()
 
-    def note_left(self, host_name: str) -> None:
+    def note_left(self, name: str) -> None:
         """A distribution takes a while to stop, and a visit in that time would keep it running."""
-        name = host_name.removeprefix(WSL_PREFIX)
         with self._lock:
             self._attended.discard(name)
             self._away_until[name] = self._clock() + _STAY_AWAY_S[name in self._away_until]
 
     def look(self) -> None:
-        running = running_distributions(self._wsl)
+        running = distributions(self._wsl, "--running")
         with self._lock:
             self._away_until = {n: until for n, until in self._away_until.items() if n in running}
             due = [n for n in running if self._clock() >= self._away_until.get(n, 0)]
             new = [name for name in due if name not in self._attended]
             self._attended.update(new)
         for name in new:
-            self._found(WslHost(self._wsl, name))
+            self._found(WslConnection(name, self._wsl))
 
     def _watch(self) -> None:
         while not self._stopping.is_set():

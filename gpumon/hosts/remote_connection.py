@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpumon.children import LineChild
-from gpumon.hosts.agent_host import AgentFailure, AgentHost, Timeouts
+from gpumon.hosts.agent_connection import AgentConnection, AgentFailure, Timeouts
 from gpumon.hosts.bundle import agent_bundle
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import REMOTE_AGENT_PROGRAM
+from gpumon.model.hosts import REMOTE_AGENT_PROGRAM, Host
 from gpumon.model.readings.samples import Sample
 from gpumon.model.wire.protocol import Configure, FromAgent, ToAgent
 
@@ -22,9 +22,11 @@ _MARK = "@gpumon "
 _BOOTSTRAP = Path(__file__).parents[1] / "agent" / "bootstrap.py"
 
 
-class RemoteHost(AgentHost):
-    def __init__(self, name: str, command: Sequence[str], timeouts: Timeouts | None = None) -> None:
-        super().__init__(name, command, timeouts)
+class RemoteConnection(AgentConnection):
+    def __init__(
+        self, host: Host, command: Sequence[str], timeouts: Timeouts | None = None
+    ) -> None:
+        super().__init__(host, command, timeouts)
         self._noise: deque[str] = deque(maxlen=10)
         self._has_started = False
 

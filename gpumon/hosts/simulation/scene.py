@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import dataclass, replace
 
-from gpumon.hosts.demo_stacks import (
+from gpumon.hosts.simulation.stacks import (
     HEALTHY_RATE,
     IN_FIT,
     OUT_OF_MEMORY,

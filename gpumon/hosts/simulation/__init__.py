@@ -1,0 +1,1 @@
+"""The made-up machine that the demo shows."""
