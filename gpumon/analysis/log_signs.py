@@ -1,7 +1,7 @@
-"""Signs, and the squeezed form of a log in which they are looked for.
+"""A sign is a pattern for one kind of message, and is looked for in a log's squeezed form.
 
-People bring logs wrapped in mid-word, or flattened onto one line. With all white space removed,
-these and the clean log are the same text.
+People bring logs that are wrapped in mid-word, or flattened onto one line. Squeezing removes case,
+white space and quotes, and so makes those the same text as the clean log.
 """
 
 import re
@@ -13,8 +13,9 @@ from gpumon.model.readings.jobs import FrameworkName
 
 IGNORED = bytes(range(33)) + b"\"'`*>|"
 STAMP = b"\x01"
-"""Takes the place of a date's first digit, so that no number runs on into it."""
-LONGEST_MATCH = 1200
+"""This byte replaces the first digit of a date, so that a number cannot run on into the date."""
+LONGEST_MATCH_CHARS = 1200
+"""The scanner's windows overlap by this much, so that no match is cut in two."""
 _PLAIN_START = re.compile(r"(?:(?:\\[^\w]|[^\\.\[({?+*|])(?![?*{]))+")
 # A squeezed log is one endless word, in which an unbounded repeat would take quadratic time.
 _MEANINGS = {"+": "{1,60}", "*": "{0,60}", "…": ".{0,300}?", "§": STAMP.decode()}
@@ -25,12 +26,12 @@ _SYNTAX = re.compile(r"\\.|\(\?P<\w+>|.", re.DOTALL)
 class Sign:
     name: str
     start: bytes
-    """Plain text that a match begins with. Looking for that first is many times faster."""
+    """Every match begins with this plain text, which is many times faster to search for."""
     pattern: re.Pattern[bytes]
     frameworks: frozenset[FrameworkName]
     is_proof: bool
     written: str = ""
-    """The pattern with its spaces."""
+    """This is the pattern as the table has it, with its spaces."""
 
 
 def compile_signs(table: Mapping[str, Mapping[str, Any]]) -> tuple[Sign, ...]:

@@ -1,4 +1,4 @@
-"""The log reader for endings. It is loaded only once a job has failed."""
+"""Endings reach the log reader through this module, which loads it only once a job has failed."""
 
 from gpumon.analysis.endings.outcomes import LogReader
 from gpumon.model.results.findings import Catalogue

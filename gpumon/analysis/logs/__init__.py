@@ -1,1 +1,1 @@
-"""Reads a log: which lines matter, and what they mean."""
+"""The log reader finds the lines of a log that matter, and says what they mean."""

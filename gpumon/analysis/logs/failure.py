@@ -1,13 +1,80 @@
-"""Which of a log's errors ended the run, if any did."""
+"""This module finds the error or the fatal line that ended a run, if any did."""
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from gpumon.analysis.logs.fatal_lines import FatalLine, fatal_lines
 from gpumon.analysis.logs.scanner import Scan, without_prefixes
 from gpumon.analysis.logs.tracebacks import Raised, find_errors
+from gpumon.model.readings.exits import Status
 from gpumon.model.source_lines import Location
+
+# These are glibc's translations. A shell prints the word last, often glued to a progress bar.
+_KILLED = (
+    "Killed|Getötet|Processus arrêté|Terminado \\(killed\\)|Matado|Morto|Ucciso|Matat|Geëlimineerd"
+    "|Dödad|Dræbt|Drept|Tapettu|Unicestwiony|Zabit \\(SIGKILL\\)|Zabitý|Kilőve|Ubijen|Pobit"
+    "|Nutraukta \\(killed\\)|Süreç durduruldu|Σκοτώθηκε|Убито|Вбито|Убијен|Забіты|Terbunuh"
+    "|Bị buộc kết thúc|已杀死|已砍掉|強制結束|強制終了|죽었음"
+)
+_CRASHED = (
+    "Segmentation fault|Speicherzugriffsfehler|Erreur de segmentation|Violación de segmento"
+    "|Falha de segmentação|Errore di segmentazione|Ошибка сегментирования|段错误|세그멘테이션 오류"
+    "|Bus error|Floating point exception|Aborted(?= +\\(core)|Abgebrochen(?= +\\()|已放弃(?= +\\()"
+)
+_IN_A_SHELL = (
+    r"(?<![A-Za-z] )(?<![a-z])(?:{0})(?:: \d+)?(?: +\(.{{1,40}}\))?(?: *$| {{2,}}\S)"
+    r"|line \d+: +\d+ (?:{0}) "
+)
+_NUMBER = r"(?P<code>-?\d{1,10}|0x[0-9A-Fa-f]{8})\b"
+_ONLY_A_STATUS = ""
+
+_FATAL_LINES = {
+    "out-of-ram": (
+        _IN_A_SHELL.format(_KILLED),
+        r"(?<=[a-z])Killed *$",
+        r"(?:zsh: killed|\] +\d+ killed) ",
+        r"(?:Command terminated by|exited on) signal 9\b",
+        r"页面文件太小|Auslagerungsdatei ist zu klein|fichier de pagination est insuffisant",
+        r"Файл подкачки слишком мал|ページング ?ファイルが小さすぎる|페이징 파일이 너무 작",
+    ),
+    "native-crash": (
+        _IN_A_SHELL.format(_CRASHED),
+        r"zsh: (?:segmentation fault|abort|bus error) ",
+        r"(?:Command terminated by|exited on) signal (?:6|7|8|11)\b",
+        r"Fatal Python error: \w+",
+        r"Windows fatal exception: (?:access violation|stack overflow)",
+        r"^Aborted *$",
+        r"Unexpected segmentation fault encountered in worker",
+        r"is killed by signal: (?:Segmentation fault|Aborted|Floating point)",
+        r"^(?:double free or corruption|free\(\): invalid|malloc\(\): |corrupted size vs)",
+    ),
+    "script-error": (
+        r"(?:\d: F|^F\d{4} [\d:. ]+) ?\S+\.(?:cc|h):\d+\] ",
+        r"terminate called (?:after throwing|without an active)",
+        r"OMP: Error #\d+",
+        r"^LLVM ERROR: ",
+        r"\.py: error: ",
+    ),
+    "killed": (
+        r"^Terminated *$",
+        r"CANCELLED AT \S+ DUE TO",
+        r"[Kk]ernel (?:crashed while executing|appears to have died|died)",
+        r"Your session crashed for an unknown reason",
+    ),
+    _ONLY_A_STATUS: (
+        rf"(?:[Ee]xit(?:ed with)?[ _]?(?:[Cc]ode|status)|return ?code)[ :=]{{0,9}}{_NUMBER}",
+        r"(?:died with <Signals\.|terminated with signal |interrupted by signal \d+: ?)"
+        r"(?P<signal>SIG[A-Z]+)",
+    ),
+}
+"""A shell, a launcher or a library says with these lines that a program has died, by cause."""
+_FATAL_PATTERNS = [
+    (cause, re.compile(each, re.M)) for cause in _FATAL_LINES for each in _FATAL_LINES[cause]
+]
+_MOST_LINES_OF_A_PATTERN = 50
+"""This only bounds the time that a repetitive log takes."""
 
 _PROGRESS = re.compile(
     r"(?i)\b(?:epoch|step|iter(?:ation)?|batch)\b[ :#=\[(']{1,4}\d|\bloss\b[ :=']{1,4}-?\d"
@@ -18,9 +85,10 @@ _SUCCESS = re.compile(
     r"|^\W*(?:all )?done\W*$|epochs completed in|exit code 0\b|running on (?:local url|http)"
 )
 _SUMMARIES = ("wandb:", "COMET")
-"""Printed at exit, after a crash too."""
-_LINES_THAT_OUTLIVE = 2
-# What the other processes of a job, or Python itself, say when something else has failed first.
+"""These loggers print the last step and loss at exit, even after a crash."""
+_PROGRESS_LINES_TO_BE_SURE = 2
+"""One line does not show that a run went on, because progress bars are redrawn at exit."""
+# Python, or the other processes of a job, raise these when something else has failed first.
 _CONSEQUENCE = re.compile(
     r"ChildFailedError|CalledProcessError|ProcessRaisedException|ProcessExitedException"
     r"|SignalException|RemoteTraceback|Caught \w+ in |exited unexpectedly|BrokenPipeError|EOFError"
@@ -32,14 +100,14 @@ _INTERRUPT = re.compile(r"KeyboardInterrupt|Process \d+ got signal: 2\b")
 
 @dataclass(frozen=True)
 class Failure:
-    """Its places are offsets in the cleaned log."""
+    """A run ended with this error. The offsets are in the cleaned log."""
 
     cause: str
-    """The id to give it, unless a rule knows better."""
+    """The failure gets the finding with this id, unless a rule explains it better."""
     error: str
     error_start: int
     start: int
-    """Of all that was printed as the run ended."""
+    """The first traceback or fatal line of the run's end begins here."""
     location: Location | None = None
     last_error: str = ""
 
@@ -48,72 +116,103 @@ class Failure:
 class LogEnd:
     failure: Failure | None
     was_interrupted: bool
-    outlived: list[range]
-    """The tracebacks after which the run went on."""
+    survived: list[range]
+    """The run went on after the tracebacks at these offsets."""
+
+
+class _FatalLine(NamedTuple):
+    start: int
+    end: int
+    cause: str | None
+    """This is a finding's id, or None for an exit status that is no failure."""
+    status: Status | None
 
 
 def read_end(scan: Scan) -> LogEnd:
     text, offset = scan.tail, scan.length - len(scan.tail)
     bare = without_prefixes(text)
-    going_on = _GoingOn(bare)
-    errors = [each for each in find_errors(text, bare) if each.error or each.has_header]
-    outlived = [
-        each
-        for each in errors
-        if each.is_ignored or going_on.after(each.end) or _follows_ignored(bare, each)
-    ]
-    spans = [range(offset + each.start, offset + each.end) for each in outlived]
-    ignored = {each.start for each in outlived}
-    errors = [each for each in errors if each.start not in ignored]
+    progress = _Progress(bare)
+    errors, survived = [], []
+    for each in find_errors(text, bare):
+        if not (each.error or each.has_header):
+            continue
+        if each.is_ignored or progress.goes_on_after(each.end) or _follows_ignored(bare, each):
+            survived.append(range(offset + each.start, offset + each.end))
+        else:
+            errors.append(each)
     lines = [
         line
-        for line in sorted(fatal_lines(bare), key=lambda line: line.start)
-        if not going_on.after(line.end)
+        for line in sorted(_fatal_lines(bare), key=lambda line: line.start)
+        if not progress.goes_on_after(line.end)
+        and not any(offset + line.start in span for span in survived)
     ]
-    lines = [line for line in lines if not any(offset + line.start in span for span in spans)]
-    is_interrupt = any(_INTERRUPT.search(each.error) for each in errors[:1] + errors[-1:])
-    is_interrupt |= "Detected KeyboardInterrupt" in bare[-2000:]
-    is_interrupt |= any(line.status and line.status.is_interrupt for line in lines)
+    shows_ctrl_c = (
+        any(_INTERRUPT.search(each.error) for each in errors[:1] + errors[-1:])
+        or "Detected KeyboardInterrupt" in bare[-2000:]
+        or any(line.status and line.status.is_interrupt for line in lines)
+    )
     first = next((each for each in errors if not _is_consequence(each)), None)
-    if is_interrupt and (first is None or _INTERRUPT.search(first.error)):
-        return LogEnd(None, True, spans)
-    return LogEnd(_failure(bare, offset, first, errors, lines), False, spans)
+    if shows_ctrl_c and (first is None or _INTERRUPT.search(first.error)):
+        return LogEnd(None, True, survived)
+    return LogEnd(_failure(bare, offset, first, errors, lines), False, survived)
 
 
 def _failure(
-    text: str, offset: int, first: Raised | None, errors: list[Raised], lines: list[FatalLine]
+    text: str, offset: int, first: Raised | None, errors: list[Raised], lines: list[_FatalLine]
 ) -> Failure | None:
-    telling = [(cause, line) for line in lines if (cause := _cause_of(line))]
-    if not (errors or telling):
+    """Choose between the fatal lines and `first`, the first error that follows from no other."""
+    failed = [(line.cause, line) for line in lines if line.cause]
+    if not (errors or failed):
         return None
-    start = offset + min([each.start for each in errors] + [line.start for _, line in telling])
+    start = offset + min([each.start for each in errors] + [line.start for _, line in failed])
     candidates = [first, *errors] if first else errors
-    location = next(filter(None, (each.users_line for each in candidates)), None)
-    # A bare exit status says less than any error does.
-    line = next((each for each in telling if each[0] != "script-error" or each[1].cause), None)
-    is_in_the_error = first and line and first.error_start <= line[1].start <= first.end
-    if line and (first is None or is_in_the_error or line[1].start < first.start):
-        cause, found = line
-    elif errors:
-        raised = first or errors[0]
-        error = raised.error or text[raised.start : raised.end].strip().partition("\n")[0]
-        cause = "native-crash" if raised.is_native else "script-error"
-        return Failure(cause, error, offset + raised.error_start, start, location, errors[-1].error)
-    else:
-        cause, found = telling[0]
-    return Failure(cause, text[found.start : found.end], offset + found.start, start, location)
+    location = next(filter(None, (each.user_frame for each in candidates)), None)
+
+    def at_line(cause: str, line: _FatalLine) -> Failure:
+        return Failure(cause, text[line.start : line.end], offset + line.start, start, location)
+
+    # A plain exit status such as 1 says less than any error does.
+    specific = [(c, line) for c, line in failed if c != "script-error" or line.status is None]
+    if specific:
+        at = specific[0][1].start
+        if first is None or at < first.start or first.error_start <= at <= first.end:
+            return at_line(*specific[0])
+    if not errors:
+        return at_line(*failed[0])
+    raised = first or errors[0]
+    error = raised.error or text[raised.start : raised.end].strip().partition("\n")[0]
+    cause = "native-crash" if raised.is_native else "script-error"
+    return Failure(cause, error, offset + raised.error_start, start, location, errors[-1].error)
 
 
 def _follows_ignored(text: str, raised: Raised) -> bool:
-    """People leave out the frames, and with them the line that ties the two together."""
-    before = text[max(0, raised.start - 400) : raised.start].rpartition("Exception ignored")
-    return not raised.has_header and bool(before[1]) and "Error" not in before[2]
+    """Return whether this error belongs to an "Exception ignored" whose frames were cut out."""
+    before = text[max(0, raised.start - 400) : raised.start]
+    _, notice, between = before.rpartition("Exception ignored")
+    return not raised.has_header and bool(notice) and "Error" not in between
 
 
-def _cause_of(line: FatalLine) -> str | None:
-    status = line.status
-    if status is None:
-        return line.cause
+def _is_consequence(raised: Raised) -> bool:
+    return not raised.error or _CONSEQUENCE.search(raised.error) is not None
+
+
+def _fatal_lines(text: str) -> Iterator[_FatalLine]:
+    for cause, pattern in _FATAL_PATTERNS:
+        for found in list(pattern.finditer(text))[-_MOST_LINES_OF_A_PATTERN:]:
+            start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - 200)
+            line_end = text.find("\n", found.end() - 1, found.end() + 300)
+            end = found.end() if line_end < 0 else line_end
+            status = _status_in(found) if cause == _ONLY_A_STATUS else None
+            yield _FatalLine(start, end, _cause_of(status) if status else cause, status)
+
+
+def _status_in(found: re.Match[str]) -> Status:
+    if found.lastgroup == "signal":
+        return Status(signal=found["signal"])
+    return Status.of(int(found["code"], 16 if "x" in found["code"] else 10))
+
+
+def _cause_of(status: Status) -> str | None:
     if status.code == 0 or status.is_interrupt:
         return None
     if status.meant_signal == "SIGKILL":
@@ -123,26 +222,22 @@ def _cause_of(line: FatalLine) -> str | None:
     return "killed" if status.meant_signal else "script-error"
 
 
-def _is_consequence(raised: Raised) -> bool:
-    return not raised.error or _CONSEQUENCE.search(raised.error) is not None
-
-
-class _GoingOn:
-    """Where a log shows a run at work. One line proves nothing, as bars are redrawn at exit."""
+class _Progress:
+    """This class finds the lines that show a run at work, or finishing well."""
 
     def __init__(self, text: str) -> None:
-        self._progress: list[int] = []
+        self._starts: list[int] = []
         self._last_success = -1
         start = 0
         for line in text.split("\n"):
-            is_code = line.startswith("    ") or "\u2502" in line or "Error" in line
-            if not is_code and not line.lstrip().startswith(_SUMMARIES):
+            is_in_a_traceback = line.startswith("    ") or "\u2502" in line or "Error" in line
+            if not is_in_a_traceback and not line.lstrip().startswith(_SUMMARIES):
                 if _PROGRESS.search(line, 0, 400):
-                    self._progress.append(start)
+                    self._starts.append(start)
                 if _SUCCESS.search(line, 0, 400):
                     self._last_success = start
             start += len(line) + 1
 
-    def after(self, offset: int) -> bool:
-        later = len(self._progress) - bisect_left(self._progress, offset)
-        return later >= _LINES_THAT_OUTLIVE or self._last_success >= offset
+    def goes_on_after(self, offset: int) -> bool:
+        later = len(self._starts) - bisect_left(self._starts, offset)
+        return later >= _PROGRESS_LINES_TO_BE_SURE or self._last_success >= offset

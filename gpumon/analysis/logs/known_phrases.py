@@ -1,4 +1,4 @@
-"""Cuts an error down to what may be shared: its type, and the phrases that gpumon knows.
+"""An error is cut down for sharing to its type and the phrases that gpumon knows.
 
 An error's message can hold anything that the program had, such as a password or a row of data.
 """
@@ -11,7 +11,7 @@ from gpumon.analysis.knowledge import Knowledge
 from gpumon.model.safe.words import is_plain
 
 _WORDS_IN_A_PHRASE = 3
-"""Two words that stand side by side in a known message, such as "is not", say nothing."""
+"""Two words such as "is not" occur in any text, so they do not mark a known message."""
 _WORD = re.compile(r"[^\W_]+(?:_[^\W_]+)*")
 _TYPE = re.compile(
     r"(?:[A-Za-z_]\w*\.)*(?:\w*(?:Error|Exception|Interrupt|Warning)|(?:[A-Z][a-z]+){2,})"
@@ -30,7 +30,7 @@ _SAFE_ALONE = re.compile(
 
 
 def shareable_error(error: str, knowledge: Knowledge) -> str:
-    """Return such words as "OutOfMemoryError: CUDA out of memory …", or only the type."""
+    """Return a text such as "OutOfMemoryError: CUDA out of memory …", or only the error's type."""
     kind = _TYPE.match(error)
     if kind is None or not is_plain(kind[0]):
         return known_phrases(error, knowledge) or "An error"
@@ -44,17 +44,15 @@ def known_phrases(line: str, knowledge: Knowledge) -> str:
         *(s.written for s in knowledge.signs),
         *(e.pattern for e in knowledge.script_errors),
     )
-    known, words = _phrases_in(patterns), list(_WORD.finditer(line))
-    is_kept = [False] * len(line)
+    known, words = _phrases_in_patterns(patterns), list(_WORD.finditer(line))
     spans = [found.span() for found in _SAFE_ALONE.finditer(line)]
-    for group in _groups(words):
-        if tuple(word[0].lower() for word in group) in known:
-            spans += [word.span() for word in group]
-    for start, end in spans:
-        is_kept[start:end] = [True] * (end - start)
+    for phrase in _phrases_of(words):
+        if tuple(word[0].lower() for word in phrase) in known:
+            spans += [word.span() for word in phrase]
     if not spans:
         return ""
-    marked = "".join(char if kept else "\0" for char, kept in zip(line, is_kept, strict=True))
+    kept = {index for start, end in spans for index in range(start, end)}
+    marked = "".join(char if index in kept else "\0" for index, char in enumerate(line))
 
     def in_place_of(gap: re.Match[str]) -> str:
         text = line[gap.start() : gap.end()]
@@ -64,11 +62,11 @@ def known_phrases(line: str, knowledge: Knowledge) -> str:
 
 
 @cache
-def _phrases_in(patterns: tuple[str, ...]) -> frozenset[tuple[str, ...]]:
+def _phrases_in_patterns(patterns: tuple[str, ...]) -> frozenset[tuple[str, ...]]:
     texts = (re.sub(r"\\[a-z]|\?P<\w+>|\{[\d,]+\}", " ", each).lower() for each in patterns)
-    groups = (group for text in texts for group in _groups(list(_WORD.finditer(text))))
-    return frozenset(tuple(word[0] for word in group) for group in groups)
+    phrases = (phrase for text in texts for phrase in _phrases_of(list(_WORD.finditer(text))))
+    return frozenset(tuple(word[0] for word in phrase) for phrase in phrases)
 
 
-def _groups(words: list[re.Match[str]]) -> Iterable[tuple[re.Match[str], ...]]:
+def _phrases_of(words: list[re.Match[str]]) -> Iterable[tuple[re.Match[str], ...]]:
     return zip(*(words[n:] for n in range(_WORDS_IN_A_PHRASE)), strict=False)

@@ -1,4 +1,4 @@
-"""Finds the signs in a log of any size, a window at a time."""
+"""The scanner finds the signs in a log of any size, one window of text at a time."""
 
 import re
 from bisect import bisect_right
@@ -8,20 +8,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from gpumon.analysis.log_signs import IGNORED, LONGEST_MATCH, STAMP, Sign
+from gpumon.analysis.log_signs import IGNORED, LONGEST_MATCH_CHARS, STAMP, Sign
 
-_WINDOW = 1 << 18
-_SHOWN_WHOLE = 400_000
-_TAIL = 1 << 19
-_MOST_REPEATS = 100
-_MOST_HITS_OF_A_PATTERN = 400
-_LOOK_BACK = 300
-_MOST_CARRIED = 1 << 16
-_LONGEST_MESSAGE = 700
-_BLOCK = 256
+# These limits bound the memory and the time that a huge log takes.
+_WINDOW_CHARS = 1 << 18
+_HEAD_CHARS, _TAIL_CHARS = 400_000, 1 << 19
+_MOST_CARRIED_CHARS = 1 << 16
+_MOST_REPEATS, _MOST_HITS_OF_A_PATTERN = 100, 400
+_BLOCK_CHARS = 256
+_LOOK_BACK_CHARS, _LOOK_AHEAD_CHARS = 300, 700
+"""In a log without line breaks, a message reaches at most this far from its match."""
 
 _COLOURS = re.compile(r"(?:\x1b|\ufffd|\u2190|\\x1b|\\u001b|\^\[)\[[0-9;?]{0,20}[A-Za-z]")
-_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\ufeff]")
+_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\ufeff]")
 _TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " "}
 _ENTITIES = {"&#39;": "'", "&#x27;": "'", "&quot;": '"', "&gt;": ">", "&lt;": "<"}
 _PREFIXES = re.compile(
@@ -43,23 +42,25 @@ _TIME = re.compile(
     rb"\x010\d\d-\d\d-\d\d(?P<clock>\d\d:\d\d:\d\d)|[iwef]000000:00:(?P<epoch>\d{10})\."
 )
 _HEADER = re.compile(r"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d|[IWEF]\d{4} \d\d:\d\d:")
-_DAY_S = 86_400
+DAY_S = 86_400
 
 
 @dataclass(frozen=True)
 class Hit:
+    """A sign has matched at one place in a log."""
+
     sign: Sign
     position: int
-    """In the squeezed log, where it does not depend on wrapping."""
+    """This offset is in the squeezed log, so it does not depend on how lines are wrapped."""
     start: int
-    """Of its message, in the cleaned log."""
+    """The message begins at this offset in the cleaned log."""
     message: str
     values: Mapping[str, str]
-    """What the pattern's groups matched, squeezed."""
+    """The pattern's named groups matched these texts in the squeezed log."""
     as_written: Mapping[str, str]
     second_of_day: int | None
     clock: str | None
-    """Which kind of timestamp it has. The two kinds are in different time zones."""
+    """This names the kind of timestamp, since the two kinds are in different time zones."""
 
     @property
     def quote(self) -> str:
@@ -69,9 +70,10 @@ class Hit:
 
 @dataclass(frozen=True)
 class Scan:
+    """A scan keeps the hits, and of the cleaned log only its start, its end and its length."""
+
     hits: list[Hit]
     head: str
-    """The start of the cleaned log."""
     tail: str
     length: int
 
@@ -80,20 +82,22 @@ def scan(pieces: Iterable[str], signs: Sequence[Sign]) -> Scan:
     hits: list[Hit] = []
     counts: defaultdict[Sign, Counter[bytes]] = defaultdict(Counter)
     head, tail, length = "", "", 0
+    # The end of each window is carried into the next, which has then been searched up to `done`.
     carried, offset, position, done = "", 0, 0, 0
     starts_a_line = True
     for text, is_last in _windows(pieces):
-        head += text[: _SHOWN_WHOLE - len(head)]
-        tail = (tail + text)[-_TAIL:]
+        head += text[: _HEAD_CHARS - len(head)]
+        tail = (tail + text)[-_TAIL_CHARS:]
         length += len(text)
         window = _Window(carried + text, offset, position, starts_a_line)
         size = len(window.squeezed)
         # A match that begins near the end may go on in the next window, which will find it.
-        until = size if is_last else max(done, size - LONGEST_MATCH)
+        until = size if is_last else max(done, size - LONGEST_MATCH_CHARS)
         for sign in signs:
-            matches = _but_no_floods(window.find(sign, done, until), counts[sign])
+            matches = _limit_repeats(window.find(sign, done, until), counts[sign])
             hits += (window.hit(sign, match) for match in matches)
-        cut = max(window.in_text(max(0, until - _LOOK_BACK)), len(window.text) - _MOST_CARRIED)
+        still_needed = window.in_text(max(0, until - _LOOK_BACK_CHARS))
+        cut = max(still_needed, len(window.text) - _MOST_CARRIED_CHARS)
         dropped = window.squeezed_before(cut)
         starts_a_line = window.text[cut - 1] == "\n" if cut else starts_a_line
         carried, offset, position = window.text[cut:], offset + cut, position + dropped
@@ -102,14 +106,14 @@ def scan(pieces: Iterable[str], signs: Sequence[Sign]) -> Scan:
 
 
 def without_prefixes(text: str) -> str:
-    """With spaces in their place, so that every character stays where it was."""
+    """Replace each line's prefix with spaces, so that every character keeps its offset."""
     return _PREFIXES_IN_TEXT.sub(lambda prefix: " " * len(prefix[0]), text)
 
 
-def _but_no_floods(
+def _limit_repeats(
     matches: Iterable[re.Match[bytes]], counts: Counter[bytes]
 ) -> Iterator[re.Match[bytes]]:
-    """Counted for each library, so that a harmless one cannot crowd out a fatal one."""
+    """Limit the matches of each library apart, so that a harmless one cannot hide a fatal one."""
     room = _MOST_HITS_OF_A_PATTERN - counts.total()
     for match in matches:
         library = match["library"] if "library" in match.re.groupindex else b""
@@ -122,12 +126,12 @@ def _but_no_floods(
 
 
 def _windows(pieces: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Cleaned text, cut between lines wherever there are any."""
+    """Yield cleaned text, cut between lines where possible, and whether it is the last."""
     waiting = ""
     for piece in pieces:
-        for start in range(0, len(piece), _WINDOW):
-            waiting += piece[start : start + _WINDOW]
-            if len(waiting) >= _WINDOW:
+        for start in range(0, len(piece), _WINDOW_CHARS):
+            waiting += piece[start : start + _WINDOW_CHARS]
+            if len(waiting) >= _WINDOW_CHARS:
                 cut = waiting.rfind("\n", len(waiting) // 2) + 1 or len(waiting)
                 yield _cleaned(waiting[:cut]), False
                 waiting = waiting[cut:]
@@ -136,13 +140,15 @@ def _windows(pieces: Iterable[str]) -> Iterator[tuple[str, bool]]:
 
 def _cleaned(text: str) -> str:
     text = _COLOURS.sub("", text) if "[" in text else text
-    text = _UNSEEN.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = _INVISIBLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
     for written, meant in (*_TYPOGRAPHY.items(), *_ENTITIES.items()):
         text = text.replace(written, meant)
     return text
 
 
 class _Window:
+    """A window holds a piece of the log both cleaned and squeezed, and maps between the two."""
+
     def __init__(self, text: str, offset: int, position: int, starts_a_line: bool) -> None:
         self.text, self._offset, self._position = text, offset, position
         # Each step keeps every character in its place, so that a match can be traced back.
@@ -161,25 +167,27 @@ class _Window:
         return len(self._bare[:index].translate(None, IGNORED))
 
     def in_text(self, squeezed_index: int) -> int:
+        """Return the index in the cleaned text of a character of the squeezed text."""
         block = bisect_right(self._squeezed_before_block, squeezed_index) - 1
         left = squeezed_index - self._squeezed_before_block[block]
-        for index in range(block * _BLOCK, len(self._bare)):
-            left -= self._bare[index] not in IGNORED
+        for index in range(block * _BLOCK_CHARS, len(self._bare)):
+            if self._bare[index] not in IGNORED:
+                left -= 1
             if left < 0:
                 return index
         return len(self._bare)
 
     @cached_property
     def _squeezed_before_block(self) -> list[int]:
-        blocks = (self._bare[at : at + _BLOCK] for at in range(0, len(self._bare), _BLOCK))
+        starts = range(0, len(self._bare), _BLOCK_CHARS)
+        blocks = (self._bare[at : at + _BLOCK_CHARS] for at in starts)
         return [0, *accumulate(len(block.translate(None, IGNORED)) for block in blocks)]
 
     def hit(self, sign: Sign, match: re.Match[bytes]) -> Hit:
         groups = [name for name, value in match.groupdict().items() if value is not None]
         start, end = self._message_around(match)
-        times = list(
-            _TIME.finditer(self.squeezed, max(0, match.start() - _LOOK_BACK), match.start())
-        )
+        earliest = max(0, match.start() - _LOOK_BACK_CHARS)
+        times = list(_TIME.finditer(self.squeezed, earliest, match.start()))
         return Hit(
             sign,
             self._position + match.start(),
@@ -197,11 +205,12 @@ class _Window:
         return " ".join(_LINE_BREAK.sub("", bare.decode()).split())
 
     def _message_around(self, match: re.Match[bytes]) -> tuple[int, int]:
-        """From the start of its line to the end, but never into a neighbour on the same line."""
+        """Return the span of a match's line, without any other message that shares the line."""
         text, first = self.text, self.in_text(match.start())
         # A long match has read on past its own message, for figures or a reason.
         last = self.in_text(min(match.end(), match.start() + 60) - 1)
-        earliest, latest = max(0, first - _LOOK_BACK), min(len(text), last + _LONGEST_MESSAGE)
+        earliest = max(0, first - _LOOK_BACK_CHARS)
+        latest = min(len(text), last + _LOOK_AHEAD_CHARS)
         start = text.rfind("\n", earliest, first) + 1 or earliest
         headers = list(_HEADER.finditer(text, start, first))
         line_end = text.find("\n", last, latest)
@@ -212,6 +221,6 @@ class _Window:
 
 def _second_of_day(time: re.Match[bytes]) -> int:
     if time["epoch"]:
-        return int(time["epoch"]) % _DAY_S
+        return int(time["epoch"]) % DAY_S
     hours, minutes, seconds = map(int, time["clock"].split(b":"))
     return (hours * 60 + minutes) * 60 + seconds

@@ -1,15 +1,16 @@
-"""Finds the errors in a log: plain, IPython's and Rich's tracebacks, and errors without one."""
+"""This module finds Python's, IPython's and Rich's tracebacks, and errors that have none."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpumon.model.readings.stacks import Frame, is_notebook_cell
 from gpumon.model.source_lines import Location
 
-_LONGEST_LINE = 2000
-_LONGEST_ERROR = 300
+# These limits bound the time that the patterns take, and the length of a quotation.
+_LONGEST_LINE_CHARS = 2000
+_LONGEST_ERROR_CHARS = 300
 _HEADER = re.compile(r"Traceback ?\(most ?recent ?call ?last\)|\(most recent call first\)")
 _FRAMES = tuple(
     map(
@@ -35,44 +36,48 @@ _RANK = re.compile(r"\[(?:rank|default) ?\d+\]")
 _IGNORED = re.compile(
     r"Exception ignored|--- Logging error ---|Error in atexit|Warning: .*Traceback|Future exception"
 )
-# In a log that has lost its line breaks, each of these began a line.
-_BEGAN_A_LINE = re.compile(
+# In a log that has lost its line breaks, a space before any of these was a line break.
+_LOST_LINE_BREAK = re.compile(
     r' (?=File "|Traceback \(most|During handling of|[\w.]{1,80}(?:Error|Exception): )'
 )
-_DECORATION = " \t>`*|\u2502"
+_DECORATION = " \t`*|\u2502"
+"""Markdown, and the boxes that Rich draws, put these on either side of a line."""
 
 
 @dataclass
 class Raised:
-    """One error. Its places are offsets in the text."""
+    """A log shows this error. The offsets are in the text that was searched."""
 
     start: int
     error: str = ""
-    """Empty if the log breaks off before it."""
+    """The error's line is empty if the log breaks off before it."""
     error_start: int = 0
     end: int = 0
     frames: list[Location] = field(default_factory=list)
-    """Outermost first."""
+    """The outermost frame comes first."""
     has_header: bool = False
     is_ignored: bool = False
-    """Python only printed it, as it does for one in a destructor."""
+    """Python printed the error and went on, as it does for one in a destructor."""
     is_native: bool = False
 
     @property
-    def users_line(self) -> Location | None:
-        return next((frame for frame in reversed(self.frames) if _is_users(frame)), None)
+    def user_frame(self) -> Location | None:
+        """Return the innermost frame that is in the user's own code."""
+        return next((frame for frame in reversed(self.frames) if _is_user_code(frame)), None)
 
 
 def find_errors(text: str, bare: str) -> list[Raised]:
-    """`bare` is the same text, with spaces in place of each line's prefix."""
+    """Return the errors in order. `bare` is the same text, with its lines' prefixes blanked."""
     readers: defaultdict[str, _Reader] = defaultdict(_Reader)
     for start, end, line in _lines(bare):
-        rank = _RANK.match(text, start)  # The tracebacks of several ranks can be shuffled together.
+        rank = _RANK.match(text, start)  # The tracebacks of several ranks can be interleaved.
         readers[rank[0] if rank else ""].take(start, end, line)
     return sorted((each for r in readers.values() for each in r.found), key=lambda each: each.start)
 
 
 class _Reader:
+    """A reader collects the errors of one process, line by line."""
+
     def __init__(self) -> None:
         self.found: list[Raised] = []
         self._open: Raised | None = None
@@ -80,12 +85,13 @@ class _Reader:
         self._line_before = ""
 
     def take(self, start: int, end: int, line: str) -> None:
-        words = line.strip(_DECORATION)
+        words = _undecorated(line)
         if not words:
             return
+        frame = _frame_in(words)
         if _HEADER.search(words):
             self._take_header(start, end, words)
-        elif frame := _frame_in(words):
+        elif frame:
             self._take_frame(start, end, frame)
             self._awaits_source = words.startswith('File "') and not self.found[-1].is_native
         elif _ERROR.match(words) or self._is_an_oddly_named_error(line, words):
@@ -94,7 +100,7 @@ class _Reader:
             self._take_source(end, words, self._open)
         elif self._awaits_message:
             last, self._awaits_message = self.found[-1], False
-            last.error, last.end = f"{last.error} {words}"[:_LONGEST_ERROR], end
+            last.error, last.end = f"{last.error} {words}"[:_LONGEST_ERROR_CHARS], end
         self._line_before = words
 
     def _begin(self, start: int, end: int) -> Raised:
@@ -107,8 +113,10 @@ class _Reader:
         raised = self._begin(start, end)
         raised.has_header, raised.is_native = True, is_native
         # After a native crash, every thread is listed, and only the current one was at fault.
-        is_a_bystander = is_native and words.startswith("Thread")
-        raised.is_ignored = is_a_bystander or bool(_IGNORED.search(f"{self._line_before} {words}"))
+        is_another_thread = is_native and words.startswith("Thread")
+        raised.is_ignored = is_another_thread or bool(
+            _IGNORED.search(f"{self._line_before} {words}")
+        )
 
     def _take_frame(self, start: int, end: int, frame: Location) -> None:
         raised = self._open or self._begin(start, end)
@@ -118,48 +126,56 @@ class _Reader:
     def _take_source(self, end: int, words: str, raised: Raised) -> None:
         frame, arrow = raised.frames[-1], _ARROW.match(words)
         if arrow:
-            line, source = int(arrow["line"]), arrow["source"].strip(_DECORATION)
+            line, source = int(arrow["line"]), _undecorated(arrow["source"])
         elif self._awaits_source:
             line, source = frame.line, words
         else:
             return
-        where = (frame.file, line, frame.function, source[:_LONGEST_ERROR], frame.in_notebook)
-        raised.frames[-1], raised.end, self._awaits_source = Location(*where), end, False
+        raised.frames[-1] = replace(frame, line=line, source=source[:_LONGEST_ERROR_CHARS])
+        raised.end, self._awaits_source = end, False
 
     def _take_error(self, start: int, end: int, words: str) -> None:
         raised = self._open if self._open and not self._open.is_native else self._begin(start, end)
-        raised.error, raised.error_start, raised.end = words[:_LONGEST_ERROR], start, end
+        raised.error, raised.error_start, raised.end = words[:_LONGEST_ERROR_CHARS], start, end
         self._open, self._awaits_message = None, words.endswith(":") and "Interrupt" not in words
 
     def _is_an_oddly_named_error(self, line: str, words: str) -> bool:
-        is_due = self._open is not None and bool(self._open.frames) and not self._open.is_native
-        is_due = is_due and "Warning" not in words.partition(":")[0]
-        return is_due and not line.startswith("    ") and bool(_ANY_EXCEPTION.match(words))
+        """Return whether this line ends a traceback with a type such as `StopIteration`."""
+        if self._open is None or not self._open.frames or self._open.is_native:
+            return False
+        is_a_warning = "Warning" in words.partition(":")[0]
+        return bool(_ANY_EXCEPTION.match(words)) and not (is_a_warning or line.startswith("    "))
 
 
 def _lines(text: str) -> Iterator[tuple[int, int, str]]:
-    """Each with its start and end. Lines that a terminal wrapped are joined again."""
+    """Yield the start, end and text of each line, undoing any wrapping or flattening."""
     lines = text.split("\n")
     lengths = Counter(map(len, lines))
+    # A log may have been wrapped if several lines are exactly as long as its longest.
     width = max(lengths) if lengths[max(lengths)] >= 2 and "\u2502" not in text else None
     start, parts = 0, list[str]()
     for number, line in enumerate(lines, 1):
         parts.append(line)
         following = lines[number] if number < len(lines) else ""
-        if len(line) == width and following.strip() and not _begins_anew(following):
+        if len(line) == width and following.strip() and not _starts_a_line(following):
             continue
         whole = "".join(parts)
-        is_flattened = 'File "' in whole and whole.lstrip(_DECORATION).rfind('File "') > 0
+        is_flattened = 'File "' in whole and _undecorated(whole).rfind('File "') > 0
         if is_flattened or _HEADER.search(whole):
-            whole = _BEGAN_A_LINE.sub("\n", whole)
+            whole = _LOST_LINE_BREAK.sub("\n", whole)
         at = start
         for piece in whole.split("\n"):
-            yield at, at + len(piece), piece[:_LONGEST_LINE]
+            yield at, at + len(piece), piece[:_LONGEST_LINE_CHARS]
             at += len(piece) + 1
         start, parts = start + len(whole) + len(parts), []
 
 
-def _begins_anew(line: str) -> bool:
+def _undecorated(line: str) -> str:
+    """Strip a line's decoration. A ">" on the right stays, as it may end `<module>`."""
+    return line.lstrip(_DECORATION + ">").rstrip(_DECORATION)
+
+
+def _starts_a_line(line: str) -> bool:
     return line.startswith("  ") or bool(_HEADER.match(line) or _ERROR.match(line))
 
 
@@ -172,13 +188,13 @@ def _frame_in(words: str) -> Location | None:
     parts = found.groupdict()
     file = "the notebook" if "cell" in parts else parts["file"]
     if "cell" not in parts and not words.startswith("File") and not _CODE_FILE.search(file):
-        return None  # Such as "admitted 10:30 in oncology".
+        return None  # It is ordinary text, such as "admitted 10:30 in oncology".
     in_notebook = "cell" in parts or is_notebook_cell(file.replace("\\", "/"))
     line, function = int(parts.get("line") or 0), parts.get("function") or ""
     return Location(file, line, function, in_notebook=in_notebook)
 
 
-def _is_users(frame: Location) -> bool:
+def _is_user_code(frame: Location) -> bool:
     file = frame.file.replace("\\", "/")
     is_compiled = file.endswith((".pyx", ".pxi", ".c", ".cc", ".cpp"))
     return bool(frame.line) and not is_compiled and (frame.in_notebook or Frame("", file).is_users)

@@ -1,4 +1,4 @@
-"""What the log reader makes of a log."""
+"""These records hold the log reader's results."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -17,7 +17,7 @@ class Tone(str, Enum):
 
 @dataclass(frozen=True)
 class Mark:
-    """One message in `LogReport.text`."""
+    """A mark gives the meaning of one message in `LogReport.text`."""
 
     start: int
     end: int
@@ -52,7 +52,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class FatalError:
-    """What ended the run."""
+    """This error ended the run."""
 
     finding: Finding
     error: str
@@ -69,9 +69,9 @@ class LogReport:
     findings: tuple[Finding, ...]
     setup: Setup
     text: str
-    """The log, or of a long one its start and the messages that matter."""
+    """The text is the whole log, or for a long one its start and the messages that matter."""
     marks: tuple[Mark, ...]
     undecided: bool
-    """The log cannot settle it, and the self-test may."""
+    """The log cannot settle the question, but the self-test may."""
     fatal_error: Optional[FatalError] = None
     was_interrupted: bool = False

@@ -1,1 +1,1 @@
-"""These modules open the user's logs, and pass their text to the log reader."""
+"""This package opens the user's logs, and passes their text to the log reader."""

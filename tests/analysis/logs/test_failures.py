@@ -121,3 +121,27 @@ def test_another_process_in_pytorch_s_own_figures_is_named():
     evidence = " ".join(line for each in explain(log).findings for line in each.evidence[:1])
     assert "to itself" not in evidence
     assert "2.1 GB" in evidence
+
+
+def test_a_few_contexts_on_a_large_card_are_not_worth_freeing():
+    log = traceback(
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 9.00 GiB. GPU 0 has a total "
+        "capacity of 79.15 GiB of which 1.15 GiB is free. Process 4411 has 1.00 GiB memory in use. "
+        "Including non-PyTorch memory, this process has 77.00 GiB memory in use."
+    )
+    assert faults(log) == ["gpu-oom"]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        '  File "/home/me/train.py", line 4, in <module>',
+        '>   File "/home/me/train.py", line 4, in <module>',
+        "│ /home/me/train.py:4 in <module>      │",
+        "/home/me/train.py in <module>\n----> 4 main()",
+    ],
+)
+def test_a_closing_angle_bracket_is_not_taken_for_a_quote_mark(frame):
+    error = "TypeError: cannot convert <class 'dict'>"
+    fatal = explain(f"Traceback (most recent call last):\n{frame}\n{error}\n").fatal_error
+    assert (fatal.location.function, fatal.location.line, fatal.error) == ("<module>", 4, error)

@@ -10,7 +10,6 @@ from gpumon.analysis.logs import scanner
 from gpumon.analysis.logs.reader import read_log
 from gpumon.model.errors import UserError
 from gpumon.monitor.knowledge import knowledge
-from gpumon.monitor.logs import log_files
 from gpumon.monitor.logs.explain import explain
 from tests.analysis.logs import messages as m
 from tests.analysis.logs.messages import faults
@@ -33,12 +32,12 @@ def test_a_sign_across_a_window_boundary_is_found_once(monkeypatch, reshape):
         reshape("x" * pad + "\n" + STEP * 70 + messages + STEP * 90) for pad in range(0, 2000, 37)
     ]
     whole = list(map(hits, logs))
-    monkeypatch.setattr(scanner, "_WINDOW", 4000)
+    monkeypatch.setattr(scanner, "_WINDOW_CHARS", 4000)
     assert list(map(hits, logs)) == whole
 
 
 def test_a_sign_across_a_boundary_of_the_real_size():
-    log = "x" * (scanner._WINDOW - 100) + m.OLD_CUDNN
+    log = "x" * (scanner._WINDOW_CHARS - 100) + m.OLD_CUDNN
     assert faults(io.BytesIO(log.encode("utf-16"))) == ["cudnn-version-mismatch"]
 
 
@@ -94,7 +93,7 @@ def test_memory_does_not_grow_with_the_log():
     ("limit", "start"), [("LARGEST_LOG_MB", b""), ("LARGEST_NOTEBOOK_MB", b'{"cells": [')]
 )
 def test_a_stream_is_refused_at_the_limit(monkeypatch, limit, start):
-    monkeypatch.setattr(log_files, limit, 1)
+    monkeypatch.setattr(f"gpumon.monitor.logs.explain.{limit}", 1)
     with pytest.raises(UserError, match="larger than 1 MB"):
         explain(io.BytesIO(start + b"x" * (2 << 20)))
 

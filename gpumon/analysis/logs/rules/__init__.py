@@ -1,19 +1,9 @@
-"""A rule reasons from the clues to claims. A sign that is named after a finding needs none."""
+"""Each rule makes claims from a log's clues. A sign that is named after a finding needs no rule."""
 
 from collections.abc import Callable, Iterable
 
 from gpumon.analysis.logs.clues import Claim, Clues
-from gpumon.analysis.logs.rules import (
-    card,
-    driver,
-    install,
-    libraries,
-    memory,
-    package_lists,
-    pasted_checks,
-    timing,
-    training,
-)
+from gpumon.analysis.logs.rules import card, driver, install, memory, pasted_checks, training
 
 RULES: tuple[Callable[[Clues], Iterable[Claim]], ...] = (
     driver.cuda_start,
@@ -21,17 +11,17 @@ RULES: tuple[Callable[[Clues], Iterable[Claim]], ...] = (
     driver.forked_worker,
     driver.old_driver,
     driver.launch_failure,
-    libraries.unloaded,
-    libraries.cudnn_parts,
-    libraries.silent_zlib,
-    libraries.libdevice,
-    libraries.for_jax,
+    install.unloaded_libraries,
+    install.cudnn_parts,
+    install.silent_zlib,
+    install.libdevice,
+    install.jax_libraries,
     install.jax_build,
     install.torch_build,
     install.windows_release,
     install.dll_load,
     install.nothing_listed,
-    package_lists.listed_packages,
+    pasted_checks.listed_packages,
     pasted_checks.answered_no,
     pasted_checks.driver_against_the_build,
     pasted_checks.nvidia_smi,
@@ -42,7 +32,7 @@ RULES: tuple[Callable[[Clues], Iterable[Claim]], ...] = (
     memory.memory,
     memory.pinned,
     training.loss,
-    timing.slow_start,
+    training.slow_start,
 )
 
 ENDINGS = [
@@ -60,7 +50,7 @@ ENDINGS = [
     "killed",
     "script-error",
 ]
-"""Why a run stops, where neither the driver nor the framework's install is at fault."""
+"""These causes stop a run with no fault in the driver or the install, so no self-test helps."""
 
 ROOT_CAUSES_FIRST = [
     "tensorflow-gpu-package",
@@ -103,17 +93,17 @@ ROOT_CAUSES_FIRST = [
     "slow-start",
 ]
 
-_NO_WAY_IN = (
+_GPU_OUT_OF_REACH = (
     "cuda-visible-devices",
     "driver-library-mismatch",
     "wsl-gpu-not-exposed",
     "docker-no-gpu",
 )
 MISTAKEN_FOR: dict[str, tuple[str, ...]] = {
-    "no-driver": (*_NO_WAY_IN, "cuda-libs-shadowed"),
-    "cuinit-unknown-error": (*_NO_WAY_IN, "no-driver"),
-    "no-gpu-attached": (*_NO_WAY_IN, "no-driver", "cuinit-unknown-error"),
-    "driver-too-old": (*_NO_WAY_IN, "no-driver"),
+    "no-driver": (*_GPU_OUT_OF_REACH, "cuda-libs-shadowed"),
+    "cuinit-unknown-error": (*_GPU_OUT_OF_REACH, "no-driver"),
+    "no-gpu-attached": (*_GPU_OUT_OF_REACH, "no-driver", "cuinit-unknown-error"),
+    "driver-too-old": (*_GPU_OUT_OF_REACH, "no-driver"),
     "msvc-runtime-missing": (
         *("cuda-libs-missing", "cudnn-missing", "numpy2-abi", "cpu-no-avx"),
         *("out-of-ram", "openmp-runtime-missing"),
@@ -122,7 +112,7 @@ MISTAKEN_FOR: dict[str, tuple[str, ...]] = {
     "gpu-memory-held": ("pinned-memory-limit",),
     "cudnn-init-no-memory": ("cudnn-version-mismatch", "gpu-memory-held", "gpu-too-new"),
 }
-"""A finding, and those whose messages include its own. Beside one of those, it would be untrue."""
+"""A key's messages are also printed by its values, and are theirs if the log shows one of them."""
 
 FOLLOWS_FROM = {
     "cuda-libs-missing": "store-python-dll-search",
@@ -130,4 +120,4 @@ FOLLOWS_FROM = {
     "slow-start": "gpu-too-new",
     "illegal-memory-access": "device-assert",
 }
-"""A finding, and the one that explains it when both are in a log."""
+"""When a log shows both a key and its value, the key is a consequence of the value."""

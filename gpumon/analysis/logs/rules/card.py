@@ -1,4 +1,4 @@
-"""Whether the card is too new for the build or too old. The messages are often the same."""
+"""These rules tell a card that is too new for the build from one that is too old."""
 
 import re
 from collections.abc import Iterator
@@ -9,45 +9,57 @@ from gpumon.analysis.logs.scanner import Hit
 from gpumon.model import units
 from gpumon.model.results.findings import Severity
 
+# These are compute capabilities, such as 75 for 7.5.
 _OLDEST_FOR_CURRENT_TENSORFLOW = 60
 _OLDEST_FOR_CURRENT_PYTORCH = 70
 _TURING, _AMPERE, _BLACKWELL = 75, 80, 100
 
 
 def stated_mismatch(clues: Clues) -> Iterator[Claim]:
+    """Report a log that says that the build has no code for the card."""
     failures, claims = clues.of("no-kernel-image"), []
     for hit in clues.of("no-kernel-binaries"):
         card = capability_in(hit)
         if card < _OLDEST_FOR_CURRENT_TENSORFLOW:
-            claims.append(Claim("gpu-too-old", [hit], _is(card, "older than the build's cards")))
-        else:  # Below Blackwell, the driver's compiling works, and only the start is slow.
+            reasoning = _capability_is(card, "older than the build's cards")
+            claims.append(Claim("gpu-too-old", [hit], reasoning))
+        else:  # Before Blackwell the driver can compile the kernels, so only the start is slow.
             mild = Severity.WARNING if card < _BLACKWELL and not failures else None
             claims.append(Claim("gpu-too-new", [hit], severity=mild))
-    claims += map(_against_its_list, clues.of("torch-unsupported"))
+    claims += map(_against_supported_list, clues.of("torch-unsupported"))
     yield from claims
-    if failures:
-        faults = [claim.id for claim in claims if claim.id.startswith("gpu-too")]
-        too_old = clues.of("gpu-too-old") or (clues.capability or 999) < _OLDEST_FOR_CURRENT_PYTORCH
-        name = faults[0] if faults else "gpu-too-old" if too_old else "gpu-too-new"
-        unsure = not faults and not too_old and clues.capability is None
+    if not failures:
+        return
+    faults = [claim.id for claim in claims if claim.id.startswith("gpu-too")]
+    capability = clues.capability
+    if faults:
+        yield Claim(faults[0], failures)
+    elif clues.of("gpu-too-old") or (capability and capability < _OLDEST_FOR_CURRENT_PYTORCH):
+        yield Claim("gpu-too-old", failures)
+    elif capability is not None:
+        yield Claim("gpu-too-new", failures)
+    else:
         reasoning = "The log does not name the card. One that is too old gives the same error."
-        yield Claim(name, failures, reasoning if unsure else None, is_guess=unsure)
+        yield Claim("gpu-too-new", failures, reasoning, is_guess=True)
 
 
-def _against_its_list(hit: Hit) -> Claim:
+def _against_supported_list(hit: Hit) -> Claim:
     card = capability_in(hit)
     supported = hit.values.get("supported", "").replace(".", "")
     listed = [int(number) for number in re.findall(r"[_(-](\d{2,3})", supported)]
     if card < min(listed, default=_TURING):
-        return Claim("gpu-too-old", [hit], _is(card, "below those that the build supports"))
+        return Claim(
+            "gpu-too-old", [hit], _capability_is(card, "below those that the build supports")
+        )
     if any(each // 10 == card // 10 and each <= card for each in listed):
         return Claim("gb10-capability-warning", [hit])
-    return Claim("gpu-too-new", [hit], _is(card, "above those that the build supports"))
+    return Claim("gpu-too-new", [hit], _capability_is(card, "above those that the build supports"))
 
 
 def skipped(clues: Clues) -> Iterator[Claim]:
-    """An old card that only draws the screen is no fault beside one that trains."""
-    if not (hits := clues.of("card-skipped")):
+    """Report a card that TensorFlow skipped, which is no fault if it uses another."""
+    hits = clues.of("card-skipped")
+    if not hits:
         return
     if clues.of("created-device", "gpu-found", "adding-visible-gpu"):
         title = "TensorFlow skipped an old or weak card, and uses another"
@@ -58,10 +70,10 @@ def skipped(clues: Clues) -> Iterator[Claim]:
 
 
 def old_compiler(clues: Clues) -> Iterator[Claim]:
-    """The driver stands in for a ptxas that predates the card, which only sometimes works."""
+    """Report a ptxas that is older than the card, if the driver failed to compile in its place."""
     lacks, failures = clues.of("ptxas-lacks-the-card"), clues.of("kernel-not-loaded")
     if lacks and failures:
-        reasoning = _is(capability_in(lacks[0]), "too new for the CUDA toolkit's ptxas")
+        reasoning = _capability_is(capability_in(lacks[0]), "too new for the CUDA toolkit's ptxas")
         fix = "Install a CUDA toolkit that is as new as the card, and put its bin folder on PATH."
         yield Claim("gpu-too-new", [*lacks, *failures], reasoning, fix=fix)
     elif failures:
@@ -69,13 +81,13 @@ def old_compiler(clues: Clues) -> Iterator[Claim]:
 
 
 def silent_mismatch(clues: Clues) -> Iterator[Claim]:
-    """CUDA 10 prints no warning about a card that it has never heard of."""
+    """Report Ampere or later on CUDA 10, which prints no warning about a card it does not know."""
     cuda, card = clues.cuda("library-opened"), clues.capability or 0
     if card >= _AMPERE and () < cuda < (11,):
         opened = [hit for hit in clues.of("library-opened") if "cudart" in hit.values["library"]]
-        reasoning = _is(card, f"too new for CUDA {dotted(cuda)}, which this build uses")
+        reasoning = _capability_is(card, f"too new for CUDA {dotted(cuda)}, which this build uses")
         yield Claim("gpu-too-new", [*clues.of("capability")[:1], *opened[:1]], reasoning)
 
 
-def _is(capability: int, what: str) -> str:
+def _capability_is(capability: int, what: str) -> str:
     return f"The card's compute capability, {units.capability(capability)}, is {what}."

@@ -1,11 +1,11 @@
-"""What the driver's errors mean, given the lines around them."""
+"""These rules work out what the driver's errors mean, from the lines around them."""
 
 from collections.abc import Iterator
 
 from gpumon.analysis.logs.clues import Claim, Clues
 from gpumon.model.results.findings import Severity
 
-_CAUSES = {
+_CUINIT_CODES = {
     "no-gpu-attached": ("no_device", "(100)", "error100"),
     "driver-library-mismatch": ("system_driver_mismatch", "compat_not_supported", "803", "804"),
     "cuda-libs-shadowed": ("stub_library", "(34)"),
@@ -19,46 +19,53 @@ def cuda_start(clues: Clues) -> Iterator[Claim]:
     for hit in clues.of("cuda-init"):
         code = hit.values["code"]
         code = f"({code})" if code.isdigit() else code
-        name = next((n for n, codes in _CAUSES.items() if any(c in code for c in codes)), None)
+        name = next(
+            (n for n, codes in _CUINIT_CODES.items() if any(c in code for c in codes)), None
+        )
         yield Claim(name or "gpu-not-listed", [hit], is_guess=name == "no-gpu-attached")
     no_device = clues.of("no-gpu-attached") or [
         hit for hit in clues.of("cuda-init") if "no_device" in hit.values["code"]
     ]
-    if no_device and (masks := clues.of("masks-the-cards")):
+    masks, matches = clues.of("masks-the-cards"), clues.of("driver-matches")
+    if no_device and masks:
         yield Claim("cuda-visible-devices", [*masks, *no_device])
-    elif no_device and (matches := clues.of("driver-matches")):
-        reasoning = "The driver is running, so there is a card, yet CUDA is shown none."
+    elif no_device and matches:
+        reasoning = "The driver is running, so there is a card, but CUDA cannot see it."
         yield Claim("cuda-visible-devices", [*no_device, *matches], reasoning, is_guess=True)
 
 
 def out_of_reach(clues: Clues) -> Iterator[Claim]:
-    """The kernel's half of the driver runs, so "no driver" would be untrue."""
+    """Explain a "no driver" message in a log that shows the driver's kernel module running."""
     lost, runs = clues.of("no-driver"), clues.of("driver-runs")
     if not (lost and runs):
         return
+    stubs = clues.of("stubs-on-the-path")
     if clues.of("in-container"):
         reasoning = "The host's driver is running, but this container cannot load its library."
         yield Claim("docker-no-gpu", [*lost, *runs], reasoning, is_guess=True)
-    elif stubs := clues.of("stubs-on-the-path"):
+    elif stubs:
         reasoning = "The driver is running, and a folder of stubs is on the search path."
         yield Claim("cuda-libs-shadowed", [*lost, *stubs], reasoning, is_guess=True)
 
 
 def forked_worker(clues: Clues) -> Iterator[Claim]:
-    if hits := clues.of("cuda-cannot-start"):
+    hits = clues.of("cuda-cannot-start")
+    if hits:
         name = "fork-after-cuda-init" if clues.of("in-a-worker") else "kernel-failed"
         yield Claim(name, hits)
 
 
 def old_driver(clues: Clues) -> Iterator[Claim]:
-    """TensorFlow adds this hint to any failure of cuDNN's to start."""
+    """Trust the hint of an old driver only when alone, as TensorFlow adds it if cuDNN fails."""
+    hints = clues.of("maybe-driver-too-old")
     other_causes = clues.of("cudnn-init-no-memory", "no-memory-to-start", "allocation-refused")
-    if (hints := clues.of("maybe-driver-too-old")) and not other_causes:
+    if hints and not other_causes:
         yield Claim("driver-too-old", hints, is_guess=True)
 
 
 def launch_failure(clues: Clues) -> Iterator[Claim]:
-    if not (failures := clues.of("launch-failed")):
+    failures = clues.of("launch-failed")
+    if not failures:
         return
     if clues.on_windows and not clues.of("gpu-watchdog-timeout"):
         reasoning = "On Windows this is often a reset, though a faulty kernel gives the same error."
