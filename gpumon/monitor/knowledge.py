@@ -32,7 +32,8 @@ def knowledge() -> Knowledge:
         ScriptError(entry["pattern"], entry["title"], " ".join(entry["fix"].split()))
         for entry in table("script-errors").values()
     )
-    return Knowledge(Catalogue(entries), releases, signs, table("fix-examples"), errors)
+    examples = {name: entry["examples"] for name, entry in entries.items() if "examples" in entry}
+    return Knowledge(Catalogue(entries), releases, signs, examples, errors)
 
 
 def table(name: str) -> dict[str, Any]:

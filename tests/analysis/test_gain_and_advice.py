@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.analysis.why.causes import Cause
+from gpumon.analysis.why.cause import Observation
+from gpumon.analysis.why.causes import cause_named
 from gpumon.analysis.why.gain import gain_of
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
@@ -32,7 +33,12 @@ def explain(profile, gpu=STARVED):
 def gain(share, load, name="python-input", overlap=0.0):
     """Of a loop that waits for each step, unless the fault overlaps with the GPU's work."""
     busy = load / 100
-    return gain_of(Cause(name, share, None, overlap=overlap), 100, busy, max(0, busy - overlap))
+    return gain_of(
+        Observation(cause_named(name), share, None, overlap=overlap),
+        100,
+        busy,
+        max(0, busy - overlap),
+    )
 
 
 @given(st.floats(1, 500), st.floats(1, 100), st.floats(0, 30), st.booleans())
@@ -42,7 +48,12 @@ def test_the_range_holds_the_speed_up_of_an_ideal_loop(fault_ms, gpu_ms, rest_ms
 
     before, after = step_ms(fault_ms + rest_ms), step_ms(rest_ms)
     hidden_ms = min(fault_ms, max(0, gpu_ms - rest_ms)) if overlaps else 0
-    cause = Cause("python-input", (fault_ms - hidden_ms) / before, None, overlap=hidden_ms / before)
+    cause = Observation(
+        cause_named("python-input"),
+        (fault_ms - hidden_ms) / before,
+        None,
+        overlap=hidden_ms / before,
+    )
     waiting = 1 - (fault_ms + rest_ms) / before
     if found := gain_of(cause, 100, gpu_ms / before, waiting):
         assert found.low - 0.1 <= before / after <= found.high + 0.05
@@ -57,7 +68,7 @@ def test_a_wide_range_is_given_only_if_even_its_low_end_is_a_large_gain():
     """A step of 100 ms has 95 ms of the fault and 2 ms on the GPU, so the fix gains 20 times."""
     found = gain(0.95, 2)
     assert 5 < found.low <= 20 <= found.high
-    half_unseen = Cause("native-input", 0.95, None, in_doubt=0.5)
+    half_unseen = Observation(cause_named("native-input"), 0.95, None, in_doubt=0.5)
     assert gain_of(half_unseen, 100, 0.02, 0.02) is None
 
 

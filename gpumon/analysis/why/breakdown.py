@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
@@ -15,16 +15,29 @@ from gpumon.analysis.stacks.classifier import (
     gives_the_gpu_work,
     phase_of_line,
 )
-from gpumon.analysis.stacks.frames import roles_of
+from gpumon.analysis.stacks.frames import dialects_of, roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Copies, Profiles, Shares
 from gpumon.analysis.why.own_code import OwnCode, step_lines
-from gpumon.analysis.why.queue import GpuSide, with_idle_time
+from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, GpuSide, with_idle_time
+from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.profiles import Profile, Source, ThreadTrace
 from gpumon.model.readings.stacks import Frame, ThreadStack, is_notebook_cell
 from gpumon.model.safe.code import bare_line
 from gpumon.model.source_lines import Line, Location
+
+TIMES_THAT_RECUR = 3
+"""Something seen this often is a habit of the loop. Twice could still be the ends of two epochs."""
+SMALL_STEPS_A_SECOND = 50
+"""It is a judgement that a step of 20 ms or less is short enough for bookkeeping to matter."""
+_LOADER_OFTEN_AT_WORK_SHARE = 0.3
+"""It is a judgement that a loader which runs for this much of the time can starve a GPU."""
+_LOADER_NEVER_RESTS_SHARE = 0.7
+"""It is a judgement that a loader which runs for this much of the time sets the pace."""
+_FEWEST_SAMPLES_FOR_HALVES = 30
+"""With fewer samples, chance alone would often make the two halves of a profile differ."""
+_UNSTEADY_SHARE = 0.35
+"""The halves of a profile are unsteady if they differ by this much. Chance seldom reaches 0.25."""
 
 _TRAINING = (Phase.STEP, Phase.EAGER, Phase.PREDICT, Phase.OVERHEAD, Phase.CALLBACK)
 _BUILDS_A_BATCH = re.compile(r"\w\[|\.((as_)?tensor|stack|cat|\w*Tensor)\(")
@@ -83,16 +96,17 @@ class Breakdown:
         """The part of the time that one read of this process stands for."""
         return 1 / max(self._processes[pid].reads, 1)
 
-    def recurs(self, test: Callable[[Activity], bool]) -> bool:
-        """As opposed to one long event, such as the save at the end of an epoch."""
+    def recurs(self, what: Phase | Role) -> bool:
+        """Return whether it happens again and again, unlike the save at the end of an epoch."""
         steps = (self.profile.pace.steps_per_second or 0) * self.profile.seconds
-        fills_the_time = sum(map(test, self.activities)) >= Shares.NEARLY_ALL * len(self.activities)
-        is_in_every_step = steps >= Profiles.TIMES_THAT_RECUR and fills_the_time
-        return self.comes_and_goes(test) or is_in_every_step
+        fills_the_time = sum(self._shows(what)) >= Shares.NEARLY_ALL * len(self.activities)
+        return self.comes_and_goes(what) or (steps >= TIMES_THAT_RECUR and fills_the_time)
 
-    def comes_and_goes(self, test: Callable[[Activity], bool]) -> bool:
-        stretches = sum(found for found, _ in groupby(self.activities, test))
-        return stretches >= Profiles.TIMES_THAT_RECUR
+    def comes_and_goes(self, what: Phase | Role) -> bool:
+        return sum(is_shown for is_shown, _ in groupby(self._shows(what))) >= TIMES_THAT_RECUR
+
+    def _shows(self, what: Phase | Role) -> list[bool]:
+        return [each.phase is what or what in each.roles for each in self.activities]
 
     def is_asleep(self, activity: Activity, pid: int) -> bool:
         if activity.active is not None:
@@ -116,12 +130,16 @@ class Breakdown:
         return self.profile.pace.moved is False and cores is not None and cores < Cores.QUIET
 
     @cached_property
-    def is_training(self) -> bool:
+    def shows_steps(self) -> bool:
         if self.loop or any(Role.TRAINING_LOOP in each.roles for each in self.activities):
             return True
         # A jitted step leaves no frame, so that only the wait for its result shows.
         waits = self.share(Phase.SYNC) if self.is_jax else 0
         return self.share(*_TRAINING, Phase.TRACING, Phase.DEBUGGING) + waits > Shares.A_TRACE
+
+    @property
+    def is_training(self) -> bool:
+        return self.shows_steps
 
     @cached_property
     def fetches_in_the_graph(self) -> bool:
@@ -144,7 +162,7 @@ class Breakdown:
             for each in self.activities_of(thread)
             if Role.PYTHON_IN_A_GRAPH in each.roles
         )
-        enough = Shares.LOADER_OFTEN_AT_WORK if self.gpu.is_starved else Shares.LOADER_NEVER_RESTS
+        enough = _LOADER_OFTEN_AT_WORK_SHARE if self.gpu.is_starved else _LOADER_NEVER_RESTS_SHARE
         return min(loading, self.share(Phase.STEP)) if loading >= enough else 0.0
 
     @cached_property
@@ -158,21 +176,21 @@ class Breakdown:
     @cached_property
     def lost_beside_a_loader(self) -> float:
         """The idle time inside the step, if a loader that never rests is what sets the pace."""
-        never_rests = self._loading_beside_the_loop >= Shares.LOADER_NEVER_RESTS
+        never_rests = self._loading_beside_the_loop >= _LOADER_NEVER_RESTS_SHARE
         return self.lost(Phase.STEP) if never_rests and self.gpu.load is not None else 0.0
 
     @cached_property
     def bookkeeping(self) -> float:
         """Beside a Python loader that runs for as long, that time is only the wait for the GIL."""
         overhead = self.share(Phase.OVERHEAD)
-        enough = min(max(overhead, Shares.WORTH_SAYING), Shares.LOADER_NEVER_RESTS)
+        enough = min(max(overhead, Shares.WORTH_SAYING), _LOADER_NEVER_RESTS_SHARE)
         return 0.0 if self._loading_beside_the_loop >= enough else overhead
 
     @cached_property
     def _loading_beside_the_loop(self) -> float:
         """The share of the time in which the user's loader runs on another thread, with the GIL."""
         rate = self.profile.pace.steps_per_second or 0
-        if self.fetches_in_the_graph or rate >= Profiles.SMALL_STEPS_A_SECOND:
+        if self.fetches_in_the_graph or rate >= SMALL_STEPS_A_SECOND:
             return 0.0
         return sum(
             self.weight(thread.pid)
@@ -186,7 +204,7 @@ class Breakdown:
     @cached_property
     def unsteady_part(self) -> tuple[Phase, float, float] | None:
         """One whose share differs much between the first and the second half of the looks."""
-        if len(self.activities) < Profiles.FEWEST_FOR_HALVES:
+        if len(self.activities) < _FEWEST_SAMPLES_FOR_HALVES:
             return None
         for_the_gil = {} if self.bookkeeping else {Phase.OVERHEAD: Phase.FETCH}
         phases = [for_the_gil.get(each.phase, each.phase) for each in self.activities]
@@ -196,12 +214,19 @@ class Breakdown:
             for phase in Phase
         ]
         most = max(shares, key=lambda each: abs(each[1] - each[2]))
-        return most if abs(most[1] - most[2]) >= Shares.UNSTEADY else None
+        return most if abs(most[1] - most[2]) >= _UNSTEADY_SHARE else None
 
-    def source_of(self, frame: Frame) -> Source | None:
-        return self._sources.get((frame.file, frame.line))
+    @cached_property
+    def dialects(self) -> list[str]:
+        """Return the dialects in which the job can be shown example code, the most exact first."""
+        seen = dialects_of(frame for activity in self.activities for frame in activity.frames)
+        loaded = [name.name.lower() for name in FrameworkName if name in self.frameworks]
+        return [*(seen or loaded), "any"]
 
-    def text_of(self, frame: Frame) -> str:
+    def source_of(self, frame: Frame | None) -> Source | None:
+        return self._sources.get((frame.file, frame.line)) if frame else None
+
+    def text_of(self, frame: Frame | None) -> str:
         source = self.source_of(frame)
         return source.line.text if source else ""
 
@@ -224,8 +249,9 @@ class Breakdown:
     def _without_false_copies(self, activities: list[Activity]) -> list[Activity]:
         """A line that builds a batch and copies it is making data, if little crosses the link."""
         copying = sum(each.idle for each in activities if each.phase is Phase.COPY)
+        copying /= max(len(activities), 1)
         link_share = self.gpu.link_share
-        if link_share is None or link_share / Copies.ORDINARY_RATE * len(activities) >= copying / 2:
+        if link_share is None or link_share / ORDINARY_COPY_LINK_SHARE >= copying / 2:
             return activities
         return [
             each._replace(phase=Phase.OWN)

@@ -1,4 +1,4 @@
-"""Why the GPU idles while the loop is inside a step, or waits for one.
+"""This module finds out why the GPU idles while the loop is inside a step, or waits for one.
 
 The stacks show only "the step" there. The PCIe traffic, the pace and the loop's source tell copies
 and new graphs from operations that are simply too small.
@@ -6,15 +6,18 @@ and new graphs from operations that are simply too small.
 
 import re
 
-from gpumon.analysis.load import Cores
-from gpumon.analysis.stacks.classifier import Activity, calls_a_step, phase_of_line
-from gpumon.analysis.stacks.frames import library_of
+from gpumon.analysis.stacks.classifier import calls_a_step, phase_of_line
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Copies, Profiles, Shares
-from gpumon.analysis.why.breakdown import Breakdown, most_blamed
+from gpumon.analysis.why.breakdown import SMALL_STEPS_A_SECOND, Breakdown, most_blamed
+from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, PINNED_COPY_LINK_SHARE
+from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.stacks import Frame
 
-_ONE_NUMBER = re.compile(r"^(?!.*\bfor\b).*\.item\(\)")
+_TINY_STEPS_A_SECOND = 200
+"""It is a judgement that a step of 5 ms or less is tiny, whatever the stacks show."""
+_MUCH_BOOKKEEPING_SHARE = 0.14
+"""It is a judgement that only tiny steps leave this much of the time to the trainer's own code."""
+_FETCHES_ONE_NUMBER = re.compile(r"^(?!.*\bfor\b).*\.item\(\)")
 
 
 def has_tiny_steps(breakdown: Breakdown) -> bool:
@@ -24,50 +27,11 @@ def has_tiny_steps(breakdown: Breakdown) -> bool:
     pace = breakdown.profile.pace
     if pace.moved and breakdown.share(Phase.NEW_EPOCH) >= Shares.WORTH_SAYING:
         return True
-    is_much_bookkeeping = breakdown.bookkeeping >= Shares.BOOKKEEPING_OF_TINY_STEPS
+    is_much_bookkeeping = breakdown.bookkeeping >= _MUCH_BOOKKEEPING_SHARE
     if pace.steps_per_second is None:
         return is_much_bookkeeping
-    least = Profiles.SMALL_STEPS_A_SECOND if is_much_bookkeeping else Profiles.TINY_STEPS_A_SECOND
+    least = SMALL_STEPS_A_SECOND if is_much_bookkeeping else _TINY_STEPS_A_SECOND
     return pace.steps_per_second >= least
-
-
-def is_bound_by_launches(breakdown: Breakdown) -> bool:
-    """Return whether the GPU finishes each operation before the CPU has handed it the next."""
-    gpu, profile = breakdown.gpu, breakdown.profile
-    if not (gpu.on_gpu and gpu.load) or breakdown.fetches_in_the_graph:
-        return False
-    if (profile.cores or 0) < Cores.AT_WORK or profile.pace.moved is False:
-        return False
-    if lost_to_hidden_copies(breakdown) or lost_to_new_graphs(breakdown):
-        return False
-    if breakdown.lost_beside_a_loader:
-        return False
-    steps = breakdown.of(Phase.STEP) + (
-        breakdown.of(Phase.OVERHEAD) if breakdown.bookkeeping else []
-    )
-    least = Shares.MAIN_WHEN_STARVED if gpu.draws_little_power else Shares.MAIN
-    return breakdown.lost_in(each for each in steps if _launches(each, breakdown)) >= least
-
-
-def _launches(activity: Activity, breakdown: Breakdown) -> bool:
-    """Return False for work that a model does on the CPU, such as NumPy in `forward`."""
-    innermost = activity.frames[0]
-    if innermost.is_users:
-        return not re.search(r"\b(np|numpy|scipy|cv2)\.", breakdown.text_of(innermost))
-    library = library_of(innermost)
-    return library is not None and (library.trains or "" in library.packages)
-
-
-def line_in_an_inner_loop(breakdown: Breakdown) -> Frame | None:
-    """Return the line that runs a part of the model in a Python loop, as for an RNN's cell."""
-
-    def is_in_one(activity: Activity) -> bool:
-        source = breakdown.source_of(activity.blamed) if activity.blamed else None
-        loop = source.inner_loop if source and Role.TRAINING_LOOP not in activity.roles else ()
-        return bool(loop) and not any(calls_a_step(line.text) for line in loop)
-
-    inside = list(filter(is_in_one, breakdown.of(Phase.STEP, Phase.OVERHEAD)))
-    return most_blamed(inside) if breakdown.lost_in(inside) >= Shares.WORTH_A_MENTION else None
 
 
 def lost_to_hidden_copies(breakdown: Breakdown) -> dict[Phase, float]:
@@ -80,13 +44,13 @@ def lost_to_hidden_copies(breakdown: Breakdown) -> dict[Phase, float]:
         return {Phase.SYNC: breakdown.lost(Phase.SYNC)} if _waits_behind_a_copy(breakdown) else {}
     # Outside a graph, only a pinned copy can be hidden.
     in_a_graph = any(Role.RUNS_A_GRAPH in each.roles for each in breakdown.activities)
-    rate = Copies.ORDINARY_RATE if in_a_graph else Copies.PINNED_RATE
+    rate = ORDINARY_COPY_LINK_SHARE if in_a_graph else PINNED_COPY_LINK_SHARE
     left = link_share / rate - breakdown.lost(Phase.COPY)
     if left < Shares.WORTH_SAYING:
         return {}
     # A loop that fetches large results has traffic too, and its own line is then the one to fix.
     line = most_blamed(breakdown.of(Phase.SYNC))
-    fetches_much = line is not None and re.search(r"\.(cpu|numpy)\(\)", breakdown.text_of(line))
+    fetches_much = re.search(r"\.(cpu|numpy)\(\)", breakdown.text_of(line))
     in_syncs = 0.0 if fetches_much else min(left, breakdown.lost(Phase.SYNC))
     unexplained = breakdown.lost(Phase.STEP) - breakdown.lost_beside_a_loader
     in_steps = min(left - breakdown.lost(Phase.SYNC), unexplained)
@@ -97,12 +61,12 @@ def lost_to_hidden_copies(breakdown: Breakdown) -> dict[Phase, float]:
 def _waits_behind_a_copy(breakdown: Breakdown) -> bool:
     """Return whether the loop waits long for one number, with a copy queued and the GPU idle."""
     waits_at, copy = most_blamed(breakdown.of(Phase.SYNC)), copying_line(breakdown)
-    source = breakdown.source_of(waits_at) if waits_at else None
+    source = breakdown.source_of(waits_at)
     if breakdown.gpu.load is None or not (source and copy) or has_tiny_steps(breakdown):
         return False
     is_once_a_step = any(calls_a_step(line.text) for line in source.inner_loop)
     is_queued = any("non_blocking=True" in line.text for line in source.loop)
-    return is_once_a_step and is_queued and _ONE_NUMBER.search(source.line.text) is not None
+    return is_once_a_step and is_queued and _FETCHES_ONE_NUMBER.search(source.line.text) is not None
 
 
 def copying_line(breakdown: Breakdown) -> Frame | None:
@@ -122,18 +86,18 @@ def retraces(breakdown: Breakdown) -> bool:
     # Keras traces several functions, one after another, before its first step is done.
     if pace.counts_from_zero and not pace.step and not pace.epoch:
         return False
-    return breakdown.recurs(lambda each: each.phase is Phase.TRACING) or _recompiles(breakdown)
+    return breakdown.recurs(Phase.TRACING) or _recompiles(breakdown)
 
 
 def _recompiles(breakdown: Breakdown) -> bool:
     """Return whether a line of a loop compiles again and again, between steps too short to see."""
     activities = breakdown.of(Phase.TRACING)
     line = most_blamed(activities)
-    source = breakdown.source_of(line) if line else None
+    source = breakdown.source_of(line)
     at_the_line = sum(activity.blamed == line for activity in activities)
     is_one_call = at_the_line >= Shares.NEARLY_ALL * len(breakdown.activities)
     in_a_loop = source is not None and bool(source.loop) and ".fit(" not in source.line.text
-    return is_one_call and in_a_loop and breakdown.recurs(lambda e: Role.COMPILING in e.roles)
+    return is_one_call and in_a_loop and breakdown.recurs(Role.COMPILING)
 
 
 def lost_to_new_graphs(breakdown: Breakdown) -> float:

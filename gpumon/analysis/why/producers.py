@@ -7,9 +7,12 @@ from gpumon.analysis.load import Cores
 from gpumon.analysis.stacks.classifier import Activity
 from gpumon.analysis.stacks.frames import roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Profiles, Shares
-from gpumon.analysis.why.breakdown import Breakdown, hottest, works_for_a_loader
+from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, hottest, works_for_a_loader
+from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.stacks import Frame
+
+_ENOUGH_SHARE_OF_THE_WAIT = 0.3
+"""Python code that runs for this much of the wait for data is blamed. The number is a judgement."""
 
 
 class _Seen(NamedTuple):
@@ -72,7 +75,7 @@ def find_producer(breakdown: Breakdown) -> Producer | None:
         at_work,
         unrelated,
     ):
-        if _total(candidates) >= Shares.ENOUGH_OF_THE_WAIT * breakdown.wait_for_data > 0:
+        if _total(candidates) >= _ENOUGH_SHARE_OF_THE_WAIT * breakdown.wait_for_data > 0:
             return _describe(candidates, breakdown)
     # On a crowded CPU most of the wait is for a core, so go by the CPU time that the job did get.
     # A read also fails more often while Python comes and goes, so a smaller part is enough.
@@ -94,12 +97,12 @@ def _describe(candidates: list[_Seen], breakdown: Breakdown) -> Producer:
     # Threads that take turns at the GIL each seem asleep, so it is their sum that counts.
     awake = [seen for seen in candidates if not seen.asleep]
     working = _time_at_work(awake, breakdown)
-    waits = working < Shares.ENOUGH_OF_THE_WAIT * min(breakdown.wait_for_data, _total(candidates))
+    waits = working < _ENOUGH_SHARE_OF_THE_WAIT * min(breakdown.wait_for_data, _total(candidates))
     telling = candidates if waits else awake
     line = hottest(seen.own for seen in telling)
     innermost = [seen.activity.frames[0] for seen in telling]
     function = hottest(innermost)
-    if function and sum(f.name == function.name for f in innermost) < Profiles.TIMES_THAT_RECUR:
+    if function and sum(f.name == function.name for f in innermost) < TIMES_THAT_RECUR:
         function = None
     at_line = _total(seen for seen in candidates if seen.own == line)
     return Producer(line, function, waits, at_line / _total(candidates))

@@ -11,8 +11,17 @@ from typing import NamedTuple
 from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity
 from gpumon.analysis.stacks.library import Phase
-from gpumon.analysis.thresholds import Power
 from gpumon.model.readings.gpus import Gpu, Throttle
+from gpumon.model.settings import Thresholds
+
+PINNED_COPY_LINK_SHARE = 3 / 4
+"""A copy from pinned memory usually reaches 24 of the 31.5 GB/s that PCIe 4.0 x16 can carry."""
+ORDINARY_COPY_LINK_SHARE = 1 / 3
+"""A copy from ordinary memory usually reaches 10 of those 31.5 GB/s."""
+_LITTLE_POWER_SHARE = 0.45
+"""It is a judgement that kernels which fill a card draw more of its power limit at full load."""
+_AWAKE_POWER_SHARE = 0.25
+"""A card draws up to about this much of its limit with its clocks up and next to nothing to do."""
 
 
 class GpuSide(NamedTuple):
@@ -20,7 +29,7 @@ class GpuSide(NamedTuple):
 
     on_gpu: bool | None = None
     load: float | None = None
-    low_below: float = 30
+    underfed_below_percent: float = Thresholds.underfed_below_percent
     has_card: bool = True
     shared: bool = False
     """`load` is the whole card's, and may be another program's work."""
@@ -39,7 +48,7 @@ class GpuSide(NamedTuple):
 
     @property
     def is_busy(self) -> bool:
-        return (self.load or 0) * self.sharers >= GpuLoad.busy(self.low_below)
+        return (self.load or 0) * self.sharers >= GpuLoad.busy(self.underfed_below_percent)
 
     @property
     def was_busy(self) -> bool:
@@ -48,7 +57,7 @@ class GpuSide(NamedTuple):
 
     @property
     def is_starved(self) -> bool:
-        return self.load is not None and self.load * self.sharers < self.low_below
+        return self.load is not None and self.load * self.sharers < self.underfed_below_percent
 
     @property
     def draws_little_power(self) -> bool:
@@ -59,7 +68,7 @@ class GpuSide(NamedTuple):
         # A card that is held back draws little for that reason.
         if any(each is not Throttle.CLOCK_SETTING for each in card.throttles or ()):
             return False
-        usual = max(Power.LITTLE_AT_FULL_LOAD * self.busy_share, Power.MERELY_AWAKE)
+        usual = max(_LITTLE_POWER_SHARE * self.busy_share, _AWAKE_POWER_SHARE)
         return card.power_w < usual * card.power_limit_w
 
     @property
@@ -88,10 +97,10 @@ def with_idle_time(activities: Sequence[Activity], busy_share: float) -> list[Ac
     turns: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for number, activity in enumerate(activities):
         turns[_turn_of(activity, last_steps)].append(number)
-    result, busy_looks = list(activities), busy_share * len(activities)
+    result, busy_samples = list(activities), busy_share * len(activities)
     for _, numbers in sorted(turns.items()):
-        covered = min(busy_looks, len(numbers))
-        busy_looks -= covered
+        covered = min(busy_samples, len(numbers))
+        busy_samples -= covered
         for number in numbers:
             result[number] = result[number]._replace(idle=1 - covered / len(numbers))
     return result

@@ -4,13 +4,15 @@ from collections import defaultdict
 
 from gpumon.analysis.stacks.library import Phase
 from gpumon.analysis.why.breakdown import Breakdown
-from gpumon.analysis.why.causes import Cause
+from gpumon.analysis.why.cause import Observation
+from gpumon.analysis.why.causes.fallbacks import MODEL_ON_CPU
+from gpumon.analysis.why.causes.transfers import HOST_TO_DEVICE_COPY
 from gpumon.analysis.why.inside_the_step import lost_to_hidden_copies, lost_to_new_graphs
 from gpumon.analysis.why.producers import find_producer
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.results.why import HotLine, Part, PartKind
 
-_HOT_LINES = 5
+_MOST_HOT_LINES = 5
 _IDLE_IN_THE_STEP = "GPU idle inside the step"
 _KINDS = {
     PartKind.MODEL: (Phase.STEP,),
@@ -26,7 +28,7 @@ _KINDS = {
 }
 
 
-def time_split(breakdown: Breakdown, main: Cause) -> tuple[Part, ...]:
+def time_split(breakdown: Breakdown, main: Observation) -> tuple[Part, ...]:
     """Return the parts, largest first. With a load to go by, the model's part is that load."""
     shares = {phase: breakdown.lost(phase) for phase in Phase}
     hidden_wait = breakdown.lost_to_data - shares[Phase.FETCH]
@@ -37,14 +39,14 @@ def time_split(breakdown: Breakdown, main: Cause) -> tuple[Part, ...]:
         (Phase.STEP, Phase.TRACING, lost_to_new_graphs(breakdown)),
         *((phase, Phase.COPY, share) for phase, share in lost_to_hidden_copies(breakdown).items()),
     ]
+    # Some idle time was seen in one phase, but its cause belongs to another.
     for seen_in, belongs_to, share in moves:
         moved = min(share, shares[seen_in])
         shares[seen_in] -= moved
         shares[belongs_to] += moved
-    parts = []
-    if breakdown.gpu.load is not None and main.id != "model-on-cpu":
+    gpu, parts = breakdown.gpu, []
+    if gpu.load is not None and main.cause is not MODEL_ON_CPU:
         parts.append(Part(_IDLE_IN_THE_STEP, shares.pop(Phase.STEP), PartKind.FRAMEWORK))
-    gpu = breakdown.gpu
     if gpu.shared or gpu.sharers > 1:
         parts.append(Part("The shared GPU at work", gpu.busy_share, PartKind.MODEL))
     else:
@@ -54,22 +56,24 @@ def time_split(breakdown: Breakdown, main: Cause) -> tuple[Part, ...]:
     return tuple(sorted((part for part in parts if part.share > 0.001), key=lambda p: -p.share))
 
 
-def hot_lines(breakdown: Breakdown, main: Cause) -> tuple[HotLine, ...]:
+def hot_lines(breakdown: Breakdown, main: Observation) -> tuple[HotLine, ...]:
     """Return the user's costliest lines. A wait for data or a copy goes to the line behind it."""
     shares: dict[Frame, float] = defaultdict(float)
     producer = find_producer(breakdown)
     accounted_for = []
     if producer and producer.line:
         accounted_for.append(Phase.STEP if breakdown.fetches_in_the_graph else Phase.FETCH)
-        accounted_for += [] if breakdown.bookkeeping else [Phase.OVERHEAD]
-        accounted_for += [Phase.STEP] if breakdown.lost_beside_a_loader else []
+        if not breakdown.bookkeeping:
+            accounted_for.append(Phase.OVERHEAD)
+        if breakdown.lost_beside_a_loader:
+            accounted_for.append(Phase.STEP)
         shares[producer.line] = breakdown.lost_to_data * producer.part
-    if main.id == "host-to-device-copy" and main.line and not main.is_exact:
+    if main.cause is HOST_TO_DEVICE_COPY and main.line and not main.is_exact:
         accounted_for += [Phase.COPY, *lost_to_hidden_copies(breakdown)]
         shares[main.line] += main.share
     for activity in breakdown.activities:
         if activity.blamed and activity.phase not in accounted_for:
             shares[activity.blamed] += breakdown.lost_in([activity])
-    hottest = sorted(shares.items(), key=lambda pair: -pair[1])[:_HOT_LINES]
+    hottest = sorted(shares.items(), key=lambda pair: -pair[1])[:_MOST_HOT_LINES]
     located = ((breakdown.locate(frame), share) for frame, share in hottest if share >= 0.01)
     return tuple(HotLine(location, share) for location, share in located if location)

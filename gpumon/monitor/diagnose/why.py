@@ -6,7 +6,6 @@ from dataclasses import replace
 from statistics import fmean
 
 from gpumon.analysis.load import GpuLoad
-from gpumon.analysis.thresholds import Reads, Seconds
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.readings.gpus import DriverState
@@ -20,19 +19,28 @@ from gpumon.monitor.knowledge import knowledge
 from gpumon.monitor.state.host_state import HostState
 from gpumon.monitor.state.timeline import Timeline
 
+_LONGER_PROFILE_S = 12.0
+"""This is twice the usual length. It is a judgement of how long a user will wait."""
+_USUAL_LOAD_SPAN_S = 120
+"""It is a judgement that two minutes outlast a pause between epochs."""
+
 
 class Why:
     """Belongs to the monitor's thread, and calls `changed` when it has its answer."""
 
     def __init__(
-        self, link: Link, request: ProfileJob, low_below: float, changed: Callable[["Why"], None]
+        self,
+        link: Link,
+        request: ProfileJob,
+        underfed_below: float,
+        changed: Callable[["Why"], None],
     ) -> None:
         self.report: WhyReport | None = None
         self.failure: str | None = None
         self.running = True
         self.request = request
-        self._has_read_on = False
-        self._link, self._low_below, self._changed = link, low_below, changed
+        self._is_extended = False
+        self._link, self._underfed_below, self._changed = link, underfed_below, changed
         self._request_id = link.ask(request, self._answered)
 
     def elevate(self) -> None:
@@ -46,22 +54,23 @@ class Why:
     def _answered(self, answer: Answer) -> None:
         if isinstance(answer, Profile):
             state = self._link.state
-            gpu = _gpu_side(state, answer)._replace(low_below=self._low_below)
+            gpu = _gpu_side(state, answer)._replace(underfed_below_percent=self._underfed_below)
             views = (view for view in state.jobs.values() if self.request.pid in view.reading.pids)
             progress = next((view.progress for view in views), None)
             self.report = replace(explain_time(answer, gpu, knowledge()), progress=progress)
-            if not self.report.is_steady and self._read_on():
+            if not self.report.is_steady and self._extend():
                 return
-        elif isinstance(answer, Failure) and not self._has_read_on:
+        elif isinstance(answer, Failure) and not self._is_extended:
             self.failure = answer.reason
         self.running = False
         self._changed(self)
 
-    def _read_on(self) -> bool:
+    def _extend(self) -> bool:
         """Once, and only for a user who waits. An alert does not."""
-        if self._has_read_on or not self.request.attended:
+        if self._is_extended or not self.request.attended:
             return False
-        self._has_read_on, longer = True, replace(self.request, seconds=Reads.UNSTEADY_WHY_TAKES_S)
+        self._is_extended = True
+        longer = replace(self.request, seconds=_LONGER_PROFILE_S)
         self._request_id = self._link.ask(longer, self._answered)
         return True
 
@@ -73,7 +82,8 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
         )
     pids = {process.pid for process in profile.processes}
     uses = [view for view in state.jobs.values() if pids.intersection(view.reading.pids)]
-    if held := [view for view in uses if view.use.hold is Hold.HELD]:
+    held = [view for view in uses if view.use.hold is Hold.HELD]
+    if held:
         view = max(held, key=lambda view: _load(view.timeline, profile.seconds) or 0)
         load, use = _load(view.timeline, profile.seconds), view.use
         whole_card = use.rivals > 0 and use.load_percent is None
@@ -86,13 +96,13 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
             sharers=use.sharers,
             card=use.card,
             pcie_mib_s=traffic,
-            usual_load=_load(view.timeline, Seconds.KEPT),
+            usual_load=_load(view.timeline, _USUAL_LOAD_SPAN_S),
         )
-    is_sure = all(view.use.hold is Hold.NOT_HELD for view in uses)
+    holds_none = all(view.use.hold is Hold.NOT_HELD for view in uses)
     # A busy card that lists nobody may be this job's, and an idle one is idle whoever holds it.
-    cards = [c for c in state.cards.values() if c.gpu and not (is_sure and c.gpu.processes)]
+    cards = [c for c in state.cards.values() if c.gpu and not (holds_none and c.gpu.processes)]
     load = max((_load(card.timeline, profile.seconds) or 0 for card in cards), default=None)
-    if is_sure and (load or 0) < GpuLoad.BUSY:
+    if holds_none and (load or 0) < GpuLoad.BUSY:
         return GpuSide(False)
     return GpuSide(None, load, shared=True)
 

@@ -1,0 +1,77 @@
+"""These causes keep the loop waiting for a copy to or from the GPU."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpumon.analysis.stacks.library import Phase
+from gpumon.analysis.why.breakdown import Breakdown, most_blamed
+from gpumon.analysis.why.cause import Cause, Examples, Observation, whole_phase
+from gpumon.analysis.why.inside_the_step import copying_line, lost_to_hidden_copies
+from gpumon.analysis.why.shares import Shares
+from gpumon.model import units
+from gpumon.model.results.findings import Fix
+
+
+def _copying(breakdown: Breakdown) -> Iterator[Observation]:
+    seen = whole_phase(HOST_TO_DEVICE_COPY, Phase.COPY, breakdown)
+    traffic = breakdown.gpu.pcie_mib_s
+    moved = f"The card's link carries {units.memory(traffic)} a second." if traffic else None
+    hidden = sum(lost_to_hidden_copies(breakdown).values())
+    if hidden <= seen.share:
+        yield replace(seen, share=seen.share + hidden, evidence=(moved,))
+        return
+    line = copying_line(breakdown)
+    where = "The copy returns at once, so the loop waits for it on a later line."
+    if line is None:
+        line = most_blamed(breakdown.of(Phase.STEP, Phase.SYNC))
+        where = "The step itself makes the copy."
+    yield Observation(seen.cause, seen.share + hidden, line, (moved, where), is_exact=False)
+
+
+def _fix_for_a_pinned_copy(
+    seen: Observation, breakdown: Breakdown, general: Fix, _examples: Examples
+) -> Fix:
+    asks_not_to_block = "non_blocking=True" in breakdown.text_of(seen.line)
+    if not asks_not_to_block or breakdown.share(Phase.COPY) >= Shares.WORTH_A_MENTION:
+        return general
+    return Fix(
+        "The copy does not block the loop, but the step cannot start until it ends. Send less: "
+        "keep data that never changes on the GPU, and send images as bytes that become floats "
+        "there."
+    )
+
+
+HOST_TO_DEVICE_COPY = Cause(
+    id="host-to-device-copy",
+    headline="{waits} for copies to the card {share} of the time",
+    rule=_copying,
+    advice=_fix_for_a_pinned_copy,
+    is_lasting=True,
+    looks_like_a_busy_gpu=True,
+)
+
+
+def _syncing(breakdown: Breakdown) -> Iterator[Observation]:
+    seen = whole_phase(HOST_SYNC, Phase.SYNC, breakdown)
+    yield replace(seen, share=seen.share - lost_to_hidden_copies(breakdown).get(Phase.SYNC, 0))
+
+
+def wait_that_delays_the_batch(main: Observation, breakdown: Breakdown) -> Iterator[Observation]:
+    """Yield a wait for results, if the same thread could be making the next batch meanwhile."""
+    is_inline = any(each.blamed == main.line for each in breakdown.activities)
+    if not is_inline or main.overlap >= Shares.WORTH_A_MENTION:
+        return
+    idle = breakdown.lost(Phase.SYNC)
+    if breakdown.share(Phase.SYNC) - idle >= Shares.WORTH_SAYING > idle:
+        gain = "Without this wait, the loop could make the next batch while the GPU works."
+        line = most_blamed(breakdown.of(Phase.SYNC))
+        yield Observation(HOST_SYNC, 0, line, (gain,), is_certain=False)
+
+
+HOST_SYNC = Cause(
+    id="host-sync",
+    headline="{job} stops to fetch results {share} of the time",
+    rule=_syncing,
+    is_lasting=True,
+    looks_like_a_busy_gpu=True,
+)
