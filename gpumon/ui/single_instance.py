@@ -86,15 +86,11 @@ class SingleInstance(QObject):
         return False
 
     def _connect(self) -> QLocalSocket | None:
-        """On Linux, release 0.1.0 listens in /tmp, and it may still be running after an upgrade."""
-        options = QLocalSocket.SocketOption
-        for option in [options.AbstractNamespaceOption] * _IS_LINUX + [options.NoOptions]:
-            socket = QLocalSocket()
-            socket.setSocketOptions(option)
-            socket.connectToServer(self._name)
-            if socket.waitForConnected(_TRY_MS) and _is_this_user(socket):
-                return socket
-        return None
+        socket = QLocalSocket()
+        if _IS_LINUX:
+            socket.setSocketOptions(QLocalSocket.SocketOption.AbstractNamespaceOption)
+        socket.connectToServer(self._name)
+        return socket if socket.waitForConnected(_TRY_MS) and _is_this_user(socket) else None
 
     def _hand_over(self, line: str) -> bool:
         if (socket := self._connect()) is None:

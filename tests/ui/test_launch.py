@@ -1,13 +1,11 @@
 import os
 import subprocess
 import sys
-import zlib
 
 import psutil
 import pytest
 from jeepney import DBusAddress, new_signal
 from PySide6.QtCore import QSysInfo
-from PySide6.QtNetwork import QLocalServer
 
 from gpumon.monitor.folders import config_folder
 from gpumon.ui.linux_notifications import LinuxNotifications
@@ -60,16 +58,6 @@ def test_with_no_room_for_any_file_there_is_one_app_and_it_can_be_quit(tmp_path,
     (running,) = (each for each in both if each.poll() is None)
     assert processes.start([*full, "--quit"], variables, **quiet).wait(PATIENCE_S) == 0
     assert running.wait(PATIENCE_S) == 0
-
-
-def test_a_running_app_of_the_first_release_is_still_reached(qapp, qtbot, processes):
-    earlier = QLocalServer()
-    earlier.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
-    assert earlier.listen(f"gpumon-{zlib.crc32(bytes(config_folder())):08x}")
-    with qtbot.waitSignal(earlier.newConnection, timeout=PATIENCE_S * 1000):
-        second = processes.start([*GPUMON, "--demo"])
-    assert second.wait(PATIENCE_S) == 0
-    earlier.close()
 
 
 def test_another_user_s_launch_is_not_heard(qapp, qtbot, tmp_path, monkeypatch):
