@@ -4,8 +4,11 @@ import contextlib
 import ctypes
 import gc
 import os
+import signal
+import socket
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,23 +16,25 @@ from PySide6.QtCore import (
     QCoreApplication,
     QMessageLogContext,
     QObject,
+    QSocketNotifier,
+    Qt,
     QTimer,
     QtMsgType,
+    Signal,
     qInstallMessageHandler,
 )
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QMessageBox
 
 from gpumon.children import release_free_memory
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
 from gpumon.monitor.desktop import startup
+from gpumon.monitor.error_log import note_unexpected
 from gpumon.monitor.folders import config_folder
 from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.desktop_sink import DesktopSink
-from gpumon.ui.error_dialog import ErrorDialog
 from gpumon.ui.failure_box import show_failure
 from gpumon.ui.glyphs import app_icon
-from gpumon.ui.quit_signals import QuitSignals
 from gpumon.ui.session import Session
 from gpumon.ui.single_instance import SingleInstance
 from gpumon.ui.theme import Theme
@@ -40,6 +45,7 @@ if TYPE_CHECKING:
     from gpumon.ui.window.main_window import MainWindow
 
 _STARTED_AFTER_MS = 10_000
+_MOST_SHOWN = 3
 
 
 class TrayApp(QObject):
@@ -172,3 +178,52 @@ def _start_qt() -> QApplication:
     application.setDesktopFileName("gpumon")
     application.setQuitOnLastWindowClosed(False)
     return application
+
+
+class ErrorDialog(QObject):
+    _happened = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+        self._box: QMessageBox | None = None
+        self._happened.connect(self._show, Qt.ConnectionType.QueuedConnection)
+
+    def catch_all(self) -> None:
+        sys.excepthook = lambda _kind, error, _traceback: self.note(error)
+        threading.excepthook = lambda caught: self.note(caught.exc_value or Exception())
+
+    def note(self, error: BaseException) -> None:
+        """From any thread. One that comes with each second's sample is told only once."""
+        message = note_unexpected(error)
+        print(f"gpumon: {message}", file=sys.stderr)
+        if (kind := type(error).__name__) not in self._seen and len(self._seen) < _MOST_SHOWN:
+            self._seen.add(kind)
+            self._happened.emit(message)
+
+    def _show(self, message: str) -> None:
+        self._box = QMessageBox(QMessageBox.Icon.Warning, "gpumon: an error", "")
+        self._box.setWindowIcon(app_icon())
+        self._box.setTextFormat(Qt.TextFormat.PlainText)
+        self._box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._box.setText(f"{message}\n\ngpumon is still running.")
+        self._box.show()
+
+
+class QuitSignals:
+    """Python handles a signal only between its own statements, so each has to wake Qt's loop."""
+
+    def __init__(self, on_signal: Callable[[], None]) -> None:
+        self._reader, self._writer = socket.socketpair()
+        self._writer.setblocking(False)
+        signal.set_wakeup_fd(self._writer.fileno())
+        self._notifier = QSocketNotifier(self._reader.fileno(), QSocketNotifier.Type.Read)
+        self._notifier.activated.connect(lambda: self._reader.recv(64))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: on_signal())
+
+    def close(self) -> None:
+        signal.set_wakeup_fd(-1)
+        self._notifier.setEnabled(False)
+        self._reader.close()
+        self._writer.close()

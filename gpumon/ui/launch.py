@@ -1,17 +1,18 @@
 """The ways into Qt. Each first checks that Qt can start, as otherwise it aborts the process."""
 
+import ctypes
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpumon.model.errors import UserError
-from gpumon.ui import linux_libraries
+from gpumon.resource_files import resource
 
 
 def launch(flags: Sequence[str]) -> int:
     if sys.platform == "linux":
-        linux_libraries.check({"QT_QPA_PLATFORM": "offscreen"} if "quit" in flags else os.environ)
+        _check_linux({"QT_QPA_PLATFORM": "offscreen"} if "quit" in flags else os.environ)
     elif Path.cwd() == Path(sys.executable).parent:  # A self-test would find gpumon's DLLs there.
         os.chdir(Path.home())
     try:
@@ -25,7 +26,7 @@ def draw_png(svg: str) -> bytes:
     """For the command line, which may have no display."""
     if sys.platform == "linux":
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
-        linux_libraries.check(os.environ)
+        _check_linux(os.environ)
     from PySide6.QtGui import QGuiApplication
 
     from gpumon.ui.pictures import svg_as_png
@@ -35,3 +36,34 @@ def draw_png(svg: str) -> bytes:
         return svg_as_png(svg)
     finally:
         with_fonts.shutdown()
+
+
+def _check_linux(variables: Mapping[str, str]) -> None:
+    chosen = variables.get("QT_QPA_PLATFORM", "")
+    wayland = bool(variables.get("WAYLAND_DISPLAY"))
+    uses_x11 = chosen.startswith("xcb") or not (chosen or wayland)
+    if packages := _missing_packages({"any", "xcb"} if uses_x11 else {"any"}):
+        raise UserError(
+            "the window needs system libraries that are missing. On Debian or Ubuntu, run: "
+            f"sudo apt-get install {' '.join(packages)}"
+        )
+    if uses_x11 and not variables.get("DISPLAY"):
+        raise UserError("there is no display for the window. Without one, use: gpumon watch")
+
+
+def _missing_packages(display_systems: set[str]) -> list[str]:
+    lines = resource("qt-libraries.txt").read_text(encoding="utf-8").splitlines()
+    rows = [line.split() for line in lines if not line.startswith("#")]
+    return [
+        package
+        for library, package, needed_by in rows
+        if needed_by in display_systems and not _loads(library)
+    ]
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True

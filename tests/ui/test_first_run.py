@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 from gpumon.monitor.desktop import startup
 from gpumon.monitor.error_log import log_path, start_logging
 from gpumon.monitor.settings.store import SettingsFile
-from gpumon.ui.error_dialog import ErrorDialog
+from gpumon.ui.app import ErrorDialog
 from tests.rig.miniature import Miniature, write
 from tests.rig.window import choose, shown_text
 

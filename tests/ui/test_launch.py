@@ -96,7 +96,7 @@ def test_a_click_on_a_notification_brings_its_token(session, monkeypatch):
 def test_a_signal_ends_a_loop_that_nothing_else_would_wake(processes):
     code = (
         "from PySide6.QtCore import QCoreApplication, QTimer\n"
-        "from gpumon.ui.quit_signals import QuitSignals\n"
+        "from gpumon.ui.app import QuitSignals\n"
         "app = QCoreApplication([])\n"
         "signals = QuitSignals(lambda: app.exit(7))\n"
         "QTimer.singleShot(0, lambda: print(flush=True))\n"

@@ -40,7 +40,7 @@ def test_with_no_gpu_it_says_why_graphs_jobs_and_offers_the_demo(
     click(window, "Try the demo")
     qtbot.waitUntil(lambda: len(session.monitor.jobs) > 3, timeout=60_000)
     assert "are simulated" in shown_text(window)
-    assert "(demo)" in window.windowTitle()
+    assert "(Demo)" in window.windowTitle()
     click(window, "End the demo")
     assert [view.job.name for view in session.monitor.jobs] == ["train.py"]
 

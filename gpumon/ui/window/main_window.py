@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
 
 from PySide6.QtCore import QEvent, QPoint, Qt, Signal
 from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut
@@ -17,6 +18,7 @@ from PySide6.QtWidgets import (
 )
 
 from gpumon.hosts.kinds import LOCAL
+from gpumon.model.hosts import Host
 from gpumon.model.results.runs import Identity
 from gpumon.model.results.series import CARD_GRAPHS, GRAPHS
 from gpumon.model.selftest.changes import Output
@@ -30,8 +32,7 @@ from gpumon.ui.glyphs import Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.details.holder_table import HolderTable
-from gpumon.ui.window.details.job_menu import fill_job_menu
-from gpumon.ui.window.details.page import MonitorPage
+from gpumon.ui.window.details.page import MonitorPage, fill_job_menu
 from gpumon.ui.window.dialogs.companion_dialog import CompanionDialog
 from gpumon.ui.window.dialogs.process_picker import ProcessPicker
 from gpumon.ui.window.dialogs.recordings import Recordings
@@ -44,8 +45,8 @@ from gpumon.ui.window.self_test.page import SelfTestPage
 from gpumon.ui.window.settings.add_machine import AddMachineDialog
 from gpumon.ui.window.settings.page import SettingsPage
 from gpumon.ui.window.sidebar import Sidebar
-from gpumon.ui.window.subjects.hardware import holders_of
-from gpumon.ui.window.subjects.listing import hardware_of, job_subject, rows_of
+from gpumon.ui.window.subjects.hardware import hardware_of, holders_of
+from gpumon.ui.window.subjects.jobs import job_rows, job_subject
 from gpumon.ui.window.subjects.subject import HARDWARE, Subject
 from gpumon.ui.window.welcome.page import WelcomePage
 from gpumon.ui.window.why.page import WhyPage
@@ -63,6 +64,26 @@ _SIGNS_OF_LOOKING = (
 _VISIBILITY_EVENTS = (QEvent.Type.Show, QEvent.Type.Hide, QEvent.Type.WindowStateChange)
 
 
+_Page = TypeVar("_Page", bound=QWidget)
+
+
+class _SidebarPage(NamedTuple):
+    title: str
+    symbol: Symbol
+    make: Callable[[Session, Theme, Requests], QWidget]
+    at_bottom: bool = False
+
+
+_PAGES = (
+    _SidebarPage("Overview", Symbol.OVERVIEW, OverviewPage),
+    _SidebarPage("History", Symbol.HISTORY, lambda s, t, _: HistoryPage(s, t)),
+    _SidebarPage("Self-test", Symbol.SELF_TEST, lambda s, t, _: SelfTestPage(s, t)),
+    _SidebarPage("Read a log", Symbol.LOG, lambda s, t, _: LogPage(s, t)),
+    _SidebarPage("Settings", Symbol.SETTINGS, lambda s, *_: SettingsPage(s), at_bottom=True),
+)
+"""Each row gives a page its button in the sidebar, and Ctrl plus its row's number as a shortcut."""
+
+
 class MainWindow(QWidget):
     quit_wanted = Signal()
 
@@ -77,18 +98,19 @@ class MainWindow(QWidget):
         self.picker: ProcessPicker | None = None
         self.machine_dialog: AddMachineDialog | None = None
         self.companion_dialog: CompanionDialog | None = None
-        self.overview_page = OverviewPage(session, theme, self._requests)
-        self.self_test_page = SelfTestPage(session, theme)
-        self.why_page = WhyPage(session, theme)
-        self.log_page = LogPage(session, theme)
-        self.history_page = HistoryPage(session, theme)
-        self.settings_page = SettingsPage(session)
         self.recordings = Recordings(session)
         self.sidebar = Sidebar(theme)
         self.subject_list = self.sidebar.subjects
         self.context_menu = QMenu(self)
         self._pages = QStackedWidget()
         self._links: dict[QWidget, QPushButton] = {}
+        self._add_pages()
+        self.overview_page = self._page(OverviewPage)
+        self.history_page = self._page(HistoryPage)
+        self.self_test_page = self._page(SelfTestPage)
+        self.log_page = self._page(LogPage)
+        self.settings_page = self._page(SettingsPage)
+        self.why_page = WhyPage(session, theme)
         self._problem = Strip("Dismiss", session.dismiss_problem)
         self._notice = Strip("Dismiss", lambda: self._notice.show_text(None))
         self._demo = Strip("End the demo", lambda: session.set_demo(False))
@@ -275,19 +297,19 @@ class MainWindow(QWidget):
         self._session.changed.connect(self._refresh)
         self._theme.changed.connect(self._restyle)
 
-    def _lay_out(self) -> None:
-        for page, text, symbol in (
-            (self.overview_page, "Overview", Symbol.OVERVIEW),
-            (self.history_page, "History", Symbol.HISTORY),
-            (self.self_test_page, "Self-test", Symbol.SELF_TEST),
-            (self.log_page, "Read a log", Symbol.LOG),
-            (self.settings_page, "Settings", Symbol.SETTINGS),
-        ):
+    def _add_pages(self) -> None:
+        for number, row in enumerate(_PAGES, 1):
+            page = row.make(self._session, self._theme, self._requests)
             self._pages.addWidget(page)
-            keys, show = f"Ctrl+{self._pages.count()}", partial(self._show_page, page)
+            keys, show = f"Ctrl+{number}", partial(self._show_page, page)
             self._shortcut(keys, show)
-            self._links[page] = self.sidebar.add_link(text, symbol, show)
+            self._links[page] = self.sidebar.add_link(row.title, row.symbol, show, row.at_bottom)
             self._links[page].setToolTip(keys)
+
+    def _page(self, kind: type[_Page]) -> _Page:
+        return next(page for page in self._links if isinstance(page, kind))
+
+    def _lay_out(self) -> None:
         self._pages.addWidget(self.why_page)
         more = self.sidebar.more.menu()
         more.addAction("Watch another process…", self.pick_process)
@@ -327,10 +349,13 @@ class MainWindow(QWidget):
         self.setStyleSheet(self._theme.style_sheet)
         self._refresh()
 
-    def _subject(self, key: str, hardware: dict[str, list[Subject]]) -> Subject | None:
-        others = (*(each for own in hardware.values() for each in own), *self.recordings.subjects())
-        found = next((each for each in others if each.key == key), None)
+    def _subject(self, key: str, hardware: dict[Host, list[Subject]]) -> Subject | None:
+        found = next((each for each in self._other_subjects(hardware) if each.key == key), None)
         return found or job_subject(self._session.monitor, key)
+
+    def _other_subjects(self, hardware: dict[Host, list[Subject]]) -> list[Subject]:
+        """Return all that can be selected, apart from the monitor's jobs."""
+        return [each for own in hardware.values() for each in own] + self.recordings.subjects()
 
     def _refresh(self) -> None:
         if not self._viewing:
@@ -353,8 +378,7 @@ class MainWindow(QWidget):
         page = self._pages.currentWidget()
         if page is self.overview_page:
             self.overview_page.show_machines(hardware)
-        rows = rows_of(monitor, [each for own in hardware.values() for each in own])
-        rows += [each.row for each in self.recordings.subjects()]
+        rows = job_rows(monitor) + [each.row for each in self._other_subjects(hardware)]
         asked_about = self.why_page.key if page is self.why_page else None
         self.subject_list.show_rows(rows, subject.key if subject else asked_about)
         job_name = subject.name if subject and subject.section != HARDWARE else None

@@ -33,14 +33,17 @@ class Sidebar(QFrame):
         column.addLayout(self._bottom)
         theme.changed.connect(self._paint_icons)
 
-    def add_link(self, text: str, symbol: Symbol, chosen: Callable[[], object]) -> QPushButton:
+    def add_link(
+        self, text: str, symbol: Symbol, chosen: Callable[[], object], at_bottom: bool
+    ) -> QPushButton:
+        """Add a page's button. The first one also shows the count of news."""
         link = self._with_icon(button(text, chosen, "nav"), symbol)
         link.setCheckable(True)
-        if symbol is Symbol.OVERVIEW:
+        if self._news.parent() is None:
             inside = QHBoxLayout(link)
             inside.setContentsMargins(0, 0, 8, 0)
             inside.addWidget(self._news, 0, Qt.AlignmentFlag.AlignRight)
-        if symbol is Symbol.SETTINGS:
+        if at_bottom:
             self._bottom.insertWidget(0, link, 1)
         else:
             self._top.addWidget(link)

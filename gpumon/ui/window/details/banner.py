@@ -11,7 +11,7 @@ from gpumon.ui.window.subjects.subject import Subject
 from gpumon.ui.window.widgets.basic import GlyphView, button, label, menu_button
 from gpumon.ui.window.widgets.blocks import TextBlock
 from gpumon.ui.window.widgets.callout import Callout
-from gpumon.ui.window.widgets.progress_line import ProgressLine
+from gpumon.ui.window.widgets.figures import ProgressLine
 
 _MOST_NOTES = 3
 

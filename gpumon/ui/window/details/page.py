@@ -1,16 +1,16 @@
 """The page of one job or card: the answer, large numbers, and the graphs as their evidence."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QMenu, QVBoxLayout, QWidget
 
 from gpumon.model.results.series import Series
 from gpumon.model.units import shortened
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.details.banner import Banner
-from gpumon.ui.window.details.job_menu import fill_job_menu
 from gpumon.ui.window.graphs.curves import span_to_show, ticks_ago
 from gpumon.ui.window.graphs.panel import Graphs, Scene
 from gpumon.ui.window.requests import Requests
@@ -92,3 +92,21 @@ class MonitorPage(Stack):
             ticks = ticks_ago(span_s, subject.section in (ENDED, RECORDING))
             names, scale = subject.series_names, subject.memory_scale_mib
             self.graphs.show_scene(Scene(subject.timeline, now, span_s, ticks, names, scale))
+
+
+def fill_job_menu(menu: QMenu, subject: Subject, session: Session, requests: Requests) -> None:
+    menu.clear()
+    is_a_run = subject.section in (JOBS, ENDED)
+    for text, request, is_offered in (
+        ("Where does its time go?", requests.why, subject.offers_why or subject.needs_why),
+        ("Rename, or add a note…", requests.rename, is_a_run),
+        ("Open it in History", requests.past_run, is_a_run),
+        ("Save a recording…", requests.recording, is_a_run),
+        ("Run the self-test", requests.self_test, True),
+    ):
+        if is_offered:
+            menu.addAction(text, partial(request.emit, subject.key))
+    if subject.script is not None:
+        is_muted = subject.script in session.settings.muted_scripts
+        text = "Alert for this script again" if is_muted else "Never alert for this script"
+        menu.addAction(text, partial(session.mute, subject.script, not is_muted))

@@ -2,11 +2,13 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout, QWidget
 
 from gpumon.model.results.series import (
     GPU_MEMORY_MIB,
@@ -18,10 +20,10 @@ from gpumon.model.results.series import (
     graph_axis,
 )
 from gpumon.monitor.state.timeline import Timeline
-from gpumon.ui.theme import Theme
+from gpumon.ui.theme import Theme, faded
 from gpumon.ui.window.graphs.curves import curve, peak, reading_at
 from gpumon.ui.window.graphs.graph import Curve, Graph, Ticks
-from gpumon.ui.window.graphs.graph_card import GraphCard
+from gpumon.ui.window.widgets.basic import label
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 _STEPS_ACROSS, _LONGEST_STEP_S = 100, 5
@@ -157,3 +159,41 @@ def _news_in(timeline: Timeline) -> object:
     """What must not wait for the next step: a new verdict, and a reading that is lost or back."""
     missing = [math.isnan(value) for values in timeline.values.values() for value in values[-1:]]
     return missing, [band.verdict for band in timeline.bands[-1:]], timeline.endings[-1:]
+
+
+class GraphCard(QFrame):
+    def __init__(self, theme: Theme, title: str, colours: Sequence[str], with_bands: bool) -> None:
+        """One colour for each series, by its name in the theme."""
+        super().__init__()
+        self.setObjectName("card")
+        self.graph = Graph(theme, f"{title} graph", colours, with_bands)
+        self.legends = [label(elide=True) for _ in colours]
+        header = self.header = QHBoxLayout()
+        header.setContentsMargins(6, 0, 6, 0)
+        for number, (text, colour) in enumerate(zip(self.legends, colours, strict=True)):
+            header.addWidget(_Swatch(theme, colour, filled=number == 0))
+            header.addSpacing(4)
+            header.addWidget(text)
+            header.addSpacing(10)
+        header.addStretch()
+        column = QVBoxLayout(self)
+        column.setContentsMargins(8, 8, 8, 4)
+        column.setSpacing(2)
+        column.addLayout(header)
+        column.addWidget(self.graph, 1)
+
+
+class _Swatch(QWidget):
+    """The first series is an area and the second a line, so they differ in more than colour."""
+
+    def __init__(self, theme: Theme, colour: str, filled: bool) -> None:
+        super().__init__()
+        self._theme, self._colour, self._filled = theme, colour, filled
+        self.setFixedSize(14, 12)
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        colour = getattr(self._theme.colours, self._colour)
+        with QPainter(self) as painter:
+            if self._filled:
+                painter.fillRect(QRectF(0, 1, 14, 10), faded(colour, 0.3))
+            painter.fillRect(QRectF(0, 1 if self._filled else 5, 14, 2), QColor(colour))

@@ -9,7 +9,7 @@ from gpumon.ui.theme import Theme
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import Subject
 from gpumon.ui.window.widgets.basic import GlyphView, button, label, plain_tooltip, set_tone
-from gpumon.ui.window.widgets.progress_line import ProgressLine
+from gpumon.ui.window.widgets.figures import ProgressLine
 from gpumon.ui.window.widgets.sparkline import Sparkline
 
 _ROOM_FOR_A_SPARKLINE = 560

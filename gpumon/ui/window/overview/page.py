@@ -1,14 +1,26 @@
 """The page itself: what happened while the user was away, and then each machine."""
 
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
+from gpumon.model.hosts import Host
+from gpumon.model.readings.gpus import DriverState
+from gpumon.monitor.state.host_state import HostState
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.overview.machine import MachineSection
+from gpumon.ui.window.details.banner import Banner
+from gpumon.ui.window.dialogs.name_dialog import NameDialog
+from gpumon.ui.window.overview.job_row import JobRow
 from gpumon.ui.window.overview.news_panel import NewsPanel
+from gpumon.ui.window.overview.tiles import Tile
 from gpumon.ui.window.requests import Requests
+from gpumon.ui.window.subjects.hardware import holders_of
+from gpumon.ui.window.subjects.jobs import running_job
 from gpumon.ui.window.subjects.subject import Subject
+from gpumon.ui.window.widgets.basic import button, card, label
 from gpumon.ui.window.widgets.blocks import Stack
+from gpumon.ui.window.widgets.flow import FlowLayout
+
+_MOST_JOBS = 8
 
 
 class OverviewPage(Stack):
@@ -16,7 +28,7 @@ class OverviewPage(Stack):
         super().__init__()
         self._session, self._theme, self._requests = session, theme, requests
         self.news = NewsPanel(session, theme)
-        self._machines: dict[str, MachineSection] = {}
+        self._machines: dict[Host, _MachineSection] = {}
         content = QWidget()
         self._column = QVBoxLayout(content)
         self._column.setContentsMargins(0, 0, 0, 0)
@@ -25,17 +37,105 @@ class OverviewPage(Stack):
         self._column.addStretch()
         self.setWidget(content)
 
-    def show_machines(self, hardware: dict[str, list[Subject]]) -> None:
+    def show_machines(self, hardware: dict[Host, list[Subject]]) -> None:
         self.news.refresh()
-        hosts = self._session.monitor.hosts
-        for name in self._machines.keys() - hosts.keys():
-            self._machines[name].hide()
-            self._machines.pop(name).deleteLater()
-        for name, host in hosts.items():
-            if name not in self._machines:
-                self._machines[name] = MachineSection(
-                    name, self._session, self._theme, self._requests
+        states = self._session.monitor.hosts
+        for host in self._machines.keys() - states.keys():
+            self._machines[host].hide()
+            self._machines.pop(host).deleteLater()
+        for host, state in states.items():
+            if host not in self._machines:
+                section = _MachineSection(host, self._session, self._theme, self._requests)
+                self._machines[host] = section
+                # The demo comes first, so that the user sees it as soon as it starts.
+                self._column.insertWidget(self._column.count() - 1 if host.is_real else 1, section)
+            self._machines[host].show_machine(state, hardware[host])
+
+
+class _MachineSection(QWidget):
+    def __init__(self, host: Host, session: Session, theme: Theme, requests: Requests) -> None:
+        super().__init__()
+        self._host, self._session, self._theme, self._requests = host, session, theme, requests
+        self._name = label(scale=1.25, bold=True, elide=True)
+        rename = button("Rename…", self._rename, "quiet")
+        rename.setAccessibleName(f"Rename {host.label}")
+        rename.setProperty("muted", True)
+        self._banner = Banner(session, theme, requests)
+        self._rows: dict[str, JobRow] = {}
+        self._jobs, self._more = card(), label(muted=True, wrap=True)
+        self._list = QVBoxLayout(self._jobs)
+        self._list.setContentsMargins(1, 1, 1, 1)
+        self._list.setSpacing(0)
+        self._tiles: dict[str, Tile] = {}
+        self._cpu, hardware = Tile(theme, requests, "cpu"), QWidget()
+        self._flow = FlowLayout(hardware, self.fontMetrics().horizontalAdvance("M") * 21)
+        top = QHBoxLayout()
+        top.setContentsMargins(2, 0, 0, 0)
+        top.addWidget(self._name)
+        if host.is_real:
+            top.addWidget(rename)
+        top.addStretch()
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(8)
+        column.addLayout(top)
+        for part in (self._banner, self._jobs, self._more, hardware):
+            column.addWidget(part)
+
+    def show_machine(self, host: HostState, hardware: list[Subject]) -> None:
+        name = self._session.settings.name_of(host.host)
+        self._name.setText(name)
+        is_failing = host.driver is not None and host.driver.state is DriverState.FAILING
+        self._banner.setVisible(is_failing or not host.jobs)
+        if not self._banner.isHidden():
+            self._banner.show_subject(hardware[0])
+        self._show_jobs(host)
+        self._show_hardware(host, {subject.key: subject for subject in hardware})
+
+    def _show_jobs(self, host: HostState) -> None:
+        """Those that need attention come first."""
+        worst_first = sorted(host.jobs.values(), key=lambda v: not v.assessment.verdict.alerts)
+        shown = {view.key: view for view in worst_first[:_MOST_JOBS]}
+        if list(shown) != list(self._rows):
+            for key in self._rows.keys() - shown.keys():
+                self._rows[key].hide()
+                self._rows[key].deleteLater()
+            self._rows = {
+                k: self._rows.get(k) or JobRow(self._theme, self._requests) for k in shown
+            }
+            for number, row in enumerate(self._rows.values()):
+                self._list.insertWidget(number, row)
+                row.setProperty("first", number == 0)
+                row.style().polish(row)
+        for key, view in shown.items():
+            self._rows[key].show_subject(
+                running_job(view, host, self._session.settings), view.title
+            )
+        self._jobs.setVisible(bool(shown))
+        self._more.setText(f"{len(host.jobs) - len(shown)} more are in the list on the left.")
+        self._more.setVisible(len(host.jobs) > len(shown))
+
+    def _show_hardware(self, host: HostState, subjects: dict[str, Subject]) -> None:
+        cards = {view.key: view for view in host.cards.values() if view.key in subjects}
+        if self._flow.indexOf(self._cpu) < 0 or cards.keys() - self._tiles.keys():
+            self._flow.removeWidget(self._cpu)
+            for key in (key for key in cards if key not in self._tiles):
+                self._tiles[key] = Tile(self._theme, self._requests, "gpu")
+                self._flow.addWidget(self._tiles[key])
+            self._flow.addWidget(self._cpu)
+        for key, tile in self._tiles.items():
+            tile.setVisible(key in cards)
+            if key in cards:
+                tile.show_card(
+                    cards[key], subjects[key], holders_of(cards[key], self._session.monitor)
                 )
-                place = 1 if not name.is_real else self._column.count() - 1
-                self._column.insertWidget(place, self._machines[name])
-            self._machines[name].show_machine(host, hardware[name])
+        self._cpu.show_cpu(host)
+
+    def _rename(self) -> None:
+        session, host = self._session, self._host
+
+        def save(name: str, _note: str) -> None:
+            session.change_settings(session.settings.naming(host, name))
+
+        usual, now = host.label, session.settings.name_of(host)
+        NameDialog(self, usual, "" if now == usual else now, None, save).open()

@@ -55,7 +55,16 @@ def holders_of(card: CardView, monitor: Monitor) -> list[CardHolder]:
     return sorted(holders, key=lambda each: -(each.memory_mib or 0))
 
 
-def card_subject(card: CardView, monitor: Monitor) -> Subject:
+def hardware_of(monitor: Monitor) -> dict[Host, list[Subject]]:
+    """Return each host's cards, or the machine itself if it has no card of its own to show."""
+    cards, hardware = monitor.cards, {}
+    for host, state in monitor.hosts.items():
+        own = [_card_subject(card, monitor) for card in cards if card.host == host]
+        hardware[host] = own or [_computer_subject(state, monitor.settings)]
+    return hardware
+
+
+def _card_subject(card: CardView, monitor: Monitor) -> Subject:
     gpu, host, glyph, advice = card.gpu, monitor.hosts[card.host], Symbol.CARD, ""
     notes = notes_on(card)
     if gpu is None:
@@ -139,7 +148,7 @@ def _memory(gpu: Gpu) -> str | None:
     return units.memory_of(used, total) if used is not None and total else None
 
 
-def computer_subject(host: HostState, settings: Settings) -> Subject:
+def _computer_subject(host: HostState, settings: Settings) -> Subject:
     driver, machine = host.driver, host.machine
     state = driver.state if driver else None
     headline, reason, advice = "Looking for GPUs and jobs", "This takes a second or two.", ""

@@ -14,6 +14,7 @@ from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.results.verdicts import ALERTS, COULD_BE_FASTER, RERUN, Verdict
 from gpumon.model.selftest.environments import SYSTEM_PYTHON, environment_name
 from gpumon.model.settings import Settings
+from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.state.host_state import HostState
 from gpumon.monitor.state.timeline import Timeline
 from gpumon.monitor.state.views import JobView
@@ -29,7 +30,21 @@ _STATUSES = {"no-step-lately": "Paused", "gpu-light": "Using the GPU lightly"}
 _REFUSED = "gpumon may not look into this job, so it can neither name a line nor notice a stall."
 
 
-def job_row(view: JobView, settings: Settings) -> Row:
+def job_rows(monitor: Monitor) -> list[Row]:
+    """Return the sidebar's rows for the jobs that are running or have ended."""
+    rows = [_job_row(view, monitor.settings) for view in monitor.jobs]
+    return rows + [_ended_job(view, monitor.settings).row for view in monitor.ended_jobs]
+
+
+def job_subject(monitor: Monitor, key: str) -> Subject | None:
+    for view in monitor.jobs:
+        if view.key == key:
+            return running_job(view, monitor.hosts[view.host], monitor.settings)
+    ended = next((view for view in monitor.ended_jobs if view.key == key), None)
+    return _ended_job(ended, monitor.settings) if ended else None
+
+
+def _job_row(view: JobView, settings: Settings) -> Row:
     found, use, ending = view.assessment, view.use, view.ending
     status = _STATUSES.get(found.id, found.verdict.label)
     glyph: Glyph = found.verdict
@@ -48,7 +63,7 @@ def job_row(view: JobView, settings: Settings) -> Row:
 
 
 def running_job(view: JobView, host: HostState, settings: Settings) -> Subject:
-    found, use, row = view.assessment, view.use, job_row(view, settings)
+    found, use, row = view.assessment, view.use, _job_row(view, settings)
     card = host.cards.get(use.card.uuid) if use.card else None
     # An idle job's own banner already says what it holds.
     own = [each for each in view.conditions if each.id not in ("idle-job-holds-memory", RERUN)]
@@ -100,16 +115,16 @@ def _notebook_after_a_cell(
     view: JobView, ending: Ending, host: HostState, settings: Settings, notes: list[str]
 ) -> Subject:
     return replace(
-        ended_job(view, settings),
+        _ended_job(view, settings),
         section=JOBS,
-        status=job_row(view, settings).status,
+        status=_job_row(view, settings).status,
         notes=(*notes, *(each.in_full for each in view.conditions if not each.reason)),
         now=host.time,
         script=view.job.script,
     )
 
 
-def ended_job(view: JobView, settings: Settings) -> Subject:
+def _ended_job(view: JobView, settings: Settings) -> Subject:
     ending = view.ending
     assert ending
     when = clock_time(ending.time)

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from PySide6.QtWidgets import QFrame, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout, QWidget
 
-from gpumon.ui.window.widgets.basic import label, set_tone
+from gpumon.model.readings.progress import RunProgress
+from gpumon.monitor.time_words import progress_in_words
+from gpumon.ui.window.widgets.basic import label, meter, set_tone
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 
@@ -51,3 +53,24 @@ class _Tile(QFrame):
         self._value.setText(figure.value or "\u2013")
         self._detail.setText(figure.detail or ("" if figure.value else "no reading"))
         set_tone(self._detail, figure.tone)
+
+
+class ProgressLine(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar, self.text = meter("Share of the run that is done"), label(elide=True)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 3, 0, 0)
+        row.setSpacing(10)
+        self._bar.setFixedWidth(110)
+        row.addWidget(self._bar)
+        row.addWidget(self.text, 1)
+        self.hide()
+
+    def show_progress(self, progress: RunProgress | None, in_full: bool = False) -> None:
+        """A job's own page has the speed and the time left as large numbers."""
+        self.setVisible(progress is not None)
+        if progress:
+            self._bar.setVisible(progress.share_done is not None)
+            self._bar.setValue(round((progress.share_done or 0) * 1000))
+            self.text.setText("  ·  ".join(progress_in_words(progress, in_full)))
