@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gpumon.agent.selftest.changes.dry_run import download_mib, packages_in
+from gpumon.agent.selftest.changes.installs import download_mib, packages_in
 
 CONDA = """The following packages will be downloaded:
 

@@ -8,7 +8,7 @@ import pytest
 from gpumon.agent.selftest.changes import additions, installs
 from gpumon.agent.selftest.environments.discovery import find_environments
 from gpumon.agent.selftest.environments.launch import Launcher
-from gpumon.agent.selftest.environments.survey import take_survey
+from gpumon.agent.selftest.environments.probing import take_survey
 from gpumon.agent.system import linux_setup, this_system
 from gpumon.model.selftest.changes import Install, LinkFiles, StartupSetting, Variable
 from gpumon.model.selftest.environments import Kind, Target
@@ -59,7 +59,7 @@ def test_environments_are_found_wherever_people_keep_them(tmp_path, monkeypatch)
     assert found[away / "kernel"].kernel_name == "Thesis"
 
 
-def test_conda_s_are_run_as_activated_with_their_kernel_s_variables(tmp_path):
+def test_a_conda_environment_runs_activated_with_its_kernel_variables(tmp_path):
     prefix = conda(tmp_path / "it's $(here)")
     write(
         prefix / "etc/conda/activate.d/cuda.sh",
@@ -95,7 +95,7 @@ def test_nothing_is_added_outside_the_environment(miniature, tmp_path):
         )
 
 
-def test_a_setting_s_text_stays_text_and_adds_to_the_user_s_flags(miniature, monkeypatch):
+def test_a_setting_stays_text_and_adds_to_existing_flags(miniature, monkeypatch):
     odd = '--dir=/it\'s "here"\nimport sys; sys.exit(é)'
     setting = StartupSetting("test", flags=(Variable("XLA_FLAGS", odd),))
     additions.apply(setting, take_survey(launch(miniature.python)))
@@ -103,7 +103,7 @@ def test_a_setting_s_text_stays_text_and_adds_to_the_user_s_flags(miniature, mon
     assert take_survey(launch(miniature.python)).variables["XLA_FLAGS"] == f"{odd} --mine"
 
 
-def test_a_linux_machine_s_set_up(tmp_path):
+def test_the_setup_of_a_linux_machine(tmp_path):
     write(tmp_path / "proc/cpuinfo", "flags\t\t: fpu sse2 avx512f\n")
     write(tmp_path / "proc/sys/kernel/osrelease", "5.15.167.4-microsoft-standard-WSL2")
     write(

@@ -1,4 +1,4 @@
-"""Time limits on an injected clock, and how far the probe lets sizes grow."""
+"""These tests cover the time limits, on an injected clock, and how far the probe's sizes grow."""
 
 import threading
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.agent.sampler import Sampler
-from gpumon.agent.selftest.environments.current_variables import with_changes
 from gpumon.agent.selftest.environments.discovery import find_environments
+from gpumon.agent.selftest.environments.variables import with_changes
 from gpumon.agent.system.linux import Linux
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.selftest.environments import environment_name

@@ -1,4 +1,4 @@
-"""Apply and Undo, with real links, real start-up files and real pip."""
+"""These tests apply and undo fixes, with real links, real start-up files and real pip."""
 
 import subprocess
 import zipfile
@@ -60,7 +60,7 @@ def test_a_setting_holds_however_python_is_started(card, miniature, monkeypatch)
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
-    """A package index on disk."""
+    """Create a package index on disk, and point pip at it."""
     folder = tmp_path / "index"
     folder.mkdir()
     for name, version in (("numpy", "1.26.4"), ("tensorflow", "2.22.0")):

@@ -1,4 +1,4 @@
-"""The live test: real frameworks, and a miniature one for what a real one does only by accident."""
+"""The live test runs here on real frameworks, and on a miniature one that fails on demand."""
 
 import importlib.util
 import signal
@@ -17,7 +17,7 @@ WORK = ("matmul", "convolution", "lstm", "fit")
 
 
 def leaves_a_child(note):
-    """Code that starts a child in a session of its own, notes both pids, and hangs."""
+    """Return code that starts a child in a session of its own, notes both pids, and hangs."""
     return (
         "import subprocess, time; child = subprocess.Popen(['sleep', '600'], "
         "start_new_session=True);"

@@ -1,4 +1,4 @@
-"""The quick checks on real venvs, with the real loader as the judge of each library search."""
+"""The quick checks run here on real venvs, and the real loader judges each library search."""
 
 import os
 import subprocess
@@ -83,7 +83,7 @@ def test_what_a_library_needs_is_followed(card, miniature, runpath):
     assert runpath or "libnvJitLink.so.12" in found.root["evidence"][0]
 
 
-def test_an_old_cudnn_in_front_of_pip_s_is_the_cause(card, miniature, monkeypatch, tmp_path):
+def test_an_old_cudnn_in_front_of_the_pip_copy_is_the_cause(card, miniature, monkeypatch, tmp_path):
     miniature.tensorflow().cuda()
     add_to_search_path(monkeypatch, cudnn(tmp_path / "old/libcudnn.so.9", 90100).parent)
     found = quick(miniature)
@@ -143,7 +143,7 @@ def test_no_tensorflow_is_a_finding_with_what_to_install(card, miniature):
     assert "tensorflow[and-cuda]" in found.root["fix"]["command"]
 
 
-def test_gpumon_s_own_packages_do_not_leak_in(card, miniature, monkeypatch):
+def test_the_packages_of_gpumon_do_not_leak_in(card, miniature, monkeypatch):
     own = next(folder for folder in sys.path if folder.endswith("site-packages"))
     monkeypatch.setenv("PYTHONPATH", own)
     assert quick(miniature).faults == ["framework-missing"]

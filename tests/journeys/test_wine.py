@@ -155,7 +155,7 @@ def test_windows_own_parts(windows, tmp_path):
     counters = windows_path(compile_for_windows(tmp_path / "counters.dll", STANDINS / "counters.c"))
     code = f"""
 import json, os, subprocess, sys, threading, time
-from gpumon.agent.selftest.environments.current_variables import current_variables
+from gpumon.agent.selftest.environments.variables import current_variables
 from gpumon.agent.gpu.counters import with_counters
 from gpumon.agent.gpu.reader import Reader
 from gpumon.agent.stacks.job_reader import JobReader

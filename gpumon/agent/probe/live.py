@@ -1,4 +1,4 @@
-"""Runs the stages in order, and says when each begins and how it ended."""
+"""This module runs the live test's stages, and reports when each begins and how it ends."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ _FRAMEWORKS: dict[str, type[Framework]] = {
     "PyTorch": PyTorch,
     "JAX": Jax,
 }
-_NOTHING_WORKS_WITHOUT = ("import", "devices", "first-kernel")
+_ESSENTIAL_STAGES = ("import", "devices", "first-kernel")
 _LOAD_FOR_S = 3.5
+"""NVML averages the load over up to a second, so this spans several of its readings."""
 
 
 def run(request: dict[str, Any], report: Callable[[Any], None]) -> None:
@@ -34,7 +35,7 @@ def run(request: dict[str, Any], report: Callable[[Any], None]) -> None:
             found = {"ending": "raised", "error": f"{type(error).__name__}: {error}"[:4000]}
         seconds = time.perf_counter() - began
         report({"type": "StageResult", "stage": stage, "seconds": seconds, **found})
-        if "error" in found and stage in _NOTHING_WORKS_WITHOUT:
+        if "error" in found and stage in _ESSENTIAL_STAGES:
             return
 
 

@@ -1,4 +1,4 @@
-"""Does what its arguments ask, and reports on standard output in marked JSON lines."""
+"""The probe runs the task that its arguments name, and prints reports as marked JSON lines."""
 
 from __future__ import annotations
 
@@ -11,24 +11,24 @@ from typing import Any
 
 from . import live, survey
 
-MARK = "@gpumon "
+_MARK = "@gpumon "
 _PR_SET_PDEATHSIG = 1
 _NO_ERROR_DIALOGS = 0x3
 
 
 def main() -> None:
     sys.dont_write_bytecode = False
-    # Frameworks print, so the real output moves out of their way.
+    # Reports keep the real standard output, and whatever a framework prints goes to standard error.
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     _leave_nothing_behind()
 
     def report(message: Any) -> None:
-        channel.write(f"\n{MARK}{json.dumps(message)}\n")
+        channel.write(f"\n{_MARK}{json.dumps(message)}\n")
         channel.flush()
 
     task, argument = sys.argv[-2], json.loads(sys.argv[-1])
-    del sys.argv[1:]  # Some frameworks read it.
+    del sys.argv[1:]  # Some frameworks parse the arguments.
     if task == "live":
         live.run(argument, report)
     else:
@@ -39,7 +39,7 @@ def main() -> None:
 
 
 def _leave_nothing_behind() -> None:
-    """No crash dialog, no core file, and no life after the agent's."""
+    """Turn off crash dialogs and core files, and on Linux die together with the agent."""
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
     else:

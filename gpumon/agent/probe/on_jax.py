@@ -1,4 +1,4 @@
-"""The live test for JAX."""
+"""This module defines the live test's work for JAX."""
 
 from __future__ import annotations
 
@@ -8,17 +8,18 @@ import os
 import sys
 from typing import Any
 
-from .work import VALUES_COMPARED, Framework, Placed, Work, matrix_product
+from .work import Framework, Placed, Work, check_sum_of_twos, matrix_product, sample_of
 
 
 class Jax(Framework):
     def load(self) -> str:
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         platforms = os.environ.get("JAX_PLATFORMS")
-        if platforms and "cpu" not in platforms.split(","):  # It is there to compare with.
+        if platforms and "cpu" not in platforms.split(","):  # The CPU is needed for comparison.
             os.environ["JAX_PLATFORMS"] = f"{platforms},cpu"
         self._jax: Any = importlib.import_module("jax")
-        with contextlib.suppress(AttributeError):  # It would open every card.
+        self._numpy: Any = importlib.import_module("numpy")  # JAX depends on it.
+        with contextlib.suppress(AttributeError):  # By default JAX opens every card.
             self._jax.config.update("jax_cuda_visible_devices", "0")
         return str(self._jax.__version__)
 
@@ -33,10 +34,8 @@ class Jax(Framework):
 
     def first_kernel(self) -> str:
         self.gpu = self._listed[0]
-        doubled = self._jax.device_put(self._numbers().ones((8, 8), "float32"), self.gpu) * 2
-        total = float(doubled.sum())
-        if total != 128:
-            raise ArithmeticError(f"64 twos added up to {total}")
+        doubled = self._jax.device_put(self._numpy.ones((8, 8), "float32"), self.gpu) * 2
+        check_sum_of_twos(float(doubled.sum()))
         return _device_of(doubled)
 
     def is_gpu(self, device: str) -> bool:
@@ -45,12 +44,9 @@ class Jax(Framework):
     def work(self, stage: str) -> Work:
         return matrix_product(self._product)
 
-    def _numbers(self) -> Any:
-        return importlib.import_module("numpy")  # JAX cannot be installed without it.
-
     def _product(self, size: int, device: Any) -> Placed:
         jax = self._jax
-        numbers = self._numbers().random.RandomState(1).randn(2, size, size).astype("float32")
+        numbers = self._numpy.random.RandomState(1).randn(2, size, size).astype("float32")
         left, right = (jax.device_put(matrix, device) for matrix in numbers)
         latest: list[Any] = []
 
@@ -59,8 +55,7 @@ class Jax(Framework):
             latest[:] = [product.block_until_ready()]
 
         def result() -> tuple[list[float], str]:
-            values = self._numbers().asarray(latest[0]).ravel()
-            return values[:: len(values) // VALUES_COMPARED | 1].tolist(), _device_of(latest[0])
+            return sample_of(self._numpy.asarray(latest[0]).ravel()), _device_of(latest[0])
 
         return Placed(run, result)
 

@@ -1,4 +1,4 @@
-"""The live test for PyTorch."""
+"""This module defines the live test's work for PyTorch."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import importlib
 import sys
 from typing import Any
 
-from .work import VALUES_COMPARED, Framework, Placed, Work, matrix_product
+from .work import Framework, Placed, Work, check_sum_of_twos, matrix_product, sample_of
 
 
 class PyTorch(Framework):
@@ -22,7 +22,7 @@ class PyTorch(Framework):
             return [f"cuda:{number}" for number in range(cuda.device_count())]
         try:
             cuda.init()
-        except (RuntimeError, AssertionError) as reason:  # Only this says why there is none.
+        except (RuntimeError, AssertionError) as reason:  # Only init() says why there is no GPU.
             print(f"{type(reason).__name__}: {reason}", file=sys.stderr)
         return []
 
@@ -32,9 +32,7 @@ class PyTorch(Framework):
             torch.backends.cuda.matmul.allow_tf32 = False
         self.gpu = "cuda:0"
         doubled = torch.ones(8, 8, device=self.gpu) * 2
-        total = doubled.sum().item()
-        if total != 128:
-            raise ArithmeticError(f"64 twos added up to {total}")
+        check_sum_of_twos(doubled.sum().item())
         return str(doubled.device)
 
     def is_gpu(self, device: str) -> bool:
@@ -53,7 +51,6 @@ class PyTorch(Framework):
             return float(latest[0].sum())
 
         def result() -> tuple[list[float], str]:
-            values = latest[0].flatten()[:: size * size // VALUES_COMPARED | 1]
-            return values.tolist(), str(latest[0].device)
+            return sample_of(latest[0].flatten()), str(latest[0].device)
 
         return Placed(run, result)

@@ -1,4 +1,4 @@
-"""The live test for TensorFlow 1.15 and later."""
+"""This module defines the live test's work for TensorFlow 1.15 and later."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import inspect
 import os
 from typing import Any, Callable
 
-from .work import VALUES_COMPARED, Framework, Placed, Work, matrix_product
+from .work import Framework, Placed, Work, check_sum_of_twos, matrix_product, sample_of
 
 _FIT_STEPS = 10
 
@@ -19,7 +19,7 @@ class TensorFlow(Framework):
         os.environ.update(
             TF_FORCE_GPU_ALLOW_GROWTH="true",
             TF_CPP_MIN_LOG_LEVEL="0",
-            TF_CPP_VMODULE="dso_loader=3",  # Or newer releases do not name a missing library.
+            TF_CPP_VMODULE="dso_loader=3",  # Newer releases name a missing library only then.
             KERAS_BACKEND="tensorflow",
         )
         self._tf: Any = importlib.import_module("tensorflow")
@@ -36,16 +36,14 @@ class TensorFlow(Framework):
 
     def first_kernel(self) -> str:
         tf, config = self._tf, self._tf.config.experimental
-        config.set_visible_devices(self._listed[:1], "GPU")  # It would open every card.
+        config.set_visible_devices(self._listed[:1], "GPU")  # By default it opens every card.
         opened = config.list_logical_devices("GPU")
         if not opened:
             raise RuntimeError("TensorFlow listed the GPU, and then dropped it on opening it")
         self.gpu = opened[0].name
         with tf.device(self.gpu):
             doubled = tf.ones([8, 8]) * 2.0
-            total = float(tf.reduce_sum(doubled))
-        if total != 128:
-            raise ArithmeticError(f"64 twos added up to {total}")
+            check_sum_of_twos(float(tf.reduce_sum(doubled)))
         return str(doubled.device)
 
     def is_gpu(self, device: str) -> bool:
@@ -72,7 +70,7 @@ class TensorFlow(Framework):
         tf = self._tf
         sequences = self._data([batch, 50, 32], device, 1)
         # Keras 3 takes cuDNN's kernel whenever there is a GPU, and the work would move there.
-        options = self._off_for_the_cpu("use_cudnn", tf.keras.layers.LSTM.__init__, device)
+        options = self._disabled_on_cpu("use_cudnn", tf.keras.layers.LSTM.__init__, device)
         with tf.device(device):
             layer = tf.keras.layers.LSTM(128, **options)
             layer.build((None, 50, 32))
@@ -89,7 +87,7 @@ class TensorFlow(Framework):
             model = tf.keras.Sequential([tf.keras.Input((256,)), *hidden, layers.Dense(8)])
             self._set_weights(model)
             model.compile(
-                "adam", "mse", **self._off_for_the_cpu("jit_compile", model.compile, device)
+                "adam", "mse", **self._disabled_on_cpu("jit_compile", model.compile, device)
             )
         losses: list[float] = []
 
@@ -100,7 +98,7 @@ class TensorFlow(Framework):
 
         return Placed(run, lambda: (losses[:], model.weights[0].handle.device), _FIT_STEPS)
 
-    def _off_for_the_cpu(self, option: str, function: Any, device: str) -> dict[str, bool]:
+    def _disabled_on_cpu(self, option: str, function: Any, device: str) -> dict[str, bool]:
         known = option in inspect.signature(function).parameters
         return {option: False} if known and device == self.cpu else {}
 
@@ -109,7 +107,7 @@ class TensorFlow(Framework):
         layer.set_weights([self._data(s, self.cpu, n).numpy() / 25 for n, s in enumerate(shapes)])
 
     def _data(self, shape: list[int], device: str, seed: int) -> Any:
-        """Drawn on the CPU, so that both devices get the same numbers."""
+        """Return random numbers, drawn on the CPU so that both devices get the same ones."""
         tf = self._tf
         with tf.device(self.cpu):
             numbers = tf.random.stateless_normal(shape, [seed, 7])
@@ -126,7 +124,6 @@ class TensorFlow(Framework):
                 return float(tf.reduce_sum(latest[0]))
 
         def result() -> tuple[list[float], str]:
-            values = latest[0].numpy().ravel()
-            return values[:: len(values) // VALUES_COMPARED | 1].tolist(), latest[0].device
+            return sample_of(latest[0].numpy().ravel()), latest[0].device
 
         return Placed(run, result)

@@ -1,4 +1,4 @@
-"""Questions that only the user's own Python can answer. None imports a framework."""
+"""These tasks read what only the user's own Python can tell. None imports a framework."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import sys
 from typing import Any, Callable
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
-_SEARCH_AS_TENSORFLOW_DOES = 0x8
+_LOAD_WITH_ALTERED_SEARCH_PATH = 0x8  # TensorFlow loads its DLLs with this flag.
 
 
 def _python(modules: list[str]) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def _python(modules: list[str]) -> dict[str, Any]:
 
 
 def _program() -> str:
-    """The file that really runs, behind any link or launcher."""
+    """Return the executable that really runs, behind any link or launcher."""
     if sys.platform == "win32":
         name = ctypes.create_unicode_buffer(32768)
         ctypes.windll.kernel32.GetModuleFileNameW(None, name, len(name))
@@ -45,7 +45,7 @@ def _origin(name: str) -> str | None:
 
 
 def _variables() -> dict[str, str]:
-    """As start-up code has left them, except the one that the loader read before that."""
+    """Return the current variables, but LD_LIBRARY_PATH as the loader read it at the start."""
     variables = dict(os.environ)
     with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
         at_start = [os.fsdecode(entry) for entry in file.read().split(b"\0")]
@@ -58,12 +58,12 @@ def _variables() -> dict[str, str]:
 
 def _load(library: str) -> ctypes.CDLL:
     if sys.platform == "win32" and sys.version_info[:2] != (3, 7):
-        return ctypes.CDLL(library, winmode=_SEARCH_AS_TENSORFLOW_DOES)
+        return ctypes.CDLL(library, winmode=_LOAD_WITH_ALTERED_SEARCH_PATH)
     return ctypes.CDLL(library)
 
 
 def _cuda(unmask: bool) -> dict[str, Any]:
-    """Listing cards makes no context, so it takes none of their memory."""
+    """List the cards that CUDA sees. This creates no context, so it takes no GPU memory."""
     if unmask:
         os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     try:

@@ -1,4 +1,4 @@
-"""What each framework has to provide, and how a piece of work is timed."""
+"""This module defines what each framework must provide, and times work on the CPU and the GPU."""
 
 from __future__ import annotations
 
@@ -6,29 +6,31 @@ import math
 import time
 from typing import Any, Callable, NamedTuple
 
-VALUES_COMPARED = 4096
-# Windows resets a GPU whose kernel runs for 2 s, which would kill the user's job. The aim is
-# 0.2 s at most, and a prediction needs a margin.
 _LONGEST_KERNEL_S = 0.1
+"""Windows resets a GPU after a kernel of 2 s, which would kill the user's job. The aim is 0.2 s at
+most, and this is half of that because the next size's time is only predicted."""
+# These are judgements that keep the test short.
 _LONGEST_CPU_RUN_S = 3.0
 _TIME_EACH_FOR_S = 0.25
+_MAX_TIMED_RUNS = 100
+_VALUES_COMPARED = 4096
 
 
 class Placed(NamedTuple):
-    """A piece of work at one size, with its inputs already on one device."""
+    """This is a piece of work at one size, with its inputs already on one device."""
 
     run: Callable[[], object]
-    """Returns only once a result has been fetched from the device."""
+    """This runs the work, and returns only once a result has been fetched from the device."""
     result: Callable[[], tuple[list[float], str]]
-    """Some of the values of the latest run, and the device that holds them."""
+    """This returns a sample of the latest run's values, and the device that holds them."""
     steps: int = 1
-    """How many times each kernel runs in one run."""
+    """Each kernel runs this many times in one run."""
 
 
 class Work(NamedTuple):
     sizes: tuple[int, ...]
     growth: int
-    """How many times the arithmetic of the size before."""
+    """Each size takes this many times the arithmetic of the size before."""
     label: str
     place: Callable[[int, Any], Placed]
 
@@ -38,14 +40,14 @@ class Framework:
     gpu: Any = None
 
     def load(self) -> str:
-        """Imports it, and gives its version."""
+        """Import the framework, and return its version."""
         raise NotImplementedError
 
     def list_gpus(self) -> list[str]:
         raise NotImplementedError
 
     def first_kernel(self) -> str:
-        """Opens the first GPU as `gpu`, and gives the device on which a small sum ran."""
+        """Open the first GPU as `gpu`, run a small sum, and return the device that ran it."""
         raise NotImplementedError
 
     def is_gpu(self, device: str) -> bool:
@@ -55,12 +57,26 @@ class Framework:
         raise NotImplementedError
 
 
+def check_sum_of_twos(total: float) -> None:
+    """Raise ArithmeticError unless `total` is the sum of an 8 by 8 matrix of twos."""
+    if total != 128:
+        raise ArithmeticError(f"64 twos added up to {total}")
+
+
+def sample_of(values: Any) -> list[float]:
+    """Return evenly spaced values of a flat array. The odd stride reaches every column."""
+    return list(values[:: len(values) // _VALUES_COMPARED | 1].tolist())
+
+
 def matrix_product(place: Callable[[int, Any], Placed]) -> Work:
     return Work((128, 256, 512, 1024, 2048, 4096), 8, "{0} \u00d7 {0}", place)
 
 
 def race(framework: Framework, work: Work, timed: bool) -> tuple[dict[str, Any], Placed | None]:
-    """Grows the size for as long as that is safe. Also gives the largest that the GPU ran."""
+    """Run the work at growing sizes while that is safe.
+
+    Return the results, and the largest piece of work that the GPU ran.
+    """
     found: dict[str, Any] = {"timings": []}
     largest = None
     for size in work.sizes:
@@ -90,7 +106,9 @@ def _measure(placed: Placed, timed: bool) -> tuple[Placed, float, list[float], s
     placed.run()  # The first run traces, compiles and tunes.
     values, device = placed.result()
     times: list[float] = []
-    while timed and (len(times) < 2 or (sum(times) < _TIME_EACH_FOR_S and len(times) < 100)):
+    while timed and len(times) < _MAX_TIMED_RUNS:
+        if len(times) >= 2 and sum(times) >= _TIME_EACH_FOR_S:
+            break
         began = time.perf_counter()
         placed.run()
         times.append(time.perf_counter() - began)
@@ -99,7 +117,7 @@ def _measure(placed: Placed, timed: bool) -> tuple[Placed, float, list[float], s
 
 
 def _relative_difference(values: list[float], expected: list[float]) -> float:
-    """Over all values together, as one that is near zero has no meaningful relative error."""
+    """Return the error over all values together, as a value near zero has no useful one."""
     error = math.sqrt(sum((a - b) * (a - b) for a, b in zip(values, expected)))
     size = math.sqrt(sum(b * b for b in expected)) or 1.0
     comparable = len(values) == len(expected) and math.isfinite(error / size)

@@ -1,1 +1,1 @@
-"""The agent's side of the self-test: facts, the live test, and changes that the user approved."""
+"""This package is the agent's side of the self-test: it gathers facts, tests and makes fixes."""

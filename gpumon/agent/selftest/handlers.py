@@ -1,18 +1,22 @@
-"""Answers the self-test's questions. Each runs on a thread of its own."""
+"""This module answers the self-test's requests, each of which runs on a thread of its own."""
 
+import contextlib
+import os
 import threading
-from typing import Callable
+from typing import Callable, Optional
 
-from gpumon.agent.selftest.cards import end_process
+import psutil
+
+from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.selftest.changes import additions, installs
 from gpumon.agent.selftest.environments.discovery import find_environments
 from gpumon.agent.selftest.environments.launch import Launcher
-from gpumon.agent.selftest.environments.survey import take_survey
+from gpumon.agent.selftest.environments.probing import take_survey
 from gpumon.agent.selftest.inspection import inspect
-from gpumon.agent.selftest.job_log import read_job_log
 from gpumon.agent.selftest.live_run import LiveTest
 from gpumon.agent.system.interface import System
-from gpumon.model.selftest.changes import Done, Install
+from gpumon.model.errors import UserError
+from gpumon.model.selftest.changes import Done, Install, Output
 from gpumon.model.selftest.environments import EnvironmentList
 from gpumon.model.wire.protocol import (
     Answer,
@@ -29,6 +33,10 @@ from gpumon.model.wire.protocol import (
     UndoChange,
 )
 
+_LOG_BYTES_AT_EACH_END = 256 * 1024
+_EXIT_WAIT_S = 3
+"""A process gets this long to exit before it is killed. The value is a judgement."""
+
 
 class SelfTestHandlers:
     def __init__(self, system: System) -> None:
@@ -41,16 +49,16 @@ class SelfTestHandlers:
         tell: Callable[[ProgressUpdate], None],
         cancelled: threading.Event,
     ) -> Answer:
-        """Raises UserError."""
+        """Return the answer to one question, or raise UserError."""
         system = self._system
         if isinstance(question, FindEnvironments):
             return EnvironmentList(find_environments(question.remembered))
         if isinstance(question, FindGpuResets):
             return GpuResets(system.gpu_resets(question.within_s))
         if isinstance(question, EndProcess):
-            return Done(end_process(question.pid, question.started))
+            return Done(_end_process(question.pid, question.started))
         if isinstance(question, ReadJobLog):
-            return read_job_log(question.pid, question.started, system)
+            return _read_job_log(question.pid, question.started, system)
         launch = self._launcher.resolve(question.target)
         if isinstance(question, Inspect):
             return inspect(launch, question.target.framework, system)
@@ -67,3 +75,40 @@ class SelfTestHandlers:
         if isinstance(change, Install):
             return Done(installs.apply(change, launch, survey, system, tell))
         return Done(additions.apply(change, survey))
+
+
+def _read_job_log(pid: int, started: Optional[float], system: System) -> Output:
+    """Return the start of a job's log, where the GPU is set up, and its end, where it fails."""
+    try:
+        process = find_process(pid, started)
+        path = system.error_log(process)
+        if path is None:
+            raise UserError("The job's messages do not go to a file. Paste them here instead.")
+        with path.open("rb") as file:
+            start = file.read(_LOG_BYTES_AT_EACH_END)
+            rest_from = max(len(start), file.seek(0, os.SEEK_END) - _LOG_BYTES_AT_EACH_END)
+            file.seek(rest_from)
+            gap = b"\n[...]\n" if rest_from > len(start) else b""
+            text = (start + gap + file.read(_LOG_BYTES_AT_EACH_END)).decode(errors="replace")
+        return Output(text, os.readlink(path) if path.is_symlink() else str(path))
+    except (psutil.Error, ValueError, OverflowError):
+        raise UserError("The job has ended. Open its log file instead.") from None
+    except OSError as error:
+        raise UserError(f"The job's log cannot be read: {error.strerror}.") from error
+
+
+def _end_process(pid: int, started: float) -> str:
+    try:
+        process = find_process(pid, started)
+        process.terminate()
+        # A process that was stopped with Ctrl+Z handles no signal until it is resumed.
+        with contextlib.suppress(psutil.Error, OSError):
+            process.resume()
+        if not psutil.wait_procs([process], _EXIT_WAIT_S)[0] and process.status() != "zombie":
+            process.kill()
+            psutil.wait_procs([process], _EXIT_WAIT_S)
+    except psutil.AccessDenied:
+        raise UserError(f"Process {pid} belongs to another user, who has to end it.") from None
+    except psutil.NoSuchProcess:
+        pass
+    return f"Process {pid} has ended."

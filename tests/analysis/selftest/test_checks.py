@@ -1,4 +1,4 @@
-"""The quick checks, on facts from machines that cannot be had here."""
+"""The quick checks run here on made-up facts, for machines that a test cannot set up."""
 
 from dataclasses import replace
 

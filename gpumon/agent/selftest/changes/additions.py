@@ -1,4 +1,4 @@
-"""Changes that only add files to an environment, and so can be undone."""
+"""This module makes the changes that only add files to an environment, and undoes them."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from gpumon.agent.companion.files import companion_files, known_places, note_pla
 from gpumon.agent.endings.notes import notes_in
 from gpumon.agent.selftest.environments import journal
 from gpumon.agent.selftest.environments.layout import is_inside
-from gpumon.agent.selftest.environments.survey import Survey
+from gpumon.agent.selftest.environments.probing import Survey
 from gpumon.model.errors import UserError
 from gpumon.model.selftest.changes import (
     COMPANION,
@@ -44,12 +44,14 @@ def preview(change: Addition, survey: Survey) -> Preview:
 
 def apply(change: Addition, survey: Survey) -> str:
     files, is_links = _files(change, survey), isinstance(change, LinkFiles)
-    name = change.name if isinstance(change, StartupSetting) else _LINKS if is_links else COMPANION
-    if name == COMPANION:
-        _remove(name, survey)  # An older gpumon's gives way.
+    if isinstance(change, AddCompanion):
+        name = COMPANION
+        _remove(name, survey)  # An older release's companion is replaced.
+    else:
+        name = change.name if isinstance(change, StartupSetting) else _LINKS
     before, made = journal.read(survey.prefix), []
     try:
-        # Noted first, so that no file ever exists that Undo does not know of.
+        # The journal is written first, so that Undo knows of every file that exists.
         journal.write(survey.prefix, {**before, name: {**before.get(name, {}), **files}})
         for file, content in files.items():
             if is_links:
@@ -66,23 +68,28 @@ def apply(change: Addition, survey: Survey) -> str:
         raise UserError(f"Nothing was changed: {error.filename}: {error.strerror}.") from error
     if name == COMPANION:
         note_place(survey.interpreter.python, has_companion=True)
-    return f"Added {len(files)} {'link' if is_links else 'file'}{'s' * (len(files) > 1)}."
+    return f"Added {_counted(len(files), 'link' if is_links else 'file')}."
 
 
 def undo(name: str, survey: Survey) -> str:
     count = _remove(name, survey)
     if name == COMPANION:
         note_place(survey.interpreter.python, has_companion=False)
-        for note in [] if known_places() else notes_in(os.environ):
-            note.remove()
-    return f"Removed {count} file{'s' * (count != 1)}."
+        if not known_places():  # That was the last companion, so its notes go too.
+            for note in notes_in(os.environ):
+                note.remove()
+    return f"Removed {_counted(count, 'file')}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _remove(name: str, survey: Survey) -> int:
     entries = journal.read(survey.prefix)
     files = entries.pop(name, {})
     try:
-        for file in reversed(files):  # What starts a module goes before the module does.
+        for file in reversed(files):  # Remove a start-up file before the module that it imports.
             os.unlink(file)
             _remove_bytecode(Path(file))
         if files:
@@ -98,15 +105,15 @@ def _remove_bytecode(file: Path) -> None:
         with contextlib.suppress(OSError):
             for compiled in cache.glob(f"{file.stem}.*.pyc"):
                 compiled.unlink()
-            cache.rmdir()  # Only if it is empty.
+            cache.rmdir()  # This fails harmlessly unless the folder is empty.
 
 
 def _files(change: Addition, survey: Survey) -> dict[str, str]:
-    """Each new file, with its link's target or its text. Raises UserError if it may not be made."""
+    """Map each new file to its text or link target. Raise UserError if one may not be made."""
     is_companion = isinstance(change, AddCompanion)
-    # pyenv's and uv's Pythons are the user's own, though they are no environments.
-    is_the_user_s = is_companion and survey.prefix not in _SYSTEM_PREFIXES
-    if survey.interpreter.kind is Kind.SYSTEM and not is_the_user_s:
+    # pyenv's and uv's Pythons belong to the user, though they are not environments.
+    is_user_owned = is_companion and survey.prefix not in _SYSTEM_PREFIXES
+    if survey.interpreter.kind is Kind.SYSTEM and not is_user_owned:
         raise UserError(
             "This Python is not an environment of its own, and gpumon changes no system folder."
         )
@@ -123,20 +130,19 @@ def _files(change: Addition, survey: Survey) -> dict[str, str]:
         files = {os.path.join(folder, name): text for name, text in by_name.items()}
     if not folder or not is_inside(os.path.realpath(folder), os.path.realpath(survey.prefix)):
         raise UserError(f"The change would reach outside the environment {survey.prefix}.")
-    for place in (folder, survey.prefix):  # The second holds the list of what was added.
+    for place in (folder, survey.prefix):  # The prefix holds the journal.
         if not os.access(place, os.W_OK):
             raise UserError(f"This user may not write to {place}.")
     replaced = journal.read(survey.prefix).get(COMPANION, {}) if is_companion else {}
     known = set(map(os.path.realpath, replaced))
-    if taken := next(
-        (f for f in files if os.path.lexists(f) and os.path.realpath(f) not in known), None
-    ):
-        raise UserError(f"{Path(taken)} is already there, and gpumon replaces nothing.")
+    for file in files:
+        if os.path.lexists(file) and os.path.realpath(file) not in known:
+            raise UserError(f"{Path(file)} is already there, and gpumon replaces nothing.")
     return files
 
 
 def _startup_code(setting: StartupSetting) -> str:
-    """A venv reads a .pth file twice, so each line has to be harmless to repeat."""
+    """Return a .pth file's text. A venv reads it twice, so each line must be safe to repeat."""
     lines = [f"os.environ.setdefault({v.name!a}, {v.value!a})" for v in setting.defaults]
     additions = [(flag.name, flag.value, " ") for flag in setting.flags]
     additions += [("PATH", folder, os.pathsep) for folder in setting.dll_folders]

@@ -1,4 +1,4 @@
-"""Brings the companions that an earlier release added up to date."""
+"""This module updates the companions that an earlier release added."""
 
 import contextlib
 from pathlib import Path
@@ -11,7 +11,7 @@ from gpumon.model.selftest.changes import COMPANION
 
 
 def update_companions() -> None:
-    """Update each one that this user has added on this machine, unless they have edited it."""
+    """Update each companion that this user added on this machine, unless they have edited it."""
     make_list_private()
     for python in known_places():
         with contextlib.suppress(OSError):  # It is tried again at the next start.

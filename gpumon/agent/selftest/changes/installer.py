@@ -1,4 +1,4 @@
-"""Runs an install's commands to their end, whatever becomes of gpumon meanwhile."""
+"""This process runs an install's commands to their end, even if gpumon quits meanwhile."""
 
 import json
 import signal
@@ -9,7 +9,7 @@ from gpumon.children import detached
 
 
 def main() -> None:
-    """Exits with the number of the command that failed, counted from 1."""
+    """Run the commands in order. If one fails, exit with its number, counted from 1."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: None)

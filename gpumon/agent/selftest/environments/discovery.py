@@ -1,6 +1,7 @@
-"""Finds the user's Python environments, without running any of them."""
+"""This module finds the user's Python environments, without running any of them."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -20,22 +21,16 @@ from gpumon.agent.selftest.environments.layout import (
     package_folders,
     prefix_of,
     python_in,
+    store_alias,
+    store_packages,
+    store_pythons,
     text_of,
 )
-from gpumon.agent.selftest.environments.store_python import alias_for, store_packages, store_pythons
 from gpumon.model.readings.jobs import Framework, FrameworkName
 from gpumon.model.selftest.changes import COMPANION
 from gpumon.model.selftest.environments import Environment, Kind
 
-_CONDA_ROOTS = [
-    "anaconda3",
-    "miniconda3",
-    "miniforge3",
-    "mambaforge",
-    "micromamba",
-    "conda",
-    ".conda",
-]
+_CONDA_ROOTS = "anaconda3 miniconda3 miniforge3 mambaforge micromamba conda .conda"
 _FOLDERS_OF_ENVIRONMENTS = (
     ".virtualenvs",
     ".venvs",
@@ -49,12 +44,14 @@ _FOLDERS_OF_ENVIRONMENTS = (
     "AppData/Local/pypoetry/Cache/virtualenvs",
     "AppData/Roaming/uv/python",
 )
-_NAMES_A_FOLDER_OF_THEM = ("WORKON_HOME", "UV_PYTHON_INSTALL_DIR", "CONDA_ENVS_PATH")
+_FOLDER_VARIABLES = ("WORKON_HOME", "UV_PYTHON_INSTALL_DIR", "CONDA_ENVS_PATH")
 _KERNEL_FOLDERS = (".local/share/jupyter", "AppData/Roaming/jupyter")
 _NO_PROJECTS_IN = {"AppData", "node_modules", "snap", "Pictures", "Music", "Videos"}
-_FOLDERS_SEARCHED = 3000
-_DEEPEST = 4
-PACKAGES = {
+# A home folder can hold millions of files. These limits are judgements that keep the search short.
+_MAX_FOLDERS = 3000
+_MAX_DEPTH = 4
+_MAX_ENTRIES_PER_FOLDER = 500
+_PACKAGES = {
     FrameworkName.TENSORFLOW: "tensorflow",
     FrameworkName.PYTORCH: "torch",
     FrameworkName.JAX: "jaxlib",
@@ -70,25 +67,20 @@ def find_environments(remembered: Sequence[str]) -> tuple[Environment, ...]:
 
     def add(place: Path, **more: object) -> None:
         with contextlib.suppress(OSError, ValueError):
-            if environment := _describe(place):
+            environment = _describe(place)
+            if environment:
                 key = os.path.normcase(os.path.realpath(environment.prefix))
                 found[key] = replace(found.get(key, environment), **more)  # type: ignore[arg-type]
 
     for place in remembered:
-        add(
-            Path(os.path.abspath(shutil.which(place) or os.path.expanduser(place))),
-            remembered_as=place,
-        )
+        path = shutil.which(place) or os.path.expanduser(place)
+        add(Path(os.path.abspath(path)), remembered_as=place)
     for place in known_places():
         add(Path(place))
-    for python in on_path[:1]:
-        add(python, active=True)
-    for candidate in (
-        *on_path,
-        *[Path(sys.executable)] * is_python(sys.executable),
-        *_conda(home),
-        *_managed(home),
-    ):
+    if on_path:
+        add(on_path[0], active=True)
+    own = [Path(sys.executable)] if is_python(sys.executable) else []
+    for candidate in (*on_path, *own, *_conda(home), *_managed(home)):
         add(candidate)
     for candidate in (*_in_projects([Path.cwd(), home]), *_registered(), *store_pythons(home)):
         add(candidate)
@@ -98,9 +90,10 @@ def find_environments(remembered: Sequence[str]) -> tuple[Environment, ...]:
 
 
 def _describe(place: Path) -> Optional[Environment]:
-    if alias := alias_for(place, Path.home()):
+    alias = store_alias(place, Path.home())
+    if alias:
         return _environment(alias, Kind.SYSTEM, store_packages(alias, Path.home()))
-    if "WindowsApps" in place.parts:  # It would only open the Store, or refuse to start.
+    if "WindowsApps" in place.parts:  # Such a Python only opens the Store, or fails to start.
         return None
     python = python_in(place) if place.is_dir() else place
     if python is None or not python.exists():
@@ -125,17 +118,15 @@ def _environment(python: Path, kind: Kind, folders: list[Path]) -> Environment:
 
 
 def _user_folders(python: Path) -> list[Path]:
-    """Where `pip install --user` puts packages."""
-    patterns = (
-        f".local/lib/{python.resolve().name}/site-packages",
-        f"AppData/Roaming/Python/{python.parent.name}/site-packages",
-    )
-    return [folder for pattern in patterns if (folder := Path.home() / pattern).is_dir()]
+    """Return the folders in which `pip install --user` has put packages."""
+    on_linux = Path.home() / f".local/lib/{python.resolve().name}/site-packages"
+    on_windows = Path.home() / f"AppData/Roaming/Python/{python.parent.name}/site-packages"
+    return [folder for folder in (on_linux, on_windows) if folder.is_dir()]
 
 
 def _frameworks(folders: list[Path]) -> tuple[Framework, ...]:
     found = []
-    for name, package in PACKAGES.items():
+    for name, package in _PACKAGES.items():
         holders = [folder for folder in folders if (folder / package / "__init__.py").exists()]
         found += [describe_install(name, folder.as_posix(), folder) for folder in holders[:1]]
     return tuple(found)
@@ -145,45 +136,49 @@ def _conda(home: Path) -> Iterator[Path]:
     listed = text_of(home / ".conda/environments.txt").splitlines()
     named = [os.environ.get(name, "") for name in ("CONDA_PREFIX", "MAMBA_ROOT_PREFIX")]
     parents = [home, home / "AppData/Local", Path(os.environ.get("PROGRAMDATA", "/opt"))]
-    usual = [parent / name for parent in parents for name in _CONDA_ROOTS]
+    usual = [parent / name for parent in parents for name in _CONDA_ROOTS.split()]
     for root in (*(Path(line.strip()) for line in (*listed, *named) if line.strip()), *usual):
         yield root
-        yield from _children(root / "envs")
+        yield from _subfolders(root / "envs")
 
 
 def _managed(home: Path) -> Iterator[Path]:
+    """Yield the environments of tools such as pyenv, uv, Poetry and virtualenvwrapper."""
     folders = [home / name for name in _FOLDERS_OF_ENVIRONMENTS]
-    folders += [Path(os.environ[name]) for name in _NAMES_A_FOLDER_OF_THEM if os.environ.get(name)]
-    if root := os.environ.get("PYENV_ROOT"):
-        folders.append(Path(root, "versions"))
+    folders += [Path(os.environ[name]) for name in _FOLDER_VARIABLES if os.environ.get(name)]
+    if os.environ.get("PYENV_ROOT"):
+        folders.append(Path(os.environ["PYENV_ROOT"], "versions"))
     for folder in folders:
-        yield from _children(folder)
+        yield from _subfolders(folder)
 
 
 def _in_projects(roots: list[Path]) -> Iterator[Path]:
-    """Shallow folders first, and only so many, as a home can hold millions."""
+    """Yield the environments below `roots`, searching the shallowest folders first."""
     waiting = deque((root, 0) for root in dict.fromkeys(roots) if root.parent != root)
-    for _ in range(_FOLDERS_SEARCHED):
+    for _ in range(_MAX_FOLDERS):
         if not waiting:
             return
         folder, depth = waiting.popleft()
         if kind_of(folder) is not Kind.SYSTEM:
             yield folder
-        elif depth < _DEEPEST:
-            waiting += [(child, depth + 1) for child in _children(folder) if _may_hold_one(child)]
+        elif depth < _MAX_DEPTH:
+            waiting += [
+                (child, depth + 1)
+                for child in _subfolders(folder)
+                if _may_hold_an_environment(child)
+            ]
 
 
-def _may_hold_one(folder: Path) -> bool:
+def _may_hold_an_environment(folder: Path) -> bool:
     if folder.name.startswith("."):
         return "env" in folder.name or folder.name == ".conda"
     return folder.name not in _NO_PROJECTS_IN
 
 
-def _children(folder: Path) -> list[Path]:
-    """A data set's folder may hold millions of files, so only the first are looked at."""
+def _subfolders(folder: Path) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
-            first = [entry for entry, _ in zip(entries, range(500))]
+            first = itertools.islice(entries, _MAX_ENTRIES_PER_FOLDER)
             return sorted(Path(entry.path) for entry in first if entry.is_dir())
     except OSError:
         return []
@@ -198,13 +193,13 @@ def _registered() -> list[Path]:
 
 
 def _kernels(home: Path) -> Iterator[tuple[Path, Path, str]]:
+    """Yield the interpreter, the kernel.json and the name of each Jupyter kernel."""
     folders = [home / name for name in _KERNEL_FOLDERS]
     folders += [Path("/usr/local/share/jupyter"), Path("/usr/share/jupyter")]
     for name in ("JUPYTER_DATA_DIR", "JUPYTER_PATH"):
         folders += map(Path, filter(None, os.environ.get(name, "").split(os.pathsep)))
-    for kernel in (
-        child / "kernel.json" for each in folders for child in _children(each / "kernels")
-    ):
+    kernels = [child / "kernel.json" for each in folders for child in _subfolders(each / "kernels")]
+    for kernel in kernels:
         with contextlib.suppress(ValueError, LookupError, TypeError):
             spec = json.loads(text_of(kernel))
             python = Path(spec["argv"][0])

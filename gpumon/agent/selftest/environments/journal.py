@@ -1,4 +1,4 @@
-"""What gpumon has added to an environment. It is kept inside it, so Undo outlasts a restart."""
+"""The journal lists what gpumon added to an environment. It is stored there, for a later Undo."""
 
 import contextlib
 import json
@@ -13,11 +13,11 @@ _FILE = "gpumon-changes.json"
 _FORMAT_VERSION = 1
 
 Entries = dict[str, dict[str, str]]
-"""For each change, its files, each with its link's target or its text."""
+"""This maps each change to its files, and each file to its text or its link's target."""
 
 
 def read(prefix: Path) -> Entries:
-    """Only files that are still as gpumon made them, as any other is not gpumon's to remove."""
+    """Return the files that are still as gpumon made them, since it may remove no others."""
     with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
         entries = {
             name: {
@@ -36,7 +36,7 @@ def write(prefix: Path, entries: Entries) -> None:
         (prefix / _FILE).unlink(missing_ok=True)
         return
     changes = {
-        name: {_within(prefix, Path(file)): content for file, content in files.items()}
+        name: {_relative(prefix, Path(file)): content for file, content in files.items()}
         for name, files in entries.items()
     }
     stored = json.dumps({"version": _FORMAT_VERSION, "changes": changes}, indent=2)
@@ -47,8 +47,8 @@ def applied(prefix: Path) -> tuple[Applied, ...]:
     return tuple(Applied(name, tuple(files)) for name, files in read(prefix).items())
 
 
-def _within(prefix: Path, file: Path) -> str:
-    """Relative, as the same environment can be reached by several paths."""
+def _relative(prefix: Path, file: Path) -> str:
+    """Return the path from the prefix, since several paths can lead to one environment."""
     return os.path.relpath(file.parent.resolve() / file.name, prefix.resolve())
 
 

@@ -1,4 +1,4 @@
-"""From a Target to the interpreter, variables and working directory to test with."""
+"""This module works out the interpreter, variables and working directory for a test's target."""
 
 import contextlib
 import json
@@ -16,10 +16,18 @@ import psutil
 from gpumon.agent.jobs.commands import is_python
 from gpumon.agent.jobs.frameworks import find_loaded
 from gpumon.agent.jobs.identity import find_process
-from gpumon.agent.selftest.environments.current_variables import current_variables
-from gpumon.agent.selftest.environments.layout import kind_of, prefix_of, python_in, text_of
-from gpumon.agent.selftest.environments.store_python import alias_for
-from gpumon.agent.selftest.environments.variables import activated, users_variables
+from gpumon.agent.selftest.environments.layout import (
+    kind_of,
+    prefix_of,
+    python_in,
+    store_alias,
+    text_of,
+)
+from gpumon.agent.selftest.environments.variables import (
+    activated,
+    current_variables,
+    without_gpumon_paths,
+)
 from gpumon.agent.system.interface import System
 from gpumon.model.errors import UserError
 from gpumon.model.readings.jobs import FrameworkName
@@ -34,13 +42,13 @@ class Launch:
     variables: dict[str, str] = field(repr=False)
     folder: Optional[str]
     origin: str
-    """Whose variables they are, in words."""
+    """This tells the user where the variables came from."""
     loaded: tuple[FrameworkName, ...] = ()
     pids: tuple[int, ...] = ()
 
 
 class Launcher:
-    """Remembers a job's launch, since people stop the job before they mend it and test again."""
+    """The launcher remembers recent jobs, since people stop a job, fix it and test again."""
 
     def __init__(self, system: System) -> None:
         self._system = system
@@ -56,7 +64,7 @@ class Launcher:
             if key not in self._of_jobs and target.python is None:
                 raise UserError(f"There is no process {target.pid}.") from None
         except psutil.AccessDenied:
-            raise _not_ours(target.pid) from None
+            raise _other_user_error(target.pid) from None
         for old in list(self._of_jobs)[:-_JOBS_REMEMBERED]:
             del self._of_jobs[old]
         return self._of_jobs.get(key) or _of_environment(target, self._system)
@@ -65,13 +73,13 @@ class Launcher:
         first = find_process(pid, started)
         # Running another user's interpreter would lend them this user's rights.
         if sys.platform != "win32" and first.uids().real != os.getuid():
-            raise _not_ours(pid)
+            raise _other_user_error(pid)
         members = [first, *first.children(recursive=True)]
-        process, folders = self._with_a_framework(members)
+        process, folders = self._find_framework_process(members)
         variables = process.environ()
         variables.pop("__PYVENV_LAUNCHER__", None)
         folder = process.cwd()
-        if not variables and not folder:  # It has ended, and not yet been reaped.
+        if not variables and not folder:  # The process is a zombie.
             raise psutil.NoSuchProcess(pid)
         python = _interpreter(process, variables, folder, list(folders.values()))
         return Launch(
@@ -83,14 +91,15 @@ class Launcher:
             tuple(member.pid for member in members),
         )
 
-    def _with_a_framework(
+    def _find_framework_process(
         self, members: list[psutil.Process]
     ) -> tuple[psutil.Process, dict[FrameworkName, str]]:
-        """Sees through launchers. With no framework loaded yet, the first Python will do."""
+        """Return the first process with a framework loaded, or else the first Python."""
         pythons = []
         for member in members:
             with contextlib.suppress(psutil.NoSuchProcess):
-                if folders := find_loaded(self._system.mapped_files(member)).package_folders:
+                folders = find_loaded(self._system.mapped_files(member)).package_folders
+                if folders:
                     return member, dict(folders)
                 if any(map(is_python, member.cmdline()[:1])):
                     pythons.append(member)
@@ -101,7 +110,7 @@ class Launcher:
         raise UserError(f"Process {members[0].pid} is not Python.")
 
 
-def _not_ours(pid: int) -> UserError:
+def _other_user_error(pid: int) -> UserError:
     return UserError(
         f"Process {pid} belongs to another user or runs as administrator, so its environment "
         "cannot be tested from here. Run gpumon as that user."
@@ -111,18 +120,18 @@ def _not_ours(pid: int) -> UserError:
 def _interpreter(
     process: psutil.Process, variables: dict[str, str], folder: str, package_folders: list[str]
 ) -> str:
-    """A venv's process runs the base Python's file, which knows nothing of the venv."""
-    in_prefixes = [
-        python
-        for packages in package_folders
-        for prefix in list(Path(packages).parents)[1:3]
-        if kind_of(prefix) is not Kind.SYSTEM and (python := python_in(prefix))
-    ]
+    """Return the interpreter that started the process.
+
+    The process's own executable will not do: in a venv, that is the base Python.
+    """
+    prefixes = [up for packages in package_folders for up in list(Path(packages).parents)[1:3]]
+    pythons = [python_in(prefix) for prefix in prefixes if kind_of(prefix) is not Kind.SYSTEM]
+    in_prefixes = [python for python in pythons if python]
     if sys.platform == "win32":
         candidates = [*_venv_launcher(process), *in_prefixes, Path(process.cmdline()[0])]
         found = next((str(each) for each in candidates if os.path.isabs(each)), None)
         program = Path(found or process.exe())
-        return str(alias_for(program, Path.home()) or program)
+        return str(store_alias(program, Path.home()) or program)
     running = f"/proc/{process.pid}/exe"
     as_typed = list(_as_typed(process.cmdline()[0], variables, folder))
     # `python` may have been looked up in a PATH that the process did not get.
@@ -138,15 +147,19 @@ def _interpreter(
 
 
 def _as_typed(program: str, variables: dict[str, str], folder: str) -> Iterator[Path]:
+    """Yield the paths that the program's name may have meant when it was typed."""
     if os.sep in program:
-        # A script may have changed its directory, and then the shell's is the one that counted.
+        # The script may have changed directory since the shell resolved this path from PWD.
         for base in (variables.get("PWD", folder), folder):
             yield Path(os.path.normpath(os.path.join(base, program)))
-    elif found := shutil.which(program, path=variables.get("PATH", "")):
-        yield Path(found)
+    else:
+        found = shutil.which(program, path=variables.get("PATH", ""))
+        if found:
+            yield Path(found)
 
 
 def _venv_launcher(process: psutil.Process) -> Iterator[Path]:
+    """Yield the parent's program if it is the launcher that a venv has on Windows."""
     with contextlib.suppress(psutil.Error, OSError):
         parent = process.parent()
         if parent and parent.cmdline()[1:] == process.cmdline()[1:]:
@@ -159,7 +172,7 @@ def _venv_launcher(process: psutil.Process) -> Iterator[Path]:
 def _of_environment(target: Target, system: System) -> Launch:
     given = os.path.expanduser(target.python or "")
     path = Path(os.path.abspath(given if os.path.lexists(given) else shutil.which(given) or given))
-    alias = alias_for(path, Path.home())
+    alias = store_alias(path, Path.home())
     python = alias or (python_in(path) if os.path.isdir(path) else path)
     if python is None:
         raise UserError(f"There is no Python in the folder {path}.")
@@ -167,10 +180,10 @@ def _of_environment(target: Target, system: System) -> Launch:
         raise UserError(f"There is no Python at {python}.")
     if not alias and not os.path.exists(python):
         raise UserError(
-            f"{python} is a link to a Python that has been removed. Make the environment anew."
+            f"{python} is a link to a Python that has been removed. Recreate the environment."
         )
     prefix = prefix_of(python)
-    variables = users_variables(prefix, current_variables(system, target.activate))
+    variables = without_gpumon_paths(prefix, current_variables(system, target.activate))
     origin = "your own"
     if target.activate and kind_of(prefix) is not Kind.SYSTEM:
         variables, origin = activated(prefix, variables), "those of the activated environment"

@@ -1,21 +1,29 @@
-"""Where a Python environment keeps its parts, on any operating system."""
+"""This module knows where a Python environment keeps its parts, on any operating system.
+
+A Python from the Microsoft Store lies in three places. Its own folder can be neither run from nor
+written to, it is started through an alias, and pip installs into the user's data for that app.
+"""
 
 import os
+import re
 from pathlib import Path
 from typing import Optional, Union
 
 from gpumon.model.selftest.environments import Kind
 
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+_STORE_APP = re.compile(
+    r"(PythonSoftwareFoundation\.Python\.3\.\d+)_(?:[^/\\]*_)?([a-z\d]{13})(?=[/\\]|$)"
+)
 
 
 def python_in(prefix: Path) -> Optional[Path]:
-    """A link that leads nowhere still counts, so that the self-test can say so."""
+    """Return the interpreter, even if it is a broken link, so that the self-test can say so."""
     return next((prefix / name for name in _INTERPRETERS if os.path.lexists(prefix / name)), None)
 
 
 def prefix_of(python: Path) -> Path:
-    """Does not follow links, as a venv's interpreter is a link out of it."""
+    """Return the environment's folder without following links, which lead out of a venv."""
     folder = python.parent
     return folder.parent if folder.name.lower() in ("bin", "scripts") else folder
 
@@ -43,7 +51,32 @@ def is_inside(path: Union[str, Path], folder: Union[str, Path]) -> bool:
 
 
 def text_of(path: Path) -> str:
+    """Return the file's text, or an empty string if it cannot be read."""
     try:
         return path.read_text(encoding="utf-8", errors="replace")
     except OSError:
         return ""
+
+
+def store_pythons(home: Path) -> list[Path]:
+    folders = _store_aliases(home).glob("PythonSoftwareFoundation.Python.3.*")
+    return sorted(filter(None, (store_alias(folder, home) for folder in folders)))
+
+
+def store_alias(place: Path, home: Path) -> Optional[Path]:
+    """Return the alias of the Store Python that `place` belongs to, or None if there is none."""
+    # Windows redirects its writes under AppData to the app's data, Poetry's environments included.
+    is_a_venv = any(os.path.isfile(each / "pyvenv.cfg") for each in (place, *place.parents))
+    found = None if is_a_venv else _STORE_APP.search(str(place))
+    alias = _store_aliases(home) / f"{found[1]}_{found[2]}" / "python.exe" if found else None
+    # An alias is a kind of link that only Windows' own launcher can follow.
+    return alias if alias and os.path.lexists(alias) else None
+
+
+def store_packages(alias: Path, home: Path) -> list[Path]:
+    data = home / "AppData/Local/Packages" / alias.parent.name
+    return sorted(data.glob("LocalCache/local-packages/Python3*/site-packages"))
+
+
+def _store_aliases(home: Path) -> Path:
+    return home / "AppData/Local/Microsoft/WindowsApps"

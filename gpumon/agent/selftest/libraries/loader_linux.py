@@ -1,4 +1,4 @@
-"""glibc's search for a library, worked out from the files and without loading any."""
+"""This module predicts glibc's search for a library from the files, without loading any."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 from gpumon.agent.selftest.environments.layout import is_inside
-from gpumon.agent.selftest.libraries.loader import Found
+from gpumon.agent.selftest.libraries.search import DAMAGED, UNREADABLE, Found
 from gpumon.model.selftest.facts import Via
 
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
@@ -35,12 +35,13 @@ class LinuxLoader:
         opener: Optional[Path],
         presumed_folders: Sequence[Path],
     ) -> None:
-        """`presumed_folders` stand in for the search path of an `opener` that cannot be read."""
+        """Work out the search path of `opener`, or use `presumed_folders` if it is unreadable."""
         self._binaries: dict[Path, Optional[_Binary]] = {}
         own, python = (self._read(opener) if opener else None), self._read(program) or _Binary()
         self.search_is_known = own is not None
         self._machine = (own or python).machine
-        listed = re.split("[:;]", value) if (value := variables.get("LD_LIBRARY_PATH")) else []
+        library_path = variables.get("LD_LIBRARY_PATH")
+        listed = re.split("[:;]", library_path) if library_path else []
         self._from_variable = [working_folder / entry for entry in listed]
         # An RPATH, unlike a RUNPATH, is inherited. Conda's Python finds its lib folder that way.
         self._inherited = _expand(python.rpath, program.parent) if python.runpath is None else []
@@ -66,8 +67,8 @@ class LinuxLoader:
 
     def damage(self, path: Path) -> Optional[str]:
         if not os.access(path, os.R_OK):
-            return "this user may not read it"
-        return "it is damaged, or is not a library" if self._read(path) is None else None
+            return UNREADABLE
+        return DAMAGED if self._read(path) is None else None
 
     def unmet_needs(self, path: Path, placed_in: Optional[Path] = None) -> list[str]:
         unmet, seen = [], set(self._loaded)
@@ -108,7 +109,7 @@ class LinuxLoader:
         for found in places():
             if os.path.isfile(found.path):
                 binary = self._read(found.path)
-                # The loader passes over a library for another processor, but not a damaged one.
+                # The loader skips a library for another processor, but not a damaged one.
                 if binary is None or binary.machine == (self._machine or binary.machine):
                     yield found
 
@@ -139,7 +140,7 @@ def _read_binary(path: Path) -> Optional[_Binary]:
             elf = ELFFile(file)
             size = path.stat().st_size
             if elf["e_shoff"] + elf["e_shnum"] * elf["e_shentsize"] > size:
-                return None  # As a download that was cut short leaves it.
+                return None  # The file is truncated, as after an interrupted download.
             # The loader needs no sections, and parsing them is most of the cost.
             elf.header["e_shoff"] = elf.header["e_shnum"] = 0
             tags = [tag for part in elf.iter_segments("PT_DYNAMIC") for tag in part.iter_tags()]

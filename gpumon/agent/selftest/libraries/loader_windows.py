@@ -1,4 +1,4 @@
-"""The search that LoadLibrary makes for TensorFlow, which is not the one that ctypes makes."""
+"""This module predicts LoadLibrary's search for TensorFlow, which differs from that of ctypes."""
 
 import os
 import re
@@ -8,11 +8,11 @@ from typing import NamedTuple, Optional
 
 import pefile
 
-from gpumon.agent.selftest.libraries.loader import Found
+from gpumon.agent.selftest.libraries.search import DAMAGED, UNREADABLE, Found
 from gpumon.model.selftest.facts import Via
 
 _X86 = 0x14C
-_CUDAS_OWN = re.compile(r"cu[a-z]|nvjitlink|zlibwapi", re.IGNORECASE)
+_CUDA_DLL = re.compile(r"cu[a-z]|nvjitlink|zlibwapi", re.IGNORECASE)
 
 
 class _Dll(NamedTuple):
@@ -50,17 +50,17 @@ class WindowsLoader:
         try:
             dll = _read(path)
         except PermissionError:
-            return "this user may not read it"
+            return UNREADABLE
         except (OSError, ValueError, pefile.PEFormatError):
-            return "it is damaged, or is not a library"
+            return DAMAGED
         return "it is a 32-bit library" if dll.is_32_bit else None
 
     def unmet_needs(self, path: Path, placed_in: Optional[Path] = None) -> list[str]:
         needed = () if self.damage(path) else _read(path).needed
-        return [name for name in needed if _CUDAS_OWN.match(name) and not self.find(name)]
+        return [name for name in needed if _CUDA_DLL.match(name) and not self.find(name)]
 
     def note_loaded(self, name: str) -> None:
-        """One search serves for every library, so it makes no difference."""
+        """Do nothing, since Windows uses the same search for every library."""
 
     def version(self, path: Path) -> Optional[str]:
         return None if self.damage(path) else _read(path).version

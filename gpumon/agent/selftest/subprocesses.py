@@ -1,4 +1,4 @@
-"""Runs a program that cannot be trusted to end, to keep quiet, or to clean up after itself."""
+"""This module runs programs that may hang, flood their output or leave children behind."""
 
 import contextlib
 import os
@@ -6,19 +6,19 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Callable, NamedTuple, Optional
 
 import psutil
 
 from gpumon.children import at_parent_exit, detached
 
-_KEPT_BYTES = 48 * 1024
-_LONGEST_LINE = 1 << 20
+_BYTES_AT_EACH_END = 48 * 1024
+_LONGEST_LINE_BYTES = 1 << 20
 
 
 class Transcript:
-    """The start and the end of a stream, however long it is."""
+    """A transcript keeps the start and the end of a stream, however long the stream is."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -27,9 +27,9 @@ class Transcript:
 
     def add(self, chunk: bytes) -> None:
         self.size += len(chunk)
-        room = _KEPT_BYTES - len(self._start)
+        room = _BYTES_AT_EACH_END - len(self._start)
         self._start += chunk[:room]
-        self._end = (self._end + chunk[room:])[-_KEPT_BYTES:]
+        self._end = (self._end + chunk[room:])[-_BYTES_AT_EACH_END:]
 
     @property
     def text(self) -> str:
@@ -38,8 +38,8 @@ class Transcript:
         return (self._start + gap + self._end).decode(errors="replace").replace("\r\n", "\n")
 
 
-class Bounded:
-    """Raises OSError if it cannot start. Leaving the `with` ends it and all that it started."""
+class BoundedProcess:
+    """Leaving the `with` block kills this process and everything that it started."""
 
     def __init__(
         self,
@@ -48,7 +48,10 @@ class Bounded:
         folder: Optional[str] = None,
         on_line: Optional[Callable[[bytes], None]] = None,
     ) -> None:
-        """`on_line` takes standard output. Without it, that joins the transcript."""
+        """Start the command, or raise OSError.
+
+        Standard output goes to `on_line` if that is given, and otherwise into the transcript.
+        """
         self.transcript = Transcript()
         self._process = subprocess.Popen(
             command,
@@ -61,8 +64,8 @@ class Bounded:
         )
         assert self._process.stdin
         self._process.stdin.close()
-        self._family: set[psutil.Process] = set()
-        self._end_job = _contain(self._process.pid)
+        self._descendants: set[psutil.Process] = set()
+        self._end_group = _contain(self._process.pid)
         at_parent_exit.add(self._kill)
         printed = self._process.stderr if on_line else self._process.stdout
         self._readers = [threading.Thread(target=self._copy_output, args=(printed,), daemon=True)]
@@ -71,7 +74,7 @@ class Bounded:
         for reader in self._readers:
             reader.start()
 
-    def __enter__(self) -> "Bounded":
+    def __enter__(self) -> "BoundedProcess":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -82,26 +85,26 @@ class Bounded:
             reader.join(2)
 
     def wait(self, seconds: float) -> Optional[int]:
-        """Its exit code, or None if it is still running."""
+        """Return the exit code, or None if the process is still running after `seconds`."""
         try:
             return self._process.wait(seconds)
         except subprocess.TimeoutExpired:
-            self._note_family()
+            self._note_descendants()
             return None
 
-    def _note_family(self) -> None:
-        """A child that has left the group can be told only while its parent lives."""
+    def _note_descendants(self) -> None:
+        """Record the descendants, since one that left the group is lost once its parent dies."""
         if self._process.poll() is None:
             with contextlib.suppress(psutil.Error, OSError):
-                self._family.update(psutil.Process(self._process.pid).children(recursive=True))
+                self._descendants.update(psutil.Process(self._process.pid).children(recursive=True))
 
     def _kill(self) -> None:
-        self._note_family()
-        self._end_job()
+        self._note_descendants()
+        self._end_group()
         self._process.kill()
-        for member in tuple(self._family):
+        for descendant in tuple(self._descendants):
             with contextlib.suppress(psutil.Error, OSError):
-                member.kill()
+                descendant.kill()
 
     def _copy_output(self, stream: IO[bytes]) -> None:
         with stream:
@@ -110,18 +113,13 @@ class Bounded:
 
     def _relay(self, on_line: Callable[[bytes], None]) -> None:
         assert self._process.stdout
-        for line in _lines(self._process.stdout):
-            on_line(line)
-
-
-def _lines(stream: IO[bytes]) -> Iterator[bytes]:
-    with stream:
-        while line := stream.readline(_LONGEST_LINE):
-            yield line
+        with self._process.stdout as stream:
+            while line := stream.readline(_LONGEST_LINE_BYTES):
+                on_line(line)
 
 
 def _contain(pid: int) -> Callable[[], None]:
-    """Gives the way to end the process together with its descendants."""
+    """Return a function that ends the process together with its descendants."""
     if sys.platform == "win32":
         from gpumon.agent.system.windows_jobs import JobObject
 
@@ -134,9 +132,9 @@ def _contain(pid: int) -> Callable[[], None]:
     return end_group
 
 
-class Ran(NamedTuple):
+class Completed(NamedTuple):
     code: Optional[int]
-    """None if it was stopped at the time limit."""
+    """The exit code is None if the process was cancelled or reached the time limit."""
     output: str
 
 
@@ -144,17 +142,17 @@ def run(
     command: Sequence[str],
     variables: Optional[Mapping[str, str]],
     limit_s: float,
-    cancelled: Optional[threading.Event] = None,
-    printed: Optional[Callable[[str], None]] = None,
-) -> Ran:
-    """`printed` gets the latest line, whenever there is a new one."""
-    with Bounded(command, variables) as child:
+    cancelled: threading.Event,
+    on_latest_line: Callable[[str], None],
+) -> Completed:
+    """Run a command, and pass on its latest line of output whenever it prints more."""
+    with BoundedProcess(command, variables) as child:
         code, size = None, 0
         for _ in range(int(limit_s * 4)):
             code = child.wait(0.25)
-            if printed and child.transcript.size != size:
+            if child.transcript.size != size:
                 size = child.transcript.size
-                printed(child.transcript.text.strip().rpartition("\n")[2])
-            if code is not None or (cancelled and cancelled.is_set()):
+                on_latest_line(child.transcript.text.strip().rpartition("\n")[2])
+            if code is not None or cancelled.is_set():
                 break
-    return Ran(code, child.transcript.text)
+    return Completed(code, child.transcript.text)
