@@ -1,9 +1,10 @@
-"""Jobs that have to alert, and how soon; and healthy ones, which never may."""
+"""These checks time the alerts of faulty jobs, and make sure that healthy jobs raise none."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpumon.analysis.thresholds import QuietChecks, Underfed
+from gpumon.analysis.live.activity.quiet_check import CHECK_AFTER_S
+from gpumon.analysis.why.causes import cause_named
 from gpumon.model.results.verdicts import COULD_BE_FASTER, Verdict
 from gpumon.monitor.state.views import AlertRaised, ConditionChanged, Event, VerdictChanged
 from gpumon.suite.faults import in_words
@@ -11,12 +12,15 @@ from gpumon.suite.harness import Plan
 from gpumon.suite.results import Result, Row, passed_if
 
 _HEALTHY_FOR_S = 300
+"""This outlasts the default wait for every verdict, and the quiet check."""
 _PLAIN_CAUSE_WITHIN_S = 45
+"""The manual promises this for a cause that cannot be a warm-up."""
 
 
 def check_alert(topic: str, script: str, plan: Plan) -> Iterator[Row]:
-    """`topic` is the verdict or the condition that has to alert."""
-    cause, limit_s = script.partition("__")[0], _limit_s(topic, script, plan)
+    """Check that a script raises the verdict or condition `topic` in time."""
+    cause = script.partition("__")[0]
+    limit_s = _limit_s(topic, cause, plan)
     with plan.harness(f"alert-{topic}.{script}") as harness:
         job = harness.start(script, hide_the_gpu=topic == Verdict.CPU_ONLY)
         alerts = harness.wait_for(lambda: harness.alerts_of(job), limit_s + 90, "No alert came")
@@ -32,21 +36,21 @@ def check_alert(topic: str, script: str, plan: Plan) -> Iterator[Row]:
     yield Row(f"{name}: time", f"{limit_s:.0f} s or less", f"{took:.0f} s", result)
 
 
-def _limit_s(topic: str, script: str, plan: Plan) -> float:
-    thresholds = plan.thresholds
-    if topic == Verdict.UNDERFED and script.startswith(Underfed.LASTING_CAUSES):
+def _limit_s(topic: str, cause_id: str, plan: Plan) -> float:
+    thresholds, cause = plan.thresholds, cause_named(cause_id)
+    if topic == Verdict.UNDERFED and cause and cause.is_lasting:
         return _PLAIN_CAUSE_WITHIN_S
     limits: dict[str, float] = {
         Verdict.CPU_ONLY: thresholds.cpu_only_after_s + 12,
         Verdict.UNDERFED: thresholds.underfed_after_s + 30,
         Verdict.STALLED: thresholds.stalled_after_s + 60,
-        COULD_BE_FASTER: QuietChecks.AFTER_S + 30,
+        COULD_BE_FASTER: CHECK_AFTER_S + 30,
     }
     return limits[topic]
 
 
 def check_healthy(scripts: Sequence[str], plan: Plan) -> Iterator[Row]:
-    """Several scripts share the card."""
+    """Check that healthy scripts, which share the card if there are several, raise nothing."""
     name, seconds = "+".join(scripts), 3 if plan.small else _HEALTHY_FOR_S
     with plan.harness(name) as harness:
         jobs = [harness.start(script) for script in scripts]
@@ -62,7 +66,7 @@ def check_healthy(scripts: Sequence[str], plan: Plan) -> Iterator[Row]:
 
 
 def complaints(events: Iterable[Event]) -> list[str]:
-    """Return all that was said and must never be said of a healthy job that is training."""
+    """Return the alerts, conditions and verdicts that a healthy job must never get."""
     said, under_way = [], set()
     for event in events:
         match event:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.analysis.live.capacity.forecasts import Outlook
+from gpumon.analysis.live.capacity.forecasts import Forecaster
 from gpumon.analysis.live.capacity.trend import Trend
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.samples import Disk, Machine, RamHolder, Sample
@@ -34,12 +34,14 @@ def rising_saw(teeth, height):
 
 def first_warning(curve, seconds, noise=40, seed=0):
     """Its age and the seconds left. `curve` takes and gives shares of the time and of the room."""
-    outlook, wobble = Outlook(), random.Random(seed)
+    forecaster, wobble = Forecaster(), random.Random(seed)
     for age in range(5, seconds, max(5, seconds // 600)):
         ram = START + ROOM * curve(age / seconds) + wobble.gauss(0, noise)
         sample = Sample(EPOCH + age, 1, Machine(ram_total_mib=TOTAL), OK)
-        outlook = outlook.after(age, JobReading(JOB, (PID,), 1, ram), GpuUse(Hold.HELD), sample)
-        for condition in outlook.conditions(age, "train.py", None):
+        forecaster = forecaster.after(
+            age, JobReading(JOB, (PID,), 1, ram), GpuUse(Hold.HELD), sample
+        )
+        for condition in forecaster.conditions(age, "train.py", None):
             return age, condition.seconds_left
     return None
 

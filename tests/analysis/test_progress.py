@@ -164,7 +164,7 @@ def slowing(at_s, for_s=math.inf):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"card": replace(CARD, throttles=(Throttle.HEAT,))}, "for heat"),
+        ({"card": replace(CARD, throttles=(Throttle.HEAT,))}, "got too hot"),
         ({"others": (GpuProcess(77, memory_mib=900, load_percent=40),)}, "another program"),
         ({"machine": Machine(16, 20.0, 32_000, 32_768, swap_used_mib=3000)}, "swapping"),
         ({}, "Nothing that gpumon reads"),
@@ -182,7 +182,7 @@ def test_a_lasting_slowdown_says_what_changed(change, words):
 def test_it_does_so_wherever_between_two_reads_the_change_came(at_s):
     hot = replace(CARD, throttles=(Throttle.HEAT,))
     simulation = slowing(at_s).run(at_s, gpu=90).run(300, gpu=90, card=hot)
-    assert "for heat" in conditions(simulation)["slowed-down"].reason
+    assert "got too hot" in conditions(simulation)["slowed-down"].reason
 
 
 def test_a_short_slow_spell_is_no_slowdown():
@@ -193,9 +193,9 @@ def test_a_short_slow_spell_is_no_slowdown():
 @pytest.mark.parametrize(
     ("rate", "batch", "words"),
     [
-        (36, 32, "3.6 times faster than the last run (foretold: 2 to 4). The GPU no longer waits"),
+        (36, 32, "3.6 times faster than the last run (predicted: 2 to 4). The GPU no longer waits"),
         (9, 128, "3.6 times faster"),
-        (10.5, 32, "No faster than the last run (foretold: 2 to 4). Any change has not helped"),
+        (10.5, 32, "No faster than the last run (predicted: 2 to 4). Any change has not helped"),
         (5, 32, "2.0 times slower"),
     ],
 )

@@ -55,7 +55,7 @@ def test_progress_and_the_rerun_s_comparison_reach_events_history_and_the_report
 
     fixed = run(0, 90)
     said = watch.wait("condition", pid=fixed.pid, id="compared-with-last-run")
-    assert "times faster than the last run (foretold: " in said["headline"]
+    assert "times faster than the last run (predicted: " in said["headline"]
     processes.end(fixed)
     wait_for(lambda: runs()[0]["outcome"] and len(runs()) == 2)
     report = tmp_path / "both.html"

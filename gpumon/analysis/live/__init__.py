@@ -1,1 +1,1 @@
-"""A live job's path: readings go into a snapshot, rules judge it, and `reads` asks for more."""
+"""Samples of a live job go into a snapshot, rules judge it, and `reads` asks for more."""

@@ -1,4 +1,4 @@
-"""What else is true of a job or a card for a while. Several conditions can hold at once."""
+"""A condition is true of a job or a card for a while. Several can hold at once."""
 
 import math
 from collections.abc import Iterator
@@ -6,11 +6,17 @@ from typing import NamedTuple
 
 from gpumon.analysis.live.progress.rerun import compared
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.load import GpuLoad
-from gpumon.analysis.thresholds import Cards
+from gpumon.analysis.load import FULL_CARD_SHARE, SPILL_MIB, GpuLoad
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu, Throttle
 from gpumon.model.results.verdicts import Statement, Verdict
+
+_WORTH_FREEING_MIB = 500
+"""A bare CUDA context takes a few hundred MiB, so an idle job is named only if it holds more."""
+_HOT_C = 83
+"""Many GeForce cards have this as their default temperature target."""
+_THROTTLING_LINGERS_S = 20
+"""Throttling comes and goes by the second, so the condition lingers. It is a judgement."""
 
 
 class CardSnapshot(NamedTuple):
@@ -21,36 +27,41 @@ class CardSnapshot(NamedTuple):
 
 def card_with_sample(before: CardSnapshot | None, gpu: Gpu, seconds: float) -> CardSnapshot:
     before = before or CardSnapshot(gpu)
-    # Throttling comes and goes by the second, so the condition lingers rather than flickers.
-    so_far = before.too_hot_for if before.since_too_hot < Cards.THROTTLING_LINGERS_S else 0.0
+    so_far = before.too_hot_for if before.since_too_hot < _THROTTLING_LINGERS_S else 0.0
     if _is_too_hot(gpu):
-        return CardSnapshot(gpu, 0.0, so_far + min(seconds, Cards.THROTTLING_LINGERS_S))
+        return CardSnapshot(gpu, 0.0, so_far + min(seconds, _THROTTLING_LINGERS_S))
     return CardSnapshot(gpu, before.since_too_hot + seconds, so_far)
 
 
 def card_conditions(card: CardSnapshot) -> tuple[Statement, ...]:
-    return tuple(condition for rule in _CARD_RULES for condition in rule(card))
+    return (*_throttled(card), *_spills_into_ram(card))
 
 
 def job_conditions(job: Snapshot) -> tuple[Statement, ...]:
-    return tuple(condition for rule in _JOB_RULES for condition in rule(job))
+    return (
+        *_idle_but_holds_memory(job),
+        *_running_out(job),
+        *job.loop.conditions(job.name),
+        *_could_be_faster(job),
+        *_against_the_last_run(job),
+    )
 
 
 def spills(gpu: Gpu, shared_mib: float) -> bool:
-    """Pinned host memory counts as shared too, so it takes a full card to mean a spill."""
-    is_full = (gpu.memory_used_mib or 0) >= (gpu.memory_total_mib or math.inf) * Cards.FULL_SHARE
-    return is_full and shared_mib >= Cards.SPILL_MIB
+    """Return whether a full card spills into RAM. Pinned memory also counts as shared."""
+    is_full = (gpu.memory_used_mib or 0) >= (gpu.memory_total_mib or math.inf) * FULL_CARD_SHARE
+    return is_full and shared_mib >= SPILL_MIB
 
 
 def _is_too_hot(gpu: Gpu) -> bool:
     throttles = gpu.throttles or ()
     # The hardware's own slowdown has other causes too, so it counts only on a hot card.
-    is_slowed = Throttle.HARDWARE in throttles and (gpu.temperature_c or 0) >= Cards.HOT_C
+    is_slowed = Throttle.HARDWARE in throttles and (gpu.temperature_c or 0) >= _HOT_C
     return (Throttle.HEAT in throttles or is_slowed) and (gpu.load_percent or 0) > GpuLoad.NOISE
 
 
 def _throttled(card: CardSnapshot) -> Iterator[Statement]:
-    if card.since_too_hot >= Cards.THROTTLING_LINGERS_S:
+    if card.since_too_hot >= _THROTTLING_LINGERS_S:
         return
     gpu, figures = card.gpu, []
     if gpu.temperature_c is not None:
@@ -80,12 +91,12 @@ def _spills_into_ram(card: CardSnapshot) -> Iterator[Statement]:
 
 
 def _idle_but_holds_memory(job: Snapshot) -> Iterator[Statement]:
-    use = job.gpu.latest
+    use = job.readings.gpu.latest
     if job.verdict is not Verdict.IDLE or use.card is None:
         return
     # Windows gives no figure for each process, only the card's.
     amount = use.card.memory_used_mib if use.memory_mib is None else use.memory_mib
-    if amount is not None and amount >= Cards.WORTH_FREEING_MIB:
+    if amount is not None and amount >= _WORTH_FREEING_MIB:
         what = f"{units.memory(amount)} of GPU memory"
         what = f"part of the {what} in use" if use.memory_mib is None else what
         yield Statement("idle-job-holds-memory", f"{job.name} is idle, but holds {what}", "")
@@ -94,13 +105,8 @@ def _idle_but_holds_memory(job: Snapshot) -> Iterator[Statement]:
 def _running_out(job: Snapshot) -> Iterator[Statement]:
     if job.outlook.forecasts:
         progress = job.progress
-        yield from job.outlook.conditions(
-            job.age, job.name, progress.seconds_left if progress else None
-        )
-
-
-def _of_its_loop(job: Snapshot) -> Iterator[Statement]:
-    return job.loop.conditions(job.name)
+        run_ends_in = progress.seconds_left if progress else None
+        yield from job.outlook.conditions(job.age, job.name, run_ends_in)
 
 
 def _could_be_faster(job: Snapshot) -> Iterator[Statement]:
@@ -113,16 +119,6 @@ def _against_the_last_run(job: Snapshot) -> Iterator[Statement]:
     speed = job.loop.usual_steps_per_second if job.earlier_run else None
     if job.earlier_run and speed:
         size = job.loop.positions[-1].batch_size
-        yield from filter(
-            None, [compared(job.earlier_run, speed, size, job.verdict, job.is_healthy)]
-        )
-
-
-_CARD_RULES = (_throttled, _spills_into_ram)
-_JOB_RULES = (
-    _idle_but_holds_memory,
-    _running_out,
-    _of_its_loop,
-    _could_be_faster,
-    _against_the_last_run,
-)
+        comparison = compared(job.earlier_run, speed, size, job.verdict, job.is_healthy)
+        if comparison:
+            yield comparison

@@ -1,20 +1,44 @@
-"""The one place that decides what to ask the agent about a job next."""
+"""This module decides what to ask the agent about a job next, and keeps the causes it finds."""
 
-from gpumon.analysis.live.activity.stall_watch import GpuIdle
-from gpumon.analysis.live.rules.cpu_only import is_off_the_gpu
+from gpumon.analysis.live.activity.quiet_check import TRY_AGAIN_AFTER_S
+from gpumon.analysis.live.activity.stall_watch import CHECKS_TO_BE_SURE, GpuIdle
+from gpumon.analysis.live.activity.training import Training
+from gpumon.analysis.live.gpu.window import NOW_S
+from gpumon.analysis.live.progress.loop_watch import (
+    FIRST_READS_EVERY_S,
+    IN_DOUBT_EVERY_S,
+    SLOWEST_READS_EVERY_S,
+    seconds_between_first_reads,
+)
+from gpumon.analysis.live.rules.cpu_only import IMPORT_TAKES_S, is_off_the_gpu
 from gpumon.analysis.live.rules.underfed import is_plainly_starved
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
 from gpumon.analysis.load import Cores, GpuLoad
-from gpumon.analysis.thresholds import QuietChecks, Reads, Seconds, Speeds, Stalls
+from gpumon.model.results.findings import Finding
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Verdict
+from gpumon.model.results.why import FILLING_CACHE
 
+STALL_CHECK_TAKES_S = 0.6
+"""This is a judgement: long enough for a few stacks, and cheap enough to repeat."""
 PROFILE_TAKES_S = 4.0
 """This is shorter than a profile for "Why?", as an alert waits for it."""
 ALERT_WAITS_FOR_SET_UP_S = 5
 """An alert waits at most this long for the quick checks. It is a judgement."""
 ALERT_WAITS_FOR_PROFILE_S = PROFILE_TAKES_S + ALERT_WAITS_FOR_SET_UP_S
 """A profile gets the same allowance on top of its own length."""
+_JITTER_S = 0.5
+"""A sample that is up to half an interval early still counts as on time."""
+_LOW_LOAD_FOR_S = 12
+"""The GPU idles for the first 10 s of most recorded runs, so their stacks need no read."""
+_OFF_THE_GPU_FOR_S = 4
+"""A shorter burst of CPU work is not worth a read of the stacks. It is a judgement."""
+_QUICK_STACK_READS = 20
+"""This many reads come at twice the usual rate, to cover a job's imports and its first steps."""
+_STALL_CHECK_EVERY_S = 20
+"""Three checks then fit into the shortest wait for `stalled` that a user can set."""
+_CACHE_CHECK_EVERY_S = 120
+"""With no epoch counter, a job that fills a cache is profiled this often. It is a judgement."""
 
 _CAUSE_READS = {
     Verdict.CPU_ONLY: (Read.SET_UP, ALERT_WAITS_FOR_SET_UP_S),
@@ -22,156 +46,163 @@ _CAUSE_READS = {
 }
 
 
-def next_reads(snapshot: Snapshot) -> list[Read]:
-    wants_position = _position_is_due(snapshot)
-    if _quiet_check_is_due(snapshot):
+def next_reads(job: Snapshot) -> list[Read]:
+    if _quiet_check_is_due(job):
         return [Read.QUIET_CHECK]
-    if snapshot.is_plainly_well:
-        return [Read.POSITION] * wants_position
+    if job.is_plainly_well:
+        return [Read.POSITION] if _position_is_due(job) else []
     is_wanted = {
-        Read.STACKS: _stacks_are_due(snapshot) and _stacks_could_decide_an_alert(snapshot),
-        Read.STALL_CHECK: _stall_check_is_due(snapshot),
-        Read.POSITION: wants_position,
-        Read.SET_UP: _set_up_is_in_question(snapshot),
-        Read.PROFILE: snapshot.verdict is Verdict.UNDERFED and _may_seek_a_cause(snapshot),
-        Read.EARLY_PROFILE: _early_profile_is_due(snapshot),
+        Read.STACKS: _stacks_are_due(job) and _stacks_could_decide_an_alert(job),
+        Read.STALL_CHECK: _stall_check_is_due(job),
+        Read.POSITION: _position_is_due(job),
+        Read.SET_UP: _set_up_is_in_question(job),
+        Read.PROFILE: job.verdict is Verdict.UNDERFED and _may_look_inside(job),
+        Read.EARLY_PROFILE: _early_profile_is_due(job),
     }
-    settled = {*snapshot.unanswered, *snapshot.causes}
+    settled = {*job.unanswered, *job.causes}
     reads = [read for read, wanted in is_wanted.items() if wanted and read not in settled]
-    if PROFILES.intersection((*reads, *snapshot.unanswered)):  # An alert waits for those.
+    if PROFILES.intersection((*reads, *job.unanswered)):  # An alert waits for a profile.
         return [read for read in reads if read is not Read.POSITION]
     return reads
 
 
-def with_reads_asked(snapshot: Snapshot, reads: list[Read]) -> Snapshot:
+def with_reads_asked(job: Snapshot, reads: list[Read]) -> Snapshot:
     if not reads:
-        return snapshot
-    asked_at = {**snapshot.asked_at, **dict.fromkeys(reads, snapshot.age)}
-    return snapshot._replace(asked_at=asked_at, unanswered=snapshot.unanswered.union(reads))
+        return job
+    asked_at = {**job.asked_at, **dict.fromkeys(reads, job.age)}
+    return job._replace(asked_at=asked_at, unanswered=job.unanswered.union(reads))
 
 
-def awaits_its_cause(snapshot: Snapshot) -> bool:
-    """An alert waits a few seconds, so that it can name the cause."""
-    if snapshot.verdict not in _CAUSE_READS:
-        return False
-    read, longest_s = _CAUSE_READS[snapshot.verdict]
-    if read not in snapshot.unanswered:
-        return False
-    return snapshot.age - snapshot.asked_at[read] < longest_s - Seconds.JITTER
+def with_cause(job: Snapshot, read: Read, cause: Finding | None) -> Snapshot:
+    """Keep the cause that a profile or the quick checks found, or the fact that they found none."""
+    if cause and cause.id == FILLING_CACHE:
+        causes = {each: found for each, found in job.causes.items() if each not in PROFILES}
+        return job._replace(fills_a_cache=True, cache_epoch=job.loop.last_epoch, causes=causes)
+    if job.fills_a_cache:  # The slow first epoch must not count against the later ones.
+        return job._replace(fills_a_cache=False, evidence=job.evidence.started_over())
+    if read is Read.QUIET_CHECK:
+        return job._replace(quiet_check=job.quiet_check.with_answer(cause, job.readings.window))
+    causes = {**job.causes, read: cause}
+    if cause and read is Read.EARLY_PROFILE:  # The verdict then needs no profile of its own.
+        causes[Read.PROFILE] = cause
+    return job._replace(causes=causes)
 
 
-def _position_is_due(snapshot: Snapshot) -> bool:
-    loop, reading = snapshot.loop, snapshot.reading
-    if not snapshot.may_read_stacks or loop.is_refused or reading.job.known_to_train:
+def awaits_its_cause(job: Snapshot) -> bool:
+    """Return whether the job's alert should wait a little longer, so that it can name the cause."""
+    if job.verdict not in _CAUSE_READS:
         return False
-    is_at_work = snapshot.trained_at == snapshot.age or (reading.cpu_cores or 0) >= Cores.QUIET
-    if Read.POSITION in snapshot.unanswered or not (is_at_work or loop.positions):
-        return False
-    asked_at = snapshot.asked_at.get(Read.POSITION)
-    if asked_at is None:
-        return True
-    # Reads that find no loop come ever more seldom, so one comes as soon as the GPU gets work.
-    has_begun = not loop.positions and asked_at < snapshot.training_began + 2 * Seconds.NOW
-    every = loop.seconds_between_reads(len(snapshot.sample.jobs))
-    if has_begun and snapshot.trained_at is not None:
-        every = max(Speeds.FIRST_READS_EVERY_S, Speeds.SECONDS_A_JOB[0] * len(snapshot.sample.jobs))
-    if snapshot.assessment.id == "no-step-lately" and snapshot.stall.gpu_idle is None:
-        every = min(every, Speeds.IN_DOUBT_EVERY_S)  # No other read will see it leave its loop.
-    return snapshot.age - asked_at >= every - Seconds.JITTER
+    read, longest_s = _CAUSE_READS[job.verdict]
+    return read in job.unanswered and not _has_waited(job, read, longest_s)
 
 
-def _stacks_are_due(snapshot: Snapshot) -> bool:
-    if not snapshot.may_read_stacks or snapshot.evidence.is_refused:
-        return False
-    if (snapshot.verdict.alerts or snapshot.fills_a_cache) and not snapshot.has_changed_pace:
-        return False
-    is_early = snapshot.evidence.reads_without_training < Reads.QUICK_STACK_READS
-    every = Reads.QUICK_STACKS_EVERY_S if is_early else Reads.STACKS_EVERY_S
-    asked_at = snapshot.asked_at.get(Read.STACKS)
-    return asked_at is None or snapshot.age - asked_at >= every - Seconds.JITTER
+def _has_waited(job: Snapshot, read: Read, seconds: float) -> bool:
+    """Return whether the read was last asked for that long ago, or never."""
+    return read not in job.asked_at or job.age - job.asked_at[read] >= seconds - _JITTER_S
 
 
-def _stacks_could_decide_an_alert(snapshot: Snapshot) -> bool:
-    threshold = snapshot.thresholds.underfed_below_percent
-    if snapshot.sample.has_no_card or snapshot.reading.stopped:
+def _may_look_inside(job: Snapshot) -> bool:
+    # A job that is known to train comes from a table, and has no process to read.
+    return job.readings.may_read_stacks and not job.reading.job.known_to_train
+
+
+def _position_is_due(job: Snapshot) -> bool:
+    loop, stretch = job.loop, job.stretch
+    if not _may_look_inside(job) or loop.is_refused or Read.POSITION in job.unanswered:
         return False
-    if snapshot.other_gpu_route or not snapshot.frameworks:
+    is_at_work = job.readings.gives_gpu_work or (job.reading.cpu_cores or 0) >= Cores.QUIET
+    if not (is_at_work or loop.positions):
         return False
-    if is_off_the_gpu(snapshot) or snapshot.is_unlisted_with_cards_below(threshold):
-        return snapshot.active_for >= Reads.OFF_THE_GPU_FOR_S
-    if snapshot.use.hold is not Hold.HELD or snapshot.age < Reads.LOW_LOAD_FOR_S:
+    jobs = len(job.sample.jobs)
+    every_s = loop.seconds_between_reads(jobs)
+    # Reads that find no loop become ever rarer, so they start over when training begins.
+    has_just_begun = job.asked_at.get(Read.POSITION, 0) < stretch.began + 2 * NOW_S
+    if not loop.positions and stretch.last_at is not None and has_just_begun:
+        every_s = seconds_between_first_reads(jobs)
+    if job.assessment.id == "no-step-lately" and job.stall.gpu_idle is None:
+        every_s = min(every_s, IN_DOUBT_EVERY_S)  # No other read will see it leave its loop.
+    return _has_waited(job, Read.POSITION, every_s)
+
+
+def _stacks_are_due(job: Snapshot) -> bool:
+    evidence = job.evidence
+    if not job.readings.may_read_stacks or evidence.is_refused:
         return False
-    recent = snapshot.window.last(Reads.LOW_LOAD_FOR_S)
+    if (job.verdict.alerts or job.fills_a_cache) and not evidence.is_outdated(job.readings):
+        return False
+    is_early = evidence.reads_without_training < _QUICK_STACK_READS
+    return _has_waited(job, Read.STACKS, FIRST_READS_EVERY_S / (2 if is_early else 1))
+
+
+def _stacks_could_decide_an_alert(job: Snapshot) -> bool:
+    readings, threshold = job.readings, job.thresholds.underfed_below_percent
+    if job.sample.has_no_card or job.reading.stopped:
+        return False
+    if job.reading.job.other_gpu_route or not job.frameworks:
+        return False
+    if is_off_the_gpu(job) or readings.is_unlisted_with_cards_below(threshold):
+        return readings.active_for >= _OFF_THE_GPU_FOR_S
+    if job.use.hold is not Hold.HELD or job.age < _LOW_LOAD_FOR_S:
+        return False
+    recent = readings.window.last(_LOW_LOAD_FOR_S)
     if recent.fed_percent is None or recent.fed_percent >= threshold:
         return False
-    if recent.share(lambda point: point.cpu_bound) >= Reads.CPU_BOUND_SHARE:
-        return snapshot.evidence.since is None or snapshot.evidence.rests_on_stacks
-    # Little CPU and little GPU: only the stacks tell waiting for data from light work.
+    if recent.share(lambda point: point.cpu_bound) >= 0.5:
+        return not job.evidence.span or job.evidence.rests_on_stacks
+    # With little CPU and GPU load, only the stacks tell waiting for data from light work.
     waits = recent.share(lambda point: point.waits_for_data) > 0.5
-    return not snapshot.is_quiet and (recent.fed_percent > 0 or waits)
+    return not readings.is_quiet and (recent.fed_percent > 0 or waits)
 
 
-def _stall_check_is_due(snapshot: Snapshot) -> bool:
-    stall, asked_at = snapshot.stall, snapshot.asked_at.get(Read.STALL_CHECK)
-    if stall.gpu_idle is None or stall.empty_checks >= Stalls.CHECKS_TO_BE_SURE:
+def _stall_check_is_due(job: Snapshot) -> bool:
+    stall, asked_at = job.stall, job.asked_at.get(Read.STALL_CHECK)
+    if stall.gpu_idle is None or stall.empty_checks >= CHECKS_TO_BE_SURE:
         return False
     if asked_at is None or asked_at < stall.began:
-        if stall.gpu_idle is GpuIdle.BUSY:
-            return snapshot.age >= stall.began + Reads.FIRST_CHECK_WHEN_BUSY_S
-        # A job that has trained must not read as idle before it is known to have left its loop.
-        return (
-            snapshot.trained_at is not None
-            or snapshot.age >= stall.began + Reads.FIRST_CHECK_WHEN_RESTING_S
-        )
-    if stall.is_well and stall.checked_at >= asked_at and not snapshot.is_quiet:
-        return snapshot.age >= stall.checked_at + Reads.CHECK_WHILE_WELL_EVERY_S
-    return snapshot.age >= asked_at + Reads.CHECK_EVERY_S
+        # A resting job must not read as idle before it is known to have left its loop.
+        return stall.gpu_idle is GpuIdle.RESTING or job.age >= stall.began + _STALL_CHECK_EVERY_S
+    if stall.is_well and stall.checked_at >= asked_at and not job.readings.is_quiet:
+        return job.age >= stall.checked_at + SLOWEST_READS_EVERY_S
+    return job.age >= asked_at + _STALL_CHECK_EVERY_S
 
 
-def _set_up_is_in_question(snapshot: Snapshot) -> bool:
-    if snapshot.verdict is Verdict.CPU_ONLY:
-        return not snapshot.reading.job.known_to_train
-    # Where the driver lists no processes, only the quick checks can tell that it is shut out.
-    is_long_busy = snapshot.is_blind and snapshot.active_for >= 2 * Reads.LOW_LOAD_FOR_S
-    seems_to_train = snapshot.evidence.since is not None or is_long_busy
-    is_unlisted = snapshot.is_unlisted_with_cards_below(GpuLoad.NOISE)
-    # In WSL2, the load that is put down to it may be that of a Windows program.
-    sample = snapshot.sample
-    is_a_guess = (
-        sample.machine.wsl and not sample.gpu_pids_complete and snapshot.use.hold is Hold.HELD
-    )
-    if is_a_guess and snapshot.active_for >= Reads.LOW_LOAD_FOR_S:
-        return bool(snapshot.frameworks)
-    return bool(snapshot.frameworks) and seems_to_train and is_unlisted
-
-
-def _quiet_check_is_due(snapshot: Snapshot) -> bool:
-    if not snapshot.quiet_check.is_due(snapshot.window) or snapshot.verdict is not Verdict.WORKING:
+def _set_up_is_in_question(job: Snapshot) -> bool:
+    readings, sample = job.readings, job.sample
+    if job.verdict is Verdict.CPU_ONLY:
+        return not job.reading.job.known_to_train
+    if not job.frameworks:
         return False
-    if snapshot.is_blind or snapshot.loop.is_refused or not _may_seek_a_cause(snapshot):
+    # In WSL2, the load that is put down to the job may be that of a Windows program.
+    if sample.machine.wsl and not sample.gpu_pids_complete and job.use.hold is Hold.HELD:
+        return readings.active_for >= _LOW_LOAD_FOR_S
+    # Where the driver lists no processes, only the quick checks can show that it is shut out.
+    if not readings.is_unlisted_with_cards_below(GpuLoad.NOISE):
         return False
-    if snapshot.trained_at != snapshot.age or PROFILES.intersection(snapshot.unanswered):
+    has_imported = readings.active_for >= IMPORT_TAKES_S
+    return job.training >= (Training.PERHAPS if has_imported else Training.LIKELY)
+
+
+def _quiet_check_is_due(job: Snapshot) -> bool:
+    if not job.quiet_check.is_due(job.readings.window) or job.verdict is not Verdict.WORKING:
         return False
-    if snapshot.fills_a_cache:
-        return _cache_may_be_full(snapshot)
-    asked_at = snapshot.asked_at.get(Read.QUIET_CHECK)
-    return asked_at is None or snapshot.age - asked_at >= QuietChecks.AGAIN_AFTER_S
-
-
-def _cache_may_be_full(snapshot: Snapshot) -> bool:
-    if snapshot.epoch is not None:
-        return snapshot.epoch != snapshot.cache_epoch
-    asked_at = max(snapshot.asked_at.get(read, 0) for read in PROFILES)
-    return snapshot.age - asked_at >= Reads.CACHE_CHECK_EVERY_S
-
-
-def _early_profile_is_due(snapshot: Snapshot) -> bool:
-    if snapshot.fills_a_cache:
-        return snapshot.verdict is Verdict.STARTING and _cache_may_be_full(snapshot)
-    if snapshot.verdict.alerts or Read.EARLY_PROFILE in snapshot.causes or snapshot.is_blind:
+    if job.is_blind or job.loop.is_refused or not _may_look_inside(job):
         return False
-    return _may_seek_a_cause(snapshot) and is_plainly_starved(snapshot)
+    if job.training is Training.NO or PROFILES.intersection(job.unanswered):
+        return False
+    if job.fills_a_cache:
+        return _cache_may_be_full(job)
+    return _has_waited(job, Read.QUIET_CHECK, TRY_AGAIN_AFTER_S)
 
 
-def _may_seek_a_cause(snapshot: Snapshot) -> bool:
-    return snapshot.may_read_stacks and not snapshot.reading.job.known_to_train
+def _early_profile_is_due(job: Snapshot) -> bool:
+    if job.fills_a_cache:
+        return job.verdict is Verdict.STARTING and _cache_may_be_full(job)
+    if job.verdict.alerts or Read.EARLY_PROFILE in job.causes or job.is_blind:
+        return False
+    return _may_look_inside(job) and is_plainly_starved(job)
+
+
+def _cache_may_be_full(job: Snapshot) -> bool:
+    if job.loop.last_epoch is not None:
+        return job.loop.last_epoch != job.cache_epoch
+    return all(_has_waited(job, read, _CACHE_CHECK_EVERY_S) for read in PROFILES)

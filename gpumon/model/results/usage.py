@@ -1,4 +1,4 @@
-"""How much of the GPU one job uses, as far as the driver lets us tell."""
+"""These records say how much of the GPU one job uses, as far as the driver reveals it."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -18,16 +18,16 @@ class GpuUse:
     hold: Hold
     held: tuple[Gpu, ...] = ()
     card: Optional[Gpu] = None
-    """The card to judge by: the busiest of those that it holds."""
+    """The job is judged by this card, the busiest of those that it holds."""
     load_percent: Optional[float] = None
-    """The part of that card's load that is this job's."""
+    """This is the job's own part of that card's load."""
     surely_active: bool = False
-    """Some of that load, however little, can be nobody else's."""
+    """Some of that load, however little, can only come from this job."""
     memory_mib: Optional[float] = None
     rivals: int = 0
-    """Other programs that compute on that card."""
+    """This many other programs compute on that card."""
     sharers: int = 1
-    """Programs at work on that card, this job among them, where the driver tells them apart."""
+    """This many programs work on that card, the job included, if the driver tells them apart."""
 
     @property
     def card_percent(self) -> Optional[float]:
@@ -35,7 +35,7 @@ class GpuUse:
 
     @property
     def load_is_the_card_s(self) -> bool:
-        """Graphs then show the whole card's, for want of the job's own."""
+        """Return whether the job's own load is unknown, so that graphs show the whole card's."""
         return self.card is not None and self.load_percent is None
 
     @property
@@ -44,7 +44,7 @@ class GpuUse:
 
     @property
     def fed_percent(self) -> Optional[float]:
-        """How well it feeds the GPU: the card's load, or how much of an even share it takes."""
+        """Return the card's load, or on a shared card how much of an even share the job takes."""
         card = self.card_percent
         if card is None or self.load_percent is None or self.sharers == 1:
             return card

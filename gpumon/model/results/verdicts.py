@@ -1,4 +1,4 @@
-"""What gpumon concludes about a job."""
+"""These records hold what gpumon concludes about a job."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -6,7 +6,7 @@ from typing import Optional
 
 
 class Verdict(str, Enum):
-    """Declared worst first."""
+    """The verdicts are declared with the worst first."""
 
     COMPILING = "compiling"
     CPU_ONLY = "cpu-only"
@@ -27,7 +27,7 @@ class Verdict(str, Enum):
 
     @property
     def rank(self) -> int:
-        """0 for the verdict that most needs attention."""
+        """Return the verdict's place in that order, where 0 most needs attention."""
         return _RANKS[self]
 
 
@@ -53,21 +53,21 @@ class Band:
 
 @dataclass(frozen=True)
 class Statement:
-    """Something that gpumon says of a job or a card: a verdict, a condition or an ending."""
+    """A statement is what gpumon says of a job or a card: a verdict, a condition or an ending."""
 
     id: str
-    """Stable. For a verdict, it names the rule that decided."""
+    """The id is stable. For a verdict, it names the rule that decided."""
     headline: str
     reason: str
     advice: str = ""
     lasted_s: float = 0.0
-    """How far back the evidence for it reaches."""
+    """The evidence for the statement reaches back this far."""
     cause: Optional[str] = None
-    """The id of the finding behind it."""
+    """This is the id of the finding behind the statement."""
     seconds_left: Optional[float] = None
-    """For a forecast."""
+    """A forecast gives the time until its resource is full."""
     is_worth_an_alert: bool = True
-    """False for a condition that could alert, but with too little at stake."""
+    """This is false for a condition that could alert, but has too little at stake."""
 
     @property
     def details(self) -> str:
@@ -80,7 +80,7 @@ class Statement:
 
 @dataclass(frozen=True)
 class Assessment(Statement):
-    """The statement of a job's verdict."""
+    """An assessment is the statement of a job's verdict."""
 
     verdict: Verdict = Verdict.UNKNOWN
 
@@ -88,12 +88,12 @@ class Assessment(Statement):
 @dataclass(frozen=True)
 class AlertTopic:
     label: str
-    """Completes "Alert me when", in Settings."""
+    """The label completes "Alert me when", in Settings."""
     is_a_verdict: bool = False
     after_s: float = 0.0
-    """How long a condition has to last first."""
+    """A condition has to last this long before it alerts."""
     is_of_the_machine: bool = False
-    """It is told once, however many jobs it holds for."""
+    """The alert comes once for a machine, however many jobs it concerns."""
 
 
 COULD_BE_FASTER = "could-be-faster"
@@ -111,7 +111,7 @@ ALERTS = {
     COULD_BE_FASTER: AlertTopic("A fix would let a job finish an hour or more sooner"),
     "job-failed": AlertTopic("A job that was training crashes, or is killed"),
 }
-"""The verdicts, conditions and endings that alert. Others are only shown."""
+"""These verdicts, conditions and endings alert. Others are only shown."""
 
 RERUN = "compared-with-last-run"
-"""The condition that says whether a fix has helped."""
+"""This condition says whether a fix has helped."""

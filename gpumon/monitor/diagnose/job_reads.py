@@ -1,11 +1,13 @@
-"""Carries out the reads that a job's snapshot asks for, and the user's own "Why?"."""
+"""This module carries out the reads that a job's snapshot asks for, and the user's "Why?"."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from gpumon.analysis.live.activity.quiet_check import WHY_TAKES_S
+from gpumon.analysis.live.reads import PROFILE_TAKES_S, STALL_CHECK_TAKES_S
 from gpumon.analysis.live.snapshot import Read
-from gpumon.analysis.thresholds import Reads, Underfed
+from gpumon.analysis.why.causes import cause_named
 from gpumon.model.readings.profiles import Profile
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.stacks import StackRead
@@ -43,16 +45,16 @@ class JobReads:
             case Read.POSITION:
                 link.ask(ReadPosition(job.id), answered)
             case Read.STALL_CHECK:
-                link.ask(ProfileJob(job.pid, job.started, Reads.CHECK_TAKES_S), answered)
+                link.ask(ProfileJob(job.pid, job.started, STALL_CHECK_TAKES_S), answered)
             case Read.SET_UP:
                 find_cause(link, view, checked)
             case Read.PROFILE | Read.EARLY_PROFILE | Read.QUIET_CHECK:
-                seconds = Reads.WHY_TAKES_S if read is Read.QUIET_CHECK else Reads.PROFILE_TAKES_S
+                seconds = WHY_TAKES_S if read is Read.QUIET_CHECK else PROFILE_TAKES_S
                 request = ProfileJob(job.pid, job.started, seconds)
                 self._why(request, partial(self._profiled, job.id, read))
 
     def _profiled(self, job_id: str, read: Read, why: "Why") -> None:
-        """Nobody asked for this profile, so it is told of only if something comes of it."""
+        """Take a profile that the user did not ask for, and show it only if it finds something."""
         state, report = self._link.state, why.report
         main = report.findings[0] if report and not report.refusal else None
         fault = main if main and main.severity.is_fault else None
@@ -62,10 +64,10 @@ class JobReads:
             state.take_result(job_id, read, main if report and report.is_steady else None)
             if state.could_be_faster(job_id):
                 self._tell_of(why)
-        elif read is Read.PROFILE or (fault and fault.id in Underfed.LASTING_CAUSES):
+        elif read is Read.PROFILE or (fault and _is_lasting(fault)):
             self._tell_of(why)
             state.take_result(job_id, read, fault)
-        else:  # It may be warming up.
+        else:  # The job may be warming up.
             state.take_result(job_id, read, None)
 
     def ask_why(self, pid: int, started: float | None, changed: Callable[["Why"], None]) -> "Why":
@@ -73,17 +75,22 @@ class JobReads:
             self._tell_of(why)
             changed(why)
 
-        return self._why(ProfileJob(pid, started, Reads.WHY_TAKES_S, attended=True), answered)
+        return self._why(ProfileJob(pid, started, WHY_TAKES_S, attended=True), answered)
 
     def _why(self, request: ProfileJob, changed: Callable[["Why"], None]) -> "Why":
-        from gpumon.monitor.diagnose.why import (
-            Why,  # Only now, as most runs of the tray never need it.
-        )
+        # This is imported late, as most runs of the tray never need it.
+        from gpumon.monitor.diagnose.why import Why
 
         return Why(self._link, request, self._thresholds.underfed_below_percent, changed)
 
     def _tell_of(self, why: "Why") -> None:
         state = self._link.state
         views = (view for view in state.jobs.values() if why.request.pid in view.reading.pids)
-        if (view := next(views, None)) and why.report and not why.failure:
+        view = next(views, None)
+        if view and why.report and not why.failure:
             self._tell(Explained(state.time or 0, view, why.report.findings, why.report))
+
+
+def _is_lasting(fault: Finding) -> bool:
+    cause = cause_named(fault.id)
+    return cause is not None and cause.is_lasting

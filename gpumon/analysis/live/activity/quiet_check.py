@@ -1,38 +1,56 @@
-"""The one look that every run gets if it leaves the GPU partly idle, and what comes of it."""
+"""Every run that leaves the GPU partly idle gets one profile, which may find a fault."""
 
 import math
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from gpumon.analysis.live.gpu.window import Window
-from gpumon.analysis.thresholds import QuietChecks, Shares
+from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.verdicts import COULD_BE_FASTER, Statement
 from gpumon.model.source_lines import Location
 
+CHECK_AFTER_S = 180
+"""The check waits for this much training. No recorded run took 120 s to warm up."""
+TRY_AGAIN_AFTER_S = 60
+"""A check that fell into validation is repeated after this long. It is a judgement."""
+_MOST_TRIES = 3
+"""This bounds what the checks cost a job whose profiles are never steady."""
+_BELOW_PERCENT = 85
+"""At a higher mean load, no fix could make the job even a fifth faster."""
+_TYPICAL_WITHIN_POINTS = 15
+"""A load further than this from the run's mean belongs to another phase. It is a judgement."""
+_WORTH_SAYING_FACTOR = 1 / (1 - Shares.WORTH_SAYING)
+"""This is the speed-up from winning back a share of the time that is worth saying."""
+_WORTH_AN_ALERT_S = 3600
+"""The fix needs a restart, which a smaller saving does not repay. It is a judgement."""
+_SHORTEST_SAVING_S = 300
+"""Savings are rounded to five minutes, so a smaller one is given as a factor."""
+_LONGEST_SAVING_S = 30 * 86_400
+"""A loop this long is meant to be stopped by hand, so its gain is given as a factor too."""
 WHY_TAKES_S = 6.0
 """A profile for "Why?" or the quiet check takes this long, so that the answer comes within 10 s."""
 
 
 class QuietCheck(NamedTuple):
-    """There is one for each stretch of training."""
+    """This is the state of the check for one stretch of training."""
 
     stretch: Hashable = None
-    """Tells this stretch of training from the next."""
+    """This key tells one stretch of training from the next."""
     seconds: float = 0.0
     load: float = 0.0
-    """The mean over all of those seconds."""
+    """This is the mean GPU load over those seconds."""
     tries: int = 0
     is_done: bool = False
     fault: Finding | None = None
     load_then: float = 0.0
-    """The mean when the fault was found."""
+    """This was the mean load when the fault was found."""
 
     def after(self, stretch: Hashable, window: Window) -> "QuietCheck":
         """Count the latest sample. Start over with a new stretch, or once the fault has gone."""
-        gone_above = self.load_then + QuietChecks.TYPICAL_WITHIN
+        gone_above = self.load_then + _TYPICAL_WITHIN_POINTS
         if stretch != self.stretch or (self.fault and (window.fed_percent or 0) >= gone_above):
             return QuietCheck(stretch)
         point = window.points[-1]
@@ -43,39 +61,37 @@ class QuietCheck(NamedTuple):
         return self._replace(seconds=seconds, load=load)
 
     def is_due(self, window: Window) -> bool:
-        if self.is_done or self.seconds < QuietChecks.AFTER_S:
+        if self.is_done or self.seconds < CHECK_AFTER_S:
             return False
-        return self.load < QuietChecks.BELOW_PERCENT and self._is_typical(window)
+        return self.load < _BELOW_PERCENT and self._is_typical(window)
 
     def with_answer(self, main: Finding | None, window: Window) -> "QuietCheck":
-        """`main` is None if the profile failed, or if its shares were not steady."""
+        """Take the profile's main finding, which is None if the profile failed or was unsteady."""
         # A profile that fell into validation or a pause says nothing of the run as a whole.
         if main is None or not self._is_typical(window):
             tries = self.tries + 1
-            return self._replace(tries=tries, is_done=tries >= QuietChecks.MOST_TRIES)
-        gains_enough = _speed_up(main, self.load) >= QuietChecks.WORTH_SAYING
+            return self._replace(tries=tries, is_done=tries >= _MOST_TRIES)
+        gains_enough = _speed_up(main, self.load) >= _WORTH_SAYING_FACTOR
         fault = main if main.severity.is_fault and gains_enough else None
         return self._replace(is_done=True, fault=fault, load_then=self.load)
 
     def _is_typical(self, window: Window) -> bool:
         now = window.last(WHY_TAKES_S).fed_percent
-        return now is not None and abs(now - self.load) <= QuietChecks.TYPICAL_WITHIN
+        return now is not None and abs(now - self.load) <= _TYPICAL_WITHIN_POINTS
 
     def conditions(self, script: str, progress: RunProgress | None) -> Iterator[Statement]:
         fault = self.fault
         if fault is None:
             return
-        speed_up, left = (
-            _speed_up(fault, self.load_then),
-            progress.seconds_left if progress else None,
-        )
+        speed_up = _speed_up(fault, self.load_then)
+        left = progress.seconds_left if progress else None
         saved_s = (left or 0) * (1 - 1 / speed_up) if fault.gain else 0
         gain = f"run about {units.factor(speed_up)} times faster" if fault.gain else "run faster"
-        if QuietChecks.SHORTEST_SAVING_S <= saved_s < QuietChecks.LONGEST_SAVING_S:
+        if _SHORTEST_SAVING_S <= saved_s < _LONGEST_SAVING_S:
             gain = f"finish about {_roughly(saved_s)} sooner"
         at = fault.location
         waits_for = f": the GPU waits for {_line_in_words(at, script)}" if at else ""
-        if fault.id == "small-workload":  # No one line is at fault then.
+        if fault.id == "small-workload":  # No single line is at fault then.
             waits_for = ": its steps are too small to fill the GPU"
         where = f" ({at.in_words})" if at else ""
         yield Statement(
@@ -84,7 +100,7 @@ class QuietCheck(NamedTuple):
             f"{fault.title}{where}.",
             "“Why?” shows the fix. The job has to start again for it, or go on from a checkpoint.",
             cause=fault.id,
-            is_worth_an_alert=saved_s >= QuietChecks.WORTH_AN_ALERT_S,
+            is_worth_an_alert=saved_s >= _WORTH_AN_ALERT_S,
         )
 
 
@@ -100,7 +116,7 @@ def _line_in_words(at: Location, script: str) -> str:
 
 
 def _roughly(seconds: float) -> str:
-    """The gain is only an estimate, so minutes are rounded to fives, and hours to halves."""
+    """Round an estimate to fives of minutes, to half hours, or more coarsely still."""
     hours = seconds / 3600
     if hours < 1:
         return f"{5 * round(seconds / 300)} min"

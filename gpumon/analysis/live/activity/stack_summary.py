@@ -1,4 +1,4 @@
-"""What one read of a job's stacks says about whether it trains."""
+"""This module sums up the kind of work that one read of a job's stacks shows."""
 
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -11,31 +11,31 @@ from gpumon.model.readings.stacks import StackRead
 
 
 class Work(IntEnum):
-    """Declared most telling first."""
+    """These are the kinds of work, with the strongest sign of training first."""
 
     WAITING_FOR_INPUT = auto()
-    """Inside a training loop, which is waiting for its next batch."""
+    """A training loop is waiting for its next batch."""
     TRAINING = auto()
     FETCHING = auto()
-    """In a data loader. A hand-written training loop has no frame of its own to show."""
+    """A data loader is running. A hand-written training loop has no frame of its own to show."""
     PREPARING = auto()
-    """Inside the framework, but importing, tracing or building."""
+    """The framework is importing, tracing or building."""
     OTHER_WORK = auto()
 
     @property
-    def is_training(self) -> bool:
+    def is_in_a_step(self) -> bool:
         return self <= Work.TRAINING
 
 
 class StackSummary(NamedTuple):
     work: Work
     framework: FrameworkName | None = None
-    """The one that it trains with. Keras loads every framework that it finds."""
+    """The job trains with this framework. Keras loads every framework that it finds."""
     unknown_library: str | None = None
 
 
 def summarise(read: StackRead, busy_with_only_jax: bool = False) -> StackSummary | None:
-    """None for a read that failed."""
+    """Return the most telling work among the threads, or None if the read failed."""
     activities = [classify(thread) for thread in read.threads if thread.frames]
     if not activities:
         return None
@@ -48,7 +48,9 @@ def summarise(read: StackRead, busy_with_only_jax: bool = False) -> StackSummary
             return StackSummary(Work.TRAINING)
         unknown = (each.unknown_package for each in activities if each.phase is Phase.UNKNOWN)
         return StackSummary(work, unknown_library=next(unknown, None))
-    training = (frame for each in activities if _work_in(each).is_training for frame in each.frames)
+    training = (
+        frame for each in activities if _work_in(each).is_in_a_step for frame in each.frames
+    )
     return StackSummary(work, next(filter(None, map(framework_of, training)), None))
 
 

@@ -1,15 +1,15 @@
-"""What a very short profile says about a job that may have stopped making progress."""
+"""This module reads a very short profile of a job that may have stopped making progress."""
 
 from typing import NamedTuple
 
 from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.stacks.classifier import Activity
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.thresholds import Shares
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.grading import grade_stacks
 from gpumon.analysis.why.producers import find_producer
 from gpumon.analysis.why.queue import GpuSide
+from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.profiles import Profile
 
 
@@ -24,14 +24,15 @@ class StallCheck(NamedTuple):
 
 
 def check_for_stall(profile: Profile) -> StallCheck | None:
-    """None if nothing could be read."""
+    """Return where the job is and whether it moved, or None if nothing could be read."""
     breakdown, pace = Breakdown(profile, GpuSide(load=GpuLoad.NONE)), profile.pace
     if not breakdown.activities:
         return None
     if not breakdown.is_training or breakdown.share(Phase.PAUSED, Phase.IMPORTING) >= Shares.MAIN:
         return StallCheck(in_loop=False)
     producer = find_producer(breakdown)
-    location = breakdown.locate((producer and producer.line) or most_blamed(breakdown.activities))
+    line = producer.line if producer else None
+    location = breakdown.locate(line or most_blamed(breakdown.activities))
     main_cause, _ = grade_stacks(breakdown)[0]
     in_one_call = producer is None and all(map(_may_be_compiling, breakdown.activities))
     changes_phase = len({each.phase for each in breakdown.activities}) > 1

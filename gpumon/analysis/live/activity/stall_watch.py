@@ -1,14 +1,28 @@
-"""Whether a job still takes steps while the GPU idles. It may be slow, stuck or compiling."""
+"""This module follows a job that leaves the GPU idle, and tells slow from stuck or compiling."""
 
 from enum import Enum, auto
 from typing import NamedTuple
 
 from gpumon.analysis.live.activity.stall_check import StallCheck
-from gpumon.analysis.thresholds import Stalls
+from gpumon.analysis.live.gpu.window import NOW_S
+from gpumon.analysis.live.readings import Readings
+from gpumon.analysis.load import Cores, GpuLoad
+from gpumon.model.results.usage import Hold
+
+CHECKS_TO_BE_SURE = 2
+"""One check can fall between two steps, so it takes a second one to be sure."""
+_SLOWEST_STEP_S = 50
+"""A job that steps this often is slow and not stuck. This spans two checks, with time to spare."""
+_ACTIVE_SAMPLES_THAT_MEAN_STEPS = 4
+"""With no step counter, this many active samples in that time count as steps (a judgement)."""
+_LONGEST_COMPILE_S = 900
+"""With no step counter, a longer call is taken for training on the CPU. It is a judgement."""
+_LONGEST_COUNTED_COMPILE_S = 3600
+"""A counter proves that the step has not ended, so the job gets longer. It is a judgement."""
 
 
 class GpuIdle(Enum):
-    """The ways in which a job leaves the GPU idle."""
+    """These are the ways in which a job leaves the GPU idle."""
 
     RESTING = auto()
     """Neither the CPU nor the GPU does much."""
@@ -17,7 +31,7 @@ class GpuIdle(Enum):
 
 
 class StallWatch(NamedTuple):
-    """One for each unbroken stretch of one kind of idleness. Its times are the job's age."""
+    """This follows one unbroken stretch of one kind of idleness. Its times are the job's age."""
 
     gpu_idle: GpuIdle | None = None
     began: float = 0.0
@@ -27,31 +41,29 @@ class StallWatch(NamedTuple):
     has_moved: bool = False
     checks_in_place: int = 0
     empty_checks: int = 0
-    """In a row. They found it outside its loop, or left nothing to watch for."""
+    """This many checks in a row found the job outside its loop, or left nothing to watch for."""
     activity_times: tuple[float, ...] = ()
-    """When the CPU or the GPU lately did a little, as a step would."""
+    """At these recent times the CPU or the GPU did a little work, as a step would."""
 
-    def after(
-        self, age: float, gpu_idle: GpuIdle | None, shows_activity: bool, cpu_bound: bool
-    ) -> "StallWatch":
+    def after(self, readings: Readings, is_blind: bool, has_trained: bool) -> "StallWatch":
+        age, point = readings.age, readings.window.points[-1]
+        gpu_idle = None if is_blind else _gpu_idle(readings, has_trained)
         stall = self if gpu_idle is self.gpu_idle else StallWatch(gpu_idle, age, age, age)
         if gpu_idle is not GpuIdle.RESTING:
             return stall
-        if cpu_bound and stall.empty_checks:  # It may have entered its loop since.
+        if point.cpu_bound and stall.empty_checks:  # It may have entered its loop since.
             stall = stall._replace(began=age, empty_checks=0)
-        activity_times = tuple(
-            at for at in stall.activity_times if age - at < Stalls.SLOWEST_STEP_S
-        )
-        return stall._replace(
-            activity_times=(*activity_times, age) if shows_activity else activity_times
-        )
+        times = [at for at in stall.activity_times if age - at < _SLOWEST_STEP_S]
+        if readings.gpu.latest.surely_active or (point.cores or 0) >= Cores.QUIET:
+            times.append(age)
+        return stall._replace(activity_times=tuple(times))
 
     def with_check(self, age: float, check: StallCheck | None) -> "StallWatch":
-        """`check` is None if nothing could be read."""
+        """Add the result of a check, which is None if nothing could be read."""
         if check is None:
             return self._replace(empty_checks=self.empty_checks + 1)
         if check.counters is None:
-            moved = len(self.activity_times) >= Stalls.ACTIVE_SAMPLES_THAT_MEAN_STEPS
+            moved = len(self.activity_times) >= _ACTIVE_SAMPLES_THAT_MEAN_STEPS
         else:
             moved = self.latest is not None and self.latest.counters not in (None, check.counters)
         stall = self._replace(latest=check, checked_at=age)
@@ -59,35 +71,59 @@ class StallWatch(NamedTuple):
             stall = stall._replace(moved_at=age, checks_in_place=0, has_moved=check.in_loop)
         else:
             stall = stall._replace(checks_in_place=self.checks_in_place + 1)
-        is_empty = not check.in_loop or (self.gpu_idle is GpuIdle.BUSY and not stall.compiles(age))
+        is_plainly_at_work = self.gpu_idle is GpuIdle.BUSY and not stall._stays_in_one_call(age)
+        is_empty = not check.in_loop or is_plainly_at_work
         return stall._replace(empty_checks=self.empty_checks + 1 if is_empty else 0)
 
     @property
     def is_well(self) -> bool:
-        waits = self.latest is not None and self.latest.waits_for_data
-        return self.has_moved and not self.checks_in_place and not waits
+        return self.has_moved and not self.checks_in_place and not self._waits_for_data
 
     @property
     def stuck_for(self) -> float:
-        """How long it is known to have rested at one place inside its training loop."""
-        is_stuck = (
-            self.gpu_idle is GpuIdle.RESTING and self.checks_in_place >= Stalls.CHECKS_TO_BE_SURE
-        )
+        """Return how long the job is known to have rested at one place in its training loop."""
+        is_stuck = self.gpu_idle is GpuIdle.RESTING and self.checks_in_place >= CHECKS_TO_BE_SURE
         return self.checked_at - self.moved_at if is_stuck else 0.0
 
     def steps_slowly(self, age: float) -> bool:
-        """It takes steps, and between them waits for data."""
-        if (
-            self.gpu_idle is not GpuIdle.RESTING
-            or self.latest is None
-            or not self.latest.waits_for_data
-        ):
-            return False
-        return self.has_moved and age - self.moved_at < Stalls.SLOWEST_STEP_S
+        """Return whether the job takes steps, and waits for data between them."""
+        stepped_lately = self.has_moved and age - self.moved_at < _SLOWEST_STEP_S
+        return self.gpu_idle is GpuIdle.RESTING and self._waits_for_data and stepped_lately
 
-    def compiles(self, age: float) -> bool:
+    def steps_while_resting(self, readings: Readings) -> bool:
+        """Return whether the job still gives the GPU a little work, or has just moved on."""
+        if readings.gpu_work_at is not None and readings.age - readings.gpu_work_at < NOW_S:
+            return True
+        return self.has_moved and not self.checks_in_place
+
+    def compiles_its_step(self, readings: Readings) -> bool:
+        if not self._stays_in_one_call(readings.age):
+            return False
+        # With no counter to show that the step has not ended, any GPU work speaks against it.
+        return self._is_counted or (readings.lately.fed_percent or 0) < GpuLoad.NO_WORK
+
+    def _stays_in_one_call(self, age: float) -> bool:
         if self.gpu_idle is not GpuIdle.BUSY or self.latest is None or not self.checks_in_place:
             return False
-        is_counted = self.latest.counters is not None
-        longest = Stalls.LONGEST_COUNTED_COMPILE_S if is_counted else Stalls.LONGEST_COMPILE_S
-        return self.latest.in_one_call and age - self.began < longest
+        longest_s = _LONGEST_COUNTED_COMPILE_S if self._is_counted else _LONGEST_COMPILE_S
+        return self.latest.in_one_call and age - self.began < longest_s
+
+    @property
+    def _is_counted(self) -> bool:
+        return self.latest is not None and self.latest.counters is not None
+
+    @property
+    def _waits_for_data(self) -> bool:
+        return self.latest is not None and self.latest.waits_for_data
+
+
+def _gpu_idle(readings: Readings, has_trained: bool) -> GpuIdle | None:
+    """Return how the job leaves the GPU idle, or None if the GPU is busy or cannot be judged."""
+    now, load = readings.now, readings.gpu_percent
+    if readings.sample.has_no_card or readings.reading.stopped or now.cores is None:
+        return None
+    if readings.gpu.use.hold is not Hold.HELD:
+        return GpuIdle.RESTING if has_trained and now.cores < Cores.ACTIVE else None
+    if load is None or load >= readings.thresholds.underfed_below_percent:
+        return None
+    return GpuIdle.BUSY if now.share(lambda point: point.cpu_bound) >= 0.5 else GpuIdle.RESTING

@@ -1,95 +1,75 @@
-"""The evidence that a job is really training, and for how long it has been."""
+"""This module gives the one answer to the question "is this job training?"."""
 
+from enum import IntEnum, auto
 from typing import NamedTuple
 
-from gpumon.analysis.live.activity.stack_summary import StackSummary, Work
-from gpumon.analysis.thresholds import Training
-from gpumon.model.readings.jobs import FrameworkName
+from gpumon.analysis.live.activity.evidence import LONGEST_FETCH_S, Evidence
+from gpumon.analysis.live.gpu.window import NOW_S
+from gpumon.analysis.live.readings import Readings
+from gpumon.analysis.load import Cores, GpuLoad
+from gpumon.model.results.usage import Hold
+
+LONG_BUSY_S = 600
+"""Being busy this long counts without any sign. It is a judgement of how long set-up can take."""
 
 
-class Signs(NamedTuple):
-    """An unbroken run of signs of training. Its times are the job's age."""
+class Training(IntEnum):
+    """This says how sure it is that a job is training. Callers compare it with what they need."""
 
-    first: float
-    latest: float
-    are_several: bool
-    """One sign alone could be a passing operation."""
+    NO = auto()
+    PERHAPS = auto()
+    """There is a slight sign, which is enough to report a crash."""
+    LIKELY = auto()
+    """There are lasting signs, which are enough for a verdict. The job may still load its data."""
+    YES = auto()
+    """The stacks or the GPU's load show steps, so memory that grows now is worth a forecast."""
 
 
-class Evidence(NamedTuple):
-    signs: Signs | None = None
-    rests_on_stacks: bool = False
-    """The readings alone would not have shown the latest sign."""
-    stepped_at: float | None = None
-    summaries: tuple[StackSummary, ...] = ()
-    """The last few."""
-    reads_without_training: int = 0
-    failed_reads: int = 0
-    is_refused: bool = False
-    framework: FrameworkName | None = None
-    cores_when_seen: float = 0.0
-    """The CPU load when the stacks last showed it training."""
+def judge_training(readings: Readings, evidence: Evidence, is_plainly_well: bool) -> Training:
+    if is_plainly_well or _shows_steps(readings, evidence):
+        return Training.YES
+    if seconds_of_training(readings, evidence):
+        return Training.LIKELY
+    use = readings.gpu.latest
+    is_card_loaded = use.load_is_the_card_s and (use.fed_percent or 0) >= GpuLoad.NOISE
+    is_on_a_loaded_card = is_card_loaded and (readings.reading.cpu_cores or 0) >= Cores.ACTIVE
+    is_unseen = evidence.is_blind(readings) or readings.sample.has_no_card
+    is_busy = readings.active_for >= (NOW_S if is_unseen else LONG_BUSY_S)
+    if evidence.signs or readings.gives_gpu_work or is_on_a_loaded_card or is_busy:
+        return Training.PERHAPS
+    return Training.NO
 
-    @property
-    def since(self) -> float | None:
-        return self.signs.first if self.signs and self.signs.are_several else None
 
-    @property
-    def span(self) -> float:
-        """From the first sign to the latest, so that a brief burst never adds up to more."""
-        return self.signs.latest - self.signs.first if self.signs else 0.0
+def seconds_of_training(readings: Readings, evidence: Evidence) -> float:
+    """Return how long the signs have lasted, or how long a job that hides them has been busy."""
+    busy_s = readings.active_in_same_hold_for
+    if busy_s >= LONG_BUSY_S and evidence.is_blind(readings) and not readings.has_left_gpu:
+        return max(busy_s, evidence.span)
+    return evidence.span
 
-    @property
-    def is_blind(self) -> bool:
-        return self.is_refused or self.failed_reads >= Training.FAILURES_THAT_MEAN_BLIND
 
-    @property
-    def shows_waiting_for_input(self) -> bool:
-        waits = sum(each.work is Work.WAITING_FOR_INPUT for each in self.summaries)
-        return waits > max(len(self.summaries) / 2, 1)
+def _shows_steps(readings: Readings, evidence: Evidence) -> bool:
+    load = (readings.gpu_percent or 0) if readings.gpu.use.hold is Hold.HELD else 0
+    if evidence.span and (evidence.rests_on_stacks or load >= GpuLoad.NO_WORK):
+        return True
+    if readings.now.own_percent is None and not readings.active_for:
+        return False  # The load is the whole card's, and the job rests.
+    if evidence.is_blind(readings):
+        return load >= GpuLoad.NOISE
+    return load >= readings.thresholds.underfed_below_percent  # Below that, the stacks decide.
 
-    def shows_only(self, *kinds: Work) -> bool:
-        are_enough = len(self.summaries) >= Training.READS_TO_BE_SURE
-        return are_enough and all(each.work in kinds for each in self.summaries)
 
-    def with_sign(self, age: float, rests_on_stacks: bool = False) -> "Evidence":
-        signs = Signs(self.signs.first, age, True) if self.signs else Signs(age, age, False)
-        return self._replace(signs=signs, rests_on_stacks=rests_on_stacks)
+class Stretch(NamedTuple):
+    """This is a job's latest unbroken stretch of training. Its times are the job's age."""
 
-    def with_summary(self, age: float, summary: StackSummary, cores: float) -> "Evidence":
-        stepped_at = age if summary.work.is_training else self.stepped_at
-        stepped_lately = (
-            stepped_at is not None and age - stepped_at <= Training.FETCH_FOLLOWS_STEP_S
-        )
-        if summary.work is Work.FETCHING and stepped_lately:
-            summary = StackSummary(Work.WAITING_FOR_INPUT)
-        evidence = self._replace(
-            stepped_at=stepped_at,
-            summaries=(*self.summaries, summary)[-Training.READS_KEPT :],
-            reads_without_training=self.reads_without_training + 1,
-            failed_reads=0,
-            framework=summary.framework or self.framework,
-        )
-        if not summary.work.is_training:
-            return evidence
-        evidence = evidence._replace(reads_without_training=0, cores_when_seen=cores)
-        return evidence.with_sign(age, rests_on_stacks=True)
+    began: float = 0.0
+    last_at: float | None = None
+    """The job was last at work, and perhaps training, at this age."""
 
-    def with_failed_read(self, is_refused: bool) -> "Evidence":
-        return self._replace(
-            reads_without_training=self.reads_without_training + 1,
-            failed_reads=self.failed_reads + 1,
-            is_refused=is_refused,
-        )
-
-    def without_old_signs(self, age: float) -> "Evidence":
-        has_lapsed = self.signs and age - self.signs.latest > Training.LAPSES_AFTER_S
-        return self._replace(signs=None) if has_lapsed else self
-
-    def started_over(self) -> "Evidence":
-        return self._replace(signs=None, stepped_at=None)
-
-    def without_summaries(self) -> "Evidence":
-        """The job has gone quiet, and what it does next may be something else."""
-        evidence = self.started_over() if self.rests_on_stacks else self
-        return evidence._replace(summaries=(), reads_without_training=0)
+    def after(self, readings: Readings, training: Training) -> "Stretch":
+        is_at_work = readings.gives_gpu_work or (readings.reading.cpu_cores or 0) >= Cores.ACTIVE
+        if training is Training.NO or not is_at_work:
+            return self
+        age = readings.age
+        is_new = self.last_at is None or age - self.last_at > LONGEST_FETCH_S
+        return Stretch(age if is_new else self.began, age)

@@ -1,6 +1,6 @@
-"""One amount over a whole run, in bounded space, and whether it grows steadily.
+"""This module follows one amount over a whole run, in bounded space, and finds steady growth.
 
-A leak, a step each epoch and a rising saw have this in common: their peaks lie on a straight
+A leak, a step each epoch and a rising sawtooth have this in common: their peaks lie on a straight
 line, and so do their troughs. A cache that levels off and a single step have no such line.
 """
 
@@ -9,15 +9,31 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from gpumon.analysis.thresholds import Forecasts
-
 _NARROWEST_S = 10
+"""The shortest growth that is judged still spans three buckets of this width."""
 _MOST_BUCKETS = 320
+"""This bounds the memory and the CPU time that a long run takes."""
 _SAME_MIB = 1
-_NEXT_SPAN = 0.85
+"""Values this close share a bucket, so a level amount takes no more room."""
+_NEXT_SPAN_SHARE = 0.85
+"""Each span that is tried is at most this share of the last, so that few are tried."""
+
+# These shares were fitted to the generated curves in the tests, and not to real runs.
+_ON_THE_LINE_SHARE = 0.035
+"""A peak is on the line if it is within this share of the growth."""
+_LAG_LEFT_SHARE = 0.4
+"""An uneven step counts too, if it leaves no more than this share of the lag."""
+_LARGEST_STEP_SHARE = 0.4
+"""No step may be more than this share of the growth, so there must be at least three."""
+_LARGEST_STEP_SINCE_THE_START_SHARE = 0.56
+"""Two steps are enough, if the first came one period after training began."""
+_LONGEST_GAP_SHARE = 0.5
+"""The amount may be off the line for at most this share of the span at a time."""
+_OFF_AT_THE_ENDS_SHARE = 0.06
+"""At either end, it may be off the line for one period and this share of the span."""
 
 _Point = tuple[float, float]
-"""An age in seconds, and an amount."""
+"""A point is an age in seconds and an amount."""
 
 
 class Bucket(NamedTuple):
@@ -38,17 +54,17 @@ class Growth(NamedTuple):
     rise: float
     per_second: float
     peak_now: float
-    """Where the line through its peaks has got to."""
+    """The line through the peaks has reached this amount."""
     period_s: float
-    """Between its steps or teeth. Near 0 if it grows smoothly."""
+    """This is the time between steps or teeth. It is near 0 for smooth growth."""
 
     def seconds_until(self, ceiling: float) -> float:
-        """Until the line gets there. The amount follows at its next step."""
+        """Return the time until the line reaches `ceiling`. The amount follows at its next step."""
         return max(0.0, (ceiling - self.peak_now) / self.per_second)
 
 
 class Trend(NamedTuple):
-    """Old buckets are wider than new ones."""
+    """A trend keeps highs and lows in buckets, of which the old ones are wider."""
 
     buckets: tuple[Bucket, ...] = ()
     lowest: float = math.inf
@@ -70,14 +86,14 @@ class Trend(NamedTuple):
         return max(bucket.high for bucket in later) - later[0].low if later else 0.0
 
     def growth(self, now: float, shortest_s: float, least_rise: float) -> Growth | None:
-        """Over the longest recent span in which it has been steady."""
+        """Return the growth over the longest recent span in which it was steady, or None."""
         for first in self._span_starts(now, shortest_s):
             buckets = self.buckets[first:]
             top, start = max(bucket.high for bucket in buckets), buckets[0].start
             if top - min(bucket.low for bucket in buckets) < least_rise:
                 return None
             found = _by_peaks(buckets, now, first == 0) or _by_troughs(buckets, now, first == 0)
-            # A saw's next tooth only climbs to where the last one was.
+            # A sawtooth's next tooth only climbs to where the last one was.
             before = (b.low for b in self.buckets[:first] if b.low_at > start - 3 * (now - start))
             if found and least_rise <= found.rise < 2 * (top - max(before, default=-math.inf)):
                 return found
@@ -87,7 +103,7 @@ class Trend(NamedTuple):
         longest_s = math.inf
         for index, bucket in enumerate(self.buckets):
             if shortest_s <= now - bucket.start <= longest_s:
-                longest_s = (now - bucket.start) * _NEXT_SPAN
+                longest_s = (now - bucket.start) * _NEXT_SPAN_SHARE
                 yield index
 
 
@@ -103,7 +119,7 @@ class _Line(NamedTuple):
     first_touch: float
     last_touch: float
     longest_gap: float
-    """Between two moments at which the amount is on the line."""
+    """This is the longest time between two moments at which the amount is on the line."""
     deepest_dip: float
     rise: float
 
@@ -120,7 +136,7 @@ def _by_peaks(buckets: Sequence[Bucket], now: float, is_whole: bool) -> Growth |
 
 
 def _by_troughs(buckets: Sequence[Bucket], now: float, is_whole: bool) -> Growth | None:
-    """A spike does not move these. Turned upside down and backwards, they are peaks."""
+    """Fit the troughs, which a spike does not move, by mirroring them into peaks."""
     start = buckets[0].start
     ends = [*(bucket.start for bucket in buckets[1:]), now]
     mirrored = [_Peak(-end, -b.low_at, -b.low) for b, end in zip(buckets, ends, strict=True)]
@@ -142,16 +158,16 @@ def _is_steady(
     line: _Line, first_touch: float, last_touch: float, start: float, now: float, is_whole: bool
 ) -> bool:
     span = now - start
-    largest = Forecasts.LARGEST_STEP_SINCE_THE_START if is_whole else Forecasts.LARGEST_STEP
+    largest = _LARGEST_STEP_SINCE_THE_START_SHARE if is_whole else _LARGEST_STEP_SHARE
     has_recurred = line.deepest_dip <= largest * line.rise
-    is_spread = line.longest_gap <= Forecasts.LONGEST_GAP * span
+    is_spread = line.longest_gap <= _LONGEST_GAP_SHARE * span
     off_at_the_ends = max(first_touch - start, now - last_touch)
-    fills_the_span = off_at_the_ends <= 1.3 * line.longest_gap + Forecasts.OFF_AT_THE_ENDS * span
+    fills_the_span = off_at_the_ends <= 1.3 * line.longest_gap + _OFF_AT_THE_ENDS_SHARE * span
     return has_recurred and is_spread and fills_the_span
 
 
 def _line_above(peaks: Sequence[_Peak], start: float, end: float) -> _Line | None:
-    """The edge of their upper hull that spans the middle, and how their records lie under it."""
+    """Return the edge of the peaks' upper hull that spans the middle, and how well they fit it."""
     records = list(accumulate((peak.value for peak in peaks), max))
     hull = _upper_hull([(peak.time, record) for peak, record in zip(peaks, records, strict=True)])
     edge = next((pair for pair in pairwise(hull) if pair[1][0] >= (start + end) / 2), None)
@@ -159,14 +175,14 @@ def _line_above(peaks: Sequence[_Peak], start: float, end: float) -> _Line | Non
         return None
     (left, low), (right, high) = edge
     slope = (high - low) / (right - left)
-    at_zero, near = low - slope * left, Forecasts.ON_THE_LINE * slope * (end - start)
+    at_zero, near = low - slope * left, _ON_THE_LINE_SHARE * slope * (end - start)
     touches: list[_Peak] = []
     lag = deepest = 0.0
     for peak, before, record in zip(peaks, [records[0], *records], records, strict=False):
         if touches:
             lag = max(lag, at_zero + slope * peak.bucket_start - before)
         # Steps are never quite even, so one counts if it makes up most of the lag.
-        if at_zero + slope * peak.time - record <= max(near, Forecasts.LAG_LEFT * lag):
+        if at_zero + slope * peak.time - record <= max(near, _LAG_LEFT_SHARE * lag):
             touches.append(peak._replace(value=record))
             deepest, lag = max(deepest, lag), 0.0
     first, last = touches[0], touches[-1]
@@ -189,7 +205,7 @@ def _upper_hull(points: Sequence[_Point]) -> list[_Point]:
 
 
 def _thinned(buckets: Sequence[Bucket], now: float) -> list[Bucket]:
-    """Leaves about two thirds of them, each as wide as a fixed share of how old it is."""
+    """Merge about a third of the buckets, so that each is as wide as a fixed share of its age."""
     share = 3 * math.log(math.e + (now - buckets[0].start) / _NARROWEST_S) / _MOST_BUCKETS
     kept = [buckets[0]]
     for bucket, following in pairwise(buckets[1:]):

@@ -1,4 +1,4 @@
-"""A card's load, split among the processes that the driver lists on it."""
+"""This module splits a card's load among the processes that the driver lists on it."""
 
 import operator
 from collections.abc import Collection, Iterable
@@ -9,7 +9,7 @@ from gpumon.model.readings.gpus import Gpu, GpuProcess
 
 
 class Share(NamedTuple):
-    """One job's part in one card."""
+    """This is one job's part in one card."""
 
     card: Gpu
     processes: list[GpuProcess]
@@ -28,12 +28,12 @@ class _Totals(NamedTuple):
 
 
 class Listing:
-    """Tallied once for all jobs, so that the cost grows in line with their number."""
+    """A card's processes are added up once for all jobs, so that the cost stays linear."""
 
     def __init__(self, gpu: Gpu, in_wsl: bool) -> None:
         self._gpu = gpu
         self._in_wsl = in_wsl
-        """There, Windows' own programs add to the load, and are never listed."""
+        """In WSL2, Windows' own programs add to the load, and are never listed."""
         self._by_pid = {process.pid: process for process in gpu.processes or ()}
         self._everyone = _totals(self._by_pid.values())
 

@@ -1,4 +1,4 @@
-"""Which GPUs a job holds, and how much of their load is its own."""
+"""This module works out which GPUs a job holds, and how much of their load is its own."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,15 +7,19 @@ from typing import NamedTuple
 from gpumon.analysis.builds import obstacle
 from gpumon.analysis.live.gpu.card_shares import Listing, Share
 from gpumon.analysis.load import GpuLoad
-from gpumon.analysis.thresholds import Cards, Seconds
 from gpumon.model.readings.gpus import DriverState, Gpu
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.usage import GpuUse, Hold
 
+_SMALLEST_CONTEXT_MIB = 80
+"""A CUDA context takes more memory than this. It is a judgement, set low to allow for old cards."""
+_BRIDGED_S = 6
+"""Missed readings are bridged for this long, which is about as long as a hang takes to show."""
+
 
 class Baseline(NamedTuple):
-    """What the cards did without the job, which helps to tell what is its doing."""
+    """This is what the cards did without the job, which helps to tell what the job causes."""
 
     load: float = 0.0
     least_memory_mib: Mapping[str, float] = {}
@@ -24,18 +28,18 @@ class Baseline(NamedTuple):
 
 
 class GpuHistory(NamedTuple):
-    """Its times are the job's age."""
+    """This follows a job's use of the GPUs from sample to sample. Its times are the job's age."""
 
     latest: GpuUse = GpuUse(Hold.UNKNOWN)
-    """From the latest sample alone, so never stale."""
+    """This comes from the latest sample alone, so it is never stale."""
     use: GpuUse = GpuUse(Hold.UNKNOWN)
-    """The same, but it bridges a few missed readings. The rules go by this one."""
+    """The rules go by this one, which bridges a few missed readings."""
     read_at: float = 0.0
     hold_since: float = 0.0
     has_held: bool = False
     last_card: str | None = None
     has_own_figures: bool = False
-    """A job that the driver never gives a figure for may be working through another process."""
+    """The driver has given a load for the job. If not, the job may work through another process."""
     baseline: Baseline = Baseline()
 
     def after(
@@ -46,7 +50,7 @@ class GpuHistory(NamedTuple):
         shares: Sequence[Share],
         fails_a_check: bool,
     ) -> "GpuHistory":
-        """`fails_a_check`: the quick checks have found a reason why it cannot reach the GPU."""
+        """Add a sample. A job `fails_a_check` if the quick checks found it shut out of the GPU."""
         processes = (process for share in shares for process in share.processes)
         has_figures = self.has_own_figures or any(p.load_percent is not None for p in processes)
         baseline = _with_memory(self.baseline, reading, sample)
@@ -58,9 +62,9 @@ class GpuHistory(NamedTuple):
 
         state = sample.driver.state if sample.driver else None
         if latest.hold is Hold.NOT_HELD and self.has_held and state is DriverState.FAILING:
-            latest = GpuUse(Hold.UNKNOWN)  # A running job outlives many a fault of our readings.
+            latest = GpuUse(Hold.UNKNOWN)  # A running job often survives a fault of the driver.
         is_missed = latest.hold is Hold.UNKNOWN and state is DriverState.OK
-        use = self.use if is_missed and age - self.read_at <= Seconds.MISSED_READINGS else latest
+        use = self.use if is_missed and age - self.read_at <= _BRIDGED_S else latest
         return GpuHistory(
             latest=latest,
             use=use,
@@ -100,7 +104,7 @@ def _with_load(baseline: Baseline, use: GpuUse, sample: Sample) -> Baseline:
 
 def _listed(shares: Sequence[Share], last_card: str | None, has_own_figures: bool) -> GpuUse:
     def likelihood(share: Share) -> tuple[float, ...]:
-        """Between two steps, a neighbour's busy card must not pass for the job's own."""
+        """Rank the cards so that, between two steps, a neighbour's does not pass for the job's."""
         may_be_its_load = share.load is None and bool(share.card.load_percent)
         return share.load or 0, may_be_its_load, share.card.uuid == last_card, -share.rivals
 
@@ -137,7 +141,7 @@ def _unlisted(
         # A job that fell back to the CPU has the device open too, from listing the cards.
         has_context = _took_memory(busiest, loaded, baseline, may_guess=not fails_a_check)
         if has_context:
-            # In WSL2 or a container, one of the strange pids is presumably this job's.
+            # In WSL2 or a container, one of the unknown pids is presumably this job's.
             rivals = max(0, sum(process.compute for process in busiest.processes or ()) - 1)
             load = None if rivals else busiest.load_percent
             return GpuUse(Hold.HELD, (busiest,), busiest, load, rivals=rivals)
@@ -147,13 +151,13 @@ def _unlisted(
 
 
 def _took_memory(gpu: Gpu, loaded: bool, baseline: Baseline, may_guess: bool) -> bool | None:
-    """None if that cannot be told."""
+    """Return whether the job has taken memory on the card, or None if that is unknown."""
     used = gpu.memory_used_mib
     if used is None:
         return True if loaded and may_guess else None
-    if used - baseline.least_memory_mib[gpu.uuid] >= Cards.SMALLEST_CONTEXT_MIB:
+    if used - baseline.least_memory_mib[gpu.uuid] >= _SMALLEST_CONTEXT_MIB:
         return True
-    if baseline.predates_the_job or used < Cards.SMALLEST_CONTEXT_MIB:
+    if baseline.predates_the_job or used < _SMALLEST_CONTEXT_MIB:
         return False
     mostly_taken = used > (gpu.memory_total_mib or math.inf) / 2
     listed = any(process.compute and not process.graphics for process in gpu.processes or ())

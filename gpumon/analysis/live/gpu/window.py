@@ -1,4 +1,4 @@
-"""A job's recent readings, weighted by time so that any sampling rate gives the same answer."""
+"""A window holds recent readings, weighted by time so that the sampling rate does not matter."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -15,10 +15,10 @@ KEPT_S = 120
 
 
 class Point(NamedTuple):
-    """What one sample showed."""
+    """A point is what one sample showed of a job."""
 
     age: float
-    """Seconds since gpumon first saw the job."""
+    """This counts the seconds since gpumon first saw the job."""
     seconds: float
     cores: float | None
     cpu_bound: bool
@@ -27,7 +27,7 @@ class Point(NamedTuple):
     """See `GpuUse.fed_percent`."""
     own_percent: float | None
     busiest_percent: float | None
-    """Of any card, whoever holds it."""
+    """This is the load of the busiest card, whoever holds it."""
     disk_mib_s: float | None
     cache_mib: float | None
 
@@ -37,7 +37,7 @@ class Point(NamedTuple):
 
 
 class Window:
-    """Some points, oldest first. It never changes, so its means are worked out once."""
+    """A window holds points, oldest first. It never changes, so its means are worked out once."""
 
     def __init__(self, points: Iterable[Point] = ()) -> None:
         self.points = tuple(points)

@@ -1,18 +1,38 @@
-"""Follows a job's training loop from one read of its position to the next, and counts on."""
+"""This module follows a job's training loop, and estimates the step between reads."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpumon.analysis.live.progress.slowdown import Slowdown, Surroundings
+from gpumon.analysis.live.progress.slowdown import READS_TO_BE_SURE, Slowdown, Surroundings
 from gpumon.analysis.live.progress.speed import Span, Speed, speed_of
-from gpumon.analysis.thresholds import Speeds
+from gpumon.analysis.live.readings import Readings
 from gpumon.model.readings.progress import Position, RunProgress
 from gpumon.model.results.verdicts import Statement
 
+FIRST_READS_EVERY_S = 4
+"""A read takes 12 to 26 ms of CPU time, so this rate costs about half a percent of a core."""
+IN_DOUBT_EVERY_S = 2 * FIRST_READS_EVERY_S
+"""A doubt is then settled in under half a minute."""
+SLOWEST_READS_EVERY_S = 60
+"""A job that is well is still read this often. It is a judgement between cost and delay."""
+_SECONDS_FOR_EACH_JOB = 20
+"""With many jobs, settled loops share one read in this time, so the cost stays level."""
 _MOST_POSITIONS = 64
+"""At the slowest rate, these cover about an hour."""
 _MISSES_THAT_END_A_LOOP = 2
+"""One read can return a cut-off stack, with no loop in it."""
 _COUNTS_ON_FOR_READS = 2.5
-_NEARLY_DONE = 0.999
+"""The step is estimated on through one failed read, with time to spare, and no further."""
+_NEARLY_DONE_SHARE = 0.999
+"""A run that has not ended never shows as fully done."""
+_LEAP_FACTOR = 2
+"""A step that implies this many times the best speed so far is read again. It is a judgement."""
+_SETTLED_S = 15
+"""A speed is compared with another run's after about four reads."""
+_BAD_LOSS_S, _BAD_LOSS_STEPS = 20, 20
+"""Mixed precision can overflow for a few steps and recover. Both numbers are judgements."""
+_BAD_SUM_S = 600
+"""One overflow spoils a running sum for the rest of its epoch. This wait is a judgement."""
 
 
 class BadLoss(NamedTuple):
@@ -21,14 +41,14 @@ class BadLoss(NamedTuple):
 
 
 class LoopWatch(NamedTuple):
-    """Its times are the job's age."""
+    """This follows one training loop. Its times are the job's age."""
 
     positions: tuple[Position, ...] = ()
     speed: Speed | None = None
     began: float = 0.0
     read_at: float = 0.0
     stepped_at: float = 0.0
-    """When the position that `speed` rests on was read."""
+    """The position that `speed` rests on was read at this age."""
     misses: int = 0
     is_refused: bool = False
     slowdown: Slowdown = Slowdown()
@@ -36,23 +56,29 @@ class LoopWatch(NamedTuple):
     had_finite_loss: bool = False
     bad_loss: BadLoss | None = None
     doubts_last_read: bool = False
-    """That read was left out. The next one is trusted, as misreads are rare."""
+    """The last read was left out. The next one is trusted, as misreads are rare."""
+
+    def with_read(self, readings: Readings, found: Position | None) -> "LoopWatch":
+        """Add a read, but ignore a doubtful loop, such as a bar over files, before any GPU work."""
+        is_in_doubt = found is not None and not found.is_surely_training
+        if is_in_doubt and not (readings.used_gpu_lately or readings.sample.has_no_card):
+            found = Position()
+        now = Surroundings.of(readings.reading, readings.gpu.latest, readings.sample)
+        return self.with_position(readings.age, found, now)
 
     def with_position(self, age: float, found: Position | None, now: Surroundings) -> "LoopWatch":
-        """`found` is None if the read failed."""
+        """Add a position, which is None if the read failed."""
         if found is None or not found.loop:
             misses, is_refused = self.misses + 1, found is not None and found.is_refused
             has_left = found is not None and misses >= _MISSES_THAT_END_A_LOOP
-            return (LoopWatch() if has_left else self)._replace(
-                misses=misses, is_refused=is_refused
-            )
+            watch = LoopWatch() if has_left else self
+            return watch._replace(misses=misses, is_refused=is_refused)
         watch = self if self._goes_on_with(found) else LoopWatch(began=age)
         kept = watch.positions
         positions = (*(kept if len(kept) < _MOST_POSITIONS else kept[1:]), found)
         slowdown = watch.slowdown
-        speed = speed_of(
-            positions, found.clock - slowdown.slow.seconds if slowdown.is_lasting else 0
-        )
+        slow_since = found.clock - slowdown.slow.seconds if slowdown.is_lasting else 0
+        speed = speed_of(positions, slow_since)
         if not watch.doubts_last_read and watch._may_be_misread(found, speed):
             return watch._replace(doubts_last_read=True)
         is_at_a_step = not found.is_between_steps or (speed is not None and not speed.are_steps)
@@ -69,22 +95,22 @@ class LoopWatch(NamedTuple):
         )
 
     def seconds_between_reads(self, jobs: int) -> float:
-        if self.misses and not self.positions:
-            wanted: float = Speeds.FIRST_READS_EVERY_S * 2 ** min(max(0, self.misses - 7), 8)
+        """Return how long to wait for the next read, which is ever longer as the loop goes on."""
+        if self.misses and not self.positions:  # The first half minute may go on imports.
+            wanted: float = FIRST_READS_EVERY_S * 2 ** min(max(0, self.misses - 7), 8)
         else:
-            wanted = max(
-                Speeds.FIRST_READS_EVERY_S, (self.read_at - self.began) / Speeds.AGE_PER_READ
-            )
-        is_slow = self.slowdown.slow.seconds > 0 and self.slowdown.slow_reads < Speeds.SLOW_READS
-        doubts_the_loss = self.bad_loss and not self._loss_stays_bad
-        if (is_slow and self.slowdown.slow_reads) or doubts_the_loss or self.doubts_last_read:
-            wanted = min(wanted, Speeds.IN_DOUBT_EVERY_S)
+            wanted = max(FIRST_READS_EVERY_S, (self.read_at - self.began) / 2)
+        doubts_the_speed = 0 < self.slowdown.slow_reads < READS_TO_BE_SURE
+        doubts_the_loss = self.bad_loss is not None and not self._loss_stays_bad
+        if doubts_the_speed or doubts_the_loss or self.doubts_last_read:
+            wanted = min(wanted, IN_DOUBT_EVERY_S)
         is_new = bool(self.positions) and len(self.positions) + self.misses < 4
-        for_each = Speeds.SECONDS_A_JOB[0 if is_new else 1]
-        return max(min(wanted, Speeds.READS_EVERY_S), for_each * (jobs - 3))
+        for_each = 1 if is_new else _SECONDS_FOR_EACH_JOB
+        return max(min(wanted, SLOWEST_READS_EVERY_S), for_each * (jobs - 3))
 
     def progress(self, age: float, is_moving: bool, jobs: int = 1) -> RunProgress | None:
-        if not self.positions or (speed := self.speed) is None:
+        speed = self.speed
+        if not self.positions or speed is None:
             return None
         last, left = self.positions[-1], speed.seconds_left()
         is_moving = is_moving and not self.took_no_step
@@ -107,28 +133,33 @@ class LoopWatch(NamedTuple):
         )
 
     @property
+    def last_epoch(self) -> int | None:
+        """Return the epoch that was last read, which is not an estimate."""
+        return self.positions[-1].epoch if self.positions else None
+
+    @property
     def took_no_step(self) -> bool:
-        """Between its last two reads."""
+        """Return whether the loop took no step between the last two reads."""
         return any(span.units == 0 for span in _spans(self)[-1:])
 
     @property
     def has_moved_on(self) -> bool:
-        """Whether its step counter, or else its loader's, changed between its last two reads."""
+        """Return whether the count of steps, or else of batches, differs in the last two reads."""
         counts = (p.batches_taken if p.step is None else p.step for p in self.positions[-3:])
         return len(set([count for count in counts if count is not None][-2:])) == 2
 
     @property
     def usual_steps_per_second(self) -> float | None:
-        """Over the run so far, once that is worth comparing with another run."""
+        """Return the mean speed of the run, once that is worth comparing with another run's."""
         speed, spans = self.speed, _spans(self)
         seconds = sum(span.seconds for span in spans)
-        if speed is None or not speed.are_steps or seconds < Speeds.SETTLED_S:
+        if speed is None or not speed.are_steps or seconds < _SETTLED_S:
             return None
         return sum(span.units for span in spans) / seconds or None
 
     @property
     def epoch_s(self) -> float | None:
-        """How long an epoch takes, once a few have passed."""
+        """Return how long an epoch takes, once a few have passed."""
         epochs = sum(span.new_epochs for span in _spans(self))
         return sum(span.seconds for span in _spans(self)) / epochs if epochs >= 3 else None
 
@@ -138,22 +169,23 @@ class LoopWatch(NamedTuple):
             yield Statement(
                 "loss-not-finite",
                 f"The loss of {name} is NaN or infinite",
-                "It has stayed so, and the run is most likely learning nothing.",
+                "It has not recovered, so the run is most likely learning nothing.",
                 "Stop it, and go back to an earlier checkpoint with a lower learning rate.",
                 cause="loss-not-finite",
             )
 
     @property
     def _loss_stays_bad(self) -> bool:
-        if self.bad_loss is None or self.bad_loss.reads < Speeds.BAD_LOSS_READS:
+        if self.bad_loss is None or self.bad_loss.reads < READS_TO_BE_SURE:
             return False
         first, last = self.bad_loss.first, self.positions[-1]
         seconds, is_a_new_epoch = last.clock - first.clock, last.epoch != first.epoch
         if first.loss_is_a_sum and not is_a_new_epoch:
-            return seconds >= Speeds.BAD_SUM_S
-        steps = Speeds.BAD_LOSS_STEPS if last.step is None else last.step - (first.step or 0)
-        needed_s = Speeds.BAD_LOSS_S if self.had_finite_loss else Speeds.BAD_FIRST_LOSS_S
-        return seconds >= needed_s and (is_a_new_epoch or steps >= Speeds.BAD_LOSS_STEPS)
+            return seconds >= _BAD_SUM_S
+        steps = _BAD_LOSS_STEPS if last.step is None else last.step - (first.step or 0)
+        # Mixed precision overflows for longest at first, until it has found its scale.
+        needed_s = _BAD_LOSS_S if self.had_finite_loss else 2 * _BAD_LOSS_S
+        return seconds >= needed_s and (is_a_new_epoch or steps >= _BAD_LOSS_STEPS)
 
     def _with_loss(self, found: Position) -> "LoopWatch":
         if found.loss_is_finite is None:
@@ -177,13 +209,14 @@ class LoopWatch(NamedTuple):
         if fastest is None or speed is None or not speed.spans:
             return False
         latest = speed.spans[-1]
-        most = Speeds.LEAP * (fastest * latest.seconds + 1)
+        most = _LEAP_FACTOR * (fastest * latest.seconds + 1)
         return latest.ended == found.clock and latest.units > most
 
     def _goes_on_with(self, found: Position) -> bool:
-        """A notebook's cell that is run again has the same loop, but starts over."""
-        if not self.positions or (last := self.positions[-1]).loop != found.loop:
+        """Return whether this is still the same run. A cell that is run again starts over."""
+        if not self.positions or self.positions[-1].loop != found.loop:
             return False
+        last = self.positions[-1]
         went_back = (found.round, found.epoch or 0) < (last.round, last.epoch or 0)
         if found.counts_across_epochs and (found.round, found.epoch) == (last.round, last.epoch):
             went_back = found.step is not None and found.step < (last.step or 0)
@@ -203,10 +236,17 @@ class LoopWatch(NamedTuple):
     def _share(self, speed: Speed, done: float) -> float | None:
         last = self.positions[-1]
         if speed.total:
-            return min(done / speed.total, _NEARLY_DONE)
+            return min(done / speed.total, _NEARLY_DONE_SHARE)
         if last.epoch is None or not last.epochs or last.epochs * last.rounds < 10:
             return None
-        return min((last.round + (last.epoch + 0.5) / last.epochs) / last.rounds, _NEARLY_DONE)
+        return min(
+            (last.round + (last.epoch + 0.5) / last.epochs) / last.rounds, _NEARLY_DONE_SHARE
+        )
+
+
+def seconds_between_first_reads(jobs: int) -> float:
+    """Return the wait between reads of a job that has just begun. All jobs share one a second."""
+    return max(FIRST_READS_EVERY_S, jobs)
 
 
 def _steps_back(last: Position, found: Position) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a run is faster than the last one of its script, in which a fault had been found."""
+"""This module compares a run's speed with that of the script's last run, which had a fault."""
 
 from gpumon.model import units
 from gpumon.model.results.runs import SAME_SPEED_WITHIN, Run
@@ -27,13 +27,16 @@ def compared(
         headline = f"{1 / ratio:.1f} times slower than the last run"
     else:
         headline = "No faster than the last run"
-    if gain := diagnosis.gain:
-        headline += f" (foretold: {units.factor(gain.low)} to {units.factor(gain.high)})"
-    what = " for data" * (diagnosis.id in WAITS_FOR_DATA)
+    gain = diagnosis.gain
+    if gain:
+        headline += f" (predicted: {units.factor(gain.low)} to {units.factor(gain.high)})"
     if not has_helped:
         outcome = f"Any change has not helped. The last run's fault was: {diagnosis.title}."
     elif verdict is Verdict.UNDERFED:
         outcome = "The GPU is still kept waiting."
+    elif is_healthy:
+        what = " for data" if diagnosis.id in WAITS_FOR_DATA else ""
+        outcome = f"The GPU no longer waits{what}."
     else:
-        outcome = f"The GPU no longer waits{what}." * is_healthy
+        outcome = ""
     return Statement(RERUN, headline, f"{outcome} {in_samples}".strip())

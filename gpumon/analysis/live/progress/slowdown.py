@@ -1,10 +1,10 @@
-"""Whether a run has become lastingly slower than it was, and what changed with that."""
+"""This module finds whether a run has become lastingly slower, and what changed at that time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpumon.analysis.live.progress.speed import Span
-from gpumon.analysis.thresholds import Cards, Speeds
+from gpumon.analysis.load import SPILL_MIB, Cores
 from gpumon.model import units
 from gpumon.model.readings.gpus import Throttle
 from gpumon.model.readings.jobs import JobReading
@@ -12,55 +12,69 @@ from gpumon.model.readings.samples import Sample
 from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import Statement
 
+READS_TO_BE_SURE = 3
+"""One or two reads can fall into validation, or misread a number."""
+_SLOW_SHARE = 0.72
+"""Below this share of its usual speed, a run takes about 1.4 times as long. It is a judgement."""
+_SLOW_FOR_S = (60, 600)
+"""A slowdown must last a third as long as the run was fast, within these limits (a judgement)."""
+_BASELINE_S = 30
+"""The usual speed is known after this long. Speeds were measured to be 20 % off at 20 s."""
 _REMEMBERED_S = 1800
+"""Older steps fade out of the usual speed, so that it follows a slow drift. It is a judgement."""
+_SWAPPED_MIB = 200
+"""A system swaps out a little even when RAM is not short. It is a judgement."""
+_CROWDING_CORES = 0.7
+"""Other programs must have taken most of one more core to be named. It is a judgement."""
 
 
 class Surroundings(NamedTuple):
     is_too_hot: bool = False
     rivals: int = 0
     swap_mib: float = 0.0
-    spilt_mib: float = 0.0
+    spilled_mib: float = 0.0
     cores_of_others: float = 0.0
     has_no_core_to_spare: bool = False
 
     @staticmethod
     def of(reading: JobReading, use: GpuUse, sample: Sample) -> "Surroundings":
         card, machine = use.card, sample.machine
-        own = [each for each in (card and card.processes) or () if each.pid in reading.pids]
-        busy = (machine.cpu_percent or 0) / 100
+        processes, throttles = (card.processes, card.throttles) if card else ((), ())
+        own = [each for each in processes or () if each.pid in reading.pids]
+        busy_percent = machine.cpu_percent or 0
         return Surroundings(
-            Throttle.HEAT in ((card and card.throttles) or ()),
+            Throttle.HEAT in (throttles or ()),
             use.rivals,
             machine.swap_used_mib or 0,
             sum(each.shared_memory_mib or 0 for each in own),
-            busy * (machine.cpu_count or 0) - (reading.cpu_cores or 0),
-            busy >= 0.9,
+            busy_percent / 100 * (machine.cpu_count or 0) - (reading.cpu_cores or 0),
+            busy_percent >= Cores.SATURATED_MACHINE_PERCENT,
         )
 
 
 class Slowdown(NamedTuple):
-    """The steps and seconds at its usual speed, and those since it fell below that."""
+    """This counts the steps and seconds at the usual speed, and those since the run slowed."""
 
     usual: Span = Span(0, 0, 0)
     slow: Span = Span(0, 0, 0)
     slow_reads: int = 0
     before: Surroundings = Surroundings()
-    """At the start of its last usual span, as a change late in that one leaves it usual."""
+    """These are from the start of the last usual span, as a change late in it barely slows it."""
     latest: Surroundings | None = None
     changes: tuple[str, ...] = ()
 
     def after(self, span: Span, now: Surroundings) -> "Slowdown":
         usual, slow = self.usual, self.slow
-        is_known = usual.seconds >= Speeds.BASELINE_S
-        limit = Speeds.SLOWER * usual.units / usual.seconds if is_known else 0
+        is_known = usual.seconds >= _BASELINE_S
+        limit = _SLOW_SHARE * usual.units / usual.seconds if is_known else 0
         if span.units < limit * span.seconds:
-            # With no step at all it validates or has stalled, and neither is a slower pace.
+            # A job that takes no step at all is validating or stalled, and not slower.
             reads = self.slow_reads + (span.units > 0)
             changes = tuple(dict.fromkeys((*self.changes, *_changes(self.before, now))))
             return self._replace(
                 slow=_joined(slow, span), slow_reads=reads, latest=now, changes=changes
             )
-        # A slow spell that passed is part of its usual speed, as validation is.
+        # A slow spell that passed is part of the usual speed, as validation is.
         usual = _joined(usual if self.is_lasting else _joined(usual, slow), span)
         fade = min(1.0, _REMEMBERED_S / usual.seconds)
         usual = Span(usual.seconds * fade, usual.units * fade, 0)
@@ -68,9 +82,9 @@ class Slowdown(NamedTuple):
 
     @property
     def is_lasting(self) -> bool:
-        least, most = Speeds.SLOW_FOR_S
+        least, most = _SLOW_FOR_S
         needed_s = min(max(least, self.usual.seconds / 3), most)
-        return self.slow_reads >= Speeds.SLOW_READS and self.slow.seconds >= needed_s
+        return self.slow_reads >= READS_TO_BE_SURE and self.slow.seconds >= needed_s
 
     def conditions(self, name: str) -> Iterator[Statement]:
         if not self.is_lasting:
@@ -93,12 +107,12 @@ def _joined(first: Span, second: Span) -> Span:
 
 def _changes(before: Surroundings, now: Surroundings) -> Iterator[str]:
     if now.is_too_hot and not before.is_too_hot:
-        yield "the card began to slow itself down for heat"
+        yield "the card got too hot and began to slow itself down"
     if now.rivals > before.rivals:
         yield "another program began to use the card"
-    if now.swap_mib - before.swap_mib >= Speeds.SWAPPED_MIB:
+    if now.swap_mib - before.swap_mib >= _SWAPPED_MIB:
         yield "RAM ran short and the system began swapping"
-    if now.spilt_mib - before.spilt_mib >= Cards.SPILL_MIB / 2:
+    if now.spilled_mib - before.spilled_mib >= SPILL_MIB / 2:
         yield "the card's memory began to spill into RAM"
-    if now.has_no_core_to_spare and now.cores_of_others - before.cores_of_others >= 0.7:
+    if now.has_no_core_to_spare and now.cores_of_others - before.cores_of_others >= _CROWDING_CORES:
         yield "other programs began to crowd the CPU"

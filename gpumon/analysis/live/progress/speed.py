@@ -1,4 +1,4 @@
-"""A run's speed and time left, from positions of its loop that lie seconds or minutes apart."""
+"""This module works out a run's speed and time left, from positions that lie far apart."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,13 +7,15 @@ from typing import NamedTuple
 from gpumon.model.readings.progress import Position
 
 _FEWEST_SPANS = 4
+"""The lasting speed rests on at least this many spans, to even out one pause (a judgement)."""
 _LATEST_SPANS = 6
+"""The speed that is shown rests on at most this many spans, to stay current (a judgement)."""
 _PLAIN_SHARE = 0.25
-"""Of the time, that has to lie within epochs for their speed to be known apart from validation."""
+"""This share of the time must lie within epochs to tell steps from validation (a judgement)."""
 
 
 class Span(NamedTuple):
-    """From one position to the next."""
+    """A span reaches from one position to the next."""
 
     seconds: float
     units: float
@@ -22,14 +24,14 @@ class Span(NamedTuple):
 
 
 class Speed(NamedTuple):
-    """Its unit is a step, or an epoch where the steps have no counter."""
+    """The unit of a speed is a step, or an epoch where the steps have no counter."""
 
     done: float
     total: float | None
     in_an_epoch: float | None
     are_steps: bool
     per_second: float | None = None
-    """Lately, with any validation."""
+    """This is the recent speed, including any validation."""
     lasting_per_second: float | None = None
     between_epochs_s: float = 0.0
     spans: tuple[Span, ...] = ()
@@ -43,13 +45,16 @@ class Speed(NamedTuple):
 
 
 def speed_of(positions: Sequence[Position], since: float = 0) -> Speed | None:
-    """Those of one loop, oldest first. `since` is when its speed last changed, by their clock."""
+    """Return a loop's speed from its positions, oldest first.
+
+    The speed last changed at `since`, by the positions' clock.
+    """
     stepped = [each for each in positions if each.step is not None and not each.is_between_steps]
     if not stepped:
         return _by_epochs([each for each in positions if each.epoch is not None])
     last = stepped[-1]
-    length = None if last.counts_across_epochs else last.steps or _learnt_length(stepped)
-    # Its first step may take minutes to compile, and none may come before the loop's first read.
+    length = None if last.counts_across_epochs else last.steps or _learned_length(stepped)
+    # The first step may take minutes to compile, so time before it does not count.
     under_way = [each for each in stepped if each.step or each.epoch or each.round]
     spans = [
         Span(b.clock - a.clock, _done(b, length) - _done(a, length), _epoch(b) - _epoch(a), b.clock)
@@ -63,7 +68,8 @@ def speed_of(positions: Sequence[Position], since: float = 0) -> Speed | None:
     lasting = spans[-max(count, 1 if since else _FEWEST_SPANS) :]
     plain = [span for span in lasting if not span.new_epochs] if length else []
     rate, overhead = _rate(lasting), 0.0
-    if (plain_rate := _rate(plain)) and _seconds(plain) >= _PLAIN_SHARE * _seconds(lasting):
+    plain_rate = _rate(plain)
+    if plain_rate and _seconds(plain) >= _PLAIN_SHARE * _seconds(lasting):
         rate = plain_rate
         crossing = [span for span in spans if span.new_epochs > 0][-_LATEST_SPANS:]
         extra = sum(span.seconds - span.units / rate for span in crossing)
@@ -79,7 +85,7 @@ def _by_epochs(positions: Sequence[Position]) -> Speed | None:
     if not positions:
         return None
     first, last = positions[0], positions[-1]
-    total = last.epochs and last.epochs * last.rounds
+    total = last.epochs * last.rounds if last.epochs else None
     speed = Speed(_epoch(last) + 0.5, total, None, are_steps=False)
     # Each new epoch began somewhere between two reads.
     changes = [
@@ -111,14 +117,14 @@ def _total(last: Position, length: float | None) -> float | None:
         return length * last.epochs * last.rounds if length and last.epochs else None
     if last.steps:
         return last.steps * last.rounds
-    # A counter that runs on through a known number of epochs.
+    # The counter runs on through a known number of epochs.
     if last.epochs and last.epoch and last.step and last.rounds == 1:
         return last.step / (last.epoch + 0.5) * last.epochs if last.epoch >= 3 else None
     return None
 
 
-def _learnt_length(stepped: Sequence[Position]) -> float | None:
-    """Of an epoch, in steps, once one has been seen to end."""
+def _learned_length(stepped: Sequence[Position]) -> float | None:
+    """Estimate the steps in an epoch, once one has been seen to end."""
     pairs = list(pairwise(stepped))
     crossing = [(a, b) for a, b in pairs if _epoch(b) > _epoch(a)]
     if not crossing:

@@ -1,10 +1,14 @@
-"""A rule looks at a Snapshot and gives an Assessment, or abstains. The first that answers wins."""
+"""A rule returns an assessment of a snapshot, or None. The first rule that answers wins."""
 
 from collections.abc import Callable
 
 from gpumon.analysis.live.rules import compiling, cpu_only, fine, stalled, undecided, underfed
-from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.model.results.verdicts import Assessment
+from gpumon.analysis.live.snapshot import PROFILES, Snapshot
+from gpumon.analysis.load import GpuLoad
+from gpumon.model.results.verdicts import Assessment, Verdict
+
+_HEALTHY_OVER_S = 60
+"""A job is healthy by its mean load over this span, so one good burst is not enough."""
 
 RULES: tuple[Callable[[Snapshot], Assessment | None], ...] = (
     fine.stopped,
@@ -32,8 +36,19 @@ RULES: tuple[Callable[[Snapshot], Assessment | None], ...] = (
 )
 
 
-def assess(job: Snapshot) -> Assessment:
+def with_verdict(job: Snapshot) -> Snapshot:
+    assessment = _assess(job)
+    load = job.readings.window.last(_HEALTHY_OVER_S).fed_percent or 0
+    if assessment.verdict is not Verdict.WORKING or load < GpuLoad.recovered(job.thresholds):
+        return job._replace(assessment=assessment, is_healthy=False)
+    # If the job starves again, that may be for another reason.
+    causes = {read: cause for read, cause in job.causes.items() if read not in PROFILES}
+    return job._replace(assessment=assessment, is_healthy=True, causes=causes, fills_a_cache=False)
+
+
+def _assess(job: Snapshot) -> Assessment:
     for rule in RULES:
-        if assessment := rule(job):
+        assessment = rule(job)
+        if assessment:
             return assessment
     return undecided.warming_up(job)

@@ -1,31 +1,36 @@
-"""The job trains on the CPU, on a machine that has a GPU."""
+"""This rule finds a job that trains on the CPU, on a machine that has a GPU."""
 
 from gpumon.analysis.builds import Obstacle, obstacle
+from gpumon.analysis.live.gpu.window import LATELY_S
 from gpumon.analysis.live.snapshot import Read, Snapshot
 from gpumon.analysis.load import GpuLoad
-from gpumon.analysis.thresholds import Seconds
 from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 
+IMPORT_TAKES_S = 25
+"""A job whose stacks cannot be read gets this long for its imports. It is a judgement."""
+
 
 def cpu_only(job: Snapshot) -> Assessment | None:
-    if not is_off_the_gpu(job) or not job.frameworks or not job.active_for:
+    if not is_off_the_gpu(job) or not job.frameworks or not job.readings.active_for:
         return None
     after_s = job.thresholds.cpu_only_after_s
-    blocked = _obstacle(job) or _driver_obstacle(job)
+    blocked = obstacle(job.frameworks, job.reading.job.visible_devices, job.sample)
+    blocked = blocked or _driver_obstacle(job)
     found = job.causes.get(Read.SET_UP)
-    off_for = min(job.active_for, job.same_hold_for) if job.gpu.has_held else job.active_for
-    if off_for < Seconds.TO_BE_SURE_OF_THE_CPU and (job.gpu.has_held or _compile_cache_grows(job)):
-        return None  # It may be on its way out, or the driver may be compiling.
+    off_for = job.readings.active_in_same_hold_for
+    if off_for < LATELY_S and (job.readings.gpu.has_held or _compile_cache_grows(job)):
+        return None  # It may be about to end, or the driver may be compiling.
     headline = f"{job.name} is training on the CPU"
-    if min(job.evidence.span, off_for) >= after_s:
+    seen_for = min(job.evidence.span, off_for)
+    if seen_for >= after_s:
         rule = "training-off-the-gpu"
-    elif job.is_blind and (blocked or found) and off_for >= after_s + Seconds.TO_IMPORT:
+    elif job.is_blind and (blocked or found) and off_for >= after_s + IMPORT_TAKES_S:
         rule, headline = "cannot-reach-the-gpu", f"{job.name} is running on the CPU"
-    elif job.is_blind and off_for >= Seconds.WITHOUT_EVIDENCE:
+    elif min(job.training_for, off_for) >= after_s:
         rule, headline = "long-busy-off-the-gpu", f"{job.name} seems to be training on the CPU"
     else:
         return None
@@ -35,14 +40,12 @@ def cpu_only(job: Snapshot) -> Assessment | None:
     numbers = (
         f"It has used {job.cpu_in_words} of the CPU for {units.duration(off_for)}, and no GPU."
     )
-    reason = f"{numbers} {cause}".strip()
-    lasted = min(job.evidence.span, off_for) or off_for
     return Assessment(
         rule,
         headline,
-        reason,
+        f"{numbers} {cause}".strip(),
         advice,
-        lasted,
+        seen_for or off_for,
         found.id if found else None,
         verdict=Verdict.CPU_ONLY,
     )
@@ -52,19 +55,17 @@ def is_off_the_gpu(job: Snapshot) -> bool:
     driver = job.sample.driver
     if driver is None or driver.state in (DriverState.ASLEEP, DriverState.ABSENT):
         return False
-    if job.use.hold is Hold.UNKNOWN and not job.gpu.has_held:
+    if job.use.hold is Hold.UNKNOWN and not job.readings.gpu.has_held:
         shut_out = job.causes.get(Read.SET_UP)
-        in_doubt = job.sample.machine.wsl and not job.is_unlisted_with_cards_below(GpuLoad.NOISE)
+        in_doubt = job.sample.machine.wsl and not job.readings.is_unlisted_with_cards_below(
+            GpuLoad.NOISE
+        )
         return shut_out is not None and not in_doubt
     return job.use.hold is Hold.NOT_HELD
 
 
-def _obstacle(job: Snapshot) -> Obstacle | None:
-    return obstacle(job.frameworks, job.reading.job.visible_devices, job.sample)
-
-
 def _compile_cache_grows(job: Snapshot) -> bool:
-    sizes = [p.cache_mib for p in job.now.points if p.cache_mib is not None]
+    sizes = [p.cache_mib for p in job.readings.now.points if p.cache_mib is not None]
     return bool(sizes) and sizes[-1] > sizes[0]
 
 

@@ -1,4 +1,4 @@
-"""The verdicts that need no action: working and idle."""
+"""These rules give the verdicts that need no action: working and idle."""
 
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.analysis.load import GpuLoad
@@ -18,29 +18,29 @@ def task_manager_hint(job: Snapshot) -> str:
 
 
 def working(job: Snapshot) -> Assessment | None:
-    card, recent = job.use.card, job.now
+    card, recent = job.use.card, job.readings.now
     load = recent.own_percent
     if job.use.hold is not Hold.HELD or card is None or load is None:
         return None
-    if load < job.thresholds.underfed_below_percent <= (job.window.last(2).own_percent or 0):
-        recent = job.window.last(2)  # It has just got going, and the longer span lags.
-        load = recent.own_percent or 0
+    threshold, latest = job.thresholds.underfed_below_percent, job.readings.window.last(2)
+    if load < threshold <= (latest.own_percent or 0):  # It has just begun, and the mean lags.
+        recent, load = latest, latest.own_percent or 0
     numbers = f"GPU {units.percent(load)} on the {card.short_name}, CPU {job.cpu_in_words}."
     hint = task_manager_hint(job)
-    if load >= job.thresholds.underfed_below_percent:
+    if load >= threshold:
         headline = f"{job.name} is using the GPU"
         return Assessment("gpu-loaded", headline, numbers + hint, verdict=Verdict.WORKING)
-    if job.cpu_rests and load < GpuLoad.NOISE:
-        if not job.takes_steps_while_resting:
+    if job.readings.cpu_rests and load < GpuLoad.NOISE:
+        if not job.stall.steps_while_resting(job.readings):
             return None
-    elif not job.used_gpu_lately:
+    elif not job.readings.used_gpu_lately:
         return None
-    after_s = job.thresholds.underfed_after_s * 1.25
-    if (recent.fed_percent or 0) >= job.thresholds.underfed_below_percent + load:
+    after_s = job.thresholds.underfed_after_s * 1.25  # By then the underfed rule has had its turn.
+    if (recent.fed_percent or 0) >= threshold + load:
         remark = "Other programs are using the rest of the card."
     elif not recent.share(lambda point: point.hard_at_work):
         remark = "The CPU is not what holds it back."
-    elif job.verdict is Verdict.WORKING or job.evidence.span > after_s:
+    elif job.verdict is Verdict.WORKING or job.training_for > after_s:
         remark = "That is low; gpumon will say so if it lasts."
     else:
         return None
@@ -55,7 +55,7 @@ def stopped(job: Snapshot) -> Assessment | None:
 
 
 def idle(job: Snapshot) -> Assessment | None:
-    if not job.cpu_rests or job.waits_on_storage:
+    if not job.readings.cpu_rests or job.readings.waits_on_storage:
         return None
     return _resting(job, "quiet", "is idle", f"It is not training: CPU {job.cpu_in_words}.")
 

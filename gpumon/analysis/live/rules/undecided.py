@@ -1,19 +1,22 @@
-"""Too early to say, or cannot tell, each with its reason."""
+"""These rules say why it is too early for a verdict, or why gpumon cannot tell."""
 
 from gpumon.analysis.live.activity.stack_summary import Work
+from gpumon.analysis.live.activity.training import LONG_BUSY_S, Training
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.analysis.load import GpuLoad
-from gpumon.analysis.thresholds import Seconds
 from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 
+_FIRST_READINGS_S = 3.5
+"""Three samples are the fewest that give a useful mean, and half a second allows for jitter."""
+
 
 def just_found(job: Snapshot) -> Assessment | None:
     # A job can be quiet for a moment as it starts, so "idle" takes a little longer to say.
-    in_use = job.active_for or job.used_gpu_lately
-    if job.age >= Seconds.FIRST_READINGS * (1 if in_use else 2):
+    in_use = job.readings.active_for or job.readings.used_gpu_lately
+    if job.age >= _FIRST_READINGS_S * (1 if in_use else 2):
         return None
     return Assessment(
         "just-found",
@@ -24,7 +27,7 @@ def just_found(job: Snapshot) -> Assessment | None:
 
 
 def compiling_its_step(job: Snapshot) -> Assessment | None:
-    if not job.compiles_its_step:
+    if not job.stall.compiles_its_step(job.readings):
         return None
     return Assessment(
         "compiling-its-step",
@@ -36,26 +39,31 @@ def compiling_its_step(job: Snapshot) -> Assessment | None:
 
 
 def filling_a_cache(job: Snapshot) -> Assessment | None:
-    load = job.lately.fed_percent or 0
-    if not job.fills_a_cache or job.is_quiet or load >= job.thresholds.underfed_below_percent:
+    load = job.readings.lately.fed_percent or 0
+    if (
+        not job.fills_a_cache
+        or job.readings.is_quiet
+        or load >= job.thresholds.underfed_below_percent
+    ):
         return None
     return Assessment(
         "filling-its-cache",
         f"{job.name} is filling its cache",
-        f"GPU {job.gpu_in_words(job.now)}, CPU {job.cpu_in_words}. Later epochs may be much "
-        "faster, so gpumon judges it in the second.",
+        f"GPU {job.gpu_in_words(job.readings.now)}, CPU {job.cpu_in_words}. Later epochs may be "
+        "much faster, so gpumon judges it in the second epoch.",
         verdict=Verdict.STARTING,
     )
 
 
 def by_the_gpu_alone(job: Snapshot) -> Assessment | None:
-    """With no CPU load, a pause and a wait look alike, so it goes by long spans."""
-    if job.lately.cores is not None or job.use.hold is not Hold.HELD:
+    """Judge a job with no CPU reading over long spans, as a pause and a wait then look alike."""
+    if job.readings.lately.cores is not None or job.use.hold is not Hold.HELD:
         return None
-    span = job.window.last(job.thresholds.underfed_after_s)
-    if (load := span.own_percent) is None:
+    span = job.readings.window.last(job.thresholds.underfed_after_s)
+    load = span.own_percent
+    if load is None:
         return None
-    threshold, lately = job.thresholds.underfed_below_percent, job.lately.own_percent or 0
+    threshold, lately = job.thresholds.underfed_below_percent, job.readings.lately.own_percent or 0
     if job.verdict is Verdict.UNKNOWN:
         threshold += GpuLoad.STILL_STARVED
     if load >= threshold or lately >= threshold + GpuLoad.CLEARLY_ABOVE:
@@ -66,13 +74,13 @@ def by_the_gpu_alone(job: Snapshot) -> Assessment | None:
         "no-cpu-reading",
         f"{job.name} leaves the GPU mostly idle",
         f"GPU {units.percent(load)} over {units.duration(span.seconds)}. There is no reading of "
-        "its CPU load, so the cause cannot be told.",
+        "its CPU load, so gpumon cannot tell why.",
         verdict=Verdict.UNKNOWN,
     )
 
 
 def no_cpu_reading(job: Snapshot) -> Assessment | None:
-    if job.now.cores is not None:
+    if job.readings.now.cores is not None:
         return None
     return _cannot_tell(job, "no-cpu-reading", "There is no reading of its CPU load.")
 
@@ -89,7 +97,7 @@ def no_card(job: Snapshot) -> Assessment | None:
 
 
 def other_route(job: Snapshot) -> Assessment | None:
-    route = job.other_gpu_route
+    route = job.reading.job.other_gpu_route
     if route is None or job.use.hold is Hold.HELD:
         return None
     return _cannot_tell(job, "other-route", f"It uses {route}, which gpumon cannot see into.")
@@ -104,14 +112,14 @@ def no_gpu_reading(job: Snapshot) -> Assessment | None:
             return _cannot_tell(job, "driver-failing", "The driver gives no GPU readings.")
         why = "The driver does not say which processes use the GPU, as in WSL2 or a container."
         return _cannot_tell(job, "no-process-list", why)
-    if job.use.hold is Hold.HELD and job.now.fed_percent is None:
+    if job.use.hold is Hold.HELD and job.readings.now.fed_percent is None:
         why = "It holds the GPU, but there is no reading of the card's load."
         return _cannot_tell(job, "no-load-reading", why)
     return None
 
 
 def shared_card(job: Snapshot) -> Assessment | None:
-    recent = job.now
+    recent = job.readings.now
     load = recent.fed_percent or 0
     if job.use.hold is not Hold.HELD or recent.own_percent is not None:
         return None
@@ -125,9 +133,10 @@ def shared_card(job: Snapshot) -> Assessment | None:
 
 
 def low_so_far(job: Snapshot) -> Assessment | None:
-    if job.use.hold is not Hold.HELD or not (job.used_gpu_lately or job.evidence.span):
+    has_begun = job.readings.used_gpu_lately or job.training >= Training.LIKELY
+    if job.use.hold is not Hold.HELD or not has_begun:
         return None
-    load = job.gpu_in_words(job.now)
+    load = job.gpu_in_words(job.readings.now)
     return Assessment(
         "low-so-far",
         f"Too early to say about {job.name}",
@@ -161,14 +170,14 @@ def unknown_library(job: Snapshot) -> Assessment | None:
     names = [each.unknown_library for each in job.evidence.summaries]
     if not job.evidence.shows_only(Work.OTHER_WORK) or not all(names):
         return None
-    if job.evidence.span or job.has_loaded_gpu:
+    if job.training >= Training.LIKELY or job.readings.has_loaded_gpu:
         return None
     why = f"It is working inside {names[-1]}, which gpumon does not know."
     return _cannot_tell(job, "unknown-library", why)
 
 
 def other_work(job: Snapshot) -> Assessment | None:
-    moved_on = job.has_loaded_gpu and not job.used_gpu_lately
+    moved_on = job.readings.has_left_gpu
     if moved_on and job.is_in_its_loop:
         return Assessment(
             "between-steps",
@@ -176,9 +185,10 @@ def other_work(job: Snapshot) -> Assessment | None:
             f"CPU {job.cpu_in_words}, inside its training loop, with no work for the GPU lately.",
             verdict=Verdict.UNKNOWN,
         )
-    if not moved_on and (not job.evidence.shows_only(Work.OTHER_WORK) or job.evidence.span):
+    does_other_work = job.evidence.shows_only(Work.OTHER_WORK) and job.training < Training.LIKELY
+    if not moved_on and not does_other_work:
         return None
-    early = not moved_on and job.active_for < Seconds.WITHOUT_EVIDENCE
+    early = not moved_on and job.readings.active_for < LONG_BUSY_S
     held = job.use.memory_mib
     holding = "" if held is None else f" It holds {units.memory(held)} of GPU memory."
     return Assessment(
@@ -190,7 +200,7 @@ def other_work(job: Snapshot) -> Assessment | None:
 
 
 def warming_up(job: Snapshot) -> Assessment:
-    """The rule of last resort, so it never abstains."""
+    """Assess a job that no other rule has an answer for."""
     if job.use.hold is Hold.HELD:
         state = "It holds the GPU, but has run nothing on it yet."
     else:

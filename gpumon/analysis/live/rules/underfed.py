@@ -1,23 +1,37 @@
-"""The job holds the GPU, which mostly waits for it."""
+"""These rules find a job that holds the GPU, but keeps it waiting most of the time."""
 
 from itertools import groupby
 
-from gpumon.analysis.live.gpu.window import Window
+from gpumon.analysis.live.activity.training import Training
+from gpumon.analysis.live.gpu.window import LATELY_S, NOW_S, Window
 from gpumon.analysis.live.rules.fine import task_manager_hint
 from gpumon.analysis.live.snapshot import Read, Snapshot
-from gpumon.analysis.load import GpuLoad
-from gpumon.analysis.thresholds import Seconds, Underfed
+from gpumon.analysis.load import Disk, GpuLoad
 from gpumon.model import units
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 from gpumon.model.settings import Thresholds
 
+_LOW_SHARE = 0.7
+"""The load must be low for this share of the time. It was chosen on the recorded runs."""
+_HARD_AT_WORK_SHARE = 1 / 3
+"""A job that works for less of the time than this is pausing, and not starved (a judgement)."""
+_STEPPING_SHARE = 0.3
+"""With no step counter, GPU work in this share of the seconds counts as steps (a judgement)."""
+_EARLY_AFTER_S = 36
+"""With the 9 s that an alert may wait for the profile, it then comes within 45 s."""
+_EARLY_TRAINING_FOR_S = 24
+"""An early alert needs this much training, as the seconds before may have gone on imports."""
+_FINDING_SIGNS_TAKES_S = 20
+"""The stacks are first read after 12 s of low load, and a few reads may miss the steps."""
+_WARM_UP_BEGINS_WITHIN_S = 20
+"""Most recorded runs idle longest at their start, so only an early idle spell is a warm-up."""
+
 
 def underfed(job: Snapshot) -> Assessment | None:
-    if job.use.hold is not Hold.HELD:
-        return None
-    if (lasted := _starved_for(job)) is None:
+    lasted = _starved_for(job) if job.use.hold is Hold.HELD else None
+    if lasted is None:
         return None
     at_work = _at_work(job, min(lasted, job.thresholds.underfed_after_s / 2))
     load = f"GPU {job.gpu_in_words(at_work)}, CPU {units.cores(at_work.cores or 0)}"
@@ -30,13 +44,15 @@ def underfed(job: Snapshot) -> Assessment | None:
         )
     else:
         disk = at_work.disk_mib_s or 0
-        load += f", reading {units.memory(disk)} a second" if disk >= 1 else ""
+        if disk >= Disk.QUIET:
+            load += f", reading {units.memory(disk)} a second"
         rule, why = "waits-on-storage", "The job is waiting for data from storage."
         advice = "Move the data to a local SSD, or cache it in memory, and load it ahead of time."
     if job.use.sharers > 1:
         headline = f"{job.name} is barely using the GPU"
-        why = "The rest of the card's load is other programs', which can also delay its steps."
-    if found := job.causes.get(Read.PROFILE):
+        why = "Other programs cause the rest of the card's load, and can also delay its steps."
+    found = job.causes.get(Read.PROFILE)
+    if found:
         why = _named(found).strip()
         advice = found.fix.text if found.fix else advice
     advice += task_manager_hint(job)
@@ -45,21 +61,17 @@ def underfed(job: Snapshot) -> Assessment | None:
 
 
 def busy_beside_an_idle_card(job: Snapshot) -> Assessment | None:
-    """Where the driver lists no processes, the job is either starving the GPU or not on it."""
-    after_s, threshold = (
-        job.thresholds.underfed_after_s,
-        job.thresholds.underfed_below_percent,
-    )
+    """Find a job that starves the GPU or is not on it, where the driver lists no processes."""
+    after_s, threshold = job.thresholds.underfed_after_s, job.thresholds.underfed_below_percent
     is_low = all(
-        job.is_unlisted_with_cards_below(threshold, span) for span in (after_s, Seconds.LATELY)
+        job.readings.is_unlisted_with_cards_below(threshold, span) for span in (after_s, LATELY_S)
     )
-    trains = job.evidence.span >= after_s - Seconds.TO_FIND_EVIDENCE
-    lasted = min(job.active_for, job.same_hold_for)
+    lasted = min(job.readings.active_for, job.readings.same_hold_for)
     if not (is_low and job.frameworks and lasted >= after_s):
         return None
-    if not trains and not (job.is_blind and lasted >= Seconds.WITHOUT_EVIDENCE):
+    if job.training_for < after_s - _FINDING_SIGNS_TAKES_S:
         return None
-    load = units.percent(job.window.last(after_s).busiest_percent or 0)
+    load = units.percent(job.readings.window.last(after_s).busiest_percent or 0)
     where = "WSL2" if job.sample.machine.wsl else "a container"
     found = job.causes.get(Read.PROFILE)
     return Assessment(
@@ -80,64 +92,69 @@ def _named(cause: Finding | None) -> str:
 
 
 def _at_work(job: Snapshot, seconds: float) -> Window:
-    """Averaging the two loads apart would take a pause, when both are idle, for starvation."""
-    return job.window.last(seconds).where(lambda p: p.hard_at_work and p.fed_percent is not None)
+    """Return the recent samples in which the job worked, so a pause is not taken for starving."""
+    return job.readings.window.last(seconds).where(
+        lambda p: p.hard_at_work and p.fed_percent is not None
+    )
 
 
 def _starved_for(job: Snapshot) -> float | None:
     after_s = job.thresholds.underfed_after_s
     if job.verdict is Verdict.UNDERFED:
-        lasted = job.assessment.lasted_s + job.window.points[-1].seconds
+        lasted = job.assessment.lasted_s + job.readings.window.points[-1].seconds
         return lasted if _still_starved(job) else None
     if _starved(job, after_s, job.thresholds.underfed_below_percent):
         return after_s
     if job.causes.get(Read.EARLY_PROFILE) and is_plainly_starved(job):
-        return min(job.evidence.span, after_s)
+        return min(job.training_for, after_s)
     return None
 
 
 def is_plainly_starved(job: Snapshot) -> bool:
-    """It takes steps on a mostly idle card. A user who has asked for a longer wait gets that."""
-    if not Underfed.EARLY_AFTER_S < job.thresholds.underfed_after_s <= Thresholds.underfed_after_s:
+    """Return whether the job steps on a mostly idle card, so that it may alert early.
+
+    A user who has asked for a longer wait than the default gets no early alert.
+    """
+    if not _EARLY_AFTER_S < job.thresholds.underfed_after_s <= Thresholds.underfed_after_s:
         return False
-    if job.evidence.span < Underfed.EARLY_SIGNS_FOR_S:
+    if job.training_for < _EARLY_TRAINING_FOR_S:
         return False
     threshold = job.thresholds.underfed_below_percent
-    if job.use.hold is not Hold.HELD or (job.window.fed_percent or 0) >= threshold:
+    if job.use.hold is not Hold.HELD or (job.readings.window.fed_percent or 0) >= threshold:
         return False
     # A run that used the GPU well a moment ago may only be validating.
-    if job.window.best_fed_percent(Seconds.NOW) >= GpuLoad.recovered(job.thresholds):
+    if job.readings.window.best_fed_percent(NOW_S) >= GpuLoad.recovered(job.thresholds):
         return False
-    if (progress := job.progress) and progress.step is not None:
+    progress = job.progress
+    if progress and progress.step is not None:
         takes_steps = bool(progress.steps_per_second)
     else:
-        gets_work = job.lately.share(lambda p: bool(p.fed_percent)) >= Underfed.STEPPING_SHARE
+        gets_work = job.readings.lately.share(lambda p: bool(p.fed_percent)) >= _STEPPING_SHARE
         takes_steps = gets_work or job.loop.has_moved_on
-    return takes_steps and _starved(job, Underfed.EARLY_AFTER_S, threshold)
+    return takes_steps and _starved(job, _EARLY_AFTER_S, threshold)
 
 
 def _starved(job: Snapshot, after_s: float, threshold: float) -> bool:
     clearly_above = threshold + GpuLoad.CLEARLY_ABOVE
-    if job.age < after_s or (job.window.last(5).fed_percent or 0) >= clearly_above:
+    if job.age < after_s or (job.readings.window.last(NOW_S / 2).fed_percent or 0) >= clearly_above:
         return False
-    since = job.evidence.since
-    if since is None or job.evidence.span < after_s - Seconds.TO_FIND_EVIDENCE:
-        if not (job.is_blind and _is_long_busy(job)):
-            return False
-        since = 0.0
+    if job.training_for < after_s - _FINDING_SIGNS_TAKES_S:
+        return False
+    signs = job.evidence.signs
+    since = min(signs.first if signs else 0, job.age - job.training_for)
     counted = _after_warm_up(_at_work(job, after_s).where(lambda point: point.age >= since))
     opening = counted.where(lambda point: point.age <= job.age - after_s * 0.75)
     return (
         counted.seconds >= after_s / 2
         and (counted.fed_percent or 0) < threshold
-        and counted.share(lambda p: (p.fed_percent or 0) < clearly_above) >= Underfed.LOW_SHARE
+        and counted.share(lambda p: (p.fed_percent or 0) < clearly_above) >= _LOW_SHARE
         and (opening.fed_percent or 0) < clearly_above
         and _still_starved(job)
     )
 
 
 def _after_warm_up(span: Window) -> Window:
-    """Drops the longest early stretch with no GPU work, provided that work then began."""
+    """Drop the longest early stretch with no GPU work, provided that work then began."""
     runs = [
         (idle, list(run))
         for idle, run in groupby(span.points, lambda p: (p.fed_percent or 0) < GpuLoad.NO_WORK)
@@ -145,7 +162,7 @@ def _after_warm_up(span: Window) -> Window:
     early = [
         run
         for idle, run in runs[:-1]
-        if idle and run[0].age <= span.points[0].age + Seconds.WARM_UP_BEGINS_WITHIN
+        if idle and run[0].age <= span.points[0].age + _WARM_UP_BEGINS_WITHIN_S
     ]
     if not early:
         return span
@@ -154,20 +171,13 @@ def _after_warm_up(span: Window) -> Window:
 
 
 def _still_starved(job: Snapshot) -> bool:
-    """Looser than the way in, so that a load near the threshold does not flip the verdict."""
-    threshold, recent = job.thresholds.underfed_below_percent, job.lately
+    """Apply a looser test than at first, so a load near the threshold cannot flip the verdict."""
+    threshold, recent = job.thresholds.underfed_below_percent, job.readings.lately
     whole = _at_work(job, job.thresholds.underfed_after_s)
     return (
-        (job.evidence.since is not None or (job.is_blind and _is_long_busy(job)))
-        and recent.share(lambda point: point.hard_at_work) >= Underfed.HARD_AT_WORK_SHARE
+        job.training >= Training.LIKELY
+        and recent.share(lambda point: point.hard_at_work) >= _HARD_AT_WORK_SHARE
         and recent.fed_percent is not None
         and recent.fed_percent < threshold + GpuLoad.CLEARLY_ABOVE
         and (whole.fed_percent or 0) < threshold + GpuLoad.STILL_STARVED
     )
-
-
-def _is_long_busy(job: Snapshot) -> bool:
-    """Busy for so long, with no sign of what at, that it is worth a word."""
-    if job.has_loaded_gpu and not job.used_gpu_lately:
-        return False  # It trained well, and has gone on to something else.
-    return min(job.active_for, job.same_hold_for) >= Seconds.WITHOUT_EVIDENCE

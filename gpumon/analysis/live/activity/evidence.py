@@ -1,0 +1,147 @@
+"""This module collects signs of training from a job's samples and stacks."""
+
+from typing import NamedTuple
+
+from gpumon.analysis.live.activity.stack_summary import StackSummary, Work, summarise
+from gpumon.analysis.live.activity.stall_watch import StallWatch
+from gpumon.analysis.live.readings import LAPSES_AFTER_S, Readings
+from gpumon.analysis.load import Cores, GpuLoad
+from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.stacks import StackRead
+from gpumon.model.results.usage import Hold
+
+LONGEST_FETCH_S = 180
+"""A data loader that runs this soon after a step still feeds the same loop. It is a judgement."""
+_READS_TO_BE_SURE = 3
+"""About one read in nine returns a cut-off stack, so one or two reads can mislead."""
+_READS_KEPT = 2 * _READS_TO_BE_SURE
+_FAILURES_THAT_MEAN_BLIND = 8
+"""Up to one read in three fails on eager code, so this many in a row are no longer chance."""
+_STEADY_SECONDS_A_MINUTE = 5
+"""GPU work in this many seconds of a minute is more than a compiler's odd call (a judgement)."""
+_CHANGE_OF_PACE_FACTOR = 2
+"""A CPU load that has halved or doubled suggests other work. It is a judgement."""
+
+
+class Signs(NamedTuple):
+    """These are the job's ages at the ends of an unbroken run of signs of training."""
+
+    first: float
+    latest: float
+
+
+class Evidence(NamedTuple):
+    signs: Signs | None = None
+    rests_on_stacks: bool = False
+    """The samples alone would not have shown the latest sign."""
+    has_trained: bool = False
+    """At some time there has been a run of more than one sign."""
+    stepped_at: float | None = None
+    summaries: tuple[StackSummary, ...] = ()
+    """These sum up the last few reads of the stacks."""
+    reads_without_training: int = 0
+    failed_reads: int = 0
+    is_refused: bool = False
+    framework: FrameworkName | None = None
+    cores_when_seen: float = 0.0
+    """This was the CPU load when the stacks last showed training."""
+
+    @property
+    def span(self) -> float:
+        """Return the seconds from the first sign to the latest, so one sign alone counts as 0."""
+        return self.signs.latest - self.signs.first if self.signs else 0.0
+
+    @property
+    def shows_waiting_for_input(self) -> bool:
+        waits = sum(each.work is Work.WAITING_FOR_INPUT for each in self.summaries)
+        return waits > max(len(self.summaries) / 2, 1)
+
+    def shows_only(self, *kinds: Work) -> bool:
+        are_enough = len(self.summaries) >= _READS_TO_BE_SURE
+        return are_enough and all(each.work in kinds for each in self.summaries)
+
+    def is_blind(self, readings: Readings) -> bool:
+        """Return whether the stacks cannot or may not be read, or have no known framework."""
+        if not readings.may_read_stacks or not readings.reading.job.frameworks:
+            return True
+        return self.is_refused or self.failed_reads >= _FAILURES_THAT_MEAN_BLIND
+
+    def is_outdated(self, readings: Readings) -> bool:
+        """Return whether the CPU load has changed so much that the stacks may now differ."""
+        slower, faster = sorted([self.cores_when_seen, readings.lately.cores or 0])
+        return self.rests_on_stacks and faster > slower * _CHANGE_OF_PACE_FACTOR
+
+    def after(self, readings: Readings, stall: StallWatch, verdict_alerts: bool) -> "Evidence":
+        """Add the latest sample's sign of training, or drop signs that have become too old."""
+        evidence, age = self, readings.age
+        steps_slowly = stall.steps_slowly(age)
+        if readings.is_quiet and not steps_slowly:  # What it does next may be something else.
+            evidence = self.started_over() if self.rests_on_stacks else self
+            evidence = evidence._replace(summaries=(), reads_without_training=0)
+        if readings.gives_gpu_work:
+            evidence = evidence._replace(stepped_at=age)
+        if stall.compiles_its_step(readings):
+            return evidence.started_over()
+        is_blind = self.is_blind(readings)
+        if steps_slowly or _is_a_sign(readings, is_blind):
+            return evidence._with_sign(age, rests_on_stacks=False)
+        # Compiling and preparing data also touch the GPU now and then.
+        is_outside_a_loop = evidence.shows_only(Work.OTHER_WORK, Work.PREPARING)
+        if readings.gpu.latest.surely_active and not is_outside_a_loop:
+            return evidence._with_sign(age, rests_on_stacks=not is_blind)
+        # The stacks are not read once a verdict alerts, so a lack of new signs means nothing.
+        if verdict_alerts and self.rests_on_stacks and not self.is_outdated(readings):
+            return evidence
+        has_lapsed = evidence.signs and age - evidence.signs.latest > LAPSES_AFTER_S
+        return evidence._replace(signs=None) if has_lapsed else evidence
+
+    def with_stacks(self, readings: Readings, stacks: StackRead) -> "Evidence":
+        age, reading = readings.age, readings.reading
+        has_only_jax = [each.name for each in reading.job.frameworks] == [FrameworkName.JAX]
+        # With a whole core busy, a Python that is asleep is not merely resting between tasks.
+        summary = summarise(stacks, has_only_jax and (reading.cpu_cores or 0) >= Cores.WHOLE)
+        if summary is None:
+            return self.with_failed_read(stacks.refused)
+        stepped_at = age if summary.work.is_in_a_step else self.stepped_at
+        stepped_lately = stepped_at is not None and age - stepped_at <= LONGEST_FETCH_S
+        if summary.work is Work.FETCHING and stepped_lately:
+            summary = StackSummary(Work.WAITING_FOR_INPUT)
+        evidence = self._replace(
+            stepped_at=stepped_at,
+            summaries=(*self.summaries, summary)[-_READS_KEPT:],
+            reads_without_training=self.reads_without_training + 1,
+            failed_reads=0,
+            framework=summary.framework or self.framework,
+        )
+        if not summary.work.is_in_a_step:
+            return evidence
+        cores = readings.now.cores or 0
+        evidence = evidence._replace(reads_without_training=0, cores_when_seen=cores)
+        return evidence._with_sign(age, rests_on_stacks=True)
+
+    def with_failed_read(self, is_refused: bool) -> "Evidence":
+        return self._replace(
+            reads_without_training=self.reads_without_training + 1,
+            failed_reads=self.failed_reads + 1,
+            is_refused=is_refused,
+        )
+
+    def started_over(self) -> "Evidence":
+        return self._replace(signs=None, stepped_at=None)
+
+    def _with_sign(self, age: float, rests_on_stacks: bool) -> "Evidence":
+        signs = Signs(self.signs.first if self.signs else age, age)
+        has_trained = self.has_trained or signs.first < age
+        return self._replace(signs=signs, rests_on_stacks=rests_on_stacks, has_trained=has_trained)
+
+
+def _is_a_sign(readings: Readings, is_blind: bool) -> bool:
+    """Return whether the latest sample is a sign of training, whatever the stacks show."""
+    use, reading = readings.gpu.latest, readings.reading
+    computes_in_xla = use.hold is not Hold.HELD and (reading.xla_cores or 0) >= Cores.ACTIVE
+    is_known_to_train = reading.job.known_to_train and readings.window.points[-1].hard_at_work
+    loads_the_gpu = is_blind and (use.load_percent or 0) >= GpuLoad.NOISE
+    if computes_in_xla or is_known_to_train or loads_the_gpu:
+        return True
+    with_work = readings.window.last(60).where(lambda point: bool(point.own_percent))
+    return use.surely_active and with_work.seconds >= _STEADY_SECONDS_A_MINUTE
