@@ -1,4 +1,4 @@
-"""Prints docs/findings.md from the catalogue."""
+"""This script prints docs/findings.md from the catalogue."""
 
 import re
 import sys

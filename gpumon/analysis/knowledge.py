@@ -1,4 +1,4 @@
-"""The texts and tables that analysis is given, as it reads no files itself."""
+"""Analysis reads no files, so it is given its texts and tables in these records."""
 
 import re
 from collections.abc import Mapping
@@ -12,18 +12,18 @@ Version = tuple[int, ...]
 
 
 class CudaRelease(NamedTuple):
-    """Holds from this release until the next in the table."""
+    """These limits apply from one CUDA release until the next in the table."""
 
     cuda: Version
     least_driver: int
     oldest_card: int
     newest_card: int
     cudnn: str
-    """What TensorFlow's builds for it were tested with."""
+    """TensorFlow's builds for the release were tested with this cuDNN."""
 
 
 class ScriptError(NamedTuple):
-    """A common mistake in a script, which has words of its own but no id."""
+    """This is a common mistake in a script, which has its own text but no id."""
 
     pattern: str
     title: str
@@ -39,17 +39,17 @@ class Knowledge:
     cuda_releases: tuple[CudaRelease, ...]
     signs: tuple[Sign, ...]
     examples: Mapping[str, Mapping[str, str]]
-    """Code, by finding and then by dialect."""
+    """The code that shows each fix is listed by the finding's id, and then by dialect."""
     script_errors: tuple[ScriptError, ...]
 
     def cuda_release(self, cuda: Version) -> CudaRelease | None:
-        """None for a major release that the table does not know."""
+        """Return the row that covers this version, or None if its major release is unknown."""
         known = [r for r in self.cuda_releases if r.cuda <= (*cuda, 0) and r.cuda[:1] == cuda[:1]]
         return known[-1] if known else None
 
 
 def version(text: str | None) -> Version:
-    """The leading numbers of a version, and () if it has none."""
+    """Return the leading numbers of a version, or () if it has none."""
     found = re.match(r"\d{1,9}(\.\d{1,9})*", text or "")
     return tuple(map(int, found[0].split("."))) if found else ()
 

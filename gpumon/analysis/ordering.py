@@ -1,4 +1,4 @@
-"""The order in which findings are shown."""
+"""This module decides the order in which findings are shown."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,19 +7,19 @@ from gpumon.model.results.findings import Finding, Stops
 
 
 def root_cause_first(findings: Iterable[Finding], by_stage: bool = True) -> tuple[Finding, ...]:
-    """Worst first, each followed by its consequences. Otherwise, their order is kept.
+    """Return the findings worst first, each followed by its consequences, and otherwise in order.
 
-    `by_stage`: of two that are as bad, the one that stops a framework sooner comes first.
+    With `by_stage`, of two that are equally bad, the one that stops a framework sooner comes first.
     """
     everything = list(findings)
-    causes = {each.id: each.caused_by for each in reversed(everything)}
+    cause_of = {each.id: each.caused_by for each in reversed(everything)}
 
     def root_of(finding: Finding) -> str | None:
         name, seen = finding.caused_by, {finding.id}
-        while name in causes and name not in seen and causes[name] in causes:
+        while name in cause_of and name not in seen and cause_of[name] in cause_of:
             seen.add(name)
-            name = causes[name]
-        return name if name in causes and name not in seen else None
+            name = cause_of[name]
+        return name if name in cause_of and name not in seen else None
 
     def urgency(finding: Finding) -> tuple[int, int]:
         stage = list(Stops).index(finding.stops) if finding.stops else len(Stops)

@@ -1,4 +1,4 @@
-"""Loads the texts and tables that analysis works from."""
+"""This module loads the texts and tables that analysis works from."""
 
 import csv
 import tomllib
@@ -21,7 +21,9 @@ CATALOGUE_FILES = {
 
 @cache
 def knowledge() -> Knowledge:
-    entries = {n: e for file in CATALOGUE_FILES for n, e in table(f"findings/{file}").items()}
+    entries: dict[str, Any] = {}
+    for file in CATALOGUE_FILES:
+        entries |= table(f"findings/{file}")
     rows = csv.reader(resource("cuda-releases.csv").read_text().splitlines()[1:])
     releases = tuple(
         CudaRelease(version(cuda), int(driver), int(oldest), int(newest), cudnn)

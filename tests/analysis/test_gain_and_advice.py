@@ -16,10 +16,11 @@ from gpumon.model.readings.profiles import Pace, ProcessUse, Profile, ThreadTrac
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.readings.stacks import Frame, ThreadStack
 from gpumon.model.results.findings import Gain
+from gpumon.model.settings import Settings, Thresholds
 from gpumon.model.source_lines import Line
 from gpumon.monitor.knowledge import knowledge
 from gpumon.monitor.time_words import gain_in_words
-from tests.rig.profiles import recordings
+from tests.rig.profiles import as_the_simulated_job, recordings
 from tests.rig.simulation import CARD, FIT, PID, Simulation, stack
 
 RECORDED = recordings("current")
@@ -174,3 +175,18 @@ def test_it_reads_on_once_and_then_states_its_doubt(second, is_steady):
     assert (why.running, answers, why.report.is_steady) == (False, [], is_steady)
     assert ("not steady" in why.report.summary) == (why.report.findings[0].gain is None)
     assert ("not steady" in why.report.summary) != is_steady
+
+
+@pytest.mark.parametrize(
+    ("load", "threshold", "severity"),
+    [(40, 30, "warning"), (40, 50, "problem"), (20, 30, "problem"), (20, 10, "warning")],
+)
+def test_the_users_threshold_decides_whether_the_gpu_is_starved(load, threshold, severity):
+    profile = as_the_simulated_job("python-input__generator.py")
+    simulation = Simulation(read_stacks=False).run(10, gpu=load, profile=lambda _: profile)
+    monitor = simulation.monitor
+    monitor.change_settings(Settings(thresholds=Thresholds(underfed_below_percent=threshold)))
+    why = monitor.ask_why("local", PID, None, lambda _: None)
+    monitor.poll()
+    main = why.report.findings[0]
+    assert (main.id, main.severity.value) == ("python-input", severity)

@@ -1,4 +1,4 @@
-"""How the thread that drives the training spends its time."""
+"""This module works out how the thread that runs the training loop spends its time."""
 
 import re
 from collections import defaultdict
@@ -8,16 +8,10 @@ from functools import cached_property
 from itertools import groupby
 
 from gpumon.analysis.load import Cores, GpuLoad
-from gpumon.analysis.stacks.classifier import (
-    Activity,
-    calls_a_step,
-    classify,
-    gives_the_gpu_work,
-    phase_of_line,
-)
+from gpumon.analysis.stacks.classifier import Activity, calls_a_step, classify, gives_the_gpu_work
 from gpumon.analysis.stacks.frames import dialects_of, roles_of
 from gpumon.analysis.stacks.library import Phase, Role
-from gpumon.analysis.why.own_code import OwnCode, step_lines
+from gpumon.analysis.why.own_code import OwnCode, step_lines, users_lines
 from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, GpuSide, with_idle_time
 from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.jobs import FrameworkName
@@ -39,13 +33,21 @@ _FEWEST_SAMPLES_FOR_HALVES = 30
 _UNSTEADY_SHARE = 0.35
 """The halves of a profile are unsteady if they differ by this much. Chance seldom reaches 0.25."""
 
-_TRAINING = (Phase.STEP, Phase.EAGER, Phase.PREDICT, Phase.OVERHEAD, Phase.CALLBACK)
+_PHASES_OF_A_STEP = (
+    *(Phase.STEP, Phase.EAGER, Phase.PREDICT, Phase.OVERHEAD),
+    *(Phase.CALLBACK, Phase.TRACING, Phase.DEBUGGING),
+)
 _BUILDS_A_BATCH = re.compile(r"\w\[|\.((as_)?tensor|stack|cat|\w*Tensor)\(")
-_BASES = ("<module>", "_run_module_as_main", "_bootstrap")
-"""The outermost functions of the threads that Python itself has started."""
+_THREAD_ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap")
+"""A thread that Python itself has started has one of these as its outermost function."""
 
 
 class Breakdown:
+    """A breakdown classifies a profile's stacks, and answers the rules' questions about them.
+
+    Each share is a part of the loop thread's time, from 0 to 1. Time with an idle GPU is "lost".
+    """
+
     def __init__(self, profile: Profile, gpu: GpuSide) -> None:
         self._as_written = _sources_by_line(profile)
         # The rules see no string or comment, so that a recording, which has none, is judged alike.
@@ -54,24 +56,30 @@ class Breakdown:
             sources=tuple(map(_bare, profile.sources)),
             debug_lines=tuple(map(_bare, profile.debug_lines)),
         )
-        self.profile, self.gpu, self._sources = profile, gpu, _sources_by_line(profile)
+        self.profile, self.gpu = profile, gpu
+        self._sources = _sources_by_line(profile)
         self._processes = {process.pid: process for process in profile.processes}
         # TensorFlow imports JAX if it is there, so JAX counts only on its own.
         self.is_jax = profile.frameworks == (FrameworkName.JAX,)
         self.frameworks = [
             f for f in profile.frameworks if self.is_jax or f is not FrameworkName.JAX
         ]
-        self._all = [classify(_named(s), self.text_of, self.frameworks) for s in profile.stacks]
-        self.driver = max(profile.threads, key=self._likelihood, default=ThreadTrace(0, ()))
-        seen = self.activities_of(self.driver)
-        self.loop = self._training_loop(seen)
-        """The user's lines that it was seen at, inside a training loop."""
+        self._by_stack = [
+            classify(_with_comprehensions_renamed(stack), self.text_of, self.frameworks)
+            for stack in profile.stacks
+        ]
+        self.loop_thread = max(
+            profile.threads, key=self._rank_as_loop_thread, default=ThreadTrace(0, ())
+        )
+        seen = self.activities_of(self.loop_thread)
+        self.loop = self._lines_in_the_loop(seen)
+        """These lines of the user's were seen running, inside a loop that feeds the GPU."""
         placed = list(map(OwnCode(seen, self.loop, self.text_of).placed, seen))
         self.activities = self._without_false_copies(with_idle_time(placed, gpu.busy_share))
-        """The driving thread's, oldest first."""
+        """Each stack sample of the loop thread is one activity, and the oldest comes first."""
 
     def activities_of(self, thread: ThreadTrace) -> list[Activity]:
-        return [self._all[number] for number in thread.samples]
+        return [self._by_stack[number] for number in thread.samples]
 
     def of(self, *phases: Phase) -> list[Activity]:
         return [each for each in self.activities if each.phase in phases]
@@ -88,12 +96,12 @@ class Breakdown:
 
     @cached_property
     def waiting_for_the_gpu(self) -> float:
-        """The share of the time in which the loop only waited for the GPU's work."""
+        """Return the share of the time in which the loop only waited for the GPU's work."""
         waits = [each for each in self.activities if each.waits_for_gpu]
         return sum(1 - each.idle for each in waits) / max(len(self.activities), 1)
 
     def weight(self, pid: int) -> float:
-        """The part of the time that one read of this process stands for."""
+        """Return the share of the time that one stack sample of this process stands for."""
         return 1 / max(self._processes[pid].reads, 1)
 
     def recurs(self, what: Phase | Role) -> bool:
@@ -121,7 +129,7 @@ class Breakdown:
 
     @property
     def cpu_is_crowded(self) -> bool:
-        """Then a job that uses little of it may be waiting for a core, and not for storage."""
+        """Return whether a job that uses little CPU may be waiting for a core, not for storage."""
         return (self.profile.cpu_percent or 0) >= Cores.SATURATED_MACHINE_PERCENT
 
     @property
@@ -131,11 +139,12 @@ class Breakdown:
 
     @cached_property
     def shows_steps(self) -> bool:
+        """Return whether the profile shows steps of training, inference or other GPU work."""
         if self.loop or any(Role.TRAINING_LOOP in each.roles for each in self.activities):
             return True
         # A jitted step leaves no frame, so that only the wait for its result shows.
         waits = self.share(Phase.SYNC) if self.is_jax else 0
-        return self.share(*_TRAINING, Phase.TRACING, Phase.DEBUGGING) + waits > Shares.A_TRACE
+        return self.share(*_PHASES_OF_A_STEP) + waits > Shares.A_TRACE
 
     @property
     def is_training(self) -> bool:
@@ -143,7 +152,10 @@ class Breakdown:
 
     @cached_property
     def fetches_in_the_graph(self) -> bool:
-        """As Keras 2 always does, and Keras 3 with steps_per_execution above 1."""
+        """Return whether the step fetches its own batch, which hides the wait for data.
+
+        Keras 2 always does this, and Keras 3 does with steps_per_execution above 1.
+        """
         in_a_graph = sum(
             each.roles >= {Role.TRAINING_LOOP, Role.RUNS_A_GRAPH}
             for each in self.of(Phase.STEP)
@@ -153,7 +165,7 @@ class Breakdown:
 
     @cached_property
     def wait_for_data(self) -> float:
-        """Inside the graph, a wait shows only as a Python loader that never rests."""
+        """Return the share spent waiting for data. In a graph, only a busy loader shows it."""
         if not self.fetches_in_the_graph:
             return self.share(Phase.FETCH, Phase.OVERHEAD) - self.bookkeeping
         loading = sum(
@@ -167,7 +179,7 @@ class Breakdown:
 
     @cached_property
     def lost_to_data(self) -> float:
-        """The part of `wait_for_data` in which the GPU was idle."""
+        """Return the part of `wait_for_data` in which the GPU was idle."""
         if self.fetches_in_the_graph:
             return min(self.wait_for_data, self.lost(Phase.STEP))
         for_the_gil = 0 if self.bookkeeping else self.lost(Phase.OVERHEAD)
@@ -175,27 +187,27 @@ class Breakdown:
 
     @cached_property
     def lost_beside_a_loader(self) -> float:
-        """The idle time inside the step, if a loader that never rests is what sets the pace."""
+        """Return the idle time inside the step, if a loader that never rests sets the pace."""
         never_rests = self._loading_beside_the_loop >= _LOADER_NEVER_RESTS_SHARE
         return self.lost(Phase.STEP) if never_rests and self.gpu.load is not None else 0.0
 
     @cached_property
     def bookkeeping(self) -> float:
-        """Beside a Python loader that runs for as long, that time is only the wait for the GIL."""
+        """Return the framework's overhead, or 0 if that is only a wait for a loader's GIL."""
         overhead = self.share(Phase.OVERHEAD)
         enough = min(max(overhead, Shares.WORTH_SAYING), _LOADER_NEVER_RESTS_SHARE)
         return 0.0 if self._loading_beside_the_loop >= enough else overhead
 
     @cached_property
     def _loading_beside_the_loop(self) -> float:
-        """The share of the time in which the user's loader runs on another thread, with the GIL."""
+        """Return the share in which the user's loader holds the GIL on another thread."""
         rate = self.profile.pace.steps_per_second or 0
         if self.fetches_in_the_graph or rate >= SMALL_STEPS_A_SECOND:
             return 0.0
         return sum(
             self.weight(thread.pid)
             for thread in self.profile.threads
-            if thread.pid == self.driver.pid and thread is not self.driver
+            if thread.pid == self.loop_thread.pid and thread is not self.loop_thread
             for each in self.activities_of(thread)
             if works_for_a_loader(each) and each.blamed
             if not self.is_asleep(each, thread.pid)
@@ -203,11 +215,11 @@ class Breakdown:
 
     @cached_property
     def unsteady_part(self) -> tuple[Phase, float, float] | None:
-        """One whose share differs much between the first and the second half of the looks."""
+        """Return a phase whose share differs much between the profile's halves, and both shares."""
         if len(self.activities) < _FEWEST_SAMPLES_FOR_HALVES:
             return None
-        for_the_gil = {} if self.bookkeeping else {Phase.OVERHEAD: Phase.FETCH}
-        phases = [for_the_gil.get(each.phase, each.phase) for each in self.activities]
+        counts_as = {} if self.bookkeeping else {Phase.OVERHEAD: Phase.FETCH}
+        phases = [counts_as.get(each.phase, each.phase) for each in self.activities]
         half = len(phases) // 2
         shares = [
             (phase, phases[:half].count(phase) / half, phases[-half:].count(phase) / half)
@@ -235,21 +247,24 @@ class Breakdown:
             return None
         source = self._as_written.get((frame.file, frame.line))
         in_notebook = is_notebook_cell(frame.file)
-        file = (source and source.notebook) or (self.profile.name if in_notebook else frame.file)
-        cell, around = (source.cell, source.neighbours) if source else (None, ())
-        text = source.line.text if source else ""
-        return Location(file, frame.line, frame.name, text, in_notebook, cell, around)
+        file = self.profile.name if in_notebook else frame.file
+        if source is None:
+            return Location(file, frame.line, frame.name, "", in_notebook)
+        file, text = source.notebook or file, source.line.text
+        return Location(
+            file, frame.line, frame.name, text, in_notebook, source.cell, source.neighbours
+        )
 
     @cached_property
     def _fair_share(self) -> float:
-        """Of a core. With more workers than cores, even those that never rest get only a part."""
+        """Return the part of a core that each process can get, as workers may outnumber cores."""
         sharing = sum(process.reads > 0 for process in self.profile.processes)
         return min(1.0, (self.profile.allowed_cores or sharing) / max(sharing, 1))
 
     def _without_false_copies(self, activities: list[Activity]) -> list[Activity]:
-        """A line that builds a batch and copies it is making data, if little crosses the link."""
-        copying = sum(each.idle for each in activities if each.phase is Phase.COPY)
-        copying /= max(len(activities), 1)
+        """Count a line that builds and copies a batch as making data, if little crosses PCIe."""
+        idle = sum(each.idle for each in activities if each.phase is Phase.COPY)
+        copying = idle / max(len(activities), 1)
         link_share = self.gpu.link_share
         if link_share is None or link_share / ORDINARY_COPY_LINK_SHARE >= copying / 2:
             return activities
@@ -260,34 +275,32 @@ class Breakdown:
             for each in activities
         ]
 
-    def _training_loop(self, seen: list[Activity]) -> list[Source]:
+    def _lines_in_the_loop(self, seen: list[Activity]) -> list[Source]:
         if not self.profile.frameworks:
             return []
-        lines = {(f.file, f.line) for each in seen for f in each.frames if f.is_users}
-        sources = filter(None, map(self._sources.get, sorted(lines)))
         # Only a framework's own frames count, as a bare line of tensors may be preparing data.
-        in_steps = step_lines([each for each in seen if each.is_in_a_framework])
-        # A loop may also give the GPU plain arithmetic to do, or anything else that loads it.
-        has_load = not self.gpu.shared and (self.gpu.load or 0) >= GpuLoad.NO_WORK
-        if has_load:
-            waits = (f for each in seen if each.waits_for_gpu for f in each.frames if f.is_users)
-            in_steps |= {(frame.file, frame.line) for frame in waits}
+        seen_at_work = step_lines([each for each in seen if each.is_in_a_framework])
+        if not self.gpu.shared and (self.gpu.load or 0) >= GpuLoad.NO_WORK:
+            seen_at_work |= users_lines(each for each in seen if each.waits_for_gpu)
 
-        def is_a_step(file: str, line: Line) -> bool:
+        def feeds_the_gpu(file: str, line: Line) -> bool:
+            # A loop may also give the GPU plain arithmetic, with no model and so no step.
             computes = self.gpu.on_gpu and gives_the_gpu_work(line.text)
-            copies = has_load and phase_of_line(line.text, self.frameworks) is Phase.COPY
-            return computes or copies or calls_a_step(line.text) or (file, line.number) in in_steps
+            return calls_a_step(line.text) or computes or (file, line.number) in seen_at_work
 
-        return [each for each in sources if any(is_a_step(each.file, x) for x in each.loop)]
+        sources = filter(None, map(self._sources.get, sorted(users_lines(seen))))
+        return [each for each in sources if any(feeds_the_gpu(each.file, x) for x in each.loop)]
 
-    def _likelihood(self, thread: ThreadTrace) -> tuple[float, ...]:
-        """The driver is the thread in the training loop, and failing that the busiest."""
+    def _rank_as_loop_thread(self, thread: ThreadTrace) -> tuple[float, ...]:
+        """Return a key that is highest for the thread in the loop, or else for the busiest."""
         seen = self.activities_of(thread)
         if not seen or works_for_a_loader(seen[0]):
             return (-1,)
         if self._is_only_called_back(thread):
             return (-0.5,)
-        trains = sum(each.phase in _TRAINING or Role.TRAINING_LOOP in each.roles for each in seen)
+        trains = sum(
+            each.phase in _PHASES_OF_A_STEP or Role.TRAINING_LOOP in each.roles for each in seen
+        )
         own = [each for each in seen if each.blamed]
         fetches = sum(each.phase in (Phase.FETCH, Phase.WORKERS) for each in own)
         busy = sum(not self.is_asleep(each, thread.pid) for each in own)
@@ -299,11 +312,11 @@ class Breakdown:
         """Return whether native code runs Python on it now and then, as PyTorch's autograd does."""
         base = self.profile.stacks[thread.samples[0]].frames[-1:]
         is_always_there = len(thread.samples) * self.weight(thread.pid) >= Shares.NEARLY_ALL
-        return not is_always_there and not any(frame.name in _BASES for frame in base)
+        return not is_always_there and not any(frame.name in _THREAD_ENTRY_POINTS for frame in base)
 
 
 def works_for_a_loader(activity: Activity) -> bool:
-    """On a thread or in a process of its own."""
+    """Return whether the activity loads data on a thread or in a process of its own."""
     is_inline = activity.roles & {Role.TRAINING_LOOP, Role.PREDICTING, Role.ASKS_FOR_A_BATCH}
     return Role.WORKS_FOR_A_LOADER in activity.roles and not is_inline
 
@@ -314,6 +327,7 @@ def most_blamed(activities: Iterable[Activity]) -> Frame | None:
 
 
 def hottest(frames: Iterable[Frame | None]) -> Frame | None:
+    """Return the line that was seen most often, in the function that was seen most often."""
     return _heaviest((frame, 1) for frame in frames)
 
 
@@ -328,8 +342,8 @@ def _heaviest(weighted: Iterable[tuple[Frame | None, float]]) -> Frame | None:
     return max(lines, key=lambda f: (functions[f.file, f.function], lines[f]), default=None)
 
 
-def _named(stack: ThreadStack) -> ThreadStack:
-    """A comprehension goes by the name of the function that it stands in."""
+def _with_comprehensions_renamed(stack: ThreadStack) -> ThreadStack:
+    """Give each comprehension's frame the name of the function that contains it."""
     frames: list[Frame] = []
     for frame in reversed(stack.frames):
         is_a_comprehension = frame.name.endswith(("comp>", "<genexpr>"))

@@ -1,4 +1,4 @@
-"""Which code makes the data, while the training thread waits for it."""
+"""This module finds the code that makes the data while the loop waits for it."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,7 +15,9 @@ _ENOUGH_SHARE_OF_THE_WAIT = 0.3
 """Python code that runs for this much of the wait for data is blamed. The number is a judgement."""
 
 
-class _Seen(NamedTuple):
+class _Sample(NamedTuple):
+    """This is one stack sample of any thread, with the share of the time that it stands for."""
+
     activity: Activity
     pid: int
     weight: float
@@ -23,7 +25,7 @@ class _Seen(NamedTuple):
 
     @property
     def own(self) -> Frame | None:
-        """The user's line that makes the data, as opposed to the one that asks for it."""
+        """Return the user's line that makes the data, and not the one that asks for it."""
         for frame in self.activity.frames:
             if frame.is_users:
                 return frame
@@ -33,7 +35,7 @@ class _Seen(NamedTuple):
 
     @property
     def hands_over(self) -> bool:
-        """It only waits for another thread or process."""
+        """Return whether the thread only waits for another thread or process."""
         for roles in map(roles_of, self.activity.frames):
             if Role.WAITS_FOR_A_THREAD not in roles:
                 return Role.HANDS_OVER in roles
@@ -42,25 +44,27 @@ class _Seen(NamedTuple):
 
 class Producer(NamedTuple):
     line: Frame | None
-    """None if only a library's Python code is at work."""
+    """This is the user's line, or None if only a library's Python code is at work."""
     function: Frame | None
-    """The innermost one at work. None if none was seen often enough to name."""
+    """This is the innermost function at work, or None if none was seen often enough to name."""
     waits: bool
     part: float
-    """Of its time, in which it was seen at `line`."""
+    """The producer spent this part of its time at `line`."""
 
 
 def find_producer(breakdown: Breakdown) -> Producer | None:
-    """None if no Python code accounts for the wait."""
-    pid = breakdown.driver.pid
+    """Return the Python code that accounts for the wait for data, or None if none does."""
+    pid = breakdown.loop_thread.pid
     itself = [
-        _Seen(each, pid, 1 / len(breakdown.activities), breakdown.is_asleep(each, pid))
+        _Sample(each, pid, 1 / len(breakdown.activities), breakdown.is_asleep(each, pid))
         for each in breakdown.of(Phase.FETCH)
     ]
     others = [
-        _Seen(each, thread.pid, breakdown.weight(thread.pid), breakdown.is_asleep(each, thread.pid))
+        _Sample(
+            each, thread.pid, breakdown.weight(thread.pid), breakdown.is_asleep(each, thread.pid)
+        )
         for thread in breakdown.profile.threads
-        if thread is not breakdown.driver
+        if thread is not breakdown.loop_thread
         for each in breakdown.activities_of(thread)
     ]
     in_loader = [seen for seen in others if works_for_a_loader(seen.activity)]
@@ -93,14 +97,14 @@ def _is_native(fetch: Activity) -> bool:
     return is_at_the_head or Role.FETCHES_NATIVELY in roles_of(innermost)
 
 
-def _describe(candidates: list[_Seen], breakdown: Breakdown) -> Producer:
+def _describe(candidates: list[_Sample], breakdown: Breakdown) -> Producer:
     # Threads that take turns at the GIL each seem asleep, so it is their sum that counts.
     awake = [seen for seen in candidates if not seen.asleep]
     working = _time_at_work(awake, breakdown)
     waits = working < _ENOUGH_SHARE_OF_THE_WAIT * min(breakdown.wait_for_data, _total(candidates))
-    telling = candidates if waits else awake
-    line = hottest(seen.own for seen in telling)
-    innermost = [seen.activity.frames[0] for seen in telling]
+    evidence = candidates if waits else awake
+    line = hottest(seen.own for seen in evidence)
+    innermost = [seen.activity.frames[0] for seen in evidence]
     function = hottest(innermost)
     if function and sum(f.name == function.name for f in innermost) < TIMES_THAT_RECUR:
         function = None
@@ -108,8 +112,8 @@ def _describe(candidates: list[_Seen], breakdown: Breakdown) -> Producer:
     return Producer(line, function, waits, at_line / _total(candidates))
 
 
-def _time_at_work(awake: list[_Seen], breakdown: Breakdown) -> float:
-    """A thread that only queues for a core also reads as awake, so the CPU used sets a limit."""
+def _time_at_work(awake: list[_Sample], breakdown: Breakdown) -> float:
+    """Return the time awake, limited by the CPU used, as a thread that queues also looks awake."""
     pids = {seen.pid for seen in awake}
     cores = [process.cores for process in breakdown.profile.processes if process.pid in pids]
     if None in cores:
@@ -117,5 +121,5 @@ def _time_at_work(awake: list[_Seen], breakdown: Breakdown) -> float:
     return min(_total(awake), sum(filter(None, cores)) / Cores.LEAST_SHARE_WHEN_CROWDED)
 
 
-def _total(seen: Iterable[_Seen]) -> float:
+def _total(seen: Iterable[_Sample]) -> float:
     return sum(each.weight for each in seen)

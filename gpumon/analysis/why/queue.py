@@ -1,4 +1,4 @@
-"""Works out when the GPU was idle, from the loop's stacks and the GPU's load.
+"""This module works out when the GPU was idle, from the loop's stacks and the GPU's load.
 
 The GPU is a queue. Calls return before their work ends, so the wait for that work lands on
 whichever line next needs a result. That time is nobody's fault. Only idle time can be won back.
@@ -25,25 +25,25 @@ _AWAKE_POWER_SHARE = 0.25
 
 
 class GpuSide(NamedTuple):
-    """What the readings say of the job's GPU over the same seconds."""
+    """These are the readings of the job's GPU over the same seconds as the profile."""
 
     on_gpu: bool | None = None
     load: float | None = None
     underfed_below_percent: float = Thresholds.underfed_below_percent
     has_card: bool = True
     shared: bool = False
-    """`load` is the whole card's, and may be another program's work."""
+    """If this is set, `load` is the whole card's, and may be another program's work."""
     sharers: int = 1
-    """So many programs work on the card, and `load` is judged against an even share."""
+    """This many programs work on the card, and `load` is judged against an even share."""
     card: Gpu | None = None
     pcie_mib_s: float | None = None
-    """The whole card's mean traffic."""
+    """This is the mean traffic of the whole card."""
     usual_load: float | None = None
-    """Over the last minutes, as far as the job has been watched."""
+    """This is the mean load over the last minutes, as far as the job has been watched."""
 
     @property
     def busy_share(self) -> float:
-        """The part of the time in which the job's work was running, or queued behind another's."""
+        """Return the share of the time in which the job's work ran, or queued behind another's."""
         return min(1.0, (self.load or 0) * self.sharers / 100)
 
     @property
@@ -52,7 +52,7 @@ class GpuSide(NamedTuple):
 
     @property
     def was_busy(self) -> bool:
-        """Whether the GPU is usually busy, so that these seconds may be only a pause."""
+        """Return whether the GPU is usually busy but not now, so that this may be only a pause."""
         return not self.is_busy and self._replace(load=self.usual_load).is_busy
 
     @property
@@ -61,7 +61,7 @@ class GpuSide(NamedTuple):
 
     @property
     def draws_little_power(self) -> bool:
-        """Whether its kernels leave most of the card unused. The load only says that one runs."""
+        """Return whether the kernels leave most of the card unused, which the load cannot show."""
         card = self.card
         if card is None or not card.power_w or not card.power_limit_w or self.sharers > 1:
             return False
@@ -80,7 +80,7 @@ class GpuSide(NamedTuple):
 
     @property
     def link_share(self) -> float | None:
-        """How much of what the PCIe link can carry the job uses, or None if that is not known."""
+        """Return the share of the PCIe link's capacity that the job uses, or None if unknown."""
         limit = self.card.pcie_limit_mib_s if self.card else None
         if self.pcie_mib_s is None or not limit or self.shared or self.sharers > 1:
             return None

@@ -108,10 +108,10 @@ def _share_in_words(seen: Observation, breakdown: Breakdown) -> str | None:
         return None
     share, samples = _percent(seen.share), len(breakdown.activities)
     if breakdown.gpu.load is None:
-        return f"Seen in {share} of {samples} looks."
+        return f"Seen in {share} of {samples} samples."
     if not seen.cause.share_is_idle_time:
         return None
-    return f"The GPU idles there for {share} of the time, going by {samples} looks."
+    return f"The GPU idles there for {share} of the time, going by {samples} samples."
 
 
 def _adapted(fix: Fix, seen: Observation, breakdown: Breakdown, examples: Examples) -> Fix:

@@ -1,4 +1,4 @@
-"""Splits a job's time into the GPU's work, and the phases and lines in which the GPU idled."""
+"""This module splits a job's time into the GPU's work and the phases and lines that idle it."""
 
 from collections import defaultdict
 
@@ -13,6 +13,10 @@ from gpumon.model.readings.stacks import Frame
 from gpumon.model.results.why import HotLine, Part, PartKind
 
 _MOST_HOT_LINES = 5
+_LEAST_HOT_LINE_SHARE = 0.01
+"""Shares are shown in whole percent."""
+_ROUNDING_SHARE = 0.001
+"""A part this small is only what is left of the arithmetic."""
 _IDLE_IN_THE_STEP = "GPU idle inside the step"
 _KINDS = {
     PartKind.MODEL: (Phase.STEP,),
@@ -53,7 +57,9 @@ def time_split(breakdown: Breakdown, main: Observation) -> tuple[Part, ...]:
         shares[Phase.STEP] = shares.get(Phase.STEP, 0) + gpu.busy_share
     kinds = {phase: kind for kind, phases in _KINDS.items() for phase in phases}
     parts += (Part(p.value, share, kinds.get(p, PartKind.OTHER)) for p, share in shares.items())
-    return tuple(sorted((part for part in parts if part.share > 0.001), key=lambda p: -p.share))
+    return tuple(
+        sorted((part for part in parts if part.share > _ROUNDING_SHARE), key=lambda p: -p.share)
+    )
 
 
 def hot_lines(breakdown: Breakdown, main: Observation) -> tuple[HotLine, ...]:
@@ -75,5 +81,9 @@ def hot_lines(breakdown: Breakdown, main: Observation) -> tuple[HotLine, ...]:
         if activity.blamed and activity.phase not in accounted_for:
             shares[activity.blamed] += breakdown.lost_in([activity])
     hottest = sorted(shares.items(), key=lambda pair: -pair[1])[:_MOST_HOT_LINES]
-    located = ((breakdown.locate(frame), share) for frame, share in hottest if share >= 0.01)
+    located = (
+        (breakdown.locate(frame), share)
+        for frame, share in hottest
+        if share >= _LEAST_HOT_LINE_SHARE
+    )
     return tuple(HotLine(location, share) for location, share in located if location)

@@ -11,7 +11,7 @@ from gpumon.model.source_lines import Location, LogSummary
 
 
 class Severity(str, Enum):
-    """Declared worst first."""
+    """The worst severity is declared first."""
 
     PROBLEM = "problem"
     WARNING = "warning"
@@ -28,7 +28,7 @@ class Severity(str, Enum):
 
 
 class Stops(str, Enum):
-    """How far a framework gets while this is a problem."""
+    """A problem stops a framework at one of these stages."""
 
     IMPORT = "import"
     LISTING = "listing"
@@ -49,7 +49,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Way:
-    """One of several ways forward, between which the user has to choose."""
+    """A way is one of several fixes, between which the user has to choose."""
 
     title: str
     steps: tuple[Step, ...]
@@ -60,14 +60,14 @@ class Fix:
     text: str
     command: Optional[str] = None
     trial: tuple[Variable, ...] = ()
-    """The fix as variables, with which the live test can try it and change nothing."""
+    """With these variables, the live test can try the fix and change nothing."""
     change: Optional[Change] = None
-    """The fix as something that gpumon can do inside the environment."""
+    """gpumon can make this change inside the environment to apply the fix."""
     verified: Optional[bool] = None
     tried_stage: Optional[str] = None
-    """The stage that failed without the fix, and was run again with it."""
+    """This stage failed without the fix, and was run again with it."""
     example: Optional[str] = None
-    """Python code, where the fix is a change to the script."""
+    """This Python code shows the fix, if the fix is a change to the script."""
     ways: tuple[Way, ...] = ()
 
     @property
@@ -80,7 +80,7 @@ class Fix:
 
 @dataclass(frozen=True)
 class Gain:
-    """How many times faster the job would run with a fault fixed."""
+    """The job would run this many times faster with a fault fixed."""
 
     low: float
     high: float
@@ -95,17 +95,17 @@ class Finding:
     evidence: tuple[str, ...] = ()
     fix: Optional[Fix] = None
     avoid: str = ""
-    """Advice that is often given for this, and does not help."""
+    """This warns against advice that is often given and does not help."""
     stops: Optional[Stops] = None
     caused_by: Optional[str] = None
-    """The id of the finding that this one is only a consequence of."""
+    """This finding is only a consequence of the finding with this id."""
     holders: tuple[Holder, ...] = ()
-    """Processes that the user may choose to end."""
+    """The user may choose to end these processes."""
     is_symptom: bool = False
-    """It says that something failed, and not why."""
+    """A symptom says that something failed, but not why."""
     location: Optional[Location] = None
     share: Optional[float] = None
-    """Of a running job's time, from 0 to 1."""
+    """The cause takes this share of a running job's time, from 0 to 1."""
     gain: Optional[Gain] = None
 
     @property
@@ -114,7 +114,7 @@ class Finding:
 
 
 class Catalogue:
-    """Every kind of finding, in general words. A rule adds what is exact for the case."""
+    """The catalogue has each kind of finding in general words, to which a rule adds the details."""
 
     def __init__(self, entries: Mapping[str, Mapping[str, str]]) -> None:
         self.entries = {
@@ -149,18 +149,15 @@ class Catalogue:
         severity: Optional[Severity] = None,
         fix: Optional[Fix] = None,
     ) -> Finding:
-        """Evidence that is None or empty is left out."""
+        """Return the finding with its details. Evidence that is None or empty is left out."""
         entry = self.entries[name]
-        return Finding(
-            id=name,
+        return replace(
+            entry,
             severity=severity or entry.severity,
             title=title or entry.title,
             explanation=explanation or entry.explanation,
             evidence=tuple(filter(None, evidence)),
             fix=fix or entry.fix,
-            avoid=entry.avoid,
-            stops=entry.stops,
-            is_symptom=entry.is_symptom,
         )
 
 

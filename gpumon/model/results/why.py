@@ -1,4 +1,4 @@
-"""Where a running job's time goes."""
+"""These records hold the answer to "Why?", which says where a running job's time goes."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,9 +11,9 @@ from gpumon.model.results.findings import Finding
 from gpumon.model.source_lines import Location
 
 WAITS_FOR_DATA = ("python-input", "native-input", "input-wait", "column-major")
-"""The findings that say that the data comes too slowly."""
+"""These findings say that the data comes too slowly."""
 FILLING_CACHE = "filling-cache"
-"""The finding that says that this may be so only in the first epoch."""
+"""This finding says that the data may be slow only in the first epoch."""
 
 
 class PartKind(Enum):
@@ -43,7 +43,7 @@ class WhyReport:
     headline: str
     summary: str
     findings: tuple[Finding, ...]
-    """At least one, and the main cause first."""
+    """There is at least one finding, and the main cause comes first."""
     gpu_percent: Optional[float]
     on_gpu: Optional[bool]
     pace: Pace
@@ -57,8 +57,10 @@ class WhyReport:
     @property
     def pace_in_words(self) -> list[str]:
         pace, words = self.pace, []
-        if (rate := pace.steps_per_second) is not None:
-            words.append(f"{units.rate(rate)} steps a second")
+        if pace.steps_per_second is not None:
+            words.append(f"{units.rate(pace.steps_per_second)} steps a second")
         if pace.epoch is not None:  # Keras prints its epochs from 1.
-            words.append(f"epoch {pace.epoch + pace.counts_from_zero}")
-        return words + [f"batch size {pace.batch_size}"] * bool(pace.batch_size)
+            words.append(f"epoch {pace.epoch + 1 if pace.counts_from_zero else pace.epoch}")
+        if pace.batch_size:
+            words.append(f"batch size {pace.batch_size}")
+        return words

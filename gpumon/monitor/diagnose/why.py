@@ -1,4 +1,4 @@
-"""One "Why?": a profile of a job, set against the GPU's load over the same seconds."""
+"""This module asks for a job's profile, and sets it against the GPU's load in those seconds."""
 
 import math
 from collections.abc import Callable
@@ -26,7 +26,7 @@ _USUAL_LOAD_SPAN_S = 120
 
 
 class Why:
-    """Belongs to the monitor's thread, and calls `changed` when it has its answer."""
+    """This question runs on the monitor's thread, and calls `changed` once it has its answer."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Why:
         self._request_id = link.ask(request, self._answered)
 
     def elevate(self) -> None:
-        """If permission is not given, the report from the readings alone still stands."""
+        """Ask again as administrator. If that is refused, the earlier report still stands."""
         self.running, self.failure, self.request = True, None, replace(self.request, elevated=True)
         self._request_id = self._link.ask(self.request, self._answered)
 
@@ -66,7 +66,7 @@ class Why:
         self._changed(self)
 
     def _extend(self) -> bool:
-        """Once, and only for a user who waits. An alert does not."""
+        """Ask once for a longer profile, but only if a user is waiting, and not for an alert."""
         if self._is_extended or not self.request.attended:
             return False
         self._is_extended = True

@@ -91,7 +91,7 @@ def _produced_by(producer: Producer, wait: Observation, cores: str | None) -> Ob
 
 
 def _data_made_in_the_loop(breakdown: Breakdown) -> Observation:
-    own, pid = breakdown.of(Phase.OWN), breakdown.driver.pid
+    own, pid = breakdown.of(Phase.OWN), breakdown.loop_thread.pid
     # A thread that sleeps inside a framework is waiting for the GPU, and not for storage.
     asleep = [each for each in own if breakdown.is_asleep(each, pid) and not each.waits_for_gpu]
     awake = [each for each in own if each.waits_for_gpu or not breakdown.is_asleep(each, pid)]
@@ -142,7 +142,7 @@ def _way_of_loading(line: Frame, breakdown: Breakdown) -> str:
         for activity in breakdown.activities_of(thread)
         if activity.blamed == line
     ]
-    if any(pid != breakdown.driver.pid and works_for_a_loader(each) for _, pid, each in seen):
+    if any(pid != breakdown.loop_thread.pid and works_for_a_loader(each) for _, pid, each in seen):
         return "workers"
     frames = {frame for _, _, activity in seen for frame in activity.frames}
     if any(frame.is_users and frame.name.startswith(("__getitem", "collate")) for frame in frames):
@@ -219,7 +219,9 @@ def _starting_workers(breakdown: Breakdown) -> Iterator[Observation]:
 
 def _wait_for_new_workers(breakdown: Breakdown) -> float:
     """Return the part of the wait for data in which the workers are still importing."""
-    workers = [thread for thread in breakdown.profile.threads if thread.pid != breakdown.driver.pid]
+    workers = [
+        thread for thread in breakdown.profile.threads if thread.pid != breakdown.loop_thread.pid
+    ]
     activities = [activity for thread in workers for activity in breakdown.activities_of(thread)]
     starting = sum(Role.STARTS_A_WORKER in activity.roles for activity in activities)
     return breakdown.lost(Phase.FETCH) * starting / len(activities) if starting else 0.0
