@@ -1,4 +1,4 @@
-"""Joins the two faces: the command line parses, and calls on Qt only when it needs to."""
+"""The entry point starts the tray app or a command, and loads Qt only if it is needed."""
 
 import sys
 
@@ -10,7 +10,7 @@ from gpumon.ui.launch import draw_png, launch
 
 def _run() -> int:
     make_all_private()
-    # How the tray app is nearly always started. The parser would cost it 0.2 s and 15 MiB.
+    # The tray app nearly always starts like this, and the parser would cost it 0.2 s and 15 MiB.
     if sys.argv[1:] in ([], ["--hidden"]):
         return launch([flag.removeprefix("--") for flag in sys.argv[1:]])
     from gpumon.cli.commands import run

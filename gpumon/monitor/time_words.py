@@ -1,4 +1,4 @@
-"""Clock times, a run's progress and a fix's gain in words, for the window and the terminal."""
+"""The window and the terminal use these words for times, progress and the gain from a fix."""
 
 import math
 import time
@@ -7,29 +7,37 @@ from gpumon.model import units
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Gain
 
-_WORTH_A_CLOCK_TIME_S = 300
-_LATEST_S = 90 * 86_400
-"""A loop of a million epochs is meant to be stopped by hand."""
-_WELL_BEGUN = 0.1
+_DAY_S = 86_400
+_WORTH_RESTARTING_S = 300
+"""With less time left, a fix's finish time is not worth stating. This is a judgement."""
+_LONGEST_FORECAST_S = 90 * _DAY_S
+"""A loop that would take longer, such as a million epochs, is meant to be stopped by hand."""
+_NEEDS_CHECKPOINT_SHARE = 0.1
+"""Past this share of a run, starting again would lose noticeable time. This is a judgement."""
 
 
 def clock_time(moment: float) -> str:
-    """With the day, unless that is today or last night."""
+    """Format a time of day, with the day too if it is 18 hours or more from now."""
     away_s = abs(time.time() - moment)
-    form = "%H:%M" if away_s < 18 * 3600 else "%a %H:%M" if away_s < 6 * 86_400 else "%d %b %H:%M"
+    form = "%H:%M"
+    if away_s >= 18 * 3600:
+        form = "%a %H:%M" if away_s < 6 * _DAY_S else "%d %b %H:%M"
     return time.strftime(form, time.localtime(max(moment, 0)))
 
 
 def progress_in_words(progress: RunProgress, in_full: bool) -> list[str]:
+    """Return phrases for how far a run is. `in_full` adds its speed and when it will end."""
     share = None if progress.share_done is None else f"{_share(progress)} done"
-    left = progress.seconds_left
-    more = (*progress.speed_in_words[:1], left and f"{time_left(left)} left", finish(left))
-    parts = (share, progress.place_in_words, *(more if in_full else ()))
+    parts, left = [share, progress.place_in_words], progress.seconds_left
+    if in_full:
+        parts += progress.speed_in_words[:1]
+    if in_full and left:
+        parts += [f"{time_left(left)} left", finish_time(left)]
     return [part for part in parts if part]
 
 
 def progress_in_brief(progress: RunProgress | None) -> str | None:
-    """For a row or a tooltip."""
+    """Return a run's progress in a few words for a row or a tooltip, or None if it is unknown."""
     if progress is None or progress.share_done is None:
         rate = progress.steps_per_second if progress else None
         return f"{units.rate(rate)} steps/s" if rate else None
@@ -42,29 +50,31 @@ def gain_in_words(gain: Gain, progress: RunProgress | None) -> str:
     times = low if low == high else f"{low} to {high}"
     said = f"Fixing this would make it about {times} times faster"
     left = progress.seconds_left if progress else None
-    if not (progress and left) or not _WORTH_A_CLOCK_TIME_S < left < _LATEST_S:
+    if not (progress and left) or not _WORTH_RESTARTING_S < left < _LONGEST_FORECAST_S:
         return f"{said}."
-    fixed = _in_that_time(left / math.sqrt(gain.low * gain.high))
-    resumed = ", if it goes on from a checkpoint" * ((progress.share_done or 0) > _WELL_BEGUN)
-    return f"{said}: done at {fixed}, not {_in_that_time(left)}{resumed}."
+    fixed = _clock_time_after(left / math.sqrt(gain.low * gain.high))
+    said += f": done at {fixed}, not {_clock_time_after(left)}"
+    if (progress.share_done or 0) > _NEEDS_CHECKPOINT_SHARE:
+        said += ", if it goes on from a checkpoint"
+    return f"{said}."
 
 
 def _share(progress: RunProgress) -> str:
-    """Rounded down, as 100 % would mean finished."""
+    """Format the share that is done, rounded down so that 100 % always means finished."""
     return units.percent(int((progress.share_done or 0) * 100))
 
 
-def finish(seconds_left: float | None) -> str | None:
-    if seconds_left is None or not 60 < seconds_left < _LATEST_S:
+def finish_time(seconds_left: float | None) -> str | None:
+    if seconds_left is None or not 60 < seconds_left < _LONGEST_FORECAST_S:
         return None
-    return f"done about {_in_that_time(seconds_left)}"
+    return f"done about {_clock_time_after(seconds_left)}"
 
 
 def time_left(seconds: float) -> str:
-    if seconds >= 2 * 86_400:
-        return f"{seconds / 86_400:,.0f} days"
+    if seconds >= 2 * _DAY_S:
+        return f"{seconds / _DAY_S:,.0f} days"
     return units.duration(seconds) if seconds > 90 else f"{max(1, round(seconds / 60))} min"
 
 
-def _in_that_time(seconds: float) -> str:
+def _clock_time_after(seconds: float) -> str:
     return clock_time(time.time() + seconds)

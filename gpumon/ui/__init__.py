@@ -1,1 +1,1 @@
-"""The tray app: a thin face on the monitor, and the only package that imports Qt."""
+"""The tray app is a thin layer over the monitor, and the only package that imports Qt."""

@@ -1,4 +1,4 @@
-"""Wires the tray app together, and runs it."""
+"""This module puts the tray app together, runs it, and handles its errors and signals."""
 
 import contextlib
 import ctypes
@@ -44,11 +44,14 @@ from gpumon.ui.windows_notifications import APP_ID
 if TYPE_CHECKING:
     from gpumon.ui.window.main_window import MainWindow
 
-_STARTED_AFTER_MS = 10_000
-_MOST_SHOWN = 3
+_START_UP_MS = 10_000
+"""By then start-up should be over, so the memory that it used can go back to the system."""
+_MOST_ERRORS_SHOWN = 3
 
 
 class TrayApp(QObject):
+    """The app owns the tray icon and the alerts, and builds the window when it is first opened."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -74,8 +77,8 @@ class TrayApp(QObject):
 
             QApplication.setWindowIcon(app_icon())
             gc.collect()
-            gc.freeze()  # Or each full collection walks all the libraries, and the window stutters.
-            # Each call into Qt can hand Python over to the history's thread for this long.
+            gc.freeze()  # Full collections would walk every library, and make the window stutter.
+            # Each call into Qt releases the GIL, and the history's thread may keep it this long.
             sys.setswitchinterval(0.0003)
             self._window = MainWindow(self._session, self._theme)
             self._window.quit_wanted.connect(self._ask_and_quit)
@@ -92,7 +95,7 @@ class TrayApp(QObject):
 
         jobs = names[0] if len(names) == 1 else f"{len(names)} jobs"
         detail = (
-            "Training goes on, but gpumon will not warn you or tell you how it ended. "
+            "Training continues, but gpumon will not warn you or tell you how it ended. "
             "Closing the window leaves gpumon watching."
         )
         confirm(self.open_window(), f"Quit while gpumon watches {jobs}?", detail, "Quit", _quit)
@@ -101,7 +104,7 @@ class TrayApp(QObject):
         self.open_window().run_self_test(key)
 
     def apply_flags(self, line: str) -> None:
-        """Those of this launch, or of a second one, with spaces between them."""
+        """Act on space-separated flags, from this launch or handed over by a later one."""
         flags, session = line.split(), self._session
         if "demo" in flags:
             session.set_demo(True)
@@ -112,7 +115,7 @@ class TrayApp(QObject):
         elif not flags and not session.settings.welcomed:
             self.open_window().show_welcome()
             session.change_settings(replace(session.settings, welcomed=True))
-        # A damaged settings file changes what gpumon does, so it is not passed over in silence.
+        # A damaged settings file changes what gpumon does, so say so even with --hidden.
         elif "hidden" not in flags or session.monitor.problem:
             self.open_window()
 
@@ -125,7 +128,9 @@ class TrayApp(QObject):
 
 
 def run(flags: Sequence[str]) -> int:
-    application, line = QCoreApplication([]) if "quit" in flags else _start_qt(), " ".join(flags)
+    """Run the app and return its exit code. If it is running already, hand the flags over to it."""
+    application = QCoreApplication([]) if "quit" in flags else _start_qt()
+    line = " ".join(flags)
     instance = SingleInstance(config_folder())
     if "quit" in flags:
         instance.end_the_other()
@@ -146,7 +151,7 @@ def run(flags: Sequence[str]) -> int:
         app.apply_flags(line)
         with contextlib.suppress(OSError):
             startup.add_to_menu()
-        QTimer.singleShot(_STARTED_AFTER_MS, release_free_memory)
+        QTimer.singleShot(_START_UP_MS, release_free_memory)
         with contextlib.closing(signals):
             return application.exec()
     finally:
@@ -155,11 +160,11 @@ def run(flags: Sequence[str]) -> int:
 
 
 def _quit() -> None:
-    QTimer.singleShot(0, lambda: QApplication.exit(0))  # Works before the loop has begun, too.
+    QTimer.singleShot(0, lambda: QApplication.exit(0))  # A timer works before the loop starts too.
 
 
 def _start_qt() -> QApplication:
-    if sys.platform == "win32":  # Or notifications and the taskbar would say "Python".
+    if sys.platform == "win32":  # Otherwise notifications and the taskbar would say "Python".
         ctypes.windll.shell32.SetCurrentProcessExplicitAppUserModelID(APP_ID)
     complaints: list[str] = []
 
@@ -181,6 +186,8 @@ def _start_qt() -> QApplication:
 
 
 class ErrorDialog(QObject):
+    """This logs and shows unexpected errors, while gpumon keeps running."""
+
     _happened = Signal(str)
 
     def __init__(self) -> None:
@@ -194,10 +201,11 @@ class ErrorDialog(QObject):
         threading.excepthook = lambda caught: self.note(caught.exc_value or Exception())
 
     def note(self, error: BaseException) -> None:
-        """From any thread. One that comes with each second's sample is told only once."""
+        """Log an error from any thread. Show each type once, as it may recur with every sample."""
         message = note_unexpected(error)
         print(f"gpumon: {message}", file=sys.stderr)
-        if (kind := type(error).__name__) not in self._seen and len(self._seen) < _MOST_SHOWN:
+        kind = type(error).__name__
+        if kind not in self._seen and len(self._seen) < _MOST_ERRORS_SHOWN:
             self._seen.add(kind)
             self._happened.emit(message)
 
@@ -211,7 +219,7 @@ class ErrorDialog(QObject):
 
 
 class QuitSignals:
-    """Python handles a signal only between its own statements, so each has to wake Qt's loop."""
+    """This wakes Qt's loop on Ctrl+C or SIGTERM, as Python handles signals only while it runs."""
 
     def __init__(self, on_signal: Callable[[], None]) -> None:
         self._reader, self._writer = socket.socketpair()

@@ -1,4 +1,4 @@
-"""Brings an alert to the user by the best means that the desktop has."""
+"""The desktop sink shows each alert as a notification, or else in the tray or the window."""
 
 import sys
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ from gpumon.ui.windows_notifications import WindowsNotifications
 if TYPE_CHECKING:
     from gpumon.ui.linux_notifications import LinuxNotifications
 
-_QUIETERS = {
+_SILENCING_ACTIONS = {
     "snooze": "Snooze for 1 hour",
     "mute": "Never alert for this script",
 }
 # Windows cuts a notification's title and body at these lengths.
 _TITLE_LENGTH = 63
 _BODY_LENGTH = 255
-_REMEMBERED = 100
+_MOST_ALERTS_REMEMBERED = 100
 
 
 class DesktopSink(QObject):
@@ -32,18 +32,18 @@ class DesktopSink(QObject):
     self_test_wanted = Signal(str)
     why_wanted = Signal(str)
     unheard = Signal(str)
-    """There is neither a notification daemon nor a tray, so only the window can tell."""
+    """There is no notification service and no tray, so the window must show the alert."""
 
     def __init__(self, session: Session, tray: Tray) -> None:
         super().__init__()
         self._session = session
         self._tray = tray
         self._scripts: dict[str, str] = {}
-        self._about_verdicts: set[str] = set()
-        self._in_balloon = ""
-        session.problem_arose.connect(self._tell_of_a_problem)
+        self._verdict_keys: set[str] = set()
+        self._balloon_key = ""
+        session.problem_arose.connect(self._show_problem)
         session.test_notification_wanted.connect(self.show_test)
-        tray.message_clicked.connect(lambda: self.open_wanted.emit(self._in_balloon))
+        tray.message_clicked.connect(lambda: self.open_wanted.emit(self._balloon_key))
         self._desktop: LinuxNotifications | WindowsNotifications | None = None
 
     def send(self, events: Sequence[Event]) -> None:
@@ -62,11 +62,12 @@ class DesktopSink(QObject):
 
     def _raise(self, alert: AlertRaised) -> None:
         view, key = alert.job, (alert.card or alert.job).key
-        self._scripts = dict([*self._scripts.items(), (key, view.job.script)][-_REMEMBERED:])
-        actions = {} if alert.kind is AlertKind.ENDING else _QUIETERS
-        self._about_verdicts = (self._about_verdicts & self._scripts.keys()) - {key}
+        scripts = [*self._scripts.items(), (key, view.job.script)]
+        self._scripts = dict(scripts[-_MOST_ALERTS_REMEMBERED:])
+        actions = {} if alert.kind is AlertKind.ENDING else _SILENCING_ACTIONS
+        self._verdict_keys = (self._verdict_keys & self._scripts.keys()) - {key}
         if alert.kind is AlertKind.VERDICT:
-            self._about_verdicts.add(key)
+            self._verdict_keys.add(key)
         if alert.kind is AlertKind.VERDICT or alert.topic == COULD_BE_FASTER:
             next_step = {"why": "Why?"} if view.needs_why else {"self-test": "Run the self-test"}
             actions = {**next_step, **actions}
@@ -74,11 +75,11 @@ class DesktopSink(QObject):
         self._show(key, *notification_text(alert), actions)
 
     def _withdraw_if_recovered(self, view: JobView) -> None:
-        if view.assessment.verdict is Verdict.WORKING and view.key in self._about_verdicts:
-            self._about_verdicts.remove(view.key)
+        if view.assessment.verdict is Verdict.WORKING and view.key in self._verdict_keys:
+            self._verdict_keys.remove(view.key)
             self._notifications().withdraw(view.key)
 
-    def _tell_of_a_problem(self, problem: str) -> None:
+    def _show_problem(self, problem: str) -> None:
         self._show("", "gpumon needs your attention", shortened(problem, _BODY_LENGTH), {})
 
     def _show(self, key: str, title: str, body: str, actions: dict[str, str]) -> None:
@@ -87,7 +88,7 @@ class DesktopSink(QObject):
 
     def _notifications(self) -> "LinuxNotifications | WindowsNotifications":
         if self._desktop is None:
-            if sys.platform == "linux":  # Only now, as most runs of the tray never alert.
+            if sys.platform == "linux":  # The import is late, as most sessions never alert.
                 from gpumon.ui.linux_notifications import LinuxNotifications
 
                 self._desktop = LinuxNotifications(self)
@@ -97,7 +98,7 @@ class DesktopSink(QObject):
         return self._desktop
 
     def _through_tray(self, key: str, title: str, body: str) -> None:
-        self._in_balloon = key
+        self._balloon_key = key
         if not self._tray.show_message(title, body):
             self.unheard.emit(key)
 
@@ -116,10 +117,9 @@ class DesktopSink(QObject):
 
 
 def notification_text(alert: AlertRaised) -> tuple[str, str]:
-    """A long name gives way, so that what is wrong is never the part cut off."""
+    """Return a notification's title and body. A long job name is shortened, never the problem."""
     view, statement = alert.job, alert.statement
-    where = shortened(view.host.label, 16)
-    prefix = "" if view.host.is_local else f"{where}: "
+    prefix = "" if view.host.is_local else f"{shortened(view.host.label, 16)}: "
     name, headline = view.job.name, statement.headline
     room = _TITLE_LENGTH - len(prefix) - (len(headline) - len(name))
     title = prefix + headline.replace(name, shortened(name, room), 1)

@@ -1,4 +1,4 @@
-"""Shows why gpumon cannot start. It needs no Qt, which may be the very thing that failed."""
+"""On Windows, a box says why gpumon cannot start. It avoids Qt, which may be what failed."""
 
 import ctypes
 import sys

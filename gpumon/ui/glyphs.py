@@ -1,4 +1,4 @@
-"""Small drawings. Each verdict has a shape of its own, so none relies on colour."""
+"""This module draws the icons. Each verdict has its own shape, so none relies on colour."""
 
 import math
 from enum import Enum, auto
@@ -14,7 +14,7 @@ from gpumon.ui.theme import DARK, Colours
 
 
 class Symbol(Enum):
-    """Drawings that are no verdict."""
+    """A symbol is any icon that does not stand for a verdict."""
 
     CARD = auto()
     COMPUTER = auto()
@@ -52,7 +52,7 @@ def app_icon() -> QIcon:
 
 @cache
 def glyph_icon(glyph: Glyph, colours: Colours) -> QIcon:
-    """With some room on its right, as Qt leaves none before a button's text."""
+    """Return an icon with a margin on its right, as Qt leaves none before a button's text."""
     pixmap = QPixmap(96, 64)
     pixmap.fill(Qt.GlobalColor.transparent)
     with QPainter(pixmap) as painter:
@@ -143,6 +143,7 @@ _LINES: dict[Glyph, tuple[tuple[float, ...], ...]] = {
     ),
     Symbol.MORE: tuple((x, 11.6, x + 0.8, 12, x, 12.4, x, 11.6) for x in (4.5, 11.5, 18.5)),
 }
+"""Each glyph's strokes are lists of x and y pairs, on a grid of 24 by 24."""
 _RINGED = (
     Verdict.STARTING,
     Verdict.IDLE,
@@ -172,9 +173,9 @@ def _points(*numbers: float) -> QPolygonF:
 
 @cache
 def tray_icon(load_tenths: int | None, glyph: Glyph | None, has_unread: bool = False) -> QIcon:
-    """A chip that fills with the GPU's load, with the worst verdict as its badge.
+    """Draw a chip that fills with the GPU's load, with `glyph` as its badge.
 
-    It brings its own background, as a panel's colour cannot be known.
+    The icon has a background of its own, because the panel's colour is unknown.
     """
     pixmap = QPixmap(64, 64)
     pixmap.fill(Qt.GlobalColor.transparent)

@@ -1,4 +1,4 @@
-"""The ways into Qt. Each first checks that Qt can start, as otherwise it aborts the process."""
+"""Qt aborts the process if it cannot start, so these entry points check what it needs first."""
 
 import ctypes
 import os
@@ -23,7 +23,7 @@ def launch(flags: Sequence[str]) -> int:
 
 
 def draw_png(svg: str) -> bytes:
-    """For the command line, which may have no display."""
+    """Convert an SVG to a PNG for the command line, which may have no display."""
     if sys.platform == "linux":
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
         _check_linux(os.environ)
@@ -31,18 +31,20 @@ def draw_png(svg: str) -> bytes:
 
     from gpumon.ui.pictures import svg_as_png
 
-    with_fonts = QGuiApplication(["gpumon"])
+    application = QGuiApplication(["gpumon"])  # Qt has no fonts without one.
     try:
         return svg_as_png(svg)
     finally:
-        with_fonts.shutdown()
+        application.shutdown()
 
 
 def _check_linux(variables: Mapping[str, str]) -> None:
+    """Raise UserError if Qt lacks a display or system libraries, naming any packages to install."""
     chosen = variables.get("QT_QPA_PLATFORM", "")
     wayland = bool(variables.get("WAYLAND_DISPLAY"))
     uses_x11 = chosen.startswith("xcb") or not (chosen or wayland)
-    if packages := _missing_packages({"any", "xcb"} if uses_x11 else {"any"}):
+    packages = _missing_packages({"any", "xcb"} if uses_x11 else {"any"})
+    if packages:
         raise UserError(
             "the window needs system libraries that are missing. On Debian or Ubuntu, run: "
             f"sudo apt-get install {' '.join(packages)}"

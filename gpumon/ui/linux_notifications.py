@@ -1,6 +1,6 @@
-"""Desktop notifications over D-Bus.
+"""On Linux, notifications go straight over D-Bus.
 
-Qt's own never reach the daemon from an XEmbed tray, take no buttons, and need a tray.
+Qt's own notifications need a tray, have no buttons, and never reach the daemon from an XEmbed tray.
 """
 
 import html
@@ -22,10 +22,10 @@ _OnReply = Callable[[Any], None]
 
 
 class LinuxNotifications(QObject):
-    """Never waits for the daemon: replies arrive through the event loop."""
+    """This never waits for the daemon, whose replies arrive through the event loop."""
 
     chosen = Signal(str, str)
-    """A notification's key, and the action that the user chose on it."""
+    """This carries a notification's key and the action that the user chose."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -60,7 +60,7 @@ class LinuxNotifications(QObject):
             self._call(message, lambda _: None, lambda: None)
 
     def close(self) -> None:
-        """Takes down what is on show, as nothing would answer a click on it."""
+        """Withdraw every notification, as nothing would answer a click on one."""
         for key in set(self._keys.values()):
             self.withdraw(key)
         self._calls.clear()
@@ -95,7 +95,8 @@ class LinuxNotifications(QObject):
         self._bus = self._readable = None
         self._keys.clear()
         while self._calls:
-            self._calls.popitem()[1][1]()
+            _serial, (_on_reply, failed) = self._calls.popitem()
+            failed()
 
     def _read(self) -> None:
         try:
@@ -107,21 +108,23 @@ class LinuxNotifications(QObject):
             self._disconnect()
 
     def _handle(self, message: Any) -> None:
-        fields = message.header.fields
-        if call := self._calls.pop(fields.get(HeaderFields.reply_serial), None):
+        member = message.header.fields.get(HeaderFields.member)
+        call = self._calls.pop(message.header.fields.get(HeaderFields.reply_serial), None)
+        if call:
             on_reply, failed = call
             if message.header.message_type is MessageType.error:
                 failed()
             else:
                 on_reply(message.body[0] if message.body else None)
-        elif fields.get(HeaderFields.member) == "ActivationToken":
-            # It comes before the action. Wayland raises a window only with it, and Qt looks here.
+        elif member == "ActivationToken":
+            # Wayland raises a window only with this token, which arrives before the action.
             if message.body[0] in self._keys:
                 os.environ["XDG_ACTIVATION_TOKEN"] = message.body[1]
-        elif fields.get(HeaderFields.member) == "ActionInvoked":
+        elif member == "ActionInvoked":
             number, action = message.body
-            if (key := self._keys.get(number)) is not None:
+            if number in self._keys:
+                key = self._keys[number]
                 self.withdraw(key)
                 self.chosen.emit(key, action)
-        elif fields.get(HeaderFields.member) == "NotificationClosed":
+        elif member == "NotificationClosed":
             self._keys.pop(message.body[0], None)

@@ -1,3 +1,5 @@
+"""This module turns a report's graph from SVG into PNG."""
+
 from PySide6.QtCore import QBuffer, QByteArray
 from PySide6.QtGui import QImage, QImageWriter, QPainter
 from PySide6.QtSvg import QSvgRenderer

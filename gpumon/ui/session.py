@@ -1,4 +1,4 @@
-"""The monitor as Qt sees it: it is polled on the GUI thread, and its changes become signals."""
+"""The session polls the monitor on the GUI thread, and turns its changes into Qt signals."""
 
 import math
 import time
@@ -13,8 +13,8 @@ from gpumon.monitor.history.news import NewsItem, merged, news_in, news_in_histo
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.settings.store import SettingsFile
 
-SNOOZES = {"For 1 hour": 3600, "For 4 hours": 4 * 3600, "For 24 hours": 24 * 3600}
 _AWAY_AFTER_S = 120
+"""A user who has not touched the window for this long counts as away. This is a judgement."""
 
 
 class Session(QObject):
@@ -29,11 +29,11 @@ class Session(QObject):
         self.monitor = Monitor(settings_file, wake=self._woken.emit)
         self.monitor.let_samples_wait()
         self.unread = 0
-        """Alerts that came since the user last looked at the window."""
+        """This counts the alerts since the user last looked at the window."""
         self.news: list[NewsItem] = []
-        """What happened while the user was away, until they dismiss it."""
+        """The news is what happened while the user was away. It stays until it is dismissed."""
         self.is_viewing = False
-        self._looked_at = -math.inf
+        self._last_active_at = -math.inf
         self._woken.connect(self._poll, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -46,7 +46,7 @@ class Session(QObject):
 
     @property
     def snooze_ends(self) -> str | None:
-        """The local time at which alerts come back, if they are snoozed."""
+        """Return the local time at which the snooze ends, or None if alerts are not snoozed."""
         left = self.settings.snoozed_until - time.time()
         if left <= 0:
             return None
@@ -60,7 +60,7 @@ class Session(QObject):
             self.changed.emit()
 
     def snooze(self, seconds: float) -> None:
-        """0 ends the snooze."""
+        """Snooze alerts for this many seconds, or resume them if it is 0."""
         until = time.time() + seconds if seconds else 0.0
         self.change_settings(replace(self.settings, snoozed_until=until))
 
@@ -83,14 +83,14 @@ class Session(QObject):
         self.monitor.in_background(finding, self._add_news, lambda _: None)
 
     def dismiss_news(self, item: NewsItem | None = None) -> None:
-        """With no item, all of it."""
+        """Dismiss one item of news, or all of them if none is given."""
         self.news = [each for each in self.news if item not in (None, each)]
         if not self.news:
             self._note_all_seen()
         self.changed.emit()
 
     def note_read(self) -> None:
-        self._looked_at = time.monotonic()
+        self._last_active_at = time.monotonic()
         if self.unread:
             self.unread = 0
             self.changed.emit()
@@ -107,18 +107,20 @@ class Session(QObject):
         self.monitor.change_settings(replace(self.settings, seen_until=time.time()))
 
     def _poll(self) -> None:
-        problem, hosts = self.monitor.problem, len(self.monitor.links)
-        settings = self.settings
-        events = self.monitor.poll(may_pause=True)
-        if self.settings != settings:  # The file was edited.
+        monitor = self.monitor
+        problem, host_count, settings = monitor.problem, len(monitor.links), monitor.settings
+        events = monitor.poll(may_pause=True)
+        if monitor.settings != settings:  # The file was edited.
             self.settings_changed.emit()
-        if items := news_in(events):
-            is_here = self.is_viewing and time.monotonic() - self._looked_at < _AWAY_AFTER_S
-            if is_here and not self.news and host_named(items[0].job.host).is_real:
+        items = news_in(events)
+        if items:
+            is_present = self.is_viewing and time.monotonic() - self._last_active_at < _AWAY_AFTER_S
+            if is_present and not self.news and host_named(items[0].job.host).is_real:
                 self._note_all_seen()
             else:
                 self._add_news(items)
-        if has_new_problem := self.monitor.problem not in (None, problem):
-            self.problem_arose.emit(self.monitor.problem)
-        if events or has_new_problem or hosts != len(self.monitor.links):
+        has_new_problem = monitor.problem not in (None, problem)
+        if has_new_problem:
+            self.problem_arose.emit(monitor.problem)
+        if events or has_new_problem or host_count != len(monitor.links):
             self.changed.emit()

@@ -1,4 +1,4 @@
-"""One gpumon for each user. A second launch hands its flags to the first, and leaves."""
+"""Each user runs one gpumon. A second launch hands its flags to the first, and exits."""
 
 import ctypes
 import os
@@ -15,7 +15,7 @@ from PySide6.QtNetwork import QAbstractSocket, QLocalServer, QLocalSocket
 from gpumon.atomic_files import make_private, make_private_folder
 from gpumon.model.errors import UserError
 
-_HAND_OVER_TRIES = 50
+_TRIES = 50
 _TRY_MS = 200
 _ANY_PROCESS = -1
 _TOKEN = "XDG_ACTIVATION_TOKEN"
@@ -37,16 +37,19 @@ class SingleInstance(QObject):
         self._server = QLocalServer(self)
         options = QLocalServer.SocketOption
         # A socket in /tmp cannot be made on a full disk. One in Linux's abstract namespace can,
-        # and only once. Anyone may connect to it, though, so each end checks the other's user.
+        # and its name is exclusive. Anyone may connect to it, so each end checks the other's user.
         self._server.setSocketOptions(
             options.AbstractNamespaceOption if _IS_LINUX else options.UserAccessOption
         )
         self._server.newConnection.connect(self._accept)
 
     def claim_or_hand_over(self, line: str) -> bool:
-        """True if this is the only instance. The other may still be starting, or quitting."""
-        for _attempt in range(_HAND_OVER_TRIES):
-            # First, as the other may hold a lock under the name that the machine had then.
+        """Return True if this is the only instance, or else send `line` to the other one.
+
+        This retries for some seconds, as the other instance may be starting or quitting.
+        """
+        for _attempt in range(_TRIES):
+            # This comes first, as the machine's name, and so the lock's, may have changed.
             if self._hand_over(line):
                 return False
             if self._claim() and self._listen():
@@ -55,8 +58,8 @@ class SingleInstance(QObject):
         raise UserError("another gpumon is running, but does not answer")
 
     def end_the_other(self) -> None:
-        """Returns once it has gone, if there is one."""
-        for _attempt in range(_HAND_OVER_TRIES):
+        """Ask the running instance to quit, if there is one, and wait until it has gone."""
+        for _attempt in range(_TRIES):
             if not self._hand_over("quit") and self._claim():
                 self._lock.unlock()
                 return
@@ -78,7 +81,7 @@ class SingleInstance(QObject):
         return self._lock.error() != QLockFile.LockError.LockFailedError
 
     def _listen(self) -> bool:
-        """False if another has just begun to, as it can where no lock file could be written."""
+        """Return False if another instance listens, as it can if no lock file could be written."""
         taken = QAbstractSocket.SocketError.AddressInUseError
         if self._server.listen(self._name) or self._server.serverError() != taken:
             return True
@@ -93,11 +96,16 @@ class SingleInstance(QObject):
         return socket if socket.waitForConnected(_TRY_MS) and _is_this_user(socket) else None
 
     def _hand_over(self, line: str) -> bool:
-        if (socket := self._connect()) is None:
+        socket = self._connect()
+        if socket is None:
             return False
-        if sys.platform == "win32":  # Or the other could only flash its taskbar button.
+        if (
+            sys.platform == "win32"
+        ):  # Otherwise the running app could only flash its taskbar button.
             ctypes.windll.user32.AllowSetForegroundWindow(_ANY_PROCESS)
-        token = os.environ.get(_TOKEN, "")  # With it, Wayland lets the other raise its window.
+        token = os.environ.get(
+            _TOKEN, ""
+        )  # Wayland lets the running app raise its window with this.
         socket.write(f"{line}\n{token}\n".encode())
         socket.waitForBytesWritten(1000)
         socket.waitForDisconnected(1000)
@@ -115,11 +123,15 @@ class SingleInstance(QObject):
     def _read_messages(self) -> None:
         for socket in self._server.findChildren(QLocalSocket):
             if socket.isOpen() and socket.canReadLine():
-                line = bytes(socket.readLine().data()).decode(errors="replace").strip()
-                if token := bytes(socket.readLine().data()).decode(errors="replace").strip():
+                line, token = _read_line(socket), _read_line(socket)
+                if token:
                     os.environ[_TOKEN] = token.replace("\0", "")
                 socket.disconnectFromServer()
                 self.asked.emit(line)
+
+
+def _read_line(socket: QLocalSocket) -> str:
+    return bytes(socket.readLine().data()).decode(errors="replace").strip()
 
 
 def _is_this_user(socket: QLocalSocket) -> bool:
@@ -128,4 +140,4 @@ def _is_this_user(socket: QLocalSocket) -> bool:
             credentials = own.getsockopt(sockets.SOL_SOCKET, sockets.SO_PEERCRED, 12)
         _pid, user, _group = struct.unpack("iII", credentials)
         return bool(user == os.geteuid())
-    return True  # The pipe's own access list sees to it.
+    return True  # The pipe's access list admits no other user.

@@ -1,4 +1,4 @@
-"""Light and dark colours. Hues follow Okabe and Ito's colour-blind-safe palette."""
+"""The light and dark themes take their hues from Okabe and Ito's colour-blind-safe palette."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Colours:
     bad: str
     special: str
 
-    def of(self, verdict: Verdict | None) -> str:
+    def of(self, verdict: Verdict) -> str:
         colours = {
             Verdict.WORKING: self.good,
             Verdict.UNDERFED: self.warning,
@@ -37,7 +37,7 @@ class Colours:
             Verdict.COMPILING: self.special,
             Verdict.STARTING: self.accent,
         }
-        return colours.get(verdict, self.muted) if verdict else self.muted
+        return colours.get(verdict, self.muted)
 
 
 LIGHT = Colours(
@@ -182,7 +182,7 @@ QScrollBar::add-page, QScrollBar::sub-page {{ background: transparent; }}
 
 
 def faded(colour: str, opacity: float) -> QColor:
-    # An amber that is dark enough for a glyph on white turns to mud as a tint.
+    # An amber that is dark enough for a glyph on white looks brown as a tint.
     result = QColor("#f5a800" if colour == LIGHT.warning else colour)
     result.setAlphaF(opacity)
     return result
@@ -210,7 +210,7 @@ class Theme(QObject):
         if choice != self._choice:
             self._choice = choice
             schemes = {"light": Qt.ColorScheme.Light, "dark": Qt.ColorScheme.Dark}
-            # Where the system allows, this turns the title bar too.
+            # Where the system allows, this changes the title bar too.
             QApplication.styleHints().setColorScheme(schemes.get(choice, Qt.ColorScheme.Unknown))
             self._apply()
 

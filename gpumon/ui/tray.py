@@ -1,4 +1,4 @@
-"""The tray icon, its tooltip and its menu."""
+"""This module keeps the tray icon, its tooltip and its menu up to date."""
 
 import sys
 from functools import partial
@@ -11,10 +11,12 @@ from gpumon.model.readings.gpus import DriverState
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
 from gpumon.monitor.state.views import JobView
+from gpumon.monitor.time_words import progress_in_brief
 from gpumon.ui import words
 from gpumon.ui.glyphs import Glyph, Symbol, app_icon, tray_icon
-from gpumon.ui.session import SNOOZES, Session
+from gpumon.ui.session import Session
 
+_SNOOZES_S = {"For 1 hour": 3600, "For 4 hours": 4 * 3600, "For 24 hours": 24 * 3600}
 _LOOK_FOR_TRAY_MS = 2000
 _PANEL = "org.kde.StatusNotifierWatcher"
 _MOST_JOBS_IN_MENU = 8
@@ -23,9 +25,8 @@ _TOOLTIP_LENGTH = 127  # Windows cuts it there.
 
 class Tray(QObject):
     open_wanted = Signal(str)
-    """With a job's key, or empty."""
+    """This signal and the next carry a job's key, or "" for no job in particular."""
     self_test_wanted = Signal(str)
-    """The same."""
     settings_wanted = Signal()
     picker_wanted = Signal()
     quit_wanted = Signal()
@@ -37,10 +38,11 @@ class Tray(QObject):
         self._icon: QSystemTrayIcon | None = None
         self._shown_icon: object = None
         self._shown_menu: object = None
+        self._load_percent: float | None = None
         self.menu = QMenu()
         self._snoozes = QMenu("S&nooze alerts", self.menu)
         fill_snooze_menu(self._snoozes, session)
-        # At login the panel may come after us, and an icon made before it never appears.
+        # At login the panel may start after gpumon, and an icon made before it never appears.
         self._search = QTimer(self, interval=_LOOK_FOR_TRAY_MS)
         self._search.timeout.connect(self._appear)
         self._search.start()
@@ -67,37 +69,39 @@ class Tray(QObject):
         self.menu.deleteLater()
 
     def refresh(self) -> None:
-        """Touches only what changed, as each change is a round trip to the panel."""
-        jobs = sorted(self._session.monitor.jobs, key=lambda view: view.assessment.verdict.rank)
+        """Update only what has changed, as each update is a round trip to the panel."""
+        monitor = self._session.monitor
+        jobs = sorted(monitor.jobs, key=lambda view: view.assessment.verdict.rank)
+        loads = (card.gpu.load_percent for card in monitor.cards if card.gpu)
+        self._load_percent = max((load for load in loads if load is not None), default=None)
         self._refresh_menu(jobs[:_MOST_JOBS_IN_MENU])
         if self._icon is None:
             return
-        load = self._load()
-        look = (
-            None if load is None else round(load / 10),
-            self._badge(jobs),
-            self._session.unread > 0,
-        )
+        tenths = None if self._load_percent is None else round(self._load_percent / 10)
+        look = (tenths, self._badge(jobs), self._session.unread > 0)
         if look != self._shown_icon:
             self._shown_icon = look
             self._icon.setIcon(tray_icon(*look))
-        if (tooltip := self.tooltip(jobs)) != self._icon.toolTip():
+        tooltip = self.tooltip(jobs)
+        if tooltip != self._icon.toolTip():
             self._icon.setToolTip(tooltip)
 
     def tooltip(self, jobs: list[JobView]) -> str:
-        load = self._load()
-        drivers = [state.driver for state in self._session.monitor.hosts.values() if state.driver]
-        if load is not None:
-            lines = [f"gpumon: GPU {units.percent(load)}"]
-        else:
-            lines = [f"gpumon: {words.DRIVER_LABELS[drivers[0].state] if drivers else 'Starting'}"]
-        if unread := self._session.unread:
-            lines.append(f"{unread} unread alert{'' if unread == 1 else 's'}")
-        lines += [words.job_and_progress(view) for view in jobs] or ["No training job is running"]
-        while len("\n".join(lines)) > _TOOLTIP_LENGTH:
-            lines.pop()
-        # Some panels read a tooltip as markup and some do not, so escaping would suit only half.
-        return "\n".join(lines).replace("<", "\u2039").replace(">", "\u203a")
+        """Return the load, the count of unread alerts, and as many jobs as fit."""
+        text = f"gpumon: {self._gpu_status()}"
+        if self._session.unread:
+            text += f"\n{words.counted(self._session.unread, 'unread alert')}"
+        if not jobs:
+            text += "\nNo training job is running"
+        for view in jobs:
+            line = ", ".join(
+                filter(None, (words.job_summary(view), progress_in_brief(view.progress)))
+            )
+            if len(f"{text}\n{line}") > _TOOLTIP_LENGTH:
+                break
+            text += f"\n{line}"
+        # Only some panels read a tooltip as markup, so escaping would look wrong on the others.
+        return text.replace("<", "\u2039").replace(">", "\u203a")
 
     def _appear(self) -> None:
         if QSystemTrayIcon.isSystemTrayAvailable():
@@ -116,31 +120,33 @@ class Tray(QObject):
         if reason is not QSystemTrayIcon.ActivationReason.Context:
             self.open_wanted.emit("")
 
-    def _load(self) -> float | None:
-        loads = [card.gpu.load_percent for card in self._session.monitor.cards if card.gpu]
-        return max((load for load in loads if load is not None), default=None)
+    def _gpu_status(self) -> str:
+        if self._load_percent is not None:
+            return f"GPU {units.percent(self._load_percent)}"
+        drivers = [state.driver for state in self._session.monitor.hosts.values() if state.driver]
+        return words.DRIVER_LABELS[drivers[0].state] if drivers else "Starting"
 
     def _badge(self, jobs: list[JobView]) -> Glyph | None:
+        """Return the worst verdict, unless this computer's failing driver matters more."""
         worst = jobs[0].assessment.verdict if jobs else None
-        hosts = self._session.monitor.hosts
-        drivers = (
-            state.driver for host, state in hosts.items() if host.is_local or not host.is_real
-        )
-        failing = any(driver and driver.state is DriverState.FAILING for driver in drivers)
-        if failing and not (worst and worst.alerts):
-            return Symbol.PROBLEM
+        if worst and worst.alerts:
+            return worst
+        for host, state in self._session.monitor.hosts.items():
+            is_failing = state.driver and state.driver.state is DriverState.FAILING
+            if is_failing and (host.is_local or not host.is_real):
+                return Symbol.PROBLEM
         return None if worst is Verdict.IDLE else worst
 
     def _refresh_menu(self, jobs: list[JobView]) -> None:
         session = self._session
-        mutable = [
+        unmuted = [
             view.job
             for view in jobs
             if view.assessment.verdict.alerts
             and view.job.script not in session.settings.muted_scripts
         ]
         entries = [(view.key, words.job_summary(view)) for view in jobs]
-        contents = (entries, mutable, session.snooze_ends, session.in_demo)
+        contents = (entries, unmuted, session.snooze_ends, session.in_demo)
         if contents == self._shown_menu or self.menu.isVisible():
             return
         self._shown_menu = contents
@@ -159,7 +165,7 @@ class Tray(QObject):
             menu.addAction(text, partial(session.snooze, 0))
         else:
             menu.addMenu(self._snoozes)
-        for job in mutable:
+        for job in unmuted:
             text = f"Never alert for {_menu_text(shortened(job.name))}"
             menu.addAction(text, partial(session.mute, job.script, True))
         menu.addAction("&Settings", self.settings_wanted.emit)
@@ -170,7 +176,7 @@ class Tray(QObject):
 
 
 def fill_snooze_menu(menu: QMenu, session: Session) -> None:
-    for text, seconds in SNOOZES.items():
+    for text, seconds in _SNOOZES_S.items():
         menu.addAction(text, partial(session.snooze, seconds))
 
 

@@ -1,4 +1,4 @@
-"""Windows' own notifications, which have buttons and stay in the notification centre."""
+"""Windows' native notifications have buttons, and stay in the notification centre."""
 
 import contextlib
 import sys
@@ -12,9 +12,9 @@ APP_ID = "gpumon"
 
 class WindowsNotifications(QObject):
     chosen = Signal(str, str)
-    """A notification's key, and the action that the user chose on it."""
+    """This carries a notification's key and the action that the user chose."""
     _from_windows = Signal(object)
-    """Windows calls back on a thread of its own."""
+    """This brings a callback from Windows' own thread to the GUI thread."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -35,7 +35,7 @@ class WindowsNotifications(QObject):
             self._from_windows.emit(lambda: self._choose(key, action))
 
         try:
-            import windows_toasts  # Only now, as most runs of the tray never alert.
+            import windows_toasts  # The import is late, as most sessions never alert.
 
             if self._toaster is None:
                 _register_the_app()
@@ -49,7 +49,7 @@ class WindowsNotifications(QObject):
                 on_failed=lambda _event: self._from_windows.emit(failed),
             )
             self._toaster.show_toast(toast)
-        except (ImportError, OSError, RuntimeError):  # As on a Windows with no notifications.
+        except (ImportError, OSError, RuntimeError):  # Windows may have no notification service.
             failed()
         else:
             self._shown.setdefault(key, []).append(toast)
@@ -60,7 +60,7 @@ class WindowsNotifications(QObject):
                 self._toaster.remove_toast(toast)
 
     def close(self) -> None:
-        """Takes down what is on show, as nothing would answer a click on it."""
+        """Withdraw every notification, as nothing would answer a click on one."""
         for key in list(self._shown):
             self.withdraw(key)
 
@@ -73,7 +73,7 @@ class WindowsNotifications(QObject):
 
 
 def _register_the_app() -> None:
-    """Windows drops the notifications of an id that it does not know, as after `pip install`."""
+    """Register the app's id, or Windows would drop its notifications after a `pip install`."""
     if sys.platform == "win32":
         import winreg
 

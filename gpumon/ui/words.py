@@ -1,4 +1,4 @@
-"""The short names that the tray and the window share."""
+"""The tray and the window share these short labels."""
 
 import re
 
@@ -9,7 +9,7 @@ from gpumon.model.results.runs import StoredEnding
 from gpumon.model.settings import Settings
 from gpumon.model.units import shortened
 from gpumon.monitor.state.views import JobView
-from gpumon.monitor.time_words import clock_time, progress_in_brief
+from gpumon.monitor.time_words import clock_time
 
 DRIVER_LABELS = {
     DriverState.OK: "No GPU reading",
@@ -28,21 +28,18 @@ def labelled(name: str, host_name: str, settings: Settings | None = None) -> str
 
 
 def job_summary(view: JobView) -> str:
-    name = labelled(shortened(view.title), view.host)
-    return f"{name}: {view.assessment.verdict.label}"
-
-
-def job_and_progress(view: JobView) -> str:
-    brief = progress_in_brief(view.progress)
-    return job_summary(view) + (f", {brief}" if brief else "")
+    return f"{labelled(shortened(view.title), view.host)}: {view.assessment.verdict.label}"
 
 
 def with_the_time(ending: Ending | StoredEnding) -> str:
-    """As in "train.py was killed at 01:40: RAM ran out"."""
+    """Put the time into an ending's headline, as in "train.py was killed at 01:40: RAM ran out"."""
     what, cause = ending.headline, ""
-    if ending.outcome.is_failure and (
-        found := re.fullmatch(r"(.* (?:crashed|killed))(: .*)", what)
-    ):
+    found = re.fullmatch(r"(.* (?:crashed|killed))(: .*)", what)
+    if found and ending.outcome.is_failure:
         what, cause = found.groups()
     what = re.sub(r" has (finished|ended)$", r" \1", what)
     return f"{what} at {clock_time(ending.time)}{cause}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,4 +1,4 @@
-"""The real app on a real desktop, driven by mouse and keyboard."""
+"""These tests drive the real app on a real desktop, by mouse and keyboard."""
 
 import subprocess
 import sys
@@ -33,7 +33,7 @@ def agents_of(app):
 
 
 def cpu_line(desktop, window, path):
-    """The columns of the window in which the CPU's line is drawn."""
+    """Return the columns of the window in which the CPU's line is drawn."""
     desktop.screenshot(path, window)
     image = QImage(str(path))
     red = int(LIGHT.cpu[1:3], 16)
@@ -110,7 +110,7 @@ def test_with_no_tray_closing_leaves_it_running_and_a_second_launch_shows_it(des
 
 
 @pytest.mark.parametrize("action", ["snooze", "mute"])
-def test_a_notification_s_buttons(desktop, start_app, action):
+def test_the_buttons_of_a_notification(desktop, start_app, action):
     desktop.start_notifications(choosing=action)
     start_app("--hidden", "--demo")
     wait_for(lambda: "Demo: " in desktop.notifications)

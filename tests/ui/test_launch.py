@@ -60,7 +60,7 @@ def test_with_no_room_for_any_file_there_is_one_app_and_it_can_be_quit(tmp_path,
     assert running.wait(PATIENCE_S) == 0
 
 
-def test_another_user_s_launch_is_not_heard(qapp, qtbot, tmp_path, monkeypatch):
+def test_a_launch_by_another_user_is_ignored(qapp, qtbot, tmp_path, monkeypatch):
     first, heard = SingleInstance(tmp_path), []
     assert first.claim_or_hand_over("")
     first.asked.connect(heard.append)
@@ -73,7 +73,9 @@ def test_another_user_s_launch_is_not_heard(qapp, qtbot, tmp_path, monkeypatch):
     assert heard == []
 
 
-def test_a_second_launch_hands_over_wayland_s_token(qapp, qtbot, tmp_path, processes, monkeypatch):
+def test_a_second_launch_hands_over_the_wayland_token(
+    qapp, qtbot, tmp_path, processes, monkeypatch
+):
     monkeypatch.setenv("XDG_ACTIVATION_TOKEN", "")
     first = SingleInstance(config_folder())
     assert first.claim_or_hand_over("")

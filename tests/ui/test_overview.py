@@ -64,7 +64,7 @@ def test_it_opens_on_every_job_card_and_cpu_with_the_next_step(overview, host, c
     assert overview.why_page.isVisible()
 
 
-def test_a_job_s_page_has_large_numbers_and_a_young_graph_fills_the_width(window, host):
+def test_the_job_page_has_large_numbers_and_a_young_graph_fills_the_width(window, host):
     host.position = lambda clock: Position("fit", clock, int(clock - EPOCH) * 5, 5000, 0, 2)
     for seconds in (12, 30, 100):
         host.run(seconds, gpu=93)
@@ -74,7 +74,7 @@ def test_a_job_s_page_has_large_numbers_and_a_young_graph_fills_the_width(window
     assert all(each in text for each in ("93 %", "5.0 steps/s", "31 min", "5.9 GB"))
 
 
-def test_a_card_s_page_names_every_holder_and_ends_one_only_when_told(window, host, click, see):
+def test_the_card_page_names_every_holder_and_ends_one_only_when_told(window, host, click, see):
     host.run(3, job=None, others=(DESKTOP, GAME), machine=NAMED, memory=7600)
     see(window, "<b>game holds 7.2 GB")
     table = window.holders.table

@@ -11,6 +11,8 @@ from gpumon.ui.glyphs import app_icon, tray_icon
 from gpumon.ui.theme import DARK, LIGHT
 from tests.rig.simulation import ABSENT, JOB
 from tests.rig.sinks import AlertList
+from unittest.mock import Mock
+from PySide6.QtWidgets import QSystemTrayIcon
 
 
 def menu(app):
@@ -33,6 +35,18 @@ def test_the_tooltip(host, app, session):
     tooltip = app.tray.tooltip(session.monitor.jobs * 20)
     assert tooltip.startswith("gpumon: GPU 93 %\n\u2039b\u203a.py: Using the GPU")
     assert len(tooltip) <= 127
+
+
+def test_steady_samples_leave_the_icon_the_tooltip_and_the_menu_alone(host, app):
+    icon = app.tray._icon = Mock(wraps=QSystemTrayIcon(app.tray))  # Off screen there is no tray.
+    host.run(60, gpu=93)
+    actions = app.tray.menu.actions()
+    icon.reset_mock()
+    host.run(20, gpu=93)
+    assert (icon.setIcon.call_count, icon.setToolTip.call_count) == (0, 0)
+    assert app.tray.menu.actions() == actions
+    host.run(1, gpu=70)
+    assert (icon.setIcon.call_count, icon.setToolTip.call_count) == (1, 1)
 
 
 def test_with_no_daemon_and_no_tray_an_alert_opens_the_window(host, app):

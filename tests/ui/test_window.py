@@ -148,7 +148,7 @@ def test_watch_another_process(host, window, click, qtbot):
     assert not window.picker.isVisible()
 
 
-def test_a_job_s_name_is_never_markup_and_never_widens_the_window(host, window):
+def test_a_job_name_is_never_markup_and_never_widens_the_window(host, window):
     host.run(45, holds=False)
     width = window.job_page.widget().minimumSizeHint().width()
     name = "<h1>a&amp;b</h1>" + "x" * 300

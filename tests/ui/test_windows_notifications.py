@@ -41,7 +41,7 @@ def test_it_stays_until_it_is_clicked_on_another_thread(session, centre, qtbot, 
     assert (chosen.args, centre) == (["job", action], [])
 
 
-def test_without_the_service_the_tray_s_balloon_takes_over(session, monkeypatch):
+def test_without_the_service_the_tray_balloon_takes_over(session, monkeypatch):
     monkeypatch.setitem(sys.modules, "windows_toasts", None)
     failures = []
     WindowsNotifications(session).show("job", "Title", "Body", ACTIONS, lambda: failures.append(1))

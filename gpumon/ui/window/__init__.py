@@ -1,1 +1,1 @@
-"""The window. Imported only when it first opens, as pyqtgraph is slow and large."""
+"""The window is imported only when it first opens, as pyqtgraph is slow to load and large."""

@@ -1,4 +1,4 @@
-"""The window: a sidebar, and the page that it selects. It does nothing while hidden."""
+"""The window holds the sidebar and the selected page. It does no work while it is hidden."""
 
 import gc
 from collections.abc import Callable
@@ -32,7 +32,7 @@ from gpumon.ui.glyphs import Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.details.holder_table import HolderTable
-from gpumon.ui.window.details.page import MonitorPage, fill_job_menu
+from gpumon.ui.window.details.page import DetailsPage, fill_job_menu
 from gpumon.ui.window.dialogs.companion_dialog import CompanionDialog
 from gpumon.ui.window.dialogs.process_picker import ProcessPicker
 from gpumon.ui.window.dialogs.recordings import Recordings
@@ -52,10 +52,10 @@ from gpumon.ui.window.welcome.page import WelcomePage
 from gpumon.ui.window.why.page import WhyPage
 from gpumon.ui.window.widgets.basic import Strip
 
-_USUAL, _SELDOM = gc.get_threshold()[2], 5000
+_USUAL_GC_THRESHOLD, _VIEWING_GC_THRESHOLD = gc.get_threshold()[2], 5000
 _DEMO_NOTICE = "Demo: the jobs and cards marked “Demo” are simulated."
-# A window can be open and active while its user is away, so only what they do counts.
-_SIGNS_OF_LOOKING = (
+# A window can be open and active while its user is away, so only the user's actions count.
+_USER_ACTIVITY_EVENTS = (
     QEvent.Type.WindowActivate,
     QEvent.Type.Enter,
     QEvent.Type.KeyRelease,
@@ -91,9 +91,8 @@ class MainWindow(QWidget):
         super().__init__()
         self._session, self._theme = session, theme
         self._key: str | None = None
-        """Of the job or card whose page is wanted. The overview stands in until it is there."""
+        """This names the selected job or card. The overview is shown while it is absent."""
         self._showed_demo = session.in_demo
-        self._viewing = False
         self._requests = Requests(self)
         self.picker: ProcessPicker | None = None
         self.machine_dialog: AddMachineDialog | None = None
@@ -125,22 +124,22 @@ class MainWindow(QWidget):
         self.subject_list.setFocus()
 
     @cached_property
-    def job_page(self) -> MonitorPage:
-        """Made when first needed, as graphs take time and memory."""
-        return MonitorPage(self._session, self._theme, self._requests, GRAPHS)
+    def job_page(self) -> DetailsPage:
+        """Build a job's page on first use, as graphs cost time and memory."""
+        return DetailsPage(self._session, self._theme, self._requests, GRAPHS)
 
     @cached_property
     def holders(self) -> HolderTable:
         return HolderTable(self._session, self._requests)
 
     @cached_property
-    def card_page(self) -> MonitorPage:
-        return MonitorPage(self._session, self._theme, self._requests, CARD_GRAPHS, self.holders)
+    def card_page(self) -> DetailsPage:
+        return DetailsPage(self._session, self._theme, self._requests, CARD_GRAPHS, self.holders)
 
     def present(self, key: str, take_focus: bool) -> None:
         if key:
             self.show_subject(key)
-        elif self._session.news and not self._viewing:
+        elif self._session.news and not self._session.is_viewing:
             self.show_overview()
         self.setAttribute(Qt.WidgetAttribute.WA_ShowWithoutActivating, not take_focus)
         self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
@@ -163,17 +162,18 @@ class MainWindow(QWidget):
         self._show_page(self.settings_page)
 
     def run_self_test(self, key: str = "") -> None:
-        """For the job with this key, or else for the selected environment."""
-        hosts = (name for name in self._session.monitor.links if key.startswith(f"{name}:"))
-        host = max(hosts, key=len, default=LOCAL)
-        self.self_test_page.run_for(self._real_job(key), host if host.is_real else LOCAL)
+        """Test the job or the machine that the key belongs to, or else the selected environment."""
+        hosts = (host for host in self._session.monitor.real_links if key.startswith(f"{host}:"))
+        self.self_test_page.run_for(self._real_job(key), max(hosts, key=len, default=LOCAL))
         self._show_page(self.self_test_page)
 
     def ask_why(self, key: str) -> None:
-        if view := next((view for view in self._session.monitor.jobs if view.key == key), None):
+        view = next((view for view in self._session.monitor.jobs if view.key == key), None)
+        recorded = self.recordings.job(key)
+        if view:
             self.why_page.ask(view)
             self._show_page(self.why_page)
-        elif (recorded := self.recordings.job(key)) and recorded.why:
+        elif recorded and recorded.why:
             self.why_page.show_recorded(key, recorded.why)
             self._show_page(self.why_page)
         else:
@@ -199,14 +199,15 @@ class MainWindow(QWidget):
 
     def event(self, event: QEvent) -> bool:
         handled = super().event(event)
-        if event.type() in _SIGNS_OF_LOOKING:
+        if event.type() in _USER_ACTIVITY_EVENTS:
             self._session.note_read()
         if event.type() in _VISIBILITY_EVENTS:
             hidden = event.type() is QEvent.Type.Hide or self.isHidden() or self.isMinimized()
-            self._viewing = self._session.is_viewing = not hidden
-            self._session.monitor.set_viewing(self._viewing)
-            # With hundreds of jobs a full collection stalls the window, so it waits until later.
-            gc.set_threshold(*gc.get_threshold()[:2], _SELDOM if self._viewing else _USUAL)
+            self._session.is_viewing = not hidden
+            self._session.monitor.set_viewing(not hidden)
+            # With hundreds of jobs a full garbage collection stalls the window, so put it off.
+            threshold = _USUAL_GC_THRESHOLD if hidden else _VIEWING_GC_THRESHOLD
+            gc.set_threshold(*gc.get_threshold()[:2], threshold)
             self._refresh()
         return handled
 
@@ -239,14 +240,15 @@ class MainWindow(QWidget):
         ask_to_rename(self, self._session, view.identity, lambda: None, self._notice.show_text)
 
     def _show_menu(self, key: str, where: QPoint) -> None:
-        if subject := self._subject(key, hardware_of(self._session.monitor)):
+        subject = self._subject(key, hardware_of(self._session.monitor))
+        if subject:
             fill_job_menu(self.context_menu, subject, self._session, self._requests)
             self.context_menu.popup(where)
 
     def _offer_companion(self, key: str) -> None:
-        if view := self._real_job(key):
-            target = Target(view.target.python)
-            fixes = Fixes(self._session.monitor.link(view.host), target)
+        view = self._real_job(key)
+        if view:
+            fixes = Fixes(self._session.monitor.link(view.host), Target(view.target.python))
             self.companion_dialog = CompanionDialog(fixes, self)
             self.companion_dialog.open()
 
@@ -255,7 +257,8 @@ class MainWindow(QWidget):
         self._show_page(self.log_page)
 
     def _read_job_log(self, key: str) -> None:
-        if not (view := self._real_job(key)):
+        view = self._real_job(key)
+        if view is None:
             return
 
         def answered(answer: Answer) -> None:
@@ -268,9 +271,12 @@ class MainWindow(QWidget):
         self._session.monitor.read_job_log(view, answered)
         self._show_page(self.log_page)
 
+    def _with_job(self, act: Callable[[JobView], None], key: str) -> None:
+        view = self._job(key)
+        if view:
+            act(view)
+
     def _connect(self) -> None:
-        def with_the_job(act: Callable[[JobView], None]) -> Callable[[str], None]:
-            return lambda key: act(view) if (view := self._job(key)) else None
 
         requests = self._requests
         requests.show.connect(self.show_subject)
@@ -278,9 +284,11 @@ class MainWindow(QWidget):
         requests.self_test.connect(self.run_self_test)
         requests.log.connect(self._read_job_log)
         requests.companion.connect(self._offer_companion)
-        requests.recording.connect(with_the_job(self.recordings.choose_and_save))
-        requests.rename.connect(with_the_job(self._rename))
-        requests.past_run.connect(with_the_job(lambda view: self._show_in_history(view.identity)))
+        requests.recording.connect(partial(self._with_job, self.recordings.choose_and_save))
+        requests.rename.connect(partial(self._with_job, self._rename))
+        requests.past_run.connect(
+            partial(self._with_job, lambda view: self._show_in_history(view.identity))
+        )
         requests.say.connect(self._notice.show_text)
         self.overview_page.news.chosen.connect(self._show_news)
         self.why_page.back_wanted.connect(self.show_subject)
@@ -358,21 +366,22 @@ class MainWindow(QWidget):
         return [each for own in hardware.values() for each in own] + self.recordings.subjects()
 
     def _refresh(self) -> None:
-        if not self._viewing:
+        if not self._session.is_viewing:
             return
         session, monitor = self._session, self._session.monitor
-        demo_began, self._showed_demo = session.in_demo and not self._showed_demo, session.in_demo
+        demo_began = session.in_demo and not self._showed_demo
+        self._showed_demo = session.in_demo
         if demo_began:
             self.show_overview()
         self._problem.show_text(monitor.problem)
         self._demo.show_text(_DEMO_NOTICE if session.in_demo else None)
-        self.sidebar.count_news(len(session.news))
+        self.sidebar.show_news_count(len(session.news))
         ends = session.snooze_ends
-        self._snooze.show_text(ends and f"Alerts are snoozed until {ends}.")
+        self._snooze.show_text(f"Alerts are snoozed until {ends}." if ends else None)
         hardware = hardware_of(monitor)
         subject = self._subject(self._key, hardware) if self._key else None
         if subject:
-            self._show_in_full(subject)
+            self._show_details(subject)
         elif self._key:
             self._turn_to(self.overview_page)
         page = self._pages.currentWidget()
@@ -384,7 +393,7 @@ class MainWindow(QWidget):
         job_name = subject.name if subject and subject.section != HARDWARE else None
         self.setWindowTitle(f"{shortened(job_name)} - gpumon" if job_name else "gpumon")
 
-    def _show_in_full(self, subject: Subject) -> None:
+    def _show_details(self, subject: Subject) -> None:
         monitor = self._session.monitor
         card = next((card for card in monitor.cards if card.key == subject.key), None)
         page = self.card_page if card else self.job_page

@@ -1,9 +1,11 @@
-"""What any part of the window can ask the window to do. Each signal has a job's or card's key."""
+"""Any part of the window can ask the main window to act, through these signals."""
 
 from PySide6.QtCore import QObject, Signal
 
 
 class Requests(QObject):
+    """Each signal carries the key of a job or a card, unless it says otherwise."""
+
     show = Signal(str)
     why = Signal(str)
     self_test = Signal(str)
@@ -13,4 +15,4 @@ class Requests(QObject):
     rename = Signal(str)
     past_run = Signal(str)
     say = Signal(str)
-    """With a sentence for the top of the window."""
+    """This carries a sentence to show at the top of the window."""

@@ -1,1 +1,1 @@
-"""The page that shows one job or one card in detail."""
+"""The details page shows one job or one card."""

@@ -1,14 +1,16 @@
-"""The answer about the selected job or card, with the next step."""
+"""The banner gives the answer about a job or a card, with buttons for the next steps."""
+
+from itertools import zip_longest
 
 from PySide6.QtCore import SignalInstance
-from PySide6.QtWidgets import QHBoxLayout, QLabel, QPushButton, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QPushButton, QWidget
 
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.tray import fill_snooze_menu
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets.basic import GlyphView, button, label, menu_button
+from gpumon.ui.window.widgets.basic import GlyphView, button, label, menu_button, show_or_hide
 from gpumon.ui.window.widgets.blocks import TextBlock
 from gpumon.ui.window.widgets.callout import Callout
 from gpumon.ui.window.widgets.figures import ProgressLine
@@ -37,7 +39,7 @@ class Banner(Callout):
             return add(button(text, lambda: request.emit(self._key), kind))
 
         self._demo = add(button("Try the demo", lambda: session.set_demo(True), "primary"))
-        self._find_out = asking("Run the self-test", requests.self_test, "primary")
+        self._needed_self_test = asking("Run the self-test", requests.self_test, "primary")
         self._why = asking("Why?", requests.why, "primary")
         self._where = asking("Where does its time go?", requests.why)
         self._allow = asking("Let gpumon look into it…", requests.why)
@@ -51,19 +53,20 @@ class Banner(Callout):
 
     def show_subject(self, subject: Subject) -> None:
         self._key, self._script = subject.key, subject.script
-        _show_text(self._advice, self._advice, subject.advice)
-        _show_text(self.comparison, self.comparison, subject.comparison)
-        _show_text(self._saving, self._saving, subject.saving)
+        show_or_hide(self._advice, subject.advice)
+        show_or_hide(self.comparison, subject.comparison)
+        show_or_hide(self._saving, subject.saving)
         self.progress.show_progress(subject.progress)
         if subject.code != self._code.toPlainText():
             self._code.setPlainText(subject.code)
         self._code.setVisible(bool(subject.code))
-        for number, row in enumerate(self._notes):
-            _show_text(row, row.text, subject.notes[number] if number < len(subject.notes) else "")
+        for row, note in zip_longest(self._notes, subject.notes[:_MOST_NOTES]):
+            row.text.setText(note or "")
+            row.setVisible(bool(note))
         muted = subject.script in self._session.settings.muted_scripts
         wanted = {
             self._demo: subject.offers_demo and not self._session.in_demo,
-            self._find_out: subject.needs_self_test,
+            self._needed_self_test: subject.needs_self_test,
             self._why: subject.needs_why,
             self._where: subject.offers_why
             and not (subject.alerts or subject.is_refused or subject.needs_why),
@@ -91,8 +94,3 @@ class _NoteRow(QWidget):
         row.setContentsMargins(0, 3, 0, 0)
         row.addWidget(GlyphView(theme, 14))
         row.addWidget(self.text, 1)
-
-
-def _show_text(holder: QWidget, target: QLabel, text: str) -> None:
-    target.setText(text)
-    holder.setVisible(bool(text))

@@ -1,10 +1,9 @@
-"""The page of one job or card: the answer, large numbers, and the graphs as their evidence."""
+"""A job's or a card's page gives the answer first, then large numbers, and then the graphs."""
 
 from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QMenu, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QMenu, QWidget
 
 from gpumon.model.results.series import Series
 from gpumon.model.units import shortened
@@ -15,14 +14,14 @@ from gpumon.ui.window.graphs.curves import span_to_show, ticks_ago
 from gpumon.ui.window.graphs.panel import Graphs, Scene
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import ENDED, JOBS, RECORDING, Subject
-from gpumon.ui.window.widgets.basic import button, label, menu_button
+from gpumon.ui.window.widgets.basic import ALIGN_RIGHT, button, column_in, label, menu_button
 from gpumon.ui.window.widgets.blocks import Stack
 from gpumon.ui.window.widgets.figures import Figures
 
-_RANGES = {60: "1 min", 300: "5 min", 900: "15 min", 3600: "1 hour"}
+_RANGES_S = {60: "1 min", 300: "5 min", 900: "15 min", 3600: "1 hour"}
 
 
-class MonitorPage(Stack):
+class DetailsPage(Stack):
     def __init__(
         self,
         session: Session,
@@ -39,10 +38,10 @@ class MonitorPage(Stack):
         self._ranges = QButtonGroup(self)
         self._facts = label(muted=True, elide=True)
         self._origin = label(muted=True, elide=True)
-        self._origin.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self._origin.setAlignment(ALIGN_RIGHT)
         ranges = QHBoxLayout()
         ranges.setSpacing(2)
-        for seconds, text in _RANGES.items():
+        for seconds, text in _RANGES_S.items():
             choice = button(text, kind="quiet")
             choice.setCheckable(True)
             choice.setChecked(seconds == 300)
@@ -52,22 +51,16 @@ class MonitorPage(Stack):
         self._ranges.idClicked.connect(self._draw)
         self.graphs.first.header.addLayout(ranges)
         self.more = menu_button("This run", "quiet")
-        self.more.menu().aboutToShow.connect(
-            lambda: (
-                self.subject and fill_job_menu(self.more.menu(), self.subject, session, requests)
-            )
-        )
+        self.more.menu().aboutToShow.connect(lambda: self._fill_menu(session, requests))
         footer = QHBoxLayout()
         footer.setContentsMargins(6, 0, 0, 0)
         footer.addWidget(self._facts, 3)
         footer.addWidget(self._origin, 2)
         footer.addWidget(self.more)
         content = QWidget()
-        column = QVBoxLayout(content)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(8)
-        for part in filter(None, (self.banner, self.figures, above_the_graphs)):
-            column.addWidget(part)
+        column = column_in(content, self.banner, self.figures, gap=8)
+        if above_the_graphs:
+            column.addWidget(above_the_graphs)
         column.addWidget(self.graphs, 1)
         column.addLayout(footer)
         self.setWidget(content)
@@ -75,7 +68,7 @@ class MonitorPage(Stack):
     def show_subject(self, subject: Subject) -> None:
         is_new = self.subject is None or self.subject.key != subject.key
         if is_new and subject.section == RECORDING:
-            self._ranges.button(max(_RANGES)).setChecked(True)
+            self._ranges.button(max(_RANGES_S)).setChecked(True)
         self.subject = subject
         self.more.setVisible(subject.section in (JOBS, ENDED))
         self.banner.show_subject(subject)
@@ -85,8 +78,13 @@ class MonitorPage(Stack):
         self._origin.setText(shortened(subject.origin, 60))
         self._draw()
 
+    def _fill_menu(self, session: Session, requests: Requests) -> None:
+        if self.subject:
+            fill_job_menu(self.more.menu(), self.subject, session, requests)
+
     def _draw(self) -> None:
-        if subject := self.subject:
+        subject = self.subject
+        if subject:
             times, now = subject.timeline.times, subject.now or 0
             span_s = span_to_show(now - times[0] if times else 0, self._ranges.checkedId())
             ticks = ticks_ago(span_s, subject.section in (ENDED, RECORDING))
@@ -95,6 +93,7 @@ class MonitorPage(Stack):
 
 
 def fill_job_menu(menu: QMenu, subject: Subject, session: Session, requests: Requests) -> None:
+    """List what can be done with a job or a card, for a right-click or the "This run" button."""
     menu.clear()
     is_a_run = subject.section in (JOBS, ENDED)
     for text, request, is_offered in (

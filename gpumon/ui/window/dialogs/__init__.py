@@ -1,1 +1,1 @@
-"""The dialogs that several pages open."""
+"""Several pages open these dialogs."""

@@ -1,16 +1,16 @@
-"""Shows the companion's files and what they allow, asks, and adds them."""
+"""This dialog shows the companion's files and what they allow, and adds them on request."""
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QHBoxLayout, QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QPlainTextEdit, QVBoxLayout, QWidget
 
 from gpumon.model.selftest.changes import AddCompanion, Preview
 from gpumon.monitor.selftest.companions import WHAT_IT_ALLOWS
 from gpumon.monitor.selftest.fixes import Fixes
-from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.basic import button, button_row, label
 from gpumon.ui.window.widgets.blocks import monospace
 
 OFFER = "Let gpumon look into jobs in this environment…"
-_NARROW = 480
+_RESULT_WIDTH_PX = 480
 
 
 class CompanionDialog(QDialog):
@@ -25,16 +25,15 @@ class CompanionDialog(QDialog):
         self._files = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
         self._files.setAccessibleName("The files that will be added")
         self._files.setFont(monospace())
-        self._close, self._add = button("Cancel", self.reject), button("Add", self._go, "primary")
+        self._close, self._add = (
+            button("Cancel", self.reject),
+            button("Add", self._apply, "primary"),
+        )
         self._close.setDefault(True)
-        row = QHBoxLayout()
-        row.addStretch()
-        row.addWidget(self._close)
-        row.addWidget(self._add)
         column = self._column = QVBoxLayout(self)
         for part in (self._headline, self._note, self._files):
             column.addWidget(part)
-        column.addLayout(row)
+        column.addLayout(button_row(self._close, self._add))
         self._say("Looking at the environment…", "Nothing has been changed yet.")
         self._close.setFocus(Qt.FocusReason.OtherFocusReason)
         fixes.preview(AddCompanion(), self._previewed)
@@ -50,7 +49,7 @@ class CompanionDialog(QDialog):
         self._add.hide()
         self._files.hide()
         self._column.activate()
-        self.resize(_NARROW, self._column.totalHeightForWidth(_NARROW))
+        self.resize(_RESULT_WIDTH_PX, self._column.totalHeightForWidth(_RESULT_WIDTH_PX))
 
     def _previewed(self, preview: Preview) -> None:
         if preview.refusal:
@@ -61,13 +60,13 @@ class CompanionDialog(QDialog):
         note = f"{WHAT_IT_ALLOWS} It needs no password, and you can remove it in Settings."
         self._say("Let gpumon look into jobs in this environment?", note, may_add=True)
 
-    def _go(self) -> None:
+    def _apply(self) -> None:
         self._add.setEnabled(False)
         self._fixes.apply(AddCompanion(), lambda _: None, self._finished)
 
-    def _finished(self, worked: bool, said: str) -> None:
+    def _finished(self, worked: bool, message: str) -> None:
         if not worked:
-            self._end_with("The companion could not be added", said)
+            self._end_with("The companion could not be added", message)
             return
         note = "It works from each job's next start. Restart a notebook's kernel too."
         self._end_with("The companion is added", note)

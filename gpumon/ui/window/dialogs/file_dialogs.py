@@ -1,4 +1,4 @@
-"""Dialogs that ask for a file, and do not block the window meanwhile."""
+"""These dialogs ask for a file without blocking the event loop."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,11 +1,11 @@
-"""Asks for the user's own name for a run or a machine, and for a run's note."""
+"""This dialog asks for the user's own name for a run or a machine, and for a run's note."""
 
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QHBoxLayout, QLineEdit, QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QLineEdit, QPlainTextEdit, QVBoxLayout, QWidget
 
-from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.basic import button, button_row, label
 
 _LONGEST_NAME, _LONGEST_NOTE = 80, 4000
 
@@ -19,7 +19,7 @@ class NameDialog(QDialog):
         note: str | None,
         saved: Callable[[str, str], object],
     ) -> None:
-        """With a `note` of None it asks for none."""
+        """Pass the name and the note to `saved`. If `note` is None, ask only for the name."""
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Rename")
@@ -31,18 +31,13 @@ class NameDialog(QDialog):
         self.note.setAccessibleName("Note")
         self.note.setFixedHeight(self.fontMetrics().height() * 6)
         save = button("Save", self.accept, "primary")
-        row = QHBoxLayout()
-        row.addStretch()
-        row.addWidget(button("Cancel", self.reject))
-        row.addWidget(save)
         column = QVBoxLayout(self)
-        for part in (
-            label("Name"),
-            self.name,
-            *([] if note is None else [label("Note"), self.note]),
-        ):
-            column.addWidget(part)
-        column.addLayout(row)
+        column.addWidget(label("Name"))
+        column.addWidget(self.name)
+        if note is not None:
+            column.addWidget(label("Note"))
+            column.addWidget(self.note)
+        column.addLayout(button_row(button("Cancel", self.reject), save))
         save.setDefault(True)
         self.accepted.connect(
             lambda: saved(

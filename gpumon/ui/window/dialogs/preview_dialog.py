@@ -1,11 +1,11 @@
-"""Shows the text of a recording or a report before it is saved."""
+"""This dialog shows the text of a recording or a report before it is saved."""
 
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QHBoxLayout, QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QPlainTextEdit, QVBoxLayout, QWidget
 
-from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.basic import button, button_row, label
 from gpumon.ui.window.widgets.blocks import monospace
 
 _LEFT_OUT = (
@@ -17,7 +17,7 @@ _LEFT_OUT = (
 
 class PreviewDialog(QDialog):
     def __init__(self, parent: QWidget, kind: str, text: str, save: Callable[[], None]) -> None:
-        """`kind` is a word such as "recording". `save` is called if the user agrees."""
+        """Call `save` if the user agrees. `kind` is a word such as "recording"."""
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle(f"Save a {kind}")
@@ -25,16 +25,12 @@ class PreviewDialog(QDialog):
         self.text = QPlainTextEdit(text, readOnly=True, tabChangesFocus=True)
         self.text.setAccessibleName(f"The text in the {kind}")
         self.text.setFont(monospace())
-        go = button("Save…", self.accept, "primary")
-        go.setDefault(True)
+        save_button = button("Save…", self.accept, "primary")
+        save_button.setDefault(True)
         self.accepted.connect(save)
-        row = QHBoxLayout()
-        row.addStretch()
-        row.addWidget(button("Cancel", self.reject))
-        row.addWidget(go)
         column = QVBoxLayout(self)
         column.setSpacing(10)
         column.addWidget(label(f"This is all the text in the {kind}", scale=1.15, bold=True))
         column.addWidget(label(_LEFT_OUT, wrap=True, muted=True))
         column.addWidget(self.text, 1)
-        column.addLayout(row)
+        column.addLayout(button_row(button("Cancel", self.reject), save_button))

@@ -1,4 +1,4 @@
-"""The dialog behind "Watch another process…"."""
+"""This dialog lets the user watch a Python process that gpumon did not take for a job."""
 
 from functools import partial
 
@@ -23,13 +23,13 @@ from gpumon.ui.window.widgets.basic import button, label, plain_tooltip
 
 class ProcessPicker(QDialog):
     watching = Signal(str)
-    """The key of the job that the chosen process will be."""
+    """This carries the key that the chosen process will have as a job."""
 
     def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent)
         self._session = session
-        self._processes: dict[str, tuple[PythonProcess, ...]] = {}
-        self._shown: list[tuple[str, PythonProcess]] = []
+        self._processes: dict[Host, tuple[PythonProcess, ...]] = {}
+        self._shown: list[tuple[Host, PythonProcess]] = []
         self.setWindowTitle("Watch another process")
         self.resize(660, 400)
         self.search = QLineEdit(placeholderText="Search by name, number or command")
@@ -47,12 +47,9 @@ class ProcessPicker(QDialog):
         self._watch_button.setDefault(True)
         row = QHBoxLayout()
         row.addWidget(self.status, 1)
-        for each in (
-            button("Refresh", self._ask),
-            button("Cancel", self.reject),
-            self._watch_button,
-        ):
-            row.addWidget(each)
+        row.addWidget(button("Refresh", self._ask))
+        row.addWidget(button("Cancel", self.reject))
+        row.addWidget(self._watch_button)
         column = QVBoxLayout(self)
         intro = "Training jobs appear by themselves. Here you can add any other Python process."
         for part in (label(intro, wrap=True), self.search, self.table):
@@ -68,9 +65,8 @@ class ProcessPicker(QDialog):
     def _ask(self) -> None:
         monitor, self._processes = self._session.monitor, {}
         self._answered(LOCAL, "Looking for Python processes…")
-        for host in dict.fromkeys([LOCAL, *monitor.links]):
-            if host.is_real:
-                monitor.list_processes(host, partial(self._answered, host))
+        for host in dict.fromkeys([LOCAL, *monitor.real_links]):
+            monitor.list_processes(host, partial(self._answered, host))
 
     def _answered(self, host: Host, answer: tuple[PythonProcess, ...] | str) -> None:
         self._processes[host] = () if isinstance(answer, str) else answer
@@ -88,16 +84,20 @@ class ProcessPicker(QDialog):
         ]
         self.table.clear()
         for host, process in self._shown:
-            name = words.labelled(process.name, host) + " (watched)" * process.is_job
+            name = words.labelled(process.name, host)
+            if process.is_job:
+                name += " (watched)"
             item = QTreeWidgetItem(self.table, [name, str(process.pid), process.command])
             item.setToolTip(2, plain_tooltip(process.command))
-        if first := self.table.topLevelItem(0):
+        first = self.table.topLevelItem(0)
+        if first:
             self.table.setCurrentItem(first)
         self._watch_button.setEnabled(bool(self._shown))
         nothing = "Nothing matches." if everything else "No Python process is running."
         self.status.setText("" if self._shown else nothing)
 
     def _watch(self) -> None:
-        if (row := self.table.currentIndex().row()) >= 0:
+        row = self.table.currentIndex().row()
+        if row >= 0:
             self.watching.emit(self._session.monitor.watch_process(*self._shown[row]))
             self.accept()

@@ -1,4 +1,4 @@
-"""Saves a job's last ten minutes as a recording, and opens a recording."""
+"""This module saves a job's last ten minutes as a recording, and opens recordings."""
 
 import re
 import time
@@ -13,9 +13,11 @@ from gpumon.model.units import shortened
 from gpumon.monitor.opened_recording import OpenedRecording, RecordedJob, open_recording
 from gpumon.monitor.sharing.drafts import Draft
 from gpumon.monitor.state.views import AlertKind, AlertRaised, JobView
+from gpumon.ui import words
 from gpumon.ui.session import Session
 from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_open, choose_file_to_save
 from gpumon.ui.window.dialogs.preview_dialog import PreviewDialog
+from gpumon.ui.window.subjects.hardware import memory_scale_mib
 from gpumon.ui.window.subjects.jobs import origin, series_names
 from gpumon.ui.window.subjects.subject import RECORDING, Subject
 from gpumon.ui.window.widgets.basic import Strip
@@ -24,23 +26,23 @@ _MOST_ALERTS_LISTED = 3
 
 
 class Recordings(QWidget):
-    """It shows as strips across the top of the window."""
+    """This holds the open recording, and shows its status in strips at the top of the window."""
 
     opened = Signal(str)
-    """With the key of its first job."""
+    """This carries the key of the recording's first job."""
     closed = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self._recording: OpenedRecording | None = None
-        self._wanted: object = None
-        """The latest request to open one, so that a slower, earlier one does not replace it."""
-        self._news = Strip("Dismiss", lambda: self._say(None))
+        self._latest_request: object = None
+        """This keeps an earlier recording that is slow to open from replacing a later one."""
+        self._status = Strip("Dismiss", lambda: self._say(None))
         self._about = Strip("Close the recording", self._close)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(self._news)
+        column.addWidget(self._status)
         column.addWidget(self._about)
         self.hide()
 
@@ -76,10 +78,10 @@ class Recordings(QWidget):
 
     def open(self, path: Path) -> None:
         wanted, thresholds = object(), self._session.settings.thresholds
-        self._wanted = wanted
+        self._latest_request = wanted
 
         def show(recording: OpenedRecording) -> None:
-            if wanted is self._wanted:
+            if wanted is self._latest_request:
                 self._show(recording)
 
         self._say(f"Replaying {shortened(path.name)}…")
@@ -90,7 +92,7 @@ class Recordings(QWidget):
     def _show(self, recording: OpenedRecording) -> None:
         self._recording = recording
         count = sum(len(job.alerts) for job in recording.jobs)
-        alerts = f"{count or 'no'} alert{'' if count == 1 else 's'}"
+        alerts = words.counted(count, "alert") if count else "no alerts"
         name = shortened(recording.name, 60)
         self._about.show_text(f"The recording {name} gave {alerts}. {recording.summary}")
         self._say(None)
@@ -103,7 +105,7 @@ class Recordings(QWidget):
         self.closed.emit()
 
     def _say(self, text: str | None) -> None:
-        self._news.show_text(text)
+        self._status.show_text(text)
         self.setVisible(bool(text or self._recording))
 
 
@@ -113,11 +115,11 @@ def _in_short(alert: AlertRaised) -> str:
 
 
 def _subject(job: RecordedJob) -> Subject:
-    """It leads with the last alert, even if the job then recovered."""
+    """Describe a recorded job by its last verdict that alerted, even if it then recovered."""
     view, times = job.view, job.view.timeline.times
     last = view.assessment
-    of_verdicts = [alert for alert in job.alerts if alert.kind is AlertKind.VERDICT]
-    shown = of_verdicts[-1].job.assessment if of_verdicts else last
+    verdict_alerts = [alert for alert in job.alerts if alert.kind is AlertKind.VERDICT]
+    shown = verdict_alerts[-1].job.assessment if verdict_alerts else last
     notes = [
         f"Alert at {time.strftime('%H:%M:%S', time.localtime(max(alert.time, 0)))}: "
         f"{_in_short(alert)}."
@@ -139,7 +141,7 @@ def _subject(job: RecordedJob) -> Subject:
         timeline=view.timeline,
         now=times[-1],
         series_names=series_names(view.use),
-        memory_scale_mib=(view.card.memory_total_mib or 0) if view.card else 0,
+        memory_scale_mib=memory_scale_mib(view.card),
         facts=(
             *([view.card.short_name] if view.card else []),
             f"{units.duration(times[-1] - times[0])} of readings",

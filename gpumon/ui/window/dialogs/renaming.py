@@ -1,4 +1,4 @@
-"""Gives a run a name and a note, in the sidebar and in the history alike."""
+"""This module gives a run a name and a note, both in the sidebar and in the history."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,1 +1,1 @@
-"""The graphs of a job's or a card's readings."""
+"""This package graphs the readings of a job or a card."""

@@ -1,4 +1,4 @@
-"""From a timeline to the points of a curve, and the round numbers of its axes."""
+"""These functions turn a timeline into a curve's points, and choose the time axis."""
 
 import math
 from bisect import bisect_left
@@ -17,7 +17,7 @@ _MOST_POINTS = 360
 def curve(
     timeline: Timeline, series: Series, end: float, span_s: int, peaks: bool = False
 ) -> tuple[Points, Points]:
-    """Seconds before `end`, and values, with NaN where the line should break."""
+    """Return times in seconds relative to `end`, and values with NaN where the line breaks."""
     first = max(0, bisect_left(timeline.times, end - span_s) - 1)
     shown = slice(first, bisect_left(timeline.times, end) + 1)
     times = np.array(timeline.times[shown], dtype=np.float64)
@@ -32,9 +32,8 @@ def curve(
     known = np.isfinite(values)
     with np.errstate(invalid="ignore"):
         sums = np.add.reduceat(np.where(known, values, 0), starts)
-        merged = (
-            np.fmax.reduceat(values, starts) if peaks else sums / np.add.reduceat(known * 1, starts)
-        )
+        counts = np.add.reduceat(known.astype(int), starts)
+        merged = np.fmax.reduceat(values, starts) if peaks else sums / counts
     moments = np.minimum((buckets + 0.5) * width - end, 0)
     # A gap begins with a NaN, which its bucket's other values would hide.
     gaps = np.flatnonzero(~known[starts[1:] - 1] & (np.diff(buckets) > 1)) + 1
@@ -55,10 +54,10 @@ def peak(values: Points) -> float:
     return float(np.max(values, initial=0, where=np.isfinite(values)))
 
 
-def span_to_show(has_s: float, most_s: int) -> int:
-    """A young job's graph fills the width. It grows in steps, as new axes are costly to draw."""
+def span_to_show(covered_s: float, most_s: int) -> int:
+    """Return a span that a young job's data fills. It grows in steps, as axes are slow to draw."""
     span_s = 10
-    while span_s < has_s:
+    while span_s < covered_s:
         span_s = math.ceil(span_s * 1.15)
     return min(span_s, most_s)
 

@@ -1,4 +1,4 @@
-"""One graph: a series as an area, and perhaps a second as a line, with bands and a cursor."""
+"""A graph draws one series as an area and perhaps another as a line, with bands and a cursor."""
 
 import math
 from collections.abc import Sequence
@@ -23,14 +23,17 @@ _BAND_LABEL_PX = 20
 
 
 class Graph(pg.PlotWidget):  # type: ignore[misc]
-    """Both series come scaled to 0..1, and the axes stay put: scrolling one costs triple."""
+    """Values come scaled from 0 to 1, and times as negative seconds from the right-hand edge.
+
+    The axes stand still, because scrolling an axis triples the cost of drawing.
+    """
 
     cursor_moved = Signal(object)
-    """Seconds before now, as a negative number, or None when the cursor leaves."""
+    """This carries the cursor's time, or None when the cursor leaves."""
     wheel_turned = Signal(float, float)
-    """At how many seconds before now, and by how many notches."""
+    """This carries the time under the mouse, and the number of notches turned."""
     dragged = Signal(float, float)
-    """From and to so many seconds before now."""
+    """This carries the first and the last time of the selection."""
 
     def __init__(self, theme: Theme, name: str, colours: Sequence[str], with_bands: bool) -> None:
         super().__init__(enableMenu=False)
@@ -78,7 +81,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
             item.setData(times, values, connect="finite")
 
     def show_backing(self, curves: Sequence[Curve], dashed: bool) -> None:
-        """A second pair behind the first: another run's, dashed, or else faint peaks."""
+        """Draw curves behind the main ones: dashed for another run, or faint for the peaks."""
         colours = [getattr(self._theme.colours, name) for name in self._colours]
         style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
         for number, item in enumerate(self._backing):
@@ -117,7 +120,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         inside = self._view.sceneBoundingRect().contains(point)
         self.cursor_moved.emit(self._seconds_at(event) if inside else None)
         if self._dragged_from is not None:
-            self._backdrop.chosen = (self._dragged_from, self._seconds_at(event))
+            self._backdrop.selection = (self._dragged_from, self._seconds_at(event))
             self._backdrop.update()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -125,7 +128,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
             self._dragged_from = self._seconds_at(event)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        start, self._dragged_from, self._backdrop.chosen = self._dragged_from, None, None
+        start, self._dragged_from, self._backdrop.selection = self._dragged_from, None, None
         self._backdrop.update()
         if start is not None and abs(start - self._seconds_at(event)) > self._span_s / 100:
             self.dragged.emit(*sorted((start, self._seconds_at(event))))
@@ -135,7 +138,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         return float(min(0, max(-self._span_s, seconds)))
 
     def _label_times(self) -> None:
-        """A narrow graph gets every second label, or every third. The latest always stays."""
+        """Label only as many times as fit the width, and always the latest."""
         ticks = sorted(self._axes[2], reverse=True)
         widest = max((self.fontMetrics().horizontalAdvance(text) for _, text in ticks), default=1)
         every = max(1, math.ceil(len(ticks) * widest / max(self._view.width(), 1)))
@@ -151,7 +154,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
         self.cursor_moved.emit(None)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        """With Ctrl only, as the plain wheel scrolls the page."""
+        """Zoom only while Ctrl is held, as the wheel alone scrolls the page."""
         with_ctrl = bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier)
         event.setAccepted(self.zooms and with_ctrl)
         if event.isAccepted():
@@ -192,7 +195,7 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
 
 
 class _Backdrop(pg.GraphicsObject):  # type: ignore[misc]
-    """The grid and the verdict bands, drawn in pixels behind the curves."""
+    """The backdrop draws the grid, the verdict bands and the endings behind the curves."""
 
     def __init__(self, view: Any, theme: Theme, font: Any) -> None:
         super().__init__()
@@ -201,8 +204,8 @@ class _Backdrop(pg.GraphicsObject):  # type: ignore[misc]
         self._font = font
         self.bands: list[Band] = []
         self.endings: list[tuple[float, Outcome]] = []
-        self.chosen: tuple[float, float] | None = None
-        """While the mouse drags over it."""
+        self.selection: tuple[float, float] | None = None
+        """This is the stretch of time that the mouse is being dragged over."""
         self.setParentItem(view)
         self.setFlag(QGraphicsItem.GraphicsItemFlag.ItemStacksBehindParent)
         view.sigResized.connect(lambda: self.prepareGeometryChange())
@@ -214,19 +217,13 @@ class _Backdrop(pg.GraphicsObject):  # type: ignore[misc]
         box, colours = self.boundingRect(), self._theme.colours
         painter.setFont(self._font)
         for band in self.bands:
-            left, right = (
-                self._plot.mapFromView(pg.Point(x, 0)).x() for x in (band.start, band.end)
-            )
-            area = QRectF(left, 0, right - left, box.height()).intersected(box)
+            area = self._area_between(band.start, band.end).intersected(box)
             if band.verdict.alerts:
                 painter.fillRect(area, faded(colours.of(band.verdict), 0.08))
             area.setHeight(_BAND_LABEL_PX)
             self._paint_label(painter, area.adjusted(0, 0, -1, 0), band)
-        if self.chosen:
-            left, right = (self._plot.mapFromView(pg.Point(x, 0)).x() for x in self.chosen)
-            painter.fillRect(
-                QRectF(left, 0, right - left, box.height()), faded(colours.accent, 0.2)
-            )
+        if self.selection:
+            painter.fillRect(self._area_between(*self.selection), faded(colours.accent, 0.2))
         painter.setPen(QColor(colours.border))
         for level in (0, 0.5, 1):
             y = round(self._plot.mapFromView(pg.Point(0, level)).y())
@@ -235,8 +232,12 @@ class _Backdrop(pg.GraphicsObject):  # type: ignore[misc]
             x = self._plot.mapFromView(pg.Point(seconds, 0)).x()
             self._paint_ending(painter, min(x, box.right()), outcome)
 
+    def _area_between(self, start_s: float, end_s: float) -> QRectF:
+        left, right = (self._plot.mapFromView(pg.Point(x, 0)).x() for x in (start_s, end_s))
+        return QRectF(left, 0, right - left, self.boundingRect().height())
+
     def _paint_ending(self, painter: QPainter, x: float, outcome: Outcome) -> None:
-        """A flag on a pole, at the end of the last band."""
+        """Mark the ending with a flag on a pole."""
         colours, glyph = self._theme.colours, OUTCOME_GLYPHS[outcome]
         colour = glyph_colour(glyph, colours)
         width = painter.fontMetrics().horizontalAdvance(outcome.label) + 30

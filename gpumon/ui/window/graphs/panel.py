@@ -1,4 +1,4 @@
-"""The graphs of the table of readings, on one time axis and with one cursor."""
+"""The panel shows several graphs with their legends, on one time axis and with one cursor."""
 
 import math
 import time
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
 
 from gpumon.model.results.series import (
     GPU_MEMORY_MIB,
@@ -23,24 +23,27 @@ from gpumon.monitor.state.timeline import Timeline
 from gpumon.ui.theme import Theme, faded
 from gpumon.ui.window.graphs.curves import curve, peak, reading_at
 from gpumon.ui.window.graphs.graph import Curve, Graph, Ticks
-from gpumon.ui.window.widgets.basic import label
+from gpumon.ui.window.widgets.basic import column_in, label
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 _STEPS_ACROSS, _LONGEST_STEP_S = 100, 5
+"""A live curve moves by a hundredth of the graph's width at a time, but at least every 5 s."""
 _LONGEST_LEGEND = "GPU memory: 00.0 GB  All RAM: 00.0 GB"
 
 
 @dataclass(frozen=True)
 class Scene:
+    """A scene is everything that the graphs need to draw one stretch of time."""
+
     timeline: Timeline
     end: float
     span_s: int
     ticks: Ticks
     names: Mapping[Series, str] = field(default_factory=dict)
-    """For the series that do not go by their usual label."""
+    """These replace the usual labels of some series."""
     memory_scale_mib: float = 0
     is_live: bool = True
-    """Then the legend gives the latest readings, and otherwise only those under the cursor."""
+    """A live legend shows the latest readings. Any other shows only those under the cursor."""
     peaks: Timeline | None = None
     other: Timeline | None = None
     other_end: float = 0
@@ -48,23 +51,21 @@ class Scene:
 
 class Graphs(QWidget):
     def __init__(self, theme: Theme, graphs: Mapping[str, list[Series]] = GRAPHS) -> None:
-        """The first is large, and the others stand side by side under it."""
+        """Make the first graph large, and put the others side by side under it."""
         super().__init__()
         self._graphs = graphs
         self._scene: Scene | None = None
         self._drawn: Scene | None = None
-        self._drawn_news: object = None
+        self._drawn_state: object = None
         self._cursor_s: float | None = None
         self.cards = {
-            title: GraphCard(
+            title: _GraphCard(
                 theme, title, [GRAPHED[s].colour for s in series], with_bands=number == 0
             )
             for number, (title, series) in enumerate(graphs.items())
         }
         self.first = next(iter(self.cards.values()))
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(8)
+        column = column_in(self, gap=8)
         others = QWidget()
         flow = FlowLayout(others, self.fontMetrics().horizontalAdvance(_LONGEST_LEGEND) + 56)
         column.addWidget(self.first, 3)
@@ -76,20 +77,21 @@ class Graphs(QWidget):
         theme.changed.connect(self._draw)
 
     def show_scene(self, scene: Scene) -> None:
-        """Live curves move in steps of a few pixels, as drawing is most of the window's cost."""
+        """Show the scene. Live curves move in steps, as drawing is most of the window's cost."""
         self._scene, drawn = scene, self._drawn
         step_s = min(scene.span_s / _STEPS_ACROSS, _LONGEST_STEP_S)
         if drawn and scene.is_live and 0 <= scene.end - drawn.end < step_s - 0.5:
             same_subject = replace(scene, end=drawn.end) == drawn
-            if same_subject and _news_in(scene.timeline) == self._drawn_news:
+            if same_subject and _urgent_state(scene.timeline) == self._drawn_state:
                 self._read_out()
                 return
         self._draw()
 
     def _draw(self) -> None:
-        if (scene := self._scene) is None:
+        scene = self._scene
+        if scene is None:
             return
-        self._drawn, self._drawn_news = scene, _news_in(scene.timeline)
+        self._drawn, self._drawn_state = scene, _urgent_state(scene.timeline)
         for title, card in self.cards.items():
             drawn = self._graphs[title]
             card.setVisible(title not in OPTIONAL_GRAPHS or _has_readings(scene, drawn))
@@ -106,7 +108,8 @@ class Graphs(QWidget):
         self._read_out()
 
     def _read_out(self) -> None:
-        if (scene := self._scene) is None or self._drawn is None:
+        scene = self._scene
+        if scene is None or self._drawn is None:
             return
         moment = self._drawn.end + self._cursor_s if self._cursor_s else scene.end
         is_wanted = scene.is_live or self._cursor_s is not None
@@ -119,7 +122,8 @@ class Graphs(QWidget):
         when = ""
         if self._cursor_s is not None and scene.end:
             when = time.strftime("At %H:%M:%S", time.localtime(moment))
-            if verdict := scene.timeline.verdict_at(moment):
+            verdict = scene.timeline.verdict_at(moment)
+            if verdict:
                 when += f": {verdict.label}"
         self.first.graph.caption_cursor(when)
 
@@ -155,15 +159,17 @@ def _draw_graph(graph: Graph, drawn: list[Series], scene: Scene) -> None:
     graph.show_backing(scaled(back), dashed=scene.other is not None)
 
 
-def _news_in(timeline: Timeline) -> object:
-    """What must not wait for the next step: a new verdict, and a reading that is lost or back."""
+def _urgent_state(timeline: Timeline) -> object:
+    """Return what is redrawn as soon as it changes: missing readings, verdict and ending."""
     missing = [math.isnan(value) for values in timeline.values.values() for value in values[-1:]]
     return missing, [band.verdict for band in timeline.bands[-1:]], timeline.endings[-1:]
 
 
-class GraphCard(QFrame):
+class _GraphCard(QFrame):
+    """This frames a graph with a legend, which also shows the current readings."""
+
     def __init__(self, theme: Theme, title: str, colours: Sequence[str], with_bands: bool) -> None:
-        """One colour for each series, by its name in the theme."""
+        """Take one colour for each series, by its name in the theme."""
         super().__init__()
         self.setObjectName("card")
         self.graph = Graph(theme, f"{title} graph", colours, with_bands)
@@ -176,10 +182,7 @@ class GraphCard(QFrame):
             header.addWidget(text)
             header.addSpacing(10)
         header.addStretch()
-        column = QVBoxLayout(self)
-        column.setContentsMargins(8, 8, 8, 4)
-        column.setSpacing(2)
-        column.addLayout(header)
+        column = column_in(self, header, gap=2, margins=(8, 8, 8, 4))
         column.addWidget(self.graph, 1)
 
 

@@ -1,1 +1,1 @@
-"""The first page: every machine with its jobs, cards and CPU."""
+"""The overview is the first page, and shows every machine with its jobs, cards and CPU."""

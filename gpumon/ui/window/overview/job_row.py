@@ -1,4 +1,4 @@
-"""One job in the overview: its verdict, load and progress, and the next step."""
+"""A job's row in the overview shows its verdict, load, progress and next step."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QMouseEvent, QResizeEvent
@@ -8,11 +8,19 @@ from gpumon.model.results.series import GPU_PERCENT
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets.basic import GlyphView, button, label, plain_tooltip, set_tone
+from gpumon.ui.window.widgets.basic import (
+    ALIGN_RIGHT,
+    GlyphView,
+    button,
+    label,
+    plain_tooltip,
+    set_tone,
+    show_or_hide,
+)
 from gpumon.ui.window.widgets.figures import ProgressLine
 from gpumon.ui.window.widgets.sparkline import Sparkline
 
-_ROOM_FOR_A_SPARKLINE = 560
+_SPARKLINE_NEEDS_PX = 560
 
 
 class JobRow(QFrame):
@@ -28,12 +36,10 @@ class JobRow(QFrame):
         self._sparkline.setFixedWidth(130)
         self._load = label(scale=1.3, bold=True)
         self._load.setFixedWidth(self._load.fontMetrics().horizontalAdvance("100 % "))
-        self._load.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self._load.setAlignment(ALIGN_RIGHT)
         self._progress, self._note = ProgressLine(), label(elide=True)
-        self._next_step, self._open = (
-            button("", self._take_next_step, "primary"),
-            button("Open", self._show),
-        )
+        self._next_step = button("", self._take_next_step, "primary")
+        self._open = button("Open", self._show)
         words = QHBoxLayout()
         words.setSpacing(12)
         words.addWidget(self._name)
@@ -62,8 +68,7 @@ class JobRow(QFrame):
         self._load.setText(subject.load)
         self._sparkline.show_series(subject.timeline, GPU_PERCENT, 100)
         self._progress.show_progress(subject.progress, in_full=True)
-        self._note.setText(subject.warning)
-        self._note.setVisible(bool(subject.warning))
+        show_or_hide(self._note, subject.warning)
         self.setToolTip(plain_tooltip(subject.detail))
         step = "Why?" if subject.needs_why else "Self-test" if subject.needs_self_test else ""
         self._next_step.setText(step)
@@ -73,7 +78,7 @@ class JobRow(QFrame):
             each.setAccessibleName(f"{each.text()}: {title}")
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._sparkline.setVisible(event.size().width() >= _ROOM_FOR_A_SPARKLINE)
+        self._sparkline.setVisible(event.size().width() >= _SPARKLINE_NEEDS_PX)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if event.button() is Qt.MouseButton.LeftButton:
@@ -84,7 +89,6 @@ class JobRow(QFrame):
             self._requests.show.emit(self._subject.key)
 
     def _take_next_step(self) -> None:
-        if subject := self._subject:
-            (self._requests.why if subject.needs_why else self._requests.self_test).emit(
-                subject.key
-            )
+        if self._subject:
+            request = self._requests.why if self._subject.needs_why else self._requests.self_test
+            request.emit(self._subject.key)

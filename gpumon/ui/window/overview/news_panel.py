@@ -1,9 +1,9 @@
-"""What happened while the user was away, each item one click from its cause."""
+"""This panel lists what happened while the user was away, with a link to each cause."""
 
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QSizePolicy, QWidget
 
 from gpumon.model.results.endings import Outcome
 from gpumon.monitor.history.news import NewsItem
@@ -12,14 +12,14 @@ from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, Glyph, Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.widgets.basic import GlyphView, button, label
+from gpumon.ui.window.widgets.basic import GlyphView, button, column_in, label
 
 _MOST_ROWS = 4
 
 
 class NewsPanel(QFrame):
     chosen = Signal(object)
-    """With the NewsItem."""
+    """This carries the NewsItem that was clicked."""
 
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
@@ -34,11 +34,7 @@ class NewsPanel(QFrame):
         top.addWidget(label("While you were away", bold=True))
         top.addWidget(self._more, 1)
         top.addWidget(button("Dismiss all", session.dismiss_news, "quiet"))
-        self._column = QVBoxLayout(self)
-        self._column.setContentsMargins(16, 6, 8, 6)
-        self._column.setSpacing(0)
-        self._column.addLayout(top)
-        self._column.addWidget(self._rows)
+        self._column = column_in(self, top, self._rows, gap=0, margins=(16, 6, 8, 6))
         self.hide()
 
     def refresh(self) -> None:
@@ -79,6 +75,6 @@ def _is_failure(item: NewsItem) -> bool:
 
 
 def _glyph(item: NewsItem) -> Glyph:
-    return (
-        OUTCOME_GLYPHS[item.kind] if isinstance(item.kind, Outcome) else item.kind or Symbol.PROBLEM
-    )
+    if isinstance(item.kind, Outcome):
+        return OUTCOME_GLYPHS[item.kind]
+    return item.kind or Symbol.PROBLEM

@@ -1,6 +1,6 @@
-"""The page itself: what happened while the user was away, and then each machine."""
+"""The overview shows what happened while the user was away, and then each machine."""
 
-from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import DriverState
@@ -16,7 +16,7 @@ from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.hardware import holders_of
 from gpumon.ui.window.subjects.jobs import running_job
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets.basic import button, card, label
+from gpumon.ui.window.widgets.basic import button, card, column_in, label
 from gpumon.ui.window.widgets.blocks import Stack
 from gpumon.ui.window.widgets.flow import FlowLayout
 
@@ -30,10 +30,7 @@ class OverviewPage(Stack):
         self.news = NewsPanel(session, theme)
         self._machines: dict[Host, _MachineSection] = {}
         content = QWidget()
-        self._column = QVBoxLayout(content)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(12)
-        self._column.addWidget(self.news)
+        self._column = column_in(content, self.news, gap=12)
         self._column.addStretch()
         self.setWidget(content)
 
@@ -63,9 +60,7 @@ class _MachineSection(QWidget):
         self._banner = Banner(session, theme, requests)
         self._rows: dict[str, JobRow] = {}
         self._jobs, self._more = card(), label(muted=True, wrap=True)
-        self._list = QVBoxLayout(self._jobs)
-        self._list.setContentsMargins(1, 1, 1, 1)
-        self._list.setSpacing(0)
+        self._list = column_in(self._jobs, gap=0, margins=(1, 1, 1, 1))
         self._tiles: dict[str, Tile] = {}
         self._cpu, hardware = Tile(theme, requests, "cpu"), QWidget()
         self._flow = FlowLayout(hardware, self.fontMetrics().horizontalAdvance("M") * 21)
@@ -75,26 +70,20 @@ class _MachineSection(QWidget):
         if host.is_real:
             top.addWidget(rename)
         top.addStretch()
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(8)
-        column.addLayout(top)
-        for part in (self._banner, self._jobs, self._more, hardware):
-            column.addWidget(part)
+        column_in(self, top, self._banner, self._jobs, self._more, hardware, gap=8)
 
-    def show_machine(self, host: HostState, hardware: list[Subject]) -> None:
-        name = self._session.settings.name_of(host.host)
-        self._name.setText(name)
-        is_failing = host.driver is not None and host.driver.state is DriverState.FAILING
-        self._banner.setVisible(is_failing or not host.jobs)
+    def show_machine(self, state: HostState, hardware: list[Subject]) -> None:
+        self._name.setText(self._session.settings.name_of(self._host))
+        is_failing = state.driver is not None and state.driver.state is DriverState.FAILING
+        self._banner.setVisible(is_failing or not state.jobs)
         if not self._banner.isHidden():
             self._banner.show_subject(hardware[0])
-        self._show_jobs(host)
-        self._show_hardware(host, {subject.key: subject for subject in hardware})
+        self._show_jobs(state)
+        self._show_hardware(state, {subject.key: subject for subject in hardware})
 
-    def _show_jobs(self, host: HostState) -> None:
-        """Those that need attention come first."""
-        worst_first = sorted(host.jobs.values(), key=lambda v: not v.assessment.verdict.alerts)
+    def _show_jobs(self, state: HostState) -> None:
+        """Show the jobs, with those that need attention first."""
+        worst_first = sorted(state.jobs.values(), key=lambda v: not v.assessment.verdict.alerts)
         shown = {view.key: view for view in worst_first[:_MOST_JOBS]}
         if list(shown) != list(self._rows):
             for key in self._rows.keys() - shown.keys():
@@ -108,15 +97,14 @@ class _MachineSection(QWidget):
                 row.setProperty("first", number == 0)
                 row.style().polish(row)
         for key, view in shown.items():
-            self._rows[key].show_subject(
-                running_job(view, host, self._session.settings), view.title
-            )
+            subject = running_job(view, state, self._session.settings)
+            self._rows[key].show_subject(subject, view.title)
         self._jobs.setVisible(bool(shown))
-        self._more.setText(f"{len(host.jobs) - len(shown)} more are in the list on the left.")
-        self._more.setVisible(len(host.jobs) > len(shown))
+        self._more.setText(f"{len(state.jobs) - len(shown)} more are in the list on the left.")
+        self._more.setVisible(len(state.jobs) > len(shown))
 
-    def _show_hardware(self, host: HostState, subjects: dict[str, Subject]) -> None:
-        cards = {view.key: view for view in host.cards.values() if view.key in subjects}
+    def _show_hardware(self, state: HostState, subjects: dict[str, Subject]) -> None:
+        cards = {view.key: view for view in state.cards.values() if view.key in subjects}
         if self._flow.indexOf(self._cpu) < 0 or cards.keys() - self._tiles.keys():
             self._flow.removeWidget(self._cpu)
             for key in (key for key in cards if key not in self._tiles):
@@ -126,10 +114,9 @@ class _MachineSection(QWidget):
         for key, tile in self._tiles.items():
             tile.setVisible(key in cards)
             if key in cards:
-                tile.show_card(
-                    cards[key], subjects[key], holders_of(cards[key], self._session.monitor)
-                )
-        self._cpu.show_cpu(host)
+                holders = holders_of(cards[key], self._session.monitor)
+                tile.show_card(cards[key], subjects[key], holders)
+        self._cpu.show_cpu(state)
 
     def _rename(self) -> None:
         session, host = self._session, self._host

@@ -1,10 +1,10 @@
-"""A card or a CPU in the overview, with large live numbers."""
+"""A tile in the overview shows a card or a CPU, with large live numbers."""
 
 from collections.abc import Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QMouseEvent
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout
+from PySide6.QtWidgets import QFrame, QHBoxLayout
 
 from gpumon.model import units
 from gpumon.model.results.series import CPU_CORES, GPU_PERCENT
@@ -15,11 +15,18 @@ from gpumon.ui.theme import Theme
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.hardware import CardHolder
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets.basic import GlyphView, label, meter, set_tone
+from gpumon.ui.window.widgets.basic import (
+    ALIGN_RIGHT,
+    NO_READING,
+    GlyphView,
+    column_in,
+    label,
+    meter,
+    set_tone,
+)
 from gpumon.ui.window.widgets.sparkline import Sparkline
 
 _MOST_HOLDERS = 4
-_NO_READING = "\u2013"
 
 
 class Tile(QFrame):
@@ -28,8 +35,8 @@ class Tile(QFrame):
         self.setObjectName("card")
         self._requests, self._key = requests, ""
         self._glyph = GlyphView(theme, 16, Symbol.CARD if colour == "gpu" else Symbol.COMPUTER)
-        self._name, self._state = label(elide=True, bold=True), label(elide=True, muted=True)
-        self._state.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self._name, self._readings = label(elide=True, bold=True), label(elide=True, muted=True)
+        self._readings.setAlignment(ALIGN_RIGHT)
         self._load, self._sparkline = label(scale=2, bold=True), Sparkline(theme, 38, colour)
         self._load.setFixedWidth(self._load.fontMetrics().horizontalAdvance("100 % "))
         self._bar, self._memory = meter("Memory in use", colour), label(elide=True)
@@ -37,16 +44,19 @@ class Tile(QFrame):
         top, middle = QHBoxLayout(), QHBoxLayout()
         top.addWidget(self._glyph)
         top.addWidget(self._name)
-        top.addWidget(self._state, 1)
+        top.addWidget(self._readings, 1)
         middle.addWidget(self._load)
         middle.addWidget(self._sparkline, 1)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(14, 10, 14, 10)
-        column.setSpacing(5)
-        column.addLayout(top)
-        column.addLayout(middle)
-        for part in (self._bar, self._memory, self._holders):
-            column.addWidget(part)
+        column_in(
+            self,
+            top,
+            middle,
+            self._bar,
+            self._memory,
+            self._holders,
+            gap=5,
+            margins=(14, 10, 14, 10),
+        )
 
     def show_card(self, card: CardView, subject: Subject, holders: Sequence[CardHolder]) -> None:
         gpu, self._key = card.gpu, card.key
@@ -55,10 +65,10 @@ class Tile(QFrame):
         self._name.setText(card.name)
         readings = (figure.value for figure in subject.figures[2:] if figure.value)
         has_warning = subject.glyph is Symbol.PROBLEM
-        said = [subject.status.rpartition(": ")[2]] if has_warning or gpu is None else []
-        self._state.setText("  ·  ".join([*said, *readings]))
-        set_tone(self._state, "warning" * has_warning)
-        self._load.setText(subject.load or _NO_READING)
+        status = [subject.status.rpartition(": ")[2]] if has_warning or gpu is None else []
+        self._readings.setText("  ·  ".join([*status, *readings]))
+        set_tone(self._readings, "warning" if has_warning else "")
+        self._load.setText(subject.load or NO_READING)
         self._sparkline.show_series(card.timeline, GPU_PERCENT, 100)
         used, total = (gpu.memory_used_mib, gpu.memory_total_mib) if gpu else (None, None)
         self._show_memory("GPU memory", used, total)
@@ -68,22 +78,22 @@ class Tile(QFrame):
         )
         self._holders.setText("  ·  ".join(named))
 
-    def show_cpu(self, host: HostState) -> None:
-        machine = host.machine
+    def show_cpu(self, state: HostState) -> None:
+        machine = state.machine
         percent, count = machine.cpu_percent, machine.cpu_count
         self._name.setText("CPU")
-        self._load.setText(_NO_READING if percent is None else units.percent(round(percent)))
-        is_read = percent is not None and count
-        self._state.setText(
-            f"{(percent or 0) * (count or 0) / 100:.1f} of {count} cores" * bool(is_read)
-        )
-        self._sparkline.show_series(host.machine_timeline, CPU_CORES, count or 1)
+        self._load.setText(NO_READING if percent is None else units.percent(round(percent)))
+        if percent is None or not count:
+            self._readings.clear()
+        else:
+            self._readings.setText(f"{percent * count / 100:.1f} of {count} cores")
+        self._sparkline.show_series(state.machine_timeline, CPU_CORES, count or 1)
         self._show_memory("RAM", machine.ram_used_mib, machine.ram_total_mib)
-        jobs = sorted(host.jobs.values(), key=lambda view: -(view.reading.ram_mib or 0))
+        jobs = sorted(state.jobs.values(), key=lambda view: -(view.reading.ram_mib or 0))
         named = (
-            f"{v.title} {units.memory(v.reading.ram_mib or 0)}"
-            for v in jobs[:_MOST_HOLDERS]
-            if v.reading.ram_mib
+            f"{view.title} {units.memory(view.reading.ram_mib)}"
+            for view in jobs[:_MOST_HOLDERS]
+            if view.reading.ram_mib
         )
         self._holders.setText("  ·  ".join(named))
 

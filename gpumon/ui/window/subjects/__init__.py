@@ -1,1 +1,1 @@
-"""What the window says about each job, card and machine. No widgets."""
+"""This package chooses the words and figures for each job, card and machine, but draws nothing."""

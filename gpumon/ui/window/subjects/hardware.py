@@ -1,4 +1,4 @@
-"""A card, or a machine that shows none."""
+"""This module describes each card, and each machine that has no card of its own to show."""
 
 from typing import NamedTuple
 
@@ -20,9 +20,10 @@ _WAITING_FOR_JOBS = (
     "Start a TensorFlow, PyTorch or JAX script or notebook as you always do. "
     "It will appear here by itself."
 )
-_ABOUT_THE_CARD = ("idle-job-holds-memory", "gpu-memory-running-out")
+_JOB_CONDITIONS_ON_CARD = ("idle-job-holds-memory", "gpu-memory-running-out")
 _WARNINGS = {"gpu-throttled": "Too hot", "spills-into-ram": "Full"}
 _WORTH_NAMING_MIB = 500
+"""A program that holds less is too small to crowd out a job. This is a judgement."""
 
 
 class CardHolder(NamedTuple):
@@ -33,11 +34,11 @@ class CardHolder(NamedTuple):
     memory_mib: float | None
     load_percent: float | None
     known: ProcessName | None
-    """None for a process that cannot be seen, as from a container."""
+    """This is None for a process that gpumon cannot see, such as one outside its container."""
 
 
 def holders_of(card: CardView, monitor: Monitor) -> list[CardHolder]:
-    """The largest first. Windows and each WSL distribution list their own."""
+    """Return the processes on a card, largest first, from Windows and each WSL distribution."""
     holders = []
     for state in monitor.hosts.values():
         same = state.cards.get(card.uuid)
@@ -65,44 +66,40 @@ def hardware_of(monitor: Monitor) -> dict[Host, list[Subject]]:
 
 
 def _card_subject(card: CardView, monitor: Monitor) -> Subject:
-    gpu, host, glyph, advice = card.gpu, monitor.hosts[card.host], Symbol.CARD, ""
-    notes = notes_on(card)
+    gpu, state = card.gpu, monitor.hosts[card.host]
+    driver, glyph, advice = state.driver, Symbol.CARD, ""
     if gpu is None:
-        failing = host.driver is not None and host.driver.state is DriverState.FAILING
-        glyph = Symbol.PROBLEM if failing else glyph
-        status = _host_status(host) if host.is_out else driver_label(host.driver)
-        headline = f"No readings from the {card.name}"
-        quiet = host.driver is None or host.driver.state is DriverState.OK
-        reason = "Waiting for the driver." if quiet or not host.driver else host.driver.reason
+        if driver and driver.state is DriverState.FAILING:
+            glyph = Symbol.PROBLEM
+        status = _host_status(state) if state.is_out else driver_label(driver)
+        headline, reason = f"No readings from the {card.name}", "Waiting for the driver."
+        if driver and driver.state is not DriverState.OK:
+            reason = driver.reason
     else:
         status = _memory(gpu) or "Memory unknown"
         headline, reason = _who_holds(card, monitor)
-        advice = "" if host.jobs else _WAITING_FOR_JOBS
-    if warning := next((each for each in card.conditions if each.id in _WARNINGS), None):
-        glyph, status, notes = (
-            Symbol.PROBLEM,
-            _WARNINGS[warning.id],
-            [n for n in notes if n != warning],
-        )
+        advice = "" if state.jobs else _WAITING_FOR_JOBS
+    warning = next((each for each in card.conditions if each.id in _WARNINGS), None)
+    if warning:
+        glyph, status = Symbol.PROBLEM, _WARNINGS[warning.id]
         headline, reason, advice = warning.headline, warning.reason, warning.advice
-    version = host.driver.version if host.driver else None
     load = units.percent(round(gpu.load_percent)) if gpu and gpu.load_percent is not None else ""
     return Subject(
         key=card.key,
         section=HARDWARE,
         name=words.labelled(card.name, card.host, monitor.settings),
-        status=f"GPU {card.index}: {status}" if len(host.cards) > 1 else status,
+        status=f"GPU {card.index}: {status}" if len(state.cards) > 1 else status,
         glyph=glyph,
         headline=headline,
         reason=reason,
         advice=advice,
-        notes=tuple(each.in_full for each in notes),
+        notes=tuple(each.in_full for each in notes_on(card) if each != warning),
         timeline=card.timeline,
-        now=host.time,
-        memory_scale_mib=(gpu.memory_total_mib or 0) if gpu else 0,
-        facts=(*(card_facts(gpu) if gpu else (card.name,)), *_ram_facts(host.machine)),
-        origin=f"Driver {version}" if version else "",
-        offers_self_test=card.host.is_real and not host.jobs,
+        now=state.time,
+        memory_scale_mib=memory_scale_mib(gpu),
+        facts=(*(card_facts(gpu) if gpu else (card.name,)), *_ram_facts(state.machine)),
+        origin=f"Driver {driver.version}" if driver and driver.version else "",
+        offers_self_test=card.host.is_real and not state.jobs,
         load=load,
         figures=_figures(gpu, load, warning) if gpu else (),
     )
@@ -118,7 +115,7 @@ def _who_holds(card: CardView, monitor: Monitor) -> tuple[str, str]:
     if not users:
         return f"No training job is using the {card.name}", "".join(others[:3]).strip()
     headline = f"{len(users)} job{' holds' if len(users) == 1 else 's hold'} the {card.name}"
-    named = ", ".join(users[:6]) + " and others" * (len(users) > 6)
+    named = ", ".join(users[:6]) + (" and others" if len(users) > 6 else "")
     return headline, f"{named}.{''.join(others[:3])}"
 
 
@@ -148,55 +145,55 @@ def _memory(gpu: Gpu) -> str | None:
     return units.memory_of(used, total) if used is not None and total else None
 
 
-def _computer_subject(host: HostState, settings: Settings) -> Subject:
-    driver, machine = host.driver, host.machine
-    state = driver.state if driver else None
+def _computer_subject(state: HostState, settings: Settings) -> Subject:
+    driver, machine, name = state.driver, state.machine, settings.name_of(state.host)
+    driver_state = driver.state if driver else None
     headline, reason, advice = "Looking for GPUs and jobs", "This takes a second or two.", ""
-    if driver and host.is_out:
-        headline, reason = (
-            f"There are no readings from {settings.name_of(host.host)}",
-            driver.reason,
-        )
-    elif host.cards:
-        headline, reason = (
-            f"{settings.name_of(host.host)} is being watched",
-            "It shares this computer's GPU.",
-        )
-        advice = "" if host.jobs else _WAITING_FOR_JOBS
-    elif driver and state is DriverState.ABSENT:
+    if driver and state.is_out:
+        headline, reason = f"There are no readings from {name}", driver.reason
+    elif state.cards:
+        headline, reason = f"{name} is being watched", "It shares this computer's GPU."
+        advice = "" if state.jobs else _WAITING_FOR_JOBS
+    elif driver and driver_state is DriverState.ABSENT:
         headline, reason = "There is no NVIDIA GPU to read", driver.reason
         advice = "gpumon still finds training jobs here, and graphs their CPU load and RAM."
-    elif driver and state is DriverState.FAILING:
+    elif driver and driver_state is DriverState.FAILING:
         headline, reason = "The GPU cannot be read", driver.reason
         advice = "gpumon keeps trying, and meanwhile graphs CPU load and RAM."
     facts = [f"{machine.cpu_count} CPU cores"] if machine.cpu_count else []
+    has_no_gpu = driver_state in (DriverState.ABSENT, DriverState.FAILING)
     return Subject(
-        key=f"{host.host}:computer",
+        key=f"{state.host}:computer",
         section=HARDWARE,
-        name=settings.name_of(host.host),
-        status=_host_status(host),
-        glyph=Symbol.PROBLEM if state is DriverState.FAILING else Symbol.COMPUTER,
+        name=name,
+        status=_host_status(state),
+        glyph=Symbol.PROBLEM if driver_state is DriverState.FAILING else Symbol.COMPUTER,
         headline=headline,
         reason=reason,
         advice=advice,
-        timeline=host.machine_timeline,
-        now=host.time,
+        timeline=state.machine_timeline,
+        now=state.time,
         facts=(*facts, *_ram_facts(machine)),
-        offers_demo=host.host.is_local and state in (DriverState.ABSENT, DriverState.FAILING),
-        offers_self_test=not host.is_out and state not in (None, DriverState.ASLEEP),
+        offers_demo=state.host.is_local and has_no_gpu,
+        offers_self_test=not state.is_out and driver_state not in (None, DriverState.ASLEEP),
     )
 
 
 def notes_on(card: CardView) -> list[Statement]:
-    """Of its jobs' conditions, those that concern the card."""
-    of_jobs = (each for each in card.conditions_of_jobs if each.id in _ABOUT_THE_CARD)
+    """Return the card's conditions, and those of its jobs that concern the card."""
+    of_jobs = (each for each in card.conditions_of_jobs if each.id in _JOB_CONDITIONS_ON_CARD)
     return [*card.conditions, *of_jobs]
 
 
-def _host_status(host: HostState) -> str:
-    if host.is_out and not host.host.is_local:
+def _host_status(state: HostState) -> str:
+    if state.is_out and not state.host.is_local:
         return "Not connected"
-    return "Watched" if host.cards and not host.is_out else driver_label(host.driver)
+    return "Watched" if state.cards and not state.is_out else driver_label(state.driver)
+
+
+def memory_scale_mib(gpu: Gpu | None) -> float:
+    """Return the least height of the memory graph: the card's memory, or 0 if that is unknown."""
+    return (gpu.memory_total_mib or 0) if gpu else 0
 
 
 def driver_label(driver: Driver | None) -> str:
@@ -211,8 +208,9 @@ def card_facts(gpu: Gpu) -> tuple[str, ...]:
         facts.append(f"{gpu.power_w:.0f} W")
     if gpu.clock_mhz is not None:
         facts.append(f"{gpu.clock_mhz:.0f} MHz")
-    if gpu.memory_used_mib is not None and gpu.memory_total_mib:
-        facts.append(f"GPU memory {units.memory_of(gpu.memory_used_mib, gpu.memory_total_mib)}")
+    memory = _memory(gpu)
+    if memory:
+        facts.append(f"GPU memory {memory}")
     return tuple(facts)
 
 

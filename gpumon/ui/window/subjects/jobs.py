@@ -1,4 +1,4 @@
-"""A job, running or ended."""
+"""This module describes each job that is running or has ended."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -8,7 +8,6 @@ from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.jobs import Framework
 from gpumon.model.readings.progress import RunProgress
-from gpumon.model.results.endings import Ending
 from gpumon.model.results.series import GPU_MEMORY_MIB, GPU_PERCENT, Series
 from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.results.verdicts import ALERTS, COULD_BE_FASTER, RERUN, Verdict
@@ -18,10 +17,10 @@ from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.state.host_state import HostState
 from gpumon.monitor.state.timeline import Timeline
 from gpumon.monitor.state.views import JobView
-from gpumon.monitor.time_words import clock_time, finish, progress_in_brief, time_left
+from gpumon.monitor.time_words import clock_time, finish_time, progress_in_brief, time_left
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, Glyph
-from gpumon.ui.window.subjects.hardware import card_facts, driver_label, notes_on
+from gpumon.ui.window.subjects.hardware import card_facts, driver_label, memory_scale_mib, notes_on
 from gpumon.ui.window.subjects.subject import ENDED, JOBS, Row, Subject
 from gpumon.ui.window.widgets.figures import Shown
 
@@ -45,38 +44,42 @@ def job_subject(monitor: Monitor, key: str) -> Subject | None:
 
 
 def _job_row(view: JobView, settings: Settings) -> Row:
-    found, use, ending = view.assessment, view.use, view.ending
-    status = _STATUSES.get(found.id, found.verdict.label)
-    glyph: Glyph = found.verdict
-    if found.verdict is Verdict.IDLE and use.memory_mib:
+    assessment, use, ending = view.assessment, view.use, view.ending
+    status = _STATUSES.get(assessment.id, assessment.verdict.label)
+    glyph: Glyph = assessment.verdict
+    if assessment.verdict is Verdict.IDLE and use.memory_mib:
         status += f", holds {units.memory(use.memory_mib)}"
-    if found.verdict is Verdict.IDLE and ending:
-        status, glyph = (
-            f"Cell {ending.outcome.label.lower()}. {status}",
-            OUTCOME_GLYPHS[ending.outcome],
-        )
-    name, progress = (
-        words.labelled(view.title, view.host, settings),
-        progress_in_brief(view.progress),
-    )
-    return Row(view.key, JOBS, name, status, glyph, _load(use) or "", progress or "", _detail(view))
+    if assessment.verdict is Verdict.IDLE and ending:
+        status = f"Cell {ending.outcome.label.lower()}. {status}"
+        glyph = OUTCOME_GLYPHS[ending.outcome]
+    name = words.labelled(view.title, view.host, settings)
+    progress = progress_in_brief(view.progress) or ""
+    return Row(view.key, JOBS, name, status, glyph, _load(use) or "", progress, _detail(view))
 
 
-def running_job(view: JobView, host: HostState, settings: Settings) -> Subject:
-    found, use, row = view.assessment, view.use, _job_row(view, settings)
-    card = host.cards.get(use.card.uuid) if use.card else None
+def running_job(view: JobView, state: HostState, settings: Settings) -> Subject:
+    assessment, use, row = view.assessment, view.use, _job_row(view, settings)
+    card = state.cards.get(use.card.uuid) if use.card else None
     # An idle job's own banner already says what it holds.
     own = [each for each in view.conditions if each.id not in ("idle-job-holds-memory", RERUN)]
     others = [each for each in notes_on(card) if each not in view.conditions] if card else []
     faster = next((each for each in own if each.id == COULD_BE_FASTER), None)
     notes = [each.in_full for each in (*own, *others) if each is not faster]
-    notes += [faster.reason] if faster else []
-    if host.driver and host.driver.state is DriverState.FAILING and found.id != "outage":
-        notes = [text for text in (host.driver.reason, *notes) if text != found.advice]
+    if faster:
+        notes.append(faster.reason)
+    if state.driver and state.driver.state is DriverState.FAILING and assessment.id != "outage":
+        notes = [text for text in (state.driver.reason, *notes) if text != assessment.advice]
     if view.is_refused:
         notes.append(_REFUSED)
-    if view.ending and found.verdict is Verdict.IDLE:  # That of a notebook's last training cell.
-        return _notebook_after_a_cell(view, view.ending, host, settings, notes)
+    if view.ending and assessment.verdict is Verdict.IDLE:  # A notebook's training cell has ended.
+        return replace(
+            _ended_job(view, settings),
+            section=JOBS,
+            status=row.status,
+            notes=(*notes, *(each.in_full for each in view.conditions if not each.reason)),
+            now=state.time,
+            script=view.job.script,
+        )
     return Subject(
         key=view.key,
         section=JOBS,
@@ -85,42 +88,29 @@ def running_job(view: JobView, host: HostState, settings: Settings) -> Subject:
         load=row.load,
         warning=next((each.headline for each in own if each.id in ALERTS), ""),
         figures=_figures(view),
-        glyph=found.verdict,
-        headline=found.headline.replace(view.job.name, view.title, 1),
-        reason=found.reason,
-        advice=found.advice,
+        glyph=assessment.verdict,
+        headline=assessment.headline.replace(view.job.name, view.title, 1),
+        reason=assessment.reason,
+        advice=assessment.advice,
         notes=tuple(notes),
         saving=f"{faster.headline}." if faster else "",
         progress=view.progress,
         comparison=_comparison(view),
         timeline=view.timeline,
-        now=host.time,
+        now=state.time,
         series_names=series_names(use),
-        memory_scale_mib=(use.card.memory_total_mib or 0) if use.card else 0,
-        facts=card_facts(view.card) if view.card else (driver_label(host.driver),),
+        memory_scale_mib=memory_scale_mib(use.card),
+        facts=card_facts(view.card) if view.card else (driver_label(state.driver),),
         origin=origin(view.job.frameworks),
         detail=row.detail,
         script=view.job.script,
-        offers_demo=found.id == "no-card",
-        offers_self_test=view.host.is_real and found.verdict is Verdict.UNDERFED,
-        needs_self_test=view.host.is_real and found.verdict in _SELF_TEST_EXPLAINS,
-        offers_log=view.job.has_log and found.verdict.alerts,
-        offers_why=found.verdict is not Verdict.IDLE or found.id == "other-work",
+        offers_demo=assessment.id == "no-card",
+        offers_self_test=view.host.is_real and assessment.verdict is Verdict.UNDERFED,
+        needs_self_test=view.host.is_real and assessment.verdict in _SELF_TEST_EXPLAINS,
+        offers_log=view.job.has_log and assessment.verdict.alerts,
+        offers_why=assessment.verdict is not Verdict.IDLE or assessment.id == "other-work",
         needs_why=view.needs_why,
         is_refused=view.is_refused,
-    )
-
-
-def _notebook_after_a_cell(
-    view: JobView, ending: Ending, host: HostState, settings: Settings, notes: list[str]
-) -> Subject:
-    return replace(
-        _ended_job(view, settings),
-        section=JOBS,
-        status=_job_row(view, settings).status,
-        notes=(*notes, *(each.in_full for each in view.conditions if not each.reason)),
-        now=host.time,
-        script=view.job.script,
     )
 
 
@@ -128,7 +118,7 @@ def _ended_job(view: JobView, settings: Settings) -> Subject:
     ending = view.ending
     assert ending
     when = clock_time(ending.time)
-    was_shut_out = ending.finding is not None and ending.finding.stops is not None
+    has_setup_fault = ending.finding is not None and ending.finding.stops is not None
     advice = view.assessment.advice if view.assessment.verdict.alerts else ""
     return Subject(
         key=view.key,
@@ -144,12 +134,12 @@ def _ended_job(view: JobView, settings: Settings) -> Subject:
         timeline=view.timeline,
         now=view.ended_at,
         series_names=series_names(view.use),
-        memory_scale_mib=(view.use.card.memory_total_mib or 0) if view.use.card else 0,
+        memory_scale_mib=memory_scale_mib(view.use.card),
         facts=_time_by_verdict(view.timeline),
         origin=origin(view.job.frameworks),
         detail=_detail(view),
         needs_self_test=view.host.is_real
-        and (was_shut_out or view.assessment.verdict in _SELF_TEST_EXPLAINS),
+        and (has_setup_fault or view.assessment.verdict in _SELF_TEST_EXPLAINS),
         offers_companion=ending.companion_would_tell and bool(view.job.frameworks),
     )
 
@@ -181,40 +171,35 @@ def _load(use: GpuUse) -> str | None:
 
 def _figures(view: JobView) -> tuple[Shown, ...]:
     use, progress, card = view.use, view.progress or RunProgress(), view.card
-    load = Shown(
-        "GPU load", _load(use) if card else None, "of the whole card" * use.load_is_the_card_s
-    )
-    rate, left = progress.steps_per_second, progress.seconds_left
-    unread = "no step counter read" if view.progress is None else ""
-    held = use.card.memory_used_mib if use.card and use.memory_mib is None else use.memory_mib
-    total = f"of {units.memory(card.memory_total_mib)}" if card and card.memory_total_mib else ""
-    total += ", all programs" * use.memory_is_the_card_s
+    rate, items, left = progress.steps_per_second, progress.items_per_second, progress.seconds_left
+    load_detail = f"on the {card.short_name}" if use.card and card else ""
+    if use.load_is_the_card_s:
+        load_detail = "of the whole card"
+    speed_detail = f"{units.rate(items)} samples/s" if items else ""
+    if view.progress is None:
+        speed_detail = "no step counter read"
     return (
-        load._replace(
-            detail=load.detail or (f"on the {card.short_name}" if use.card and card else "")
-        ),
-        Shown(
-            "Speed",
-            f"{units.rate(rate)} steps/s" if rate else None,
-            f"{units.rate(progress.items_per_second)} samples/s"
-            if progress.items_per_second
-            else unread,
-        ),
-        Shown(
-            "Time left",
-            None if left is None else time_left(left),
-            finish(left) or "not known" * (left is None),
-        ),
-        Shown(
-            "GPU memory",
-            units.memory(held) if held else None,
-            total if held else "none held" * (use.hold is Hold.NOT_HELD),
-        ),
+        Shown("GPU load", _load(use) if card else None, load_detail),
+        Shown("Speed", f"{units.rate(rate)} steps/s" if rate else None, speed_detail),
+        Shown("Time left", None, "not known")
+        if left is None
+        else Shown("Time left", time_left(left), finish_time(left) or ""),
+        _memory_figure(use, memory_scale_mib(card)),
     )
+
+
+def _memory_figure(use: GpuUse, total_mib: float) -> Shown:
+    held = use.card.memory_used_mib if use.card and use.memory_mib is None else use.memory_mib
+    if not held:
+        return Shown("GPU memory", None, "none held" if use.hold is Hold.NOT_HELD else "")
+    details = [f"of {units.memory(total_mib)}"] if total_mib else []
+    if use.memory_is_the_card_s:
+        details.append("all programs")
+    return Shown("GPU memory", units.memory(held), ", ".join(details))
 
 
 def series_names(use: GpuUse) -> dict[Series, str]:
-    """Those that differ from the usual ones."""
+    """Return labels for the series that measure the whole card, and not just this job."""
     names = {}
     if use.load_is_the_card_s:
         names[GPU_PERCENT] = "Whole GPU"
@@ -225,13 +210,9 @@ def series_names(use: GpuUse) -> dict[Series, str]:
 
 @lru_cache
 def origin(frameworks: tuple[Framework, ...]) -> str:
-    if not frameworks:
-        return ""
-    return ", ".join([*(found.label for found in frameworks), *_environment(frameworks[0])])
-
-
-def _environment(framework: Framework) -> list[str]:
-    if not framework.environment:
-        return []
-    name = environment_name(framework.environment)
-    return [name if name == SYSTEM_PYTHON else f"env “{name}”"]
+    """Name a job's frameworks and the environment that they come from."""
+    parts = [framework.label for framework in frameworks]
+    if frameworks and frameworks[0].environment:
+        name = environment_name(frameworks[0].environment)
+        parts.append(name if name == SYSTEM_PYTHON else f"env “{name}”")
+    return ", ".join(parts)

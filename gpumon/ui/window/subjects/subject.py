@@ -1,4 +1,4 @@
-"""The words and figures for one thing that can be selected."""
+"""A subject holds the words and figures for one thing that can be selected in the sidebar."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ _NAMES_ON_A_CARD = {CPU_CORES: "All CPU", RAM_MIB: "All RAM"}
 
 
 class Row(NamedTuple):
-    """As little as the sidebar needs, as there may be hundreds."""
+    """A row holds only what the sidebar needs, as there may be hundreds."""
 
     key: str
     section: str
@@ -39,37 +39,37 @@ class Subject:
     reason: str
     timeline: Timeline
     now: float | None
-    """The right-hand edge of its graphs."""
+    """This is the time at the right-hand edge of the graphs."""
     advice: str = ""
     code: str = ""
-    """The user's line that it is about."""
+    """This is the line of the user's code at which the job ended."""
     notes: tuple[str, ...] = ()
     progress: RunProgress | None = None
     comparison: str = ""
-    """With the script's last run."""
+    """This sentence compares the run with the script's previous run."""
     saving: str = ""
-    """How much sooner a fix would let it finish."""
+    """This sentence says how much sooner the run would finish with a fix."""
     series_names: Mapping[Series, str] = field(default_factory=lambda: _NAMES_ON_A_CARD)
     memory_scale_mib: float = 0
     facts: tuple[str, ...] = ()
     origin: str = ""
     detail: str = ""
     script: str | None = None
-    """For a running job, what "never for this script" would mute."""
+    """"Never alert for this script" mutes this path. Only a running job has one."""
     offers_demo: bool = False
     offers_self_test: bool = False
     needs_self_test: bool = False
-    """It is the next step, and not merely on offer."""
+    """A needed action is the next step, and gets the main button. Others are only offered."""
     offers_log: bool = False
     offers_why: bool = False
     needs_why: bool = False
     is_refused: bool = False
-    """Its "Why?" then offers the ways to let gpumon look into it."""
+    """The system does not let gpumon read the job, so "Why?" offers ways to allow it."""
     offers_companion: bool = False
     figures: tuple[Shown, ...] = ()
     load: str = ""
     warning: str = ""
-    """The most pressing of its conditions."""
+    """This is the headline of the job's first condition that can alert."""
 
     @property
     def row(self) -> Row:

@@ -1,1 +1,1 @@
-"""The widgets that several pages use."""
+"""Several pages share these widgets."""

@@ -1,4 +1,4 @@
-"""The small parts that every page is made of. All of them show text as plain text."""
+"""Every page is built from these small widgets. None of them treats text as markup."""
 
 import html
 from collections.abc import Callable
@@ -9,19 +9,24 @@ from PySide6.QtWidgets import (
     QFrame,
     QHBoxLayout,
     QLabel,
+    QLayout,
     QMenu,
     QProgressBar,
     QPushButton,
     QSizePolicy,
+    QVBoxLayout,
     QWidget,
 )
 
 from gpumon.ui.glyphs import Glyph, Symbol, paint_glyph
 from gpumon.ui.theme import Theme
 
+ALIGN_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+NO_READING = "\u2013"
+
 
 class _ElidingLabel(QLabel):
-    """One line, which gives way with an ellipsis and does not widen the window."""
+    """This one-line label shortens its text with an ellipsis, so it never widens the window."""
 
     def minimumSizeHint(self) -> QSize:
         return QSize(1, super().minimumSizeHint().height())
@@ -54,10 +59,16 @@ def label(
     result.setFont(scaled(result.font(), scale, bold))
     if wrap:
         result.setWordWrap(True)
-        result.setMinimumWidth(60)  # Or one long path would widen the window.
+        result.setMinimumWidth(60)  # Otherwise one long path would widen the window.
         result.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         result.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     return result
+
+
+def show_or_hide(line: QLabel, text: str) -> None:
+    """Show the text in the label, or hide the label if there is no text."""
+    line.setText(text)
+    line.setVisible(bool(text))
 
 
 def set_tone(widget: QWidget, tone: str) -> None:
@@ -74,7 +85,7 @@ def scaled(font: QFont, scale: float = 1, bold: bool = False) -> QFont:
 
 
 def button(text: str, pressed: Callable[[], object] | None = None, kind: str = "") -> QPushButton:
-    """`kind` is "primary", "quiet", "link" or "nav"."""
+    """Return a button whose `kind` is "primary", "quiet", "nav", or "" for the ordinary look."""
     result = QPushButton(text)
     result.setProperty("kind", kind)
     result.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # The focus ring is for the keyboard.
@@ -84,7 +95,7 @@ def button(text: str, pressed: Callable[[], object] | None = None, kind: str = "
 
 
 def progress_bar() -> QProgressBar:
-    """Busy, until it is given a range."""
+    """Return a bar that shows as busy until it is given a range."""
     bar = QProgressBar(minimum=0, maximum=0, textVisible=False)
     bar.setFixedHeight(6)
     bar.setAccessibleName("Progress")
@@ -92,7 +103,7 @@ def progress_bar() -> QProgressBar:
 
 
 def meter(name: str, tone: str = "") -> QProgressBar:
-    """Its value is in thousandths."""
+    """Return a bar whose value is in thousandths."""
     bar = progress_bar()
     bar.setRange(0, 1000)
     bar.setAccessibleName(name)
@@ -107,6 +118,33 @@ def menu_button(text: str, kind: str = "") -> QPushButton:
     return result
 
 
+def column_in(
+    parent: QWidget,
+    *parts: QWidget | QLayout,
+    gap: int,
+    margins: tuple[int, int, int, int] = (0, 0, 0, 0),
+) -> QVBoxLayout:
+    """Lay the parts out from top to bottom. The margins are left, top, right and bottom."""
+    column = QVBoxLayout(parent)
+    column.setContentsMargins(*margins)
+    column.setSpacing(gap)
+    for part in parts:
+        if isinstance(part, QLayout):
+            column.addLayout(part)
+        else:
+            column.addWidget(part)
+    return column
+
+
+def button_row(*buttons: QPushButton) -> QHBoxLayout:
+    """Return a row with the buttons at its right, for the bottom of a dialog."""
+    row = QHBoxLayout()
+    row.addStretch()
+    for each in buttons:
+        row.addWidget(each)
+    return row
+
+
 def card() -> QFrame:
     frame = QFrame()
     frame.setObjectName("card")
@@ -114,7 +152,7 @@ def card() -> QFrame:
 
 
 def plain_tooltip(text: str) -> str:
-    """A tooltip guesses whether it is markup, so make it markup that says just this."""
+    """Escape text for a tooltip, since Qt would otherwise guess whether it is markup."""
     return f'<p style="white-space:pre-wrap">{html.escape(text)}</p>' if text else ""
 
 
@@ -136,7 +174,7 @@ class GlyphView(QWidget):
 
 
 class Strip(QFrame):
-    """A line across the top of the window, with one button. Hidden while it has no text."""
+    """A strip is a line of text with a button, across the window. It hides while it has no text."""
 
     def __init__(self, action: str, pressed: Callable[[], object]) -> None:
         super().__init__()
@@ -147,7 +185,7 @@ class Strip(QFrame):
         row.setContentsMargins(14, 5, 5, 5)
         row.addWidget(self._text, 1)
         self.extra = button("")
-        """For a second action, such as opening what was saved."""
+        """A page may show this for a second action, such as opening a file that was saved."""
         self.extra.hide()
         row.addWidget(self.extra)
         row.addWidget(button(action, pressed))

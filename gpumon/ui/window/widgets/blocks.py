@@ -1,4 +1,4 @@
-"""The larger parts that the self-test and the log reader share."""
+"""Pages share these larger widgets: blocks of text, folds, stacks of cards and confirmations."""
 
 from collections.abc import Callable
 
@@ -12,11 +12,10 @@ from PySide6.QtWidgets import (
     QScrollArea,
     QTextEdit,
     QToolButton,
-    QVBoxLayout,
     QWidget,
 )
 
-from gpumon.ui.window.widgets.basic import button, card, label
+from gpumon.ui.window.widgets.basic import button, card, column_in, label
 
 _COPIED_FOR_MS = 1500
 
@@ -30,10 +29,10 @@ def monospace() -> QFont:
 
 
 class TextBlock(QTextEdit):
-    """Selectable text that breaks even inside a long path, and is as tall as it needs."""
+    """This selectable text wraps even inside a long path, and is as tall as its content."""
 
     def __init__(self, text: str, kind: str = "evidence") -> None:
-        """`kind` is "evidence" or "code"."""
+        """Style the text as `kind`, which is "evidence" or "code"."""
         super().__init__()
         self.setProperty("kind", kind)
         self.setAccessibleName(kind.capitalize())
@@ -54,7 +53,7 @@ class TextBlock(QTextEdit):
 
 
 class Fold(QWidget):
-    """A heading that shows or hides what is under it."""
+    """A fold is a heading that shows or hides the content under it."""
 
     def __init__(self, heading: str, content: QWidget) -> None:
         super().__init__()
@@ -65,11 +64,7 @@ class Fold(QWidget):
         self._toggle.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._toggle.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self._toggle.toggled.connect(self._show)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(4)
-        column.addWidget(self._toggle)
-        column.addWidget(content)
+        column_in(self, self._toggle, content, gap=4)
         self._show(False)
 
     def unfold(self) -> None:
@@ -81,7 +76,7 @@ class Fold(QWidget):
 
 
 class Stack(QScrollArea):
-    """Cards, one under another."""
+    """A stack is a scrolling column of cards."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -91,24 +86,17 @@ class Stack(QScrollArea):
 
     def show_cards(self, cards: list[QWidget]) -> None:
         content = QWidget()
-        column = QVBoxLayout(content)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(10)
-        for each in cards:
-            column.addWidget(each)
-        column.addStretch()
-        if old := self.takeWidget():
-            old.deleteLater()  # Not at once, as a click on one of its buttons may have led here.
+        column_in(content, *cards, gap=10).addStretch()
+        old = self.takeWidget()
+        if old:
+            old.deleteLater()  # A click on one of its buttons may still be being handled.
         self.setWidget(content)
 
 
 def titled_card(title: str, *parts: QWidget) -> QFrame:
     frame = card()
-    column = QVBoxLayout(frame)
-    column.setContentsMargins(16, 12, 16, 12)
-    column.setSpacing(6)
-    for part in (label(title, bold=True), *parts) if title else parts:
-        column.addWidget(part)
+    heading = [label(title, bold=True)] if title else []
+    column_in(frame, *heading, *parts, gap=6, margins=(16, 12, 16, 12))
     return frame
 
 

@@ -1,4 +1,4 @@
-"""The answer at the top of a page: a glyph, a sentence, the reason, and what to do next."""
+"""A callout gives the answer at the top of a page, with its reason and the next steps."""
 
 from collections.abc import Collection
 
@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QPushButton, QVBoxLayout, QWi
 
 from gpumon.ui.glyphs import Glyph, glyph_colour
 from gpumon.ui.theme import Theme, faded
-from gpumon.ui.window.widgets.basic import GlyphView, label
+from gpumon.ui.window.widgets.basic import GlyphView, label, show_or_hide
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 
@@ -50,14 +50,13 @@ class Callout(QFrame):
         self._glyph.show_glyph(glyph)
         self._tint()
         self.headline.setText(headline)
-        self.reason.setText(reason)
-        self.reason.setVisible(bool(reason))
+        show_or_hide(self.reason, reason)
         self.offer(offered)
 
     def offer(self, offered: Collection[QPushButton]) -> None:
         self._actions.setVisible(bool(offered))
         had_focus = any(each.hasFocus() and each not in offered for each in self._buttons)
-        for each in sorted(self._buttons, key=offered.__contains__):
+        for each in sorted(self._buttons, key=offered.__contains__):  # Hide before showing.
             each.setVisible(each in offered)
         if had_focus and offered:
             next(each for each in self._buttons if each in offered).setFocus()

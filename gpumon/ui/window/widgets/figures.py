@@ -1,22 +1,24 @@
-"""A row of large numbers, each with its name above and a detail below."""
+"""These widgets show a row of large numbers, and a run's progress."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
 
 from gpumon.model.readings.progress import RunProgress
 from gpumon.monitor.time_words import progress_in_words
-from gpumon.ui.window.widgets.basic import label, meter, set_tone
+from gpumon.ui.window.widgets.basic import NO_READING, column_in, label, meter, set_tone
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 
 class Shown(NamedTuple):
+    """This is one large number, with its name above it and a detail below."""
+
     name: str
     value: str | None
     detail: str = ""
     tone: str = ""
-    """Of the detail: "good", "bad" or "warning"."""
+    """The tone colours the detail, and is "good", "bad" or "warning"."""
 
 
 class Figures(QWidget):
@@ -42,20 +44,18 @@ class _Tile(QFrame):
         self.setObjectName("card")
         self._name, self._detail = (label(muted=True, elide=True, scale=0.9) for _ in range(2))
         self._value = label(elide=True, scale=scale, bold=True)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(14, 7, 4, 7)
-        column.setSpacing(0)
-        for part in (self._name, self._value, self._detail):
-            column.addWidget(part)
+        column_in(self, self._name, self._value, self._detail, gap=0, margins=(14, 7, 4, 7))
 
     def show_figure(self, figure: Shown) -> None:
         self._name.setText(figure.name)
-        self._value.setText(figure.value or "\u2013")
+        self._value.setText(figure.value or NO_READING)
         self._detail.setText(figure.detail or ("" if figure.value else "no reading"))
         set_tone(self._detail, figure.tone)
 
 
 class ProgressLine(QWidget):
+    """This shows a run's progress in words, with a bar if the run's length is known."""
+
     def __init__(self) -> None:
         super().__init__()
         self._bar, self.text = meter("Share of the run that is done"), label(elide=True)
@@ -68,7 +68,7 @@ class ProgressLine(QWidget):
         self.hide()
 
     def show_progress(self, progress: RunProgress | None, in_full: bool = False) -> None:
-        """A job's own page has the speed and the time left as large numbers."""
+        """Show the progress. `in_full` adds the speed and the time left."""
         self.setVisible(progress is not None)
         if progress:
             self._bar.setVisible(progress.share_done is not None)

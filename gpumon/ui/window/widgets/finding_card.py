@@ -1,4 +1,4 @@
-"""One finding: what it is, how to mend it, and its evidence and consequences folded beneath."""
+"""A finding's card shows the problem, the line to blame and the fix, with the evidence folded."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,7 +16,7 @@ from gpumon.monitor.desktop.editors import editor_commands
 from gpumon.monitor.time_words import gain_in_words
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.theme import Theme, faded
-from gpumon.ui.window.widgets.basic import GlyphView, button, label, menu_button
+from gpumon.ui.window.widgets.basic import GlyphView, button, column_in, label, menu_button
 from gpumon.ui.window.widgets.blocks import Fold, TextBlock, copy_button
 
 SEVERITY_GLYPHS: dict[Severity, Glyph] = {
@@ -35,9 +35,9 @@ def finding_cards(
     host: Host | None = None,
     progress: RunProgress | None = None,
 ) -> list[QWidget]:
-    """`host` and `progress` are those of the running job that they are about."""
+    """Return a card for each root cause. `host` and `progress` belong to the running job."""
     return [
-        FindingCard(
+        _FindingCard(
             theme,
             root,
             [each for each in findings if each.caused_by == root.id],
@@ -50,7 +50,7 @@ def finding_cards(
     ]
 
 
-class FindingCard(QFrame):
+class _FindingCard(QFrame):
     def __init__(
         self,
         theme: Theme,
@@ -120,18 +120,18 @@ class FindingCard(QFrame):
 
 
 class _BlamedLine(QWidget):
+    """This shows a line of the user's code in context, with a button to open it in an editor."""
+
     def __init__(self, theme: Theme, where: Location, host: Host | None) -> None:
-        """`host` is where the file lies. None if that is unknown, as for a log or a recording."""
+        """Leave out the button if the file's `host` is unknown, as for a log or a recording."""
         super().__init__()
         self._place = label(where.in_words, wrap=True, muted=True)
         top = QHBoxLayout()
         top.addWidget(self._place, 1)
-        if commands := editor_commands(where, host) if host else {}:
+        commands = editor_commands(where, host) if host else {}
+        if commands:
             top.addWidget(self._editor_button(commands))
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(4)
-        column.addLayout(top)
+        column = column_in(self, top, gap=4)
         if where.neighbours:
             column.addWidget(_among_neighbours(theme, where))
         elif where.source:

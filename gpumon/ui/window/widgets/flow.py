@@ -1,4 +1,6 @@
-"""A layout that starts a new row where its items would not fit, so that a small window reflows."""
+"""This layout starts a new row where an item would not fit, so that a small window reflows."""
+
+import math
 
 from PySide6.QtCore import QRect, QSize, Qt
 from PySide6.QtWidgets import QLayout, QLayoutItem, QWidget
@@ -6,7 +8,7 @@ from PySide6.QtWidgets import QLayout, QLayoutItem, QWidget
 
 class FlowLayout(QLayout):
     def __init__(self, parent: QWidget, least_column_px: int = 0, gap: int = 8) -> None:
-        """With `least_column_px` it makes even columns, which fill the width and the height."""
+        """If `least_column_px` is given, make even columns that fill the width and the height."""
         super().__init__(parent)
         self._items: list[QLayoutItem] = []
         self._least_column_px, self._gap = least_column_px, gap
@@ -54,11 +56,12 @@ class FlowLayout(QLayout):
             top += height + self._gap
 
     def _rows(self, width: int) -> "list[list[tuple[QLayoutItem, int]]]":
-        """Each item with its width."""
+        """Split the items into rows, and pair each item with its width."""
         items = [item for item in self._items if not item.isEmpty()]
         if self._least_column_px and items:
             most = max(1, (width + self._gap) // (self._least_column_px + self._gap))
-            count = -(-len(items) // -(-len(items) // most))  # As even as the rows can be.
+            row_count = math.ceil(len(items) / most)
+            count = math.ceil(len(items) / row_count)  # This makes the rows as even as they can be.
             groups = [items[first : first + count] for first in range(0, len(items), count)]
             return [[(i, (width + self._gap) // len(g) - self._gap) for i in g] for g in groups]
         rows: list[list[tuple[QLayoutItem, int]]] = []
@@ -66,7 +69,8 @@ class FlowLayout(QLayout):
         for item in items:
             wanted = min(item.sizeHint().width(), width)
             if wanted > room or not rows:
-                rows, room = [*rows, []], width
+                rows.append([])
+                room = width
             rows[-1].append((item, wanted))
             room -= wanted + self._gap
         return rows

@@ -1,4 +1,4 @@
-"""A small curve with no axes."""
+"""A sparkline is a small curve with no axes."""
 
 import math
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ from gpumon.model.results.series import Series
 from gpumon.monitor.state.timeline import Timeline
 from gpumon.ui.theme import Theme, faded
 
-_SAMPLES, _IN_A_POINT = 120, 3
+_SAMPLES, _SAMPLES_PER_POINT = 120, 3
 
 
 def paint_sparkline(painter: QPainter, box: QRectF, shares: Sequence[float], colour: str) -> None:
-    """Each is from 0 to 1, or NaN for a gap."""
+    """Paint a curve of shares from 0 to 1, in which NaN is a gap."""
     painter.save()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.fillRect(box, faded(colour, 0.06))
@@ -37,7 +37,7 @@ def paint_sparkline(painter: QPainter, box: QRectF, shares: Sequence[float], col
 
 
 class Sparkline(QWidget):
-    """The last two minutes."""
+    """This widget shows the last two minutes of a series."""
 
     def __init__(self, theme: Theme, height: int, colour: str = "gpu") -> None:
         super().__init__()
@@ -48,11 +48,13 @@ class Sparkline(QWidget):
         self.setMinimumWidth(40)
 
     def show_series(self, timeline: Timeline, series: Series, top: float) -> None:
-        ends_at = timeline.times[-1] // _IN_A_POINT if timeline.times else None
+        ends_at = timeline.times[-1] // _SAMPLES_PER_POINT if timeline.times else None
         if ends_at == self._ends_at:
             return
         values = timeline.values[series][-_SAMPLES:]
-        groups = (values[at : at + _IN_A_POINT] for at in range(0, len(values), _IN_A_POINT))
+        groups = (
+            values[at : at + _SAMPLES_PER_POINT] for at in range(0, len(values), _SAMPLES_PER_POINT)
+        )
         self._ends_at, self._shares = ends_at, [sum(each) / len(each) / top for each in groups]
         self.update()
 

@@ -1,4 +1,4 @@
-"""A table that sorts by what its cells mean, and not by their text."""
+"""These tables sort by their cells' values, and not by their text."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ class SortedRow(QTreeWidgetItem):
         self._keys: Sequence[float | str] = ()
 
     def fill(self, cells: Sequence[tuple[str, float | str]]) -> None:
-        """Each is its text, and what it is sorted by."""
+        """Fill the row from pairs of a cell's text and its sort key."""
         self._keys = [key for _, key in cells]
         for column, (text, _) in enumerate(cells):
             self.setText(column, text)
@@ -23,7 +23,10 @@ class SortedRow(QTreeWidgetItem):
 
 
 def sorted_table(name: str, columns: dict[str, str], sorted_by: int) -> QTreeWidget:
-    """Each heading comes with a text as wide as its cells. The first takes the rest."""
+    """Return a table whose `columns` map each heading to a sample text of that column's width.
+
+    The first column takes whatever width is left.
+    """
     table = QTreeWidget()
     table.setAccessibleName(name)
     table.setRootIsDecorated(False)
