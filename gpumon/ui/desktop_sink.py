@@ -88,7 +88,7 @@ class DesktopSink(QObject):
 
     def _notifications(self) -> "LinuxNotifications | WindowsNotifications":
         if self._desktop is None:
-            if sys.platform == "linux":  # The import is late, as most sessions never alert.
+            if sys.platform == "linux":  # The import is late, as an alert may never come.
                 from gpumon.ui.linux_notifications import LinuxNotifications
 
                 self._desktop = LinuxNotifications(self)
@@ -125,6 +125,6 @@ def notification_text(alert: AlertRaised) -> tuple[str, str]:
     title = prefix + headline.replace(name, shortened(name, room), 1)
     # A verdict's advice is long, and is on the page that a click opens.
     body = statement.reason if alert.kind is AlertKind.VERDICT else statement.details
-    if alert.topic == COULD_BE_FASTER:  # Its headline has no room for the job's name.
+    if alert.topic == COULD_BE_FASTER:  # This headline has no room for the job's name.
         title, body = shortened(title, _TITLE_LENGTH), f"{shortened(name)}: {statement.reason}"
     return title, shortened(body, _BODY_LENGTH)

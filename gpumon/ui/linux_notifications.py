@@ -71,7 +71,7 @@ class LinuxNotifications(QObject):
             bus = self._bus or self._connect()
             serial = next(bus.outgoing_serial)
             bus.send(message, serial=serial)
-        except (OSError, KeyError, ValueError, RuntimeError):  # No session bus, or a broken one.
+        except (OSError, KeyError, ValueError, RuntimeError):  # The bus is missing or broken.
             self._disconnect()
             failed()
         else:

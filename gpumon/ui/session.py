@@ -110,7 +110,7 @@ class Session(QObject):
         monitor = self.monitor
         problem, host_count, settings = monitor.problem, len(monitor.links), monitor.settings
         events = monitor.poll(may_pause=True)
-        if monitor.settings != settings:  # The file was edited.
+        if monitor.settings != settings:  # The settings file was edited.
             self.settings_changed.emit()
         items = news_in(events)
         if items:

@@ -20,7 +20,7 @@ _SNOOZES_S = {"For 1 hour": 3600, "For 4 hours": 4 * 3600, "For 24 hours": 24 * 
 _LOOK_FOR_TRAY_MS = 2000
 _PANEL = "org.kde.StatusNotifierWatcher"
 _MOST_JOBS_IN_MENU = 8
-_TOOLTIP_LENGTH = 127  # Windows cuts it there.
+_TOOLTIP_LENGTH = 127  # Windows cuts a tooltip at this length.
 
 
 class Tray(QObject):

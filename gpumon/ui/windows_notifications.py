@@ -35,7 +35,7 @@ class WindowsNotifications(QObject):
             self._from_windows.emit(lambda: self._choose(key, action))
 
         try:
-            import windows_toasts  # The import is late, as most sessions never alert.
+            import windows_toasts  # The import is late, as an alert may never come.
 
             if self._toaster is None:
                 _register_the_app()

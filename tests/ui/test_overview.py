@@ -74,6 +74,12 @@ def test_the_job_page_has_large_numbers_and_a_young_graph_fills_the_width(window
     assert all(each in text for each in ("93 %", "5.0 steps/s", "31 min", "5.9 GB"))
 
 
+def test_card_wide_memory_is_labelled_well_when_the_total_is_unknown(window, host):
+    card = replace(CARD, memory_total_mib=None)
+    host.run(12, gpu=93, holds=False, others=[GpuProcess(JOB.pid)], card=card)
+    assert "GPU memory\n6.1 GB\nall programs" in shown_text(window.job_page.figures)
+
+
 def test_the_card_page_names_every_holder_and_ends_one_only_when_told(window, host, click, see):
     host.run(3, job=None, others=(DESKTOP, GAME), machine=NAMED, memory=7600)
     see(window, "<b>game holds 7.2 GB")

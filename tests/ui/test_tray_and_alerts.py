@@ -1,9 +1,10 @@
 import itertools
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
 from gpumon.model.results.verdicts import Verdict
 from gpumon.ui.desktop_sink import notification_text
@@ -11,8 +12,6 @@ from gpumon.ui.glyphs import app_icon, tray_icon
 from gpumon.ui.theme import DARK, LIGHT
 from tests.rig.simulation import ABSENT, JOB
 from tests.rig.sinks import AlertList
-from unittest.mock import Mock
-from PySide6.QtWidgets import QSystemTrayIcon
 
 
 def menu(app):

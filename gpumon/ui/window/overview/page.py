@@ -9,9 +9,8 @@ from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.details.banner import Banner
 from gpumon.ui.window.dialogs.name_dialog import NameDialog
-from gpumon.ui.window.overview.job_row import JobRow
 from gpumon.ui.window.overview.news_panel import NewsPanel
-from gpumon.ui.window.overview.tiles import Tile
+from gpumon.ui.window.overview.rows_and_tiles import JobRow, Tile
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.hardware import holders_of
 from gpumon.ui.window.subjects.jobs import running_job

@@ -89,7 +89,7 @@ class Stack(QScrollArea):
         column_in(content, *cards, gap=10).addStretch()
         old = self.takeWidget()
         if old:
-            old.deleteLater()  # A click on one of its buttons may still be being handled.
+            old.deleteLater()  # One of its buttons may still be handling a click.
         self.setWidget(content)
 
 

@@ -41,7 +41,7 @@ class Callout(QFrame):
     def add_button(self, choice: QPushButton) -> QPushButton:
         self._row.addWidget(choice)
         self._buttons.append(choice)
-        choice.hide()  # All of them together would widen the window as it opens.
+        choice.hide()  # Showing every button at once would widen the window as it opens.
         return choice
 
     def say(
