@@ -1,4 +1,4 @@
-"""Writes files so that only their owner can read them, and so that all or nothing appears."""
+"""These functions write files that only their owner can read, and that are never half written."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ def make_private(path: Path) -> None:
 
 
 def make_private_folder(path: Path) -> None:
-    """Make one of gpumon's own folders, or close an existing one to other users. Raises OSError."""
+    """Make a folder for gpumon, or close an existing one to other users. This can raise OSError."""
     if not path.parent.exists() and path.parent != path:
         make_private_folder(path.parent)
     # On Windows, 0o700 would shut the user out of a folder that they made as administrator.
@@ -38,7 +38,7 @@ def open_private(name: str, flags: int) -> int:
 def write_atomically(
     path: Path, content: Union[bytes, Iterable[bytes]], mode: int = PRIVATE
 ) -> None:
-    """Long content can come in pieces. Raises OSError."""
+    """Replace a file with the content, which may come in pieces, or raise OSError."""
     draft = path.with_name(f".gpumon-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -1,6 +1,6 @@
-"""Child processes that speak in lines: how one is started, and how one behaves.
+"""This module has both ends of the link to a child process that talks in lines.
 
-Shared by the hosts, which run agents, and the agent, which runs the driver reader.
+The hosts use it to run agents, and the agent uses it to run the driver reader.
 """
 
 import contextlib
@@ -14,8 +14,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, Callable, Optional
 
-# Finds this copy of gpumon wherever it lies, without PYTHONPATH, which grandchildren would
-# inherit, and keeps the working directory, which may hold a "random.py", off the path.
+# This code finds our copy of gpumon without PYTHONPATH, which grandchildren would inherit. It
+# also takes the working directory off the path, as that may hold a file such as "random.py".
 _BOOTSTRAP = (
     "import os, sys; own = [p for p in sys.argv[1].split(os.pathsep) if p not in sys.path]; "
     "sys.path[:] = own + [p for p in sys.path if p]; "
@@ -23,21 +23,21 @@ _BOOTSTRAP = (
 )
 _NO_BUSY_CURSOR = 0x80  # STARTF_FORCEOFFFEEDBACK
 _NO_ERROR_DIALOGS = 0x3  # SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX
-_LONGEST_LINE = 32 << 20
-"""Longer ones come in pieces, so that endless output cannot fill the memory."""
+_LONGEST_LINE_BYTES = 32 << 20
+"""A longer line arrives in pieces, so that endless output cannot fill the memory."""
 
 at_parent_exit: set[Callable[[], None]] = set()
-"""What a child has to do before it follows its parent, such as end children of its own."""
+"""A child calls these before it exits with its parent, for example to end its own children."""
 
 
 def module_command(module: str, also_from: Optional[Path] = None) -> list[str]:
-    """The command that runs `main()` of one of gpumon's modules in a new Python."""
+    """Return the command that runs `main()` of one of gpumon's modules in a new Python."""
     folders = dict.fromkeys(map(str, filter(None, (Path(__file__).parent.parent, also_from))))
     return [sys.executable, "-c", _BOOTSTRAP, os.pathsep.join(folders), module]
 
 
 def detached() -> dict[str, Any]:
-    """Popen options that keep a child from flashing a console or sharing our Ctrl+C."""
+    """Return the Popen options that keep a child from flashing a console or sharing our Ctrl+C."""
     if sys.platform == "win32":
         quietly = subprocess.STARTUPINFO(dwFlags=_NO_BUSY_CURSOR)
         return {"creationflags": subprocess.CREATE_NO_WINDOW, "startupinfo": quietly}
@@ -45,7 +45,7 @@ def detached() -> dict[str, Any]:
 
 
 def crash_quietly() -> None:
-    """Keeps a crash of this process from writing a core file or opening a dialog."""
+    """Keep a crash of this process from writing a core file or opening a dialog."""
     if sys.platform == "win32":
         import ctypes
 
@@ -57,11 +57,11 @@ def crash_quietly() -> None:
 
 
 def release_free_memory() -> None:
-    """The first start compiles the modules, and glibc would keep those megabytes for good."""
+    """Return freed memory to the system. glibc would keep all that compiling the modules took."""
     if sys.platform == "linux":
         import ctypes
 
-        with contextlib.suppress(AttributeError):  # Other C libraries give them back unasked.
+        with contextlib.suppress(AttributeError):  # Other C libraries return it by themselves.
             ctypes.CDLL(None).malloc_trim(0)
 
 
@@ -72,7 +72,7 @@ def describe_exit(code: int) -> str:
 
 
 class LineChild:
-    """Calls `on_line` from a thread for each line of output, then with None at the end."""
+    """The parent's end calls `on_line` on a thread for each line of output, and last with None."""
 
     def __init__(self, command: Sequence[str], on_line: Callable[[Optional[str]], None]) -> None:
         pipe = subprocess.PIPE
@@ -93,22 +93,22 @@ class LineChild:
 
     @property
     def errors(self) -> str:
-        """The last lines that it wrote to standard error."""
+        """Return the last lines that the child wrote to standard error."""
         return "\n".join(self._errors.copy())
 
     def send(self, line: str) -> None:
-        """A child that has died shows through `on_line`, so a failed write is no news."""
+        """Send a line. A failed write is ignored, as `on_line` reports a child that has died."""
         assert self._process.stdin
         with contextlib.suppress(OSError, ValueError):
             self._process.stdin.write(line.encode() + b"\n")
             self._process.stdin.flush()
 
     def kill(self) -> None:
-        """From any thread. It also ends a `send` that is stuck."""
+        """Kill the child, from any thread. This also frees a `send` that is stuck."""
         self._process.kill()
 
     def close(self, timeout_s: float) -> Optional[int]:
-        """End it and give its exit code, or None if it is stuck in the kernel."""
+        """End the child and return its exit code, or None if it is stuck in the kernel."""
         assert self._process.stdin
         with contextlib.suppress(OSError):
             self._process.stdin.close()
@@ -136,15 +136,15 @@ class LineChild:
 def _lines(stream: Optional[IO[bytes]]) -> Iterator[str]:
     assert stream
     with stream:
-        while line := stream.readline(_LONGEST_LINE):
+        while line := stream.readline(_LONGEST_LINE_BYTES):
             yield line.decode(errors="replace").rstrip("\r\n")
 
 
 class ParentLink:
-    """The child's end. The process exits as soon as its input closes, whatever it is doing."""
+    """The child's end makes the process exit as soon as its input closes, whatever it is doing."""
 
     def __init__(self, on_line: Callable[[str], None]) -> None:
-        # Libraries print, so the real output moves out of their way.
+        # Libraries print to standard output, so that goes to standard error from now on.
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
         # On Windows, a thread that waits on standard input blocks any DLL that inspects it.
@@ -162,17 +162,17 @@ class ParentLink:
                 self._output.write(line.encode() + b"\n")
                 self._output.flush()
             except OSError:
-                _follow_parent()
+                _exit_with_parent()
 
     def _read(self) -> None:
         try:
             for line in _lines(self._input):
                 self._on_line(line)
         finally:
-            _follow_parent()
+            _exit_with_parent()
 
 
-def _follow_parent() -> None:
+def _exit_with_parent() -> None:
     try:
         for last_task in tuple(at_parent_exit):
             last_task()

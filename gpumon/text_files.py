@@ -1,4 +1,4 @@
-"""The encoding of a file that a person has saved."""
+"""This module detects the encoding of a file that a person has saved."""
 
 import chardet
 

@@ -1,6 +1,7 @@
-"""Runs first on a remote machine. It fetches the agent over standard input, and starts it.
+"""This script runs first on a remote machine, to fetch the agent over standard input and start it.
 
-It is sent as text, imports nothing of gpumon's, and parses on any Python 3, to say what is needed.
+It is sent as text, and imports nothing of gpumon's. It parses on any Python 3, so that it can say
+which version is needed.
 """
 
 import base64
@@ -16,6 +17,7 @@ import zipfile
 
 MARK = "@gpumon "
 _UNUSED_FOR_S = 30 * 86400
+"""A cached agent is removed after a month without use. This is a judgement."""
 _FOR_X86_64 = ("psutil/", "bin/")
 
 

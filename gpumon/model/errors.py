@@ -1,5 +1,5 @@
 class UserError(Exception):
-    """gpumon cannot do what was asked. The message says why, and is shown as it stands."""
+    """gpumon cannot do what was asked. The message says why, and is shown to the user unchanged."""
 
 
 class RecordingError(Exception):

@@ -1,4 +1,4 @@
-"""Quantities in words, written the same way everywhere."""
+"""These functions write quantities the same way everywhere."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ def cores(value: float) -> str:
 
 
 def memory(mib: float) -> str:
-    """In the units that Task Manager and the card's box use: 1 GB is 1024 MB."""
+    """Write an amount as Task Manager and the card's box do, with 1024 MB to 1 GB."""
     return f"{mib:.0f} MB" if mib < 1000 else f"{mib / 1024:.1f} GB"
 
 
@@ -33,12 +33,13 @@ def duration(seconds: float) -> str:
 
 
 def interval(seconds: float) -> str:
-    """For timings, which span many orders of size."""
+    """Write a timing, which may be anything from a fraction of a millisecond to hours."""
     if seconds >= 10:
         return duration(seconds)
     if seconds >= 1:
         return f"{seconds:.1f} s"
-    return f"{seconds * 1000:.{0 if seconds >= 0.01 else 2}f} ms"
+    decimals = 0 if seconds >= 0.01 else 2
+    return f"{seconds * 1000:.{decimals}f} ms"
 
 
 def cudnn_version(value: int) -> str:
@@ -55,11 +56,10 @@ def capability(value: int) -> str:
 
 
 def elapsed(seconds: float) -> str:
-    """For a time axis: 4:05, or 1:04:05."""
+    """Write a time for an axis, such as 4:05 or 1:04:05."""
     minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-    )
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"
 
 
 def shortened(text: str, most: int = 40) -> str:
@@ -70,7 +70,7 @@ def shortened(text: str, most: int = 40) -> str:
 
 
 def about(seconds: float) -> str:
-    """For an estimate, which should not look exact."""
+    """Write an estimate of a duration, rounded so that it does not look exact."""
     minutes = seconds / 60
     if minutes < 1.5:
         return "about a minute"
@@ -83,7 +83,9 @@ def about(seconds: float) -> str:
 
 
 def rate(value: float) -> str:
-    return f"{value:,.{0 if value >= 20 else 1 if value >= 0.95 else 2}f}"
+    if value >= 20:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if value >= 0.95 else f"{value:.2f}"
 
 
 def number(value: float) -> str:

@@ -240,7 +240,7 @@ def test_its_notes_are_bounded_even_once_gpumon_is_gone(tmp_path):
     for number in range(300):
         write(tmp_path / f"{number}-1.txt", "marked" * (number < 5))
     os.utime(tmp_path / "0-1.txt", (0, 0))
-    gpumon_companion._clear_away(str(tmp_path))
+    gpumon_companion._remove_old_notes(str(tmp_path))
     kept = {path.name for path in tmp_path.iterdir()}
     assert len(kept) <= 200
     assert [f"{number}-1.txt" in kept for number in range(5)] == [False, True, True, True, True]

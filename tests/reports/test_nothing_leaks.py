@@ -18,6 +18,7 @@ from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.endings.outcomes import ending_of, ending_of_cell
 from gpumon.analysis.selftest.report import quick_report
 from gpumon.cli.events import as_json
+from gpumon.hosts.kinds import LOCAL
 from gpumon.model.readings.exits import CellEnd, ExitReport, Note, ProcessExit, Status
 from gpumon.model.results.recordings import Recorded
 from gpumon.model.safe.arguments import arguments_to_keep, arguments_to_share
@@ -114,7 +115,7 @@ def all_that_is_shared(log, arguments=()):
     main = ProcessExit(PID, Status(1), Note(log.partition("\n")[2], reached_exit=True))
     run.exit_report = ExitReport(main, log_end=log)
     run.run(30, gpu=90).run(3, job=None)
-    recording = draft_recording("local", run.monitor.link("local").recent_messages(JOB), Settings())
+    recording = draft_recording(LOCAL, run.monitor.link("local").recent_messages(JOB), Settings())
     run.monitor.close()
     (alert,) = (event for event in run.events if isinstance(event, AlertRaised))
     report = actions.draft_report(actions.open_run(1))
@@ -203,7 +204,7 @@ def test_a_new_vendor_s_token_goes_even_from_a_path(alphabet):
 
 
 def as_recorded(answer):
-    lines = draft_recording("local", [make_sample(), Reply(1, answer)], Settings()).content
+    lines = draft_recording(LOCAL, [make_sample(), Reply(1, answer)], Settings()).content
     return codec.decode(lines.splitlines()[-1].decode(), Recorded).message.answer
 
 
@@ -227,7 +228,7 @@ def test_a_recording_ends_as_the_job_did(log):
     assert gist(replayed) == gist(live)
 
     cell = CellEnd(5, text)
-    lines = draft_recording("local", [make_sample(cell_end=cell)], Settings()).content.decode()
+    lines = draft_recording(LOCAL, [make_sample(cell_end=cell)], Settings()).content.decode()
     recorded = codec.decode(lines.splitlines()[-1], Recorded).message.jobs[0].cell_end
     live, replayed = (ending_of_cell(each, seen, LOG_READER) for each in (cell, recorded))
     assert (gist(replayed), leaks([lines])) == (gist(live), [])
@@ -248,7 +249,7 @@ def test_a_real_job_s_recording_gives_the_same_findings_without_its_strings(pack
     content = lzma.decompress(packed.read_bytes())
     header, *lines = content.decode().splitlines()
     messages = [codec.decode(line, Recorded).message for line in lines]
-    again = draft_recording("local", messages, Settings()).content.partition(b"\n")[2]
+    again = draft_recording(LOCAL, messages, Settings()).content.partition(b"\n")[2]
     assert said(f"{header}\n".encode() + again) == said(content)
 
 

@@ -1,1 +1,1 @@
-"""The companion: a small file in a Python environment that lets gpumon read its jobs."""
+"""The companion is a small file in a Python environment that lets gpumon read its jobs."""

@@ -1,4 +1,4 @@
-"""What the companion consists of, and where this user has added it."""
+"""This module makes the companion's files, and lists the Pythons that this user added them to."""
 
 import contextlib
 import json
@@ -10,8 +10,8 @@ from gpumon.atomic_files import make_private, make_private_folder, write_atomica
 _MODULE = "gpumon_companion"
 MODULE_FILE = f"{_MODULE}.py"
 _FORMAT_VERSION = 1
-# A .pth file's line that fails would print its error in every Python of the environment.
-_GUARDED = f"try:\n import {_MODULE}; {_MODULE}.start()\nexcept Exception:\n pass"
+# Without the guard, a failure would print its error in every Python of the environment.
+_GUARDED_START = f"try:\n import {_MODULE}; {_MODULE}.start()\nexcept Exception:\n pass"
 
 
 def module_text() -> str:
@@ -19,10 +19,10 @@ def module_text() -> str:
 
 
 def companion_files(python_version: str) -> dict[str, str]:
-    """By name, in the order in which to add them."""
+    """Return each file's text by its name, in the order in which to add the files."""
     files = {
         MODULE_FILE: module_text(),
-        f"{_MODULE}.pth": f"import sys; exec({_GUARDED!a})\n",
+        f"{_MODULE}.pth": f"import sys; exec({_GUARDED_START!a})\n",
     }
     # Python 3.18 runs only .start files. The three releases before it run either kind, and take
     # several milliseconds longer over a .start file.
@@ -32,7 +32,7 @@ def companion_files(python_version: str) -> dict[str, str]:
 
 
 def known_places() -> list[str]:
-    """So that an environment is listed wherever it lies. Its own journal has the last word."""
+    """Return the Pythons that got the companion. Their journals say if it is still there."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         places = json.loads(_list_path().read_bytes())["places"]
         return [place for place in places if isinstance(place, str)]

@@ -1,13 +1,13 @@
-"""Added by gpumon, so that it can look after this environment's jobs.
+"""gpumon added this file, so that it can watch the jobs of this Python environment.
 
-Ubuntu lets only a program's parent look into it. This lifts that one rule for each Python that
-starts here, so that other programs of the same user can, as on most other systems.
+Ubuntu lets a process be read only by its ancestors. This file lifts that one rule for each Python
+that starts here, so that the same user's other programs can read it, as on most other systems.
 
-Each Python also makes an empty, private file. If gpumon marks that file, as it does for the jobs
-that it watches, the Python notes there how it ended: the traceback, and never a variable.
+Each Python also makes an empty, private file. gpumon marks that file if it is watching the job.
+The Python then notes there how it ended, with the traceback but never the value of a variable.
 
-It holds no file open and handles no signal. Once the program has begun it imports nothing, since
-an import can run a file of the program's, and can make Python forget that it got Ctrl+C.
+The companion holds no file open and handles no signal. It imports nothing once the program has
+begun, since an import can run one of the program's files, or make Python forget a Ctrl+C.
 
 To remove it, use gpumon's Settings, or delete the files whose names begin with "gpumon_companion".
 """
@@ -22,13 +22,14 @@ if TYPE_CHECKING:
     from typing import Any
 
 STATUS_SUFFIX, NO_STATUS = ".status", 0o600
-"""The file beside a note has this mode until the exit status takes its place."""
+"""The status file beside a note has this mode until the exit status replaces it."""
 
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
-_START_TIME = 19  # Among the fields of /proc/PID/stat that follow the name.
-_LONGEST_TRACEBACK, _LONGEST_MESSAGE, _MOST_CHAINED = 24_000, 6000, 8
-_LARGEST_NOTE, _MOST_NOTES, _KEPT_S = 200_000, 200, 30 * 86_400
-_SHORTEST_CELL_S = 0.5
+_START_TIME = 19  # This index counts the fields of /proc/PID/stat that follow the name.
+# These limits bound the disk space that notes take, even if gpumon is no longer there.
+_TRACEBACK_CHARS, _MESSAGE_CHARS, _MOST_CHAINED = 24_000, 6000, 8
+_LARGEST_NOTE_BYTES, _MOST_NOTES, _KEPT_S = 200_000, 200, 30 * 86_400
+_SHORTEST_CELL_S = 0.5  # A quicker cell is over before gpumon could see it train.
 _LIGHTNING = ("lightning.pytorch.trainer.states", "pytorch_lightning.trainer.states")
 _native: "Any" = None
 _has_started = False
@@ -41,12 +42,12 @@ def start() -> None:
     _has_started = True
     # The end of a subinterpreter is not the end of its process.
     if getattr(__import__("_thread"), "_is_main_interpreter", lambda: True)():
-        for step in (_open_to_reading, _begin_note):
+        for step in (_allow_reading, _begin_note):
             _quietly(step)
 
 
 def notes_folder(variables: "dict[str, str]") -> str:
-    """Return the folder for a process with these environment variables. Raises KeyError."""
+    """Return the notes' folder for a process with these variables, or raise KeyError."""
     if sys.platform == "win32":
         return os.path.join(variables["LOCALAPPDATA"], "gpumon", "endings")
     state = variables.get("XDG_STATE_HOME") or os.path.join(variables["HOME"], ".local", "state")
@@ -54,7 +55,7 @@ def notes_folder(variables: "dict[str, str]") -> str:
 
 
 def identity_on_linux(process: str) -> str:
-    """Return what tells a process from all others with its pid, on any machine. Raises OSError."""
+    """Return a text that tells a process from all others with its pid, or raise OSError."""
     with open("/proc/sys/kernel/random/boot_id", "rb", buffering=0) as file:
         boot = file.read(8).decode()
     with open(f"/proc/{process}/stat", "rb", buffering=0) as file:
@@ -69,12 +70,12 @@ def _quietly(step: "Callable[..., object]", *arguments: object) -> None:
         pass
 
 
-def _open_to_reading() -> None:
+def _allow_reading() -> None:
     global _native
     if sys.platform == "linux":
         # Importing ctypes itself would take several times as long.
         native = _native = __import__("_ctypes")
-        # Looked up only once, as using the loader just after a fork can abort the child.
+        # prctl is looked up only once, as using the loader just after a fork can abort the child.
         prctl = native.dlsym(native.dlopen(None), "prctl")
         allow = (native.call_function, prctl, (_PR_SET_PTRACER, _ANY_PROCESS, 0, 0, 0))
         _quietly(*allow)
@@ -87,10 +88,10 @@ def _begin_note() -> None:
     names = ("LOCALAPPDATA", "XDG_STATE_HOME", "HOME")
     folder = notes_folder({name: os.environ[name] for name in names if name in os.environ})
     # Under sudo, root would leave the user files that they cannot remove.
-    if sys.platform != "win32" and os.geteuid() == 0 != _owner_of(folder):
+    if sys.platform != "win32" and os.geteuid() == 0 and _owner_of(folder) != 0:
         return
     for each in () if os.path.isdir(folder) else (os.path.dirname(folder), folder):
-        # Windows' profile is private, and 0o700 there would give the folder to an administrator.
+        # On Windows the profile is private already, and 0o700 could shut the user out.
         os.makedirs(each, 0o777 if sys.platform == "win32" else 0o700, exist_ok=True)
     identity = identity_on_linux("self") if sys.platform == "linux" else time.time_ns()
     note = _Note(os.path.abspath(os.path.join(folder, f"{os.getpid()}-{identity}.txt")))
@@ -129,7 +130,7 @@ class _Note:
     def add(self, fields: "dict[str, object]") -> None:
         with open(self.path, "r+b") as file:
             mark = file.readline()
-            if file.seek(0, os.SEEK_END) > _LARGEST_NOTE:
+            if file.seek(0, os.SEEK_END) > _LARGEST_NOTE_BYTES:
                 file.seek(file.truncate(len(mark)))
             file.write(ascii({"time": time.time(), **fields}).encode() + b"\n")
 
@@ -143,12 +144,15 @@ class _Note:
                 _leave_exit_status(self.path + STATUS_SUFFIX)
         elif os.getpid() == self.pid:
             os.unlink(self.path)
-        if self.pid % 32 == 0:
-            _clear_away(os.path.dirname(self.path))
+        if self.pid % 32 == 0:  # Tidying now and then keeps most exits quick.
+            _remove_old_notes(os.path.dirname(self.path))
 
 
 def _lightning_caught_ctrl_c() -> bool:
-    """Lightning then exits with 1. After an error it clears its stage, and after Ctrl+C not."""
+    """Return whether Lightning caught Ctrl+C, after which it exits with 1.
+
+    Its status is "interrupted" after an error too, but then it clears its stage.
+    """
     modules = [sys.modules[name] for name in _LIGHTNING if name in sys.modules]
     if not modules or "gc" not in sys.modules:
         return False
@@ -158,10 +162,10 @@ def _lightning_caught_ctrl_c() -> bool:
 
 
 def _leave_exit_status(path: str) -> None:
-    """Have the exit status become the mode of an empty file, which needs no open file.
+    """Make the exit status the mode of an empty file, so that no file has to stay open.
 
-    Python tells no one its exit status. glibc calls each __cxa_atexit function with one argument
-    and the status, and that happens to be just how chmod is called.
+    Python does not reveal its exit status. But glibc calls each __cxa_atexit function with one
+    argument and the status, which is just how chmod is called.
     """
     native = _native
     libc = native.dlopen(None)
@@ -175,24 +179,24 @@ def _leave_exit_status(path: str) -> None:
     _create(path)
     if os.stat(path).st_mode & 0o7777 == NO_STATUS:
         at_exit(chmod, pointer(strdup(os.fsencode(path))), None)
-    else:  # This disk keeps no modes.
+    else:  # This file system does not keep modes.
         os.unlink(path)
 
 
 class _CellWatcher:
-    """An import hook that finds nothing. It waits until IPython is up, and then leaves."""
+    """This import hook finds no modules. It only waits for IPython, to be told of each cell."""
 
     def __init__(self, note: _Note) -> None:
         self._note, self._began = note, 0.0
 
     def find_spec(self, *_arguments: object, **_named: object) -> None:
-        _quietly(self._join_the_shell)
+        _quietly(self._register_with_ipython)
 
-    def _join_the_shell(self) -> None:
+    def _register_with_ipython(self) -> None:
         module = sys.modules.get("IPython.core.interactiveshell")
         events = module.InteractiveShell._instance.events if module else None
         if events is not None and self in sys.meta_path:
-            # A new list, as Python is in the middle of walking the old one.
+            # The list is replaced, as Python is in the middle of walking the old one.
             sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
             events.register("pre_run_cell", self._before)
             events.register("post_run_cell", lambda result=None: _quietly(self._after, result))
@@ -208,7 +212,7 @@ class _CellWatcher:
 
 
 def _uncaught() -> "BaseException | None":
-    """Python keeps it whichever hook prints it. So do debuggers and prompts, for theirs."""
+    """Return the exception that ended the program, but not one left by a debugger or a prompt."""
     error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
     if trace is None or hasattr(sys, "ps1") or trace.tb_frame.f_back is not None:
         return None
@@ -225,7 +229,7 @@ def _text_of(error: "BaseException | None") -> str:
         members = getattr(error, "exceptions", ()) if is_a_group else ()
         error = members[0] if members else error.__cause__ or context
     text = "\n".join("".join(_lines_of(each)) for each in chain)
-    half = _LONGEST_TRACEBACK // 2
+    half = _TRACEBACK_CHARS // 2
     return text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}"
 
 
@@ -234,14 +238,14 @@ def _lines_of(error: BaseException) -> "Iterator[str]":
     trace, last = error.__traceback__, None
     while trace is not None:
         code, number = trace.tb_frame.f_code, trace.tb_lineno or 0
-        if (code, number) != last:  # A recursion is told once.
+        if (code, number) != last:  # A recursive call is listed only once.
             yield f'  File "{code.co_filename}", line {number}, in {code.co_name}\n'
             yield _source_line(code.co_filename, number)
         trace, last = trace.tb_next, (code, number)
     kind = type(error)
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     try:
-        message = str(error)[:_LONGEST_MESSAGE]
+        message = str(error)[:_MESSAGE_CHARS]
     except Exception:
         message = ""
     yield f"{module}{kind.__name__}{': ' if message else ''}{message}\n"
@@ -261,8 +265,8 @@ def _source_line(file: str, number: int) -> str:
     return f"    {line.strip()[:1000]}\n" if line.strip() else ""
 
 
-def _clear_away(folder: str) -> None:
-    """A Python that is killed leaves its file behind, and gpumon may be gone."""
+def _remove_old_notes(folder: str) -> None:
+    """Remove old and surplus notes, as a killed Python leaves its own, and gpumon may be gone."""
     notes = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
     marked = {path for details, path in notes if details.st_size}
     marked |= {path + STATUS_SUFFIX for path in marked}

@@ -1,1 +1,1 @@
-"""Gathers what the machine knows about how a job ended."""
+"""This package gathers what the machine knows about how a job ended."""

@@ -1,4 +1,4 @@
-"""Marks, reads and removes the notes that the companion keeps, one for each Python."""
+"""The companion keeps a note for each Python, which the agent marks, reads and removes here."""
 
 import ast
 import contextlib
@@ -19,8 +19,10 @@ from gpumon.agent.companion.gpumon_companion import (
 )
 from gpumon.model.readings.exits import CellEnd, Note, Status
 
-_LARGEST = 400_000
-_SAME_START_S = 2
+SAME_START_S = 2
+"""Start times this close are of one process, as they are worked out from a rounded boot time."""
+_MOST_BYTES_READ = 400_000
+"""This is twice the size at which the companion starts its note afresh."""
 _NAME = re.compile(r"\d+-[\w.]+\.txt", re.ASCII)
 
 
@@ -38,17 +40,17 @@ class NoteFile:
             with self.path.open("rb") as file:
                 mark = json.loads(file.readline(500))
             is_here = mark["machine"] == socket.gethostname() and mark["job"] == job_pid
-            return bool(is_here and abs(mark["started"] - started) <= _SAME_START_S)
+            return bool(is_here and abs(mark["started"] - started) <= SAME_START_S)
         return False
 
     def mark(self, job_pid: int, started: float) -> bool:
-        """The companion writes only to a file that is marked. False if it is another job's."""
+        """Mark the note, so that the companion writes to it. Return False if another job has it."""
         mark = {"job": job_pid, "started": started, "machine": socket.gethostname()}
         with contextlib.suppress(OSError):
             if self.path.stat().st_size == 0:
                 with open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "w") as file:
                     file.write(json.dumps(mark) + "\n")
-        self.newest_cell()  # What ended before now is no news.
+        self.newest_cell()  # Cells that ended before now are not to be reported.
         return self.is_of(job_pid, started)
 
     def read(self) -> tuple[Note, Optional[Status]]:
@@ -66,7 +68,7 @@ class NoteFile:
         return note, None if mode == NO_STATUS else Status(mode & 0xFF)
 
     def newest_cell(self) -> Optional[CellEnd]:
-        """Each is given once."""
+        """Return the cell that has ended since the last call, if there is one."""
         with contextlib.suppress(OSError, StopIteration, TypeError, ValueError, KeyError):
             size = self.path.stat().st_size
             if size != self._size:
@@ -84,8 +86,8 @@ class NoteFile:
 
     def _content(self) -> bytes:
         with contextlib.suppress(OSError), self.path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _LARGEST))
-            return file.read(_LARGEST)
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _MOST_BYTES_READ))
+            return file.read(_MOST_BYTES_READ)
         return b""
 
 
@@ -93,7 +95,7 @@ def notes_in(variables: Mapping[str, str]) -> list[NoteFile]:
     """Return the notes in the folder of a process with these variables, from any machine."""
     try:
         folder = notes_folder(dict(variables))
-        # Never another user's, whose folder could lead an administrator's gpumon anywhere.
+        # Another user's folder could link to anything, and gpumon may be running as root.
         if hasattr(os, "geteuid") and os.stat(folder).st_uid != os.geteuid():
             return []
         names = filter(_NAME.fullmatch, os.listdir(folder))
@@ -105,18 +107,20 @@ def notes_in(variables: Mapping[str, str]) -> list[NoteFile]:
 def note_of(pid: int, started: float, notes: list[NoteFile]) -> Optional[NoteFile]:
     """Return the note of a running process. Its pid alone may be in use on other machines too."""
     own = [note for note in notes if note.pid == pid]
+    if not own:
+        return None
     with contextlib.suppress(OSError, ValueError, IndexError):
         if sys.platform == "linux":
-            name = f"{pid}-{identity_on_linux(str(pid))}.txt" if own else ""
+            name = f"{pid}-{identity_on_linux(str(pid))}.txt"
             return next((note for note in own if note.path.name == name), None)
-        # Windows does not share this folder, and the name holds the time in nanoseconds.
+        # Machines do not share this folder on Windows, and the name ends in the time in ns.
         made = {int(note.path.stem.partition("-")[2]) / 1e9: note for note in own}
-        return made[max(made)] if max(made) >= started - _SAME_START_S else None
+        return made[max(made)] if max(made) >= started - SAME_START_S else None
     return None
 
 
 def _records(content: bytes) -> Iterator[dict[str, Any]]:
-    """Yield the latest first. Each is a Python literal, as the companion may not import json."""
+    """Yield the latest record first. Each is a Python literal, so that writing needs no json."""
     for line in reversed(content.split(b"\n")):
         if line.startswith(b"{'time':"):
             with contextlib.suppress(ValueError, SyntaxError, RecursionError):

@@ -1,4 +1,4 @@
-"""Keeps hold of each job's processes, log and notes, so that they can be read once it is gone."""
+"""The tracker keeps hold of each job's processes, log and notes, to read them once it has ended."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from typing import IO, Callable, Optional
 
 import psutil
 
-from gpumon.agent.endings.notes import NoteFile, note_of, notes_in
+from gpumon.agent.endings.notes import SAME_START_S, NoteFile, note_of, notes_in
 from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
@@ -19,12 +19,14 @@ from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
 from gpumon.model.readings.jobs import JobReading
 
 _KEPT_S = 45
-"""A launcher waits 30 s for its other ranks after one has failed."""
-_KILLED_FOR_RAM_WITHIN_S, _COUNT_KILLS_EVERY_S = 6, 4
+"""An ended process is remembered this long, as a launcher waits 30 s after a rank has failed."""
+_COUNT_KILLS_EVERY_S = 4
+_KILLED_FOR_RAM_WITHIN_S = _COUNT_KILLS_EVERY_S + 2
+"""A kill may be counted one interval late, and a death be seen a sample or two late."""
+# These limits bound the size of a report, and the number of files that the agent holds open.
 _MOST_WORKERS_REPORTED = 4
+_LOG_END_BYTES = 32_000
 _MOST_OPEN_LOGS = 200
-_LOG_END = 32_000
-_SAME_START_S = 2
 
 
 @dataclass
@@ -42,7 +44,7 @@ class _Job:
     variables: Mapping[str, str]
     log: Optional[IO[bytes]] = None
     log_start: int = 0
-    """What came before may be from an earlier run."""
+    """The log is read only from this offset, as earlier text may be from another run."""
     log_end: str = ""
     pids: tuple[int, ...] = ()
     processes: dict[int, _Process] = field(default_factory=dict)
@@ -52,7 +54,7 @@ class _Job:
 
 
 class ExitTracker:
-    """`follow` and `sweep` are called each second. `report` may be called on any thread."""
+    """The sampler calls `follow` and `sweep` for each sample. Any thread may call `report`."""
 
     def __init__(self, system: System, clock: Callable[[], float]) -> None:
         self._system, self._clock = system, clock
@@ -61,19 +63,19 @@ class ExitTracker:
         self._lock = threading.Lock()
         self._kills: Optional[int] = None
         self._kills_counted_at = 0.0
-        self._has_news = False
-        """A process has come or gone since."""
+        self._needs_a_count = False
+        """A process has come or gone since the kills were last counted."""
         self._killed_for_ram_at: list[float] = []
 
     def follow(self, group: Group, reading: JobReading, busiest: int) -> JobReading:
-        """Gives the reading, with what the companion has to add."""
+        """Track a job's processes, and return its reading with any notebook cell that has ended."""
         with self._lock:
             job = self._jobs.get(reading.job.id)
             if job is None or job.gone_at is not None:
                 self._forget_job(reading.job.id)
                 job = self._jobs[reading.job.id] = self._begin(group.root)
             if job.pids != reading.pids:
-                job.pids, self._has_news = reading.pids, True
+                job.pids, self._needs_a_count = reading.pids, True
                 self._update_members(job, group)
             job.times_busiest[busiest] += 1
             note = job.processes[job.pid].note
@@ -82,6 +84,7 @@ class ExitTracker:
         return replace(reading, notes_its_cells=True, cell_end=note.newest_cell())
 
     def sweep(self, running: Mapping[str, object]) -> None:
+        """Note the jobs that are no longer running, and forget those that ended long ago."""
         now = self._clock()
         with self._lock:
             for job_id, job in list(self._jobs.items()):
@@ -91,20 +94,21 @@ class ExitTracker:
                     self._forget_old_workers(job, now)
                 elif job.gone_at is not None and now - job.gone_at > _KEPT_S:
                     self._forget_job(job_id)
-            if self._has_news or now >= self._kills_counted_at + _COUNT_KILLS_EVERY_S:
+            if self._needs_a_count or now >= self._kills_counted_at + _COUNT_KILLS_EVERY_S:
                 self._count_kills(now)
 
     def note_ended_by_user(self, pid: int) -> None:
         with self._lock:
             for job in self._jobs.values():
-                job.was_ended_by_user |= pid in job.pids
+                if pid in job.pids:
+                    job.was_ended_by_user = True
 
     def report(self, pid: int, started: float) -> ExitReport:
-        """Takes a few seconds on Windows, for a job that failed."""
+        """Return how a job ended. For a failed job on Windows, this takes a few seconds."""
         if _is_alive(pid, started):
             return ExitReport(ProcessExit(pid), is_alive=True)
         with self._lock:
-            jobs = (j for j in self._jobs.values() if abs(j.started - started) <= _SAME_START_S)
+            jobs = (j for j in self._jobs.values() if abs(j.started - started) <= SAME_START_S)
             job = next((job for job in jobs if job.pid == pid), None)
             report = self._report_on(job) if job else None
         if report is None:
@@ -134,7 +138,9 @@ class ExitTracker:
     def _update_members(self, job: _Job, group: Group) -> None:
         new = [m.pid for m in group.members if m.command and m.pid not in job.processes]
         notes = notes_in(job.variables) if new else []
-        for pid in dict.fromkeys([*new, *[job.pid] * (job.pid not in job.processes)]):
+        if job.pid not in job.processes and job.pid not in new:
+            new.append(job.pid)
+        for pid in new:
             note = note_of(pid, job.started, notes)
             is_ours = note is not None and note.mark(job.pid, job.started)
             job.processes[pid] = _Process(pid, note if is_ours else None)
@@ -144,10 +150,10 @@ class ExitTracker:
                 self._read_note(process)
 
     def _read_note(self, process: _Process) -> None:
-        """At once, as another gpumon may soon remove it."""
+        """Read an ended process's note at once, as another gpumon may soon remove it."""
         if process.gone_at is None:
             note, status = process.note.read() if process.note else (None, None)
-            self._has_news = True
+            self._needs_a_count = True
             process.gone_at, process.exit = self._clock(), ProcessExit(process.pid, status, note)
 
     def _note_gone(self, job: _Job) -> None:
@@ -157,13 +163,14 @@ class ExitTracker:
         if job.log:
             with contextlib.suppress(OSError), job.log as log:
                 size = log.seek(0, os.SEEK_END)
-                log.seek(max(job.log_start, size - _LOG_END))
-                job.log_end = log.read(_LOG_END).decode(errors="replace")
+                log.seek(max(job.log_start, size - _LOG_END_BYTES))
+                job.log_end = log.read(_LOG_END_BYTES).decode(errors="replace")
             job.log = None
 
     def _count_kills(self, now: float) -> None:
-        self._kills_counted_at, self._has_news = now, False
-        before, self._kills = self._kills, self._system.kills_for_ram() if self._jobs else None
+        self._kills_counted_at, self._needs_a_count = now, False
+        before = self._kills
+        self._kills = self._system.kills_for_ram() if self._jobs else None
         if before is not None and self._kills is not None and self._kills > before:
             self._killed_for_ram_at = [*self._killed_for_ram_at[-9:], now]
 
@@ -174,7 +181,7 @@ class ExitTracker:
         exits = [self._exit_of(job, process) for process in job.processes.values()]
         main = next(each for each in exits if each.pid == job.pid)
         failed = [each for each in exits if each is not main and _has_failed(each)]
-        failed.sort(key=lambda each: (-each.seconds_before, (each.note and each.note.time) or 0))
+        failed.sort(key=lambda each: (-each.seconds_before, _noted_time(each)))
         deaths = [(job.gone_at or 0) - each.seconds_before for each in (main, *failed)]
         gaps = (abs(death - kill) for death in deaths for kill in self._killed_for_ram_at)
         for process in job.processes.values():
@@ -206,8 +213,9 @@ class ExitTracker:
                 del job.processes[process.pid], job.times_busiest[process.pid]
 
     def _forget_job(self, job_id: str) -> None:
-        """Notes that nobody has asked for stay, as the app may ask after it has started again."""
-        if job := self._jobs.pop(job_id, None):
+        """Forget a job but leave its notes, as the app may ask for them after a restart."""
+        job = self._jobs.pop(job_id, None)
+        if job:
             # A job can turn out to be another one's worker.
             kept = {pid for other in self._jobs.values() for pid in other.processes}
             for pid in job.processes.keys() - kept:
@@ -215,10 +223,14 @@ class ExitTracker:
 
 
 def _has_failed(worker: ProcessExit) -> bool:
-    """A job ends its own workers with SIGTERM."""
+    """Return whether a worker failed. SIGTERM does not count, as a job ends its workers with it."""
     if worker.note and worker.note.traceback:
         return True
     return worker.status not in (None, Status(0), Status(signal="SIGTERM"))
+
+
+def _noted_time(process: ProcessExit) -> float:
+    return (process.note.time or 0) if process.note else 0
 
 
 def _is_alive(pid: int, started: float) -> bool:
@@ -231,6 +243,7 @@ def _is_alive(pid: int, started: float) -> bool:
 
 
 def _from_notes_alone(pid: int, started: float) -> ExitReport:
+    """Report on a job that ended while this agent was not watching."""
     exits = []
     for file in notes_in(os.environ):
         if file.is_of(pid, started):
@@ -238,10 +251,10 @@ def _from_notes_alone(pid: int, started: float) -> ExitReport:
             exits.append(ProcessExit(file.pid, status, note))
             file.remove()
     failed = [each for each in exits if each.pid != pid and _has_failed(each)]
-    failed.sort(key=lambda each: (each.note and each.note.time) or 0)
+    failed.sort(key=_noted_time)
     return ExitReport(
         next((each for each in exits if each.pid == pid), ProcessExit(pid)),
         tuple(failed[:_MOST_WORKERS_REPORTED]),
         was_watched=False,
-        machine_restarted=psutil.boot_time() > started + _SAME_START_S,
+        machine_restarted=psutil.boot_time() > started + SAME_START_S,
     )

@@ -1,4 +1,4 @@
-"""What differs between operating systems, behind one interface."""
+"""This package puts the differences between operating systems behind one interface."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""GPU resets, crashes and lack of memory, from Windows' event log. Its XML is never translated."""
+"""Windows' event log tells of GPU resets, crashes and low memory. Its XML is never translated."""
 
 import re
 import subprocess
@@ -14,9 +14,11 @@ _RESETS = (
 _LOW_MEMORY = "Provider[@Name='Microsoft-Windows-Resource-Exhaustion-Detector'] and EventID=2004"
 _CRASHES = "Provider[@Name='Application Error'] and EventID=1000"
 _LOW_MEMORY_IS_LOGGED_EVERY_S = 330
+"""gpumon assumes that Windows repeats this event only about every five minutes."""
 _CRASHED_WITHIN_S = 120
+"""A crash this recent is the job's if it has the job's pid. The span is a judgement."""
 _MODULE, _PID = 3, 8
-"""Their places among a crash's data, which has no names before Windows 11."""
+"""A crash event has its fields at these indexes. They have no names before Windows 11."""
 
 
 def gpu_resets(within_s: float) -> tuple[str, ...]:
@@ -24,6 +26,7 @@ def gpu_resets(within_s: float) -> tuple[str, ...]:
 
 
 def with_events(report: ExitReport) -> ExitReport:
+    """Add what the event log says about a job that has just failed."""
     pids = [each.pid for each in (report.main, *report.workers)]
     low_memory = _events("System", _LOW_MEMORY, _LOW_MEMORY_IS_LOGGED_EVERY_S)
     crashes = _events("Application", _CRASHES, _CRASHED_WITHIN_S)
@@ -35,7 +38,7 @@ def with_events(report: ExitReport) -> ExitReport:
 
 
 def times_in(xml: bytes) -> tuple[str, ...]:
-    """Windows notes a reset as 4101. The driver notes it as 153, as it does its other errors."""
+    """Return the times of GPU resets, which are event 4101, or an event 153 that mentions TDR."""
     of_nvidia = [event for event in xml.split(b"</Event>") if b"nvlddmkm" in event]
     resets = [event for event in of_nvidia if b">4101<" in event or b"TDR" in event]
     times = (re.search(rb"SystemTime=.([\d-]+)T(\d+:\d+)", event) for event in resets)
@@ -44,7 +47,7 @@ def times_in(xml: bytes) -> tuple[str, ...]:
 
 
 def names_any_of(xml: bytes, pids: list[int]) -> bool:
-    """Event 2004 lists the processes that hold the most memory."""
+    """Return whether an event 2004 lists one of these processes among the largest in memory."""
     return any(int(pid) in pids for pid in re.findall(rb"<ID>(\d{1,10})</ID>", xml))
 
 

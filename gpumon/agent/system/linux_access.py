@@ -1,4 +1,4 @@
-"""Looking into another process on Linux: doing it, why it is refused, and asking for the right."""
+"""This module reads another process's memory on Linux, explains a refusal, and asks for root."""
 
 import contextlib
 import os
@@ -20,6 +20,7 @@ from gpumon.model.readings.profiles import Barrier, Refusal
 _PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _USUAL_WSL = "/mnt/c/Windows/System32/wsl.exe"
 _DISMISSED, _NOT_AUTHORISED = 126, 127
+"""pkexec exits with these codes."""
 
 
 @contextlib.contextmanager
@@ -64,7 +65,7 @@ def is_connected_to(descriptor: int, users: Sequence[int]) -> bool:
 
 
 def _as_root_in_wsl() -> Optional[list[str]]:
-    """Windows' programs can be run from inside, and are on PATH unless the user took them off."""
+    """Return the command that runs a program as root through wsl.exe, or None outside WSL."""
     distribution = os.environ.get("WSL_DISTRO_NAME")
     wsl = distribution and (shutil.which("wsl.exe") or shutil.which(_USUAL_WSL))
     if not distribution or not wsl:

@@ -1,4 +1,4 @@
-"""The exit status of a process that is not our child, by whichever route this kernel has."""
+"""This module gets the exit status of a process that is not our child, as the kernel allows."""
 
 import contextlib
 import ctypes
@@ -20,8 +20,10 @@ import fcntl  # noqa: E402
 
 _PIDFD_OPEN = 434
 _PIDFD_GET_INFO, _INFO_EXIT, _INFO_SIZE, _INFO_EXIT_CODE = 0xC040FF0B, 0x8, 64, 60
+_PIDFD_KEEPS_THE_STATUS_FROM, _CONNECTOR_IS_OPEN_TO_USERS_FROM = (6, 15), (6, 6)
 _MOST_WATCHED = 400
-# Fields of /proc/PID/stat, counted from the one after the name.
+"""Each watched process takes a file descriptor, of which the agent usually may have 1024."""
+# These indexes count the fields of /proc/PID/stat that follow the name.
 _STATE, _START, _EXIT_CODE = 0, 19, 49
 _CONNECTOR, _LISTEN, _EXITS, _NLMSG_DONE = 11, 1, 0x80000000, 3
 _EXIT_EVENT = struct.Struct("=36xI12xIII")
@@ -31,7 +33,7 @@ _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 class _Watched(NamedTuple):
     pidfd: Optional[int]
     start: Optional[bytes]
-    """None if /proc would hide its exit code from us, and show 0."""
+    """The start time is None if /proc would hide the exit code from us, and show 0 for it."""
 
 
 class LinuxExitStatuses:
@@ -47,27 +49,28 @@ class LinuxExitStatuses:
     def watch(self, pid: int) -> None:
         if pid in self._watched or len(self._watched) >= _MOST_WATCHED:
             return
-        pidfd = ctypes.CDLL(None).syscall(
-            _PIDFD_OPEN, pid, 0
-        )  # conda's Python lacks os.pidfd_open.
+        # conda's Python lacks os.pidfd_open.
+        pidfd = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
         start = None
         with contextlib.suppress(OSError, IndexError):
-            os.readlink(f"/proc/{pid}/cwd")  # It needs the same right as the exit code does.
+            os.readlink(f"/proc/{pid}/cwd")  # This needs the same right as reading the exit code.
             start = _stat(pid)[_START]
         self._watched[pid] = _Watched(pidfd if pidfd >= 0 else None, start)
-        if self._release < (6, 15):
-            self._catcher = self._catcher or _Catcher(self, self._release >= (6, 6))
+        if self._release < _PIDFD_KEEPS_THE_STATUS_FROM:
+            has_connector = self._release >= _CONNECTOR_IS_OPEN_TO_USERS_FROM
+            self._catcher = self._catcher or _Catcher(self, has_connector)
             if pidfd >= 0:
                 self._catcher.add(pidfd, pid)
 
     def status(self, pid: int) -> Optional[Status]:
-        self.look_at_zombie(pid)
+        self.read_zombie(pid)
         found = self._caught.get(pid)
-        if found is None and self._release >= (6, 15):
+        if found is None and self._release >= _PIDFD_KEEPS_THE_STATUS_FROM:
             found = self._kept_by_pidfd(pid)
         if found is None:
             return None
-        return Status.of(-(found & 0x7F) or found >> 8 & 0xFF)
+        signal, code = found & 0x7F, found >> 8 & 0xFF
+        return Status.of(-signal if signal else code)
 
     def forget(self, pid: int) -> None:
         watched = self._watched.pop(pid, None)
@@ -86,8 +89,8 @@ class LinuxExitStatuses:
         if pid in self._watched:
             self._caught.setdefault(pid, wait_status)
 
-    def look_at_zombie(self, pid: int) -> None:
-        """This works only until its parent has collected it."""
+    def read_zombie(self, pid: int) -> None:
+        """Read an ended process's status, which works only until its parent has collected it."""
         with contextlib.suppress(OSError, LookupError, ValueError):
             fields = _stat(pid)
             if fields[_STATE] in b"ZX" and fields[_START] == self._watched[pid].start:
@@ -106,7 +109,7 @@ class LinuxExitStatuses:
 
 
 class _Catcher:
-    """Listens to the kernel's process connector, and races each parent to its zombie."""
+    """This thread listens to the kernel's process connector, and races parents to their zombies."""
 
     def __init__(self, owner: LinuxExitStatuses, has_connector: bool) -> None:
         self._owner, self._pids = owner, dict[int, int]()
@@ -137,7 +140,7 @@ class _Catcher:
                 if self._connector and descriptor == self._connector.fileno():
                     self._read_event(self._connector)
                 else:
-                    self._owner.look_at_zombie(self._pids[descriptor])
+                    self._owner.read_zombie(self._pids[descriptor])
 
     def _read_event(self, connector: socket.socket) -> None:
         with contextlib.suppress(OSError, struct.error):
@@ -148,7 +151,7 @@ class _Catcher:
 
 
 def _open_connector() -> Optional[socket.socket]:
-    """It speaks in the first namespace's pids, so it is no use in WSL or in a container."""
+    """Return the connector, or None in WSL or a container, whose pids it does not use."""
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         if os.readlink("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE:
             connector = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _CONNECTOR)

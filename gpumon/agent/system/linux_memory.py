@@ -1,4 +1,4 @@
-"""The kernel's count of kills for want of RAM, and the limit that a cgroup sets."""
+"""This module reads the kernel's count of out-of-memory kills, and a cgroup's limit on RAM."""
 
 import contextlib
 import re
@@ -11,15 +11,15 @@ _NO_LIMIT = 1 << 60
 
 
 def kills_for_ram() -> Optional[int]:
-    """It counts a cgroup's kills too, and outlives the cgroup."""
+    """Return the count since boot. It includes a cgroup's kills, even once that cgroup is gone."""
     with contextlib.suppress(OSError), open("/proc/vmstat", "rb") as file:
-        if found := re.search(rb"\noom_kill (\d+)", file.read()):
-            return int(found[1])
+        found = re.search(rb"\noom_kill (\d+)", file.read())
+        return int(found[1]) if found else None
     return None
 
 
 def ram_limit_mib(pid: int, groups: Path = Path("/sys/fs/cgroup")) -> Optional[float]:
-    """The lowest of its own cgroup and those above it."""
+    """Return the lowest limit among a process's cgroup and those above it, if any has one."""
     files: list[Path] = []
     with contextlib.suppress(OSError, ValueError):
         for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():

@@ -1,4 +1,4 @@
-"""How a Linux machine is set up for NVIDIA's driver."""
+"""This module describes how a Linux machine is set up for NVIDIA's driver."""
 
 import contextlib
 import os
@@ -21,6 +21,7 @@ def describe(general: Computer, root: Path = Path("/")) -> Computer:
         r"Kernel Module.*? (\d+\.[\d.]+)", _text(root / "proc/driver/nvidia/version")
     )
     secure_boot = next((root / "sys/firmware/efi/efivars").glob("SecureBoot-*"), None)
+    in_a_container = any((root / sign).exists() for sign in (".dockerenv", "run/.containerenv"))
     group = None
     if refused and sys.platform != "win32":
         with contextlib.suppress(KeyError, OSError):
@@ -28,8 +29,7 @@ def describe(general: Computer, root: Path = Path("/")) -> Computer:
     return replace(
         general,
         has_avx="avx" in flags[1].split() if flags else None,
-        container=any((root / sign).exists() for sign in (".dockerenv", "run/.containerenv"))
-        or "KUBERNETES_SERVICE_HOST" in os.environ,
+        container=in_a_container or "KUBERNETES_SERVICE_HOST" in os.environ,
         # WSL 1 spells it with a capital.
         wsl=1 if "Microsoft" in release else 2 if "microsoft" in release else None,
         device_files=tuple(f"/dev/{file.name}" for file in devices),

@@ -1,4 +1,4 @@
-"""Looking into another process on Windows: doing it, and asking for the right when refused."""
+"""This module reads another process's memory on Windows, and asks for an administrator's rights."""
 
 import contextlib
 import ctypes
@@ -27,7 +27,7 @@ _PRINT_TO = "import sys; sys.stdout = sys.stderr = open({!a}, 'w', 1); "
 
 
 class _Launch(ctypes.Structure):
-    """SHELLEXECUTEINFOW."""
+    """This structure is Windows' SHELLEXECUTEINFOW."""
 
     _fields_ = (
         ("size", wintypes.DWORD),
@@ -71,7 +71,7 @@ def why_refused(process: psutil.Process) -> Refusal:
 
 
 def run_elevated(command: Sequence[str], cancelled: threading.Event) -> str:
-    """`command` runs Python code with -c. Windows' prompt cannot be withdrawn from outside."""
+    """Run a `python -c` command as administrator. Windows' prompt cannot be cancelled from here."""
     with tempfile.TemporaryDirectory(prefix="gpumon-") as folder:
         printed, words = Path(folder, "printed"), list(command)
         printed.touch()  # So that it is this user's to read and remove.
@@ -82,7 +82,8 @@ def run_elevated(command: Sequence[str], cancelled: threading.Event) -> str:
         if not ctypes.WinDLL("shell32", use_last_error=True).ShellExecuteExW(ctypes.byref(launch)):
             if ctypes.get_last_error() == _DECLINED:
                 raise UserError("Permission was not given, so nothing was read.")
-            raise UserError(f"Windows could not ask: {ctypes.FormatError(ctypes.get_last_error())}")
+            reason = ctypes.FormatError(ctypes.get_last_error())
+            raise UserError(f"Windows could not ask for permission: {reason}")
         process, kernel = wintypes.HANDLE(launch.process), ctypes.windll.kernel32
         while kernel.WaitForSingleObject(process, 250) == _STILL_RUNNING:
             pass

@@ -1,4 +1,4 @@
-"""Windows' GPU performance counters, by their English names, which work in any display language."""
+"""Windows' GPU performance counters are read by their English names, which work in any language."""
 
 import ctypes
 import struct
@@ -20,13 +20,13 @@ _ADAPTER_ADDRESS = 6
 
 
 class _Item(ctypes.Structure):
-    """PDH_FMT_COUNTERVALUE_ITEM_W."""
+    """This structure is Windows' PDH_FMT_COUNTERVALUE_ITEM_W."""
 
     _fields_ = (("name", wintypes.LPWSTR), ("status", wintypes.DWORD), ("value", ctypes.c_double))
 
 
-class _Question(ctypes.Structure):
-    """D3DKMT_QUERYADAPTERINFO."""
+class _AdapterQuery(ctypes.Structure):
+    """This structure is Windows' D3DKMT_QUERYADAPTERINFO."""
 
     _fields_ = (
         ("adapter", wintypes.UINT),
@@ -37,7 +37,7 @@ class _Question(ctypes.Structure):
 
 
 class PerformanceCounters:
-    """Raises OSError where there are none, as with no WDDM 2 driver."""
+    """Opening the counters raises OSError where there are none, as without a WDDM 2 driver."""
 
     def __init__(self, counters_dll: str = "pdh.dll", adapters_dll: str = "gdi32.dll") -> None:
         self._pdh: Any = ctypes.WinDLL(counters_dll)
@@ -55,7 +55,7 @@ class PerformanceCounters:
             raise OSError("Windows has no GPU performance counters here")
 
     def read(self) -> tuple[dict[str, float], ...]:
-        """A load needs two readings, so the first has none."""
+        """Return each counter's values by instance. Loads appear only from the second call."""
         failed = self._pdh.PdhCollectQueryData(self._query)
         return tuple({} if failed else self._values(counter) for counter in self._counters)
 
@@ -66,11 +66,11 @@ class PerformanceCounters:
 
     def _values(self, counter: wintypes.HANDLE) -> dict[str, float]:
         size, count = wintypes.DWORD(), wintypes.DWORD()
-        asking = (counter, _AS_DOUBLE_UNCAPPED, ctypes.byref(size), ctypes.byref(count))
-        if self._pdh.PdhGetFormattedCounterArrayW(*asking, None) != _MORE_DATA:
+        arguments = (counter, _AS_DOUBLE_UNCAPPED, ctypes.byref(size), ctypes.byref(count))
+        if self._pdh.PdhGetFormattedCounterArrayW(*arguments, None) != _MORE_DATA:
             return {}
         buffer = ctypes.create_string_buffer(size.value)
-        if self._pdh.PdhGetFormattedCounterArrayW(*asking, buffer):
+        if self._pdh.PdhGetFormattedCounterArrayW(*arguments, buffer):
             return {}
         items = (_Item * count.value).from_buffer(buffer)
         return {item.name: item.value for item in items if item.status in _VALID}
@@ -81,7 +81,7 @@ class PerformanceCounters:
             return None
         adapter, address = wintypes.UINT.from_buffer(opening, 8), (wintypes.UINT * 3)()
         place, size = ctypes.addressof(address), ctypes.sizeof(address)
-        question = _Question(adapter.value, _ADAPTER_ADDRESS, place, size)
-        failed = self._gdi.D3DKMTQueryAdapterInfo(ctypes.byref(question))
+        query = _AdapterQuery(adapter.value, _ADAPTER_ADDRESS, place, size)
+        failed = self._gdi.D3DKMTQueryAdapterInfo(ctypes.byref(query))
         self._gdi.D3DKMTCloseAdapter(ctypes.byref(adapter))
         return None if failed else int(address[0])

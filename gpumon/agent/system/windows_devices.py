@@ -1,4 +1,4 @@
-"""Display adapters and their power state, from Windows' device tree. Asking wakes nothing."""
+"""Windows' device tree lists the display adapters and their power state, without waking them."""
 
 import ctypes
 import struct
@@ -24,7 +24,7 @@ class Adapter:
 
 
 def display_adapters() -> list[Adapter]:
-    """Goes by PCI class, so a card with no driver installed is found too."""
+    """Return the adapters by their PCI class, so that a card with no driver is found too."""
     adapters = []
     for device_id in _pci_device_ids():
         node = wintypes.DWORD()

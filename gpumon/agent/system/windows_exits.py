@@ -1,4 +1,4 @@
-"""The exit code of another process, which Windows keeps for as long as a handle to it is open."""
+"""Windows keeps the exit code of another process for as long as we hold a handle to it."""
 
 import ctypes
 import sys
@@ -10,7 +10,7 @@ from gpumon.model.readings.exits import Status
 assert sys.platform == "win32"
 
 _QUERY_AND_WAIT = 0x1000 | 0x100000
-"""These are granted for an administrator's process too."""
+"""Windows grants these rights even for an administrator's process."""
 
 
 class WindowsExitStatuses:
@@ -22,7 +22,8 @@ class WindowsExitStatuses:
     def watch(self, pid: int) -> None:
         if pid in self._handles:
             return
-        if handle := self._kernel.OpenProcess(_QUERY_AND_WAIT, False, pid):
+        handle = self._kernel.OpenProcess(_QUERY_AND_WAIT, False, pid)
+        if handle:
             self._handles[pid] = wintypes.HANDLE(handle)
 
     def status(self, pid: int) -> Optional[Status]:
@@ -33,8 +34,8 @@ class WindowsExitStatuses:
         return Status(code.value) if was_read else None
 
     def forget(self, pid: int) -> None:
-        if handle := self._handles.pop(pid, None):
-            self._kernel.CloseHandle(handle)
+        if pid in self._handles:
+            self._kernel.CloseHandle(self._handles.pop(pid))
 
     def close(self) -> None:
         for pid in list(self._handles):

@@ -1,4 +1,4 @@
-"""A job object, with which Windows ends a process's descendants, even if the agent is killed."""
+"""A job object has Windows end a process's descendants, even if the agent is killed."""
 
 import ctypes
 import sys

@@ -1,4 +1,4 @@
-"""The DLLs that a process has loaded.
+"""This module lists the DLLs that a process has loaded.
 
 psutil's `memory_maps` walks the whole address space, and overruns a buffer on a long path.
 """
@@ -16,7 +16,7 @@ _MOST_MODULES = 8192
 
 
 def loaded_modules(pid: int) -> set[str]:
-    """Raises OSError: PermissionError if it is refused, and others while the list is changing."""
+    """Return the paths. Raise PermissionError if refused, or OSError while the list changes."""
     kernel = ctypes.WinDLL("kernel32", use_last_error=True)
     kernel.OpenProcess.restype = wintypes.HANDLE
     process = wintypes.HANDLE(kernel.OpenProcess(_QUERY_AND_READ, False, pid))

@@ -1,4 +1,4 @@
-"""How a Windows machine is set up. It reads the registry and the event log, and writes neither."""
+"""This module describes how a Windows machine is set up, from its registry and its event log."""
 
 import contextlib
 import ctypes
@@ -33,7 +33,7 @@ def describe(general: Computer) -> Computer:
 
 
 def registered_pythons() -> list[Path]:
-    """As PEP 514 describes them."""
+    """Return the Pythons that are in the registry, as PEP 514 describes it."""
     found = []
     for hive, branch in (
         (winreg.HKEY_CURRENT_USER, r"Software\Python"),

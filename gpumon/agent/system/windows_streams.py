@@ -1,4 +1,4 @@
-"""Where another process's standard error goes. It reads three words of that process's header."""
+"""This module finds the file behind another process's standard error, from that process's PEB."""
 
 import ctypes
 import sys
@@ -11,17 +11,15 @@ assert sys.platform == "win32"
 _READ_AND_DUPLICATE = 0x0010 | 0x0040 | 0x1000
 _SAME_ACCESS = 0x2
 _DISK_FILE = 1
-# Offsets in a 64-bit process: of its parameters in its PEB, and of the handle in those.
+# In a 64-bit process, the PEB has the parameters, and those have the handle, at these offsets.
 _PARAMETERS, _STANDARD_ERROR = 0x20, 0x30
 
 
 def standard_error_file(pid: int) -> Optional[Path]:
     kernel = ctypes.WinDLL("kernel32")
     kernel.OpenProcess.restype = wintypes.HANDLE
-    process, ours = (
-        wintypes.HANDLE(kernel.OpenProcess(_READ_AND_DUPLICATE, False, pid)),
-        wintypes.HANDLE(),
-    )
+    process = wintypes.HANDLE(kernel.OpenProcess(_READ_AND_DUPLICATE, False, pid))
+    ours = wintypes.HANDLE()
     if not process:
         return None
 
@@ -38,10 +36,11 @@ def standard_error_file(pid: int) -> Optional[Path]:
         theirs = wintypes.HANDLE(word_at(word_at(basics[1] + _PARAMETERS) + _STANDARD_ERROR))
         this = wintypes.HANDLE(-1)
         kernel.DuplicateHandle(process, theirs, this, ctypes.byref(ours), 0, False, _SAME_ACCESS)
+        if not ours or kernel.GetFileType(ours) != _DISK_FILE:
+            return None
         # The file is opened anew by its name, as this handle shares the job's position in it.
         name = ctypes.create_unicode_buffer(32768)
-        is_file = ours and kernel.GetFileType(ours) == _DISK_FILE
-        found = is_file and kernel.GetFinalPathNameByHandleW(ours, name, len(name), 0)
+        found = kernel.GetFinalPathNameByHandleW(ours, name, len(name), 0)
         return Path(name.value) if found else None
     finally:
         kernel.CloseHandle(process)

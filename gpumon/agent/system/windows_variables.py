@@ -1,4 +1,4 @@
-"""The variables that a program started now would get, from what the user has set in Windows."""
+"""Windows keeps the environment variables that the user has set for new programs."""
 
 import ctypes
 import sys
@@ -11,7 +11,7 @@ _THIS_PROCESS = wintypes.HANDLE(-1)
 
 
 def stored_variables() -> dict[str, str]:
-    """Empty if Windows does not give them."""
+    """Return the variables that a program started now would get, or none if Windows refuses."""
     token, block, variables = wintypes.HANDLE(), ctypes.c_void_p(), {}
     windows = ctypes.windll
     if not windows.advapi32.OpenProcessToken(

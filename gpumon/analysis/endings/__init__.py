@@ -1,1 +1,1 @@
-"""How a job ended, and why."""
+"""This package works out how a job ended, and why."""

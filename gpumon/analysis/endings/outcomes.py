@@ -1,4 +1,4 @@
-"""From what the machine and the last readings say, to one ending."""
+"""This module concludes how a job ended, from its machine's report and its last readings."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +14,8 @@ from gpumon.model.source_lines import LogSummary
 
 _ENDED_FROM_OUTSIDE_ON_WINDOWS = (0xFFFFFFFF, 0x40010004, 15)
 _OUT_OF_MEMORY_ON_WINDOWS = (0xC0000017, 0xC000012D)
-_WITH_THE_JOB_S = 10
+_WORKER_DIED_WITHIN_S = 10
+"""A job that exits with 0 this soon after its main worker failed has failed too (a judgement)."""
 _RAM_NEARLY_FULL_SHARE = 0.92
 """systemd-oomd and earlyoom kill before the kernel does. The exact share is a judgement."""
 _XIDS = {
@@ -22,19 +23,20 @@ _XIDS = {
     **dict.fromkeys((8, 109), "gpu-watchdog-timeout"),
     **dict.fromkeys((48, 62, 79, 94, 95, 119, 120), "driver-failing"),
 }
-"""Others, such as 43 and 45, only say that a program has stopped."""
+"""The driver's other Xid codes, such as 43 and 45, only say that a program has stopped."""
 _VAGUE = ("script-error", "native-crash", "killed", "kernel-failed")
+"""These findings say little about the cause, so other evidence may take their place."""
 
 
 class LogReader(NamedTuple):
-    """Functions, as a job that simply finishes needs neither, and they are costly to load."""
+    """The reader is reached through functions, as it is slow to load and most jobs need none."""
 
     read: Callable[[str], LogReport]
     catalogue: Callable[[], Catalogue]
 
 
 class LastWords(NamedTuple):
-    """What a job's output says about its end."""
+    """A job's output ends with this error, or shows an interrupt."""
 
     fatal_error: FatalError | None = None
     was_interrupted: bool = False
@@ -48,12 +50,12 @@ def ending_of(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
         first = f"Its worker, process {worker.pid}, ended first{how}."
         conclusion = conclusion._replace(evidence=(first, *conclusion.evidence))
     ending = as_ending(conclusion, seen, logs.catalogue)
-    says_little = ending.outcome is Outcome.UNKNOWN or (
-        ending.location is None and ending.cause == "script-error"
-    )
+    lacks_its_line = ending.cause == "script-error" and ending.location is None
+    says_little = ending.outcome is Outcome.UNKNOWN or lacks_its_line
+    if not report.was_watched and main.note and main.note.time:
+        ending = replace(ending, time=main.note.time)
     return replace(
         ending,
-        time=(not report.was_watched and main.note and main.note.time) or ending.time,
         exit_code=main.status.code if main.status else None,
         signal=main.status.signal if main.status else None,
         companion_would_tell=says_little and main.note is None and not report.is_alive,
@@ -65,12 +67,10 @@ def unknown_ending(reason: str, seen: LastSeen, logs: LogReader) -> Ending:
 
 
 def ending_of_cell(cell: CellEnd | None, seen: LastSeen, logs: LogReader) -> Ending:
-    """`cell` is None without the companion."""
+    """Return the ending of a notebook's cell. Without the companion, `cell` is None."""
     log = last_words_of_cell(cell, logs) if cell else None
     if cell is None:
-        unseen = (
-            "It has stopped training. Without the companion, gpumon cannot see whether it raised."
-        )
+        unseen = "It has stopped training. Without the companion, gpumon cannot see if it failed."
         conclusion = Conclusion(Outcome.UNKNOWN, evidence=(unseen,))
     elif log is None:
         conclusion = Conclusion(Outcome.FINISHED)
@@ -86,7 +86,7 @@ def ending_of_cell(cell: CellEnd | None, seen: LastSeen, logs: LogReader) -> End
 
 
 def last_words_of_cell(cell: CellEnd, logs: LogReader) -> LastWords | None:
-    """Return None for a cell that ran to its end."""
+    """Return how a cell failed, or None if it ran to its end."""
     if cell.summary:
         return _as_recorded(cell.summary, logs)
     if not cell.traceback or cell.traceback.rstrip().endswith("SystemExit: 0"):
@@ -109,13 +109,15 @@ def _as_recorded(summary: LogSummary, logs: LogReader) -> LastWords:
 
 
 def _failed_worker(report: ExitReport) -> ProcessExit | None:
-    """One whose death the job's own follows from. A job that finishes may kill its workers."""
+    """Return the worker whose failure ended the job. A job that finishes may kill its workers."""
     status = report.main.status
     if status and status.signal:
         return None
     workers = [each for each in report.workers if not (each.status and each.status.is_interrupt)]
     if status == Status(0):
-        workers = [w for w in workers if w.did_the_work and w.seconds_before <= _WITH_THE_JOB_S]
+        workers = [
+            w for w in workers if w.did_the_work and w.seconds_before <= _WORKER_DIED_WITHIN_S
+        ]
         workers = [w for w in workers if report.ran_out_of_ram or not _was_killed(w.status)]
     return workers[0] if workers else None
 
@@ -129,14 +131,13 @@ def _conclude(
 ) -> Conclusion:
     status, note = report.main.status, report.main.note
     if report.is_alive:
-        return Conclusion(
-            Outcome.UNKNOWN, evidence=("It still runs, but is no job of its own now.",)
-        )
+        alive = "It is still running, but gpumon no longer counts it as a separate job."
+        return Conclusion(Outcome.UNKNOWN, evidence=(alive,))
     if report.was_ended_by_user:
         return Conclusion(Outcome.STOPPED, evidence=("You ended it from gpumon.",))
     error, log_says_interrupted = last_words_of_job(report, logs)
     statuses = filter(None, (each.status for each in (report.main, *report.workers)))
-    # 0.2.0 also noted it for a job that only ignored Ctrl+C, and then failed.
+    # Recordings by 0.2.0 also have this note for a job that ignored Ctrl+C and failed later.
     is_noted = note is not None and note.was_interrupted and error is None and status != Status(0)
     was_interrupted = is_noted or any(each.is_interrupt for each in statuses)
     if was_interrupted or (log_says_interrupted and not (status and status.signal)):
@@ -144,45 +145,47 @@ def _conclude(
     if status == Status(0) and worker is None:
         return Conclusion(Outcome.FINISHED)
     conclusion = _killed(report, worker, error, seen) or _crashed(report, worker, error)
-    return _with_the_card_s_faults(conclusion or _unknown(report), seen)
+    return _with_gpu_faults(conclusion or _unknown(report), seen)
 
 
 def _read_logs(report: ExitReport, worker: ProcessExit | None, logs: LogReader) -> LogReport | None:
-    """The companion's notes are surer than the log, which others may write to as well."""
+    """Read the companion's notes and the log. The notes win a tie, as others may write to a log."""
     processes = [*report.workers, report.main] if worker else [report.main]
     noted = [each.note.traceback for each in processes if each.note]
     if any(each.status is None or each.status.is_native_crash for each in processes):
         noted = [*(each.note.crash for each in processes if each.note), *noted]
     reports = [logs.read(text) for text in ("\n".join(noted), report.log_end) if text.strip()]
 
-    def worth(log: LogReport) -> tuple[bool, bool]:
-        error = log.fatal_error
-        return error is not None and error.finding.id not in _VAGUE, bool(
-            error or log.was_interrupted
-        )
-
-    best = max(reports, key=worth, default=None)
+    best = max(reports, key=_how_much_it_tells, default=None)
     location = next((r.fatal_error.location for r in reports if r.fatal_error), None)
     if best and best.fatal_error and best.fatal_error.location is None:
         return replace(best, fatal_error=replace(best.fatal_error, location=location))
     return best
 
 
+def _how_much_it_tells(log: LogReport) -> int:
+    if log.fatal_error and log.fatal_error.finding.id not in _VAGUE:
+        return 2
+    return 1 if log.fatal_error or log.was_interrupted else 0
+
+
 def _killed(
     report: ExitReport, worker: ProcessExit | None, error: FatalError | None, seen: LastSeen
 ) -> Conclusion | None:
+    """Return the conclusion if something outside the job ended it, and otherwise None."""
     status, note = (worker or report.main).status, report.main.note
-    left_no_word = error is None and not (note and note.reached_exit)
+    ended_silently = error is None and not (note and note.reached_exit)
     if report.ran_out_of_ram and not seen.on_windows:
         is_in_the_log = error is not None and error.finding.id == "out-of-ram"
-        if _was_killed(status) or is_in_the_log or (status is None and left_no_word):
+        if _was_killed(status) or is_in_the_log or (status is None and ended_silently):
             killed = "Linux killed it, as RAM had run out."
             return Conclusion(Outcome.KILLED, "out-of-ram", evidence=(killed,))
     if status is None or status.is_native_crash:
         return None
     if seen.on_windows:
-        is_silent = note is not None and status.code == 1
-        if left_no_word and (is_silent or status.code in _ENDED_FROM_OUTSIDE_ON_WINDOWS):
+        # Task Manager gives exit code 1 too, but then the companion has had no time to write.
+        is_cut_short = note is not None and status.code == 1
+        if ended_silently and (is_cut_short or status.code in _ENDED_FROM_OUTSIDE_ON_WINDOWS):
             ended = f"Another program, such as Task Manager, ended it with {status.in_words}."
             return Conclusion(Outcome.KILLED, "killed", evidence=(ended,))
         return None
@@ -191,12 +194,11 @@ def _killed(
     if status.meant_signal == "SIGHUP":
         return Conclusion(Outcome.KILLED, "killed", evidence=("Its terminal was closed.",))
     if seen.ram_share >= _RAM_NEARLY_FULL_SHARE:
-        full = (
-            f"It got {status.meant_signal} while RAM was nearly full, most likely for that reason."
-        )
+        full = f"It got {status.meant_signal}, most likely because RAM was nearly full."
         return Conclusion(Outcome.KILLED, "out-of-ram", evidence=(full,))
-    is_not_ram = _was_killed(status) and report.ran_out_of_ram is False
-    sent = f"It got {status.meant_signal}{', and not for want of RAM' * is_not_ram}."
+    sent = f"It got {status.meant_signal}."
+    if _was_killed(status) and report.ran_out_of_ram is False:
+        sent = f"It got {status.meant_signal}, but not because RAM ran out."
     return Conclusion(Outcome.KILLED, "killed", evidence=(sent,))
 
 
@@ -211,9 +213,9 @@ def _crashed(
     if cause == "native-crash" and report.faulting_module:
         evidence.append(f"Windows names {report.faulting_module} as the library at fault.")
     if cause == "native-crash" and not worker and note and note.reached_exit and not note.traceback:
-        evidence.append("That was after the script's last line, so its results are probably whole.")
+        evidence.append("That was after the script's last line, so its results are probably fine.")
     lacked_ram = report.ran_out_of_ram or (status and status.code in _OUT_OF_MEMORY_ON_WINDOWS)
-    # An error that names its own cause stands, as the shortage may have been another program's.
+    # An error that names its own cause is kept, as another program may have run out of RAM.
     if lacked_ram and (error is None or error.finding.id in ("native-crash", "killed")):
         cause = "out-of-ram"
         evidence.append("The system reported just then that it was out of memory.")
@@ -233,8 +235,8 @@ def _unknown(report: ExitReport) -> Conclusion:
     return Conclusion(Outcome.UNKNOWN, evidence=(reason,))
 
 
-def _with_the_card_s_faults(conclusion: Conclusion, seen: LastSeen) -> Conclusion:
-    """These name no process, so they only explain a job that has died unexplained."""
+def _with_gpu_faults(conclusion: Conclusion, seen: LastSeen) -> Conclusion:
+    """Add a reset or an Xid. These name no process, so they only explain an unexplained death."""
     error = conclusion.error
     if conclusion.outcome is Outcome.KILLED:
         return conclusion

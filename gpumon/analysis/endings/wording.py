@@ -1,11 +1,11 @@
-"""An ending in words."""
+"""This module puts a conclusion into words, as an ending's headline, reason and advice."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from gpumon.analysis.endings.last_seen import LastSeen
-from gpumon.analysis.thresholds import Cards
+from gpumon.analysis.load import FULL_CARD_SHARE
 from gpumon.model import units
 from gpumon.model.results.endings import LONGEST_ERROR, Ending, Outcome
 from gpumon.model.results.findings import Catalogue, Finding
@@ -26,14 +26,14 @@ _IN_SHORT = {
     "loss-not-finite": "the loss is not a number",
 }
 _ONLY_IN_TRAINING = ("gpu-oom", "gpu-memory-held", "device-assert", "illegal-memory-access")
-"""These can strike at the first step, before any load has shown."""
+"""These causes show that a job trained, even if they struck before any load was seen."""
 _RESET = "gpu-watchdog-timeout"
 
 
 class Conclusion(NamedTuple):
     outcome: Outcome
     cause: str | None = None
-    """A finding's id. The error's own takes its place, unless that is overruled."""
+    """The error's own finding replaces the one with this id, unless the error is overruled."""
     error: FatalError | None = None
     evidence: tuple[str, ...] = ()
     is_error_overruled: bool = False
@@ -45,16 +45,17 @@ def as_ending(conclusion: Conclusion, seen: LastSeen, catalogue: Callable[[], Ca
     cause = finding.id if finding else None
     headline = f"{seen.name} {_VERBS[outcome]}"
     topic = "job-failed" if outcome.is_failure else "long-job-ended"
-    if cause in _IN_SHORT:
-        headline += f": {_IN_SHORT[cause or '']}"
+    if cause and cause in _IN_SHORT:
+        headline += f": {_IN_SHORT[cause]}"
     elif cause == _RESET and seen.gpu_was_reset:
         headline, topic = f"{seen.name} ended when Windows reset the GPU", _RESET
-    reason = " ".join(_sentences(conclusion, finding, seen))
+    # The advice for a script's error is to read its traceback, so it needs one.
+    has_advice = cause != "script-error" or error is not None
     return Ending(
         topic,
         headline,
-        reason,
-        finding.fix.text if finding and finding.fix and _has_advice(conclusion, finding) else "",
+        " ".join(_sentences(conclusion, finding, seen)),
+        finding.fix.text if finding and finding.fix and has_advice else "",
         lasted_s=seen.ran_for_s,
         cause=cause,
         outcome=outcome,
@@ -76,31 +77,25 @@ def _finding(conclusion: Conclusion, catalogue: Callable[[], Catalogue]) -> Find
     return replace(finding, location=error.location if error else None)
 
 
-def _has_advice(conclusion: Conclusion, finding: Finding) -> bool:
-    return finding.id != "script-error" or conclusion.error is not None
-
-
 def _sentences(conclusion: Conclusion, finding: Finding | None, seen: LastSeen) -> Iterator[str]:
-    """The cause comes first, as a notification cuts off the rest."""
+    """Yield the reason's sentences, the cause first, as a notification cuts off the rest."""
     error, cause = conclusion.error, finding.id if finding else None
-    is_said = cause in (*_IN_SHORT, "killed") or (
-        finding and finding.title.startswith("The program")
-    )
-    if finding and not is_said:
+    is_in_the_headline = cause in (*_IN_SHORT, "killed")
+    if finding and not is_in_the_headline and not finding.title.startswith("The program"):
         yield f"{finding.title}."
     if error:
         where = f"At {error.location.in_words}: " if error.location else ""
         yield f"{where}{units.shortened(error.error, LONGEST_ERROR).rstrip('.')}."
-    is_plain = error is not None and cause != "native-crash"
-    yield from (
-        each for each in conclusion.evidence if not (is_plain and each.startswith("It ended"))
-    )
+    needs_exit_status = error is None or cause == "native-crash"
+    for sentence in conclusion.evidence:
+        if needs_exit_status or not sentence.startswith("It ended with"):
+            yield sentence
     if cause == "out-of-ram":
         yield from _about_ram(seen)
     elif cause == "gpu-oom" and seen.gpu_memory_growth:
         yield f"Its GPU memory had grown {seen.gpu_memory_growth}."
     elif cause == "script-error" and error is None:
-        yield "Its error went to where it was started, so look there."
+        yield "Look for its error in the terminal or editor that started it."
         yield from _about_a_filling_card(seen)
     yield f"It ran for {units.duration(seen.ran_for_s)}."
 
@@ -115,8 +110,8 @@ def _about_ram(seen: LastSeen) -> Iterator[str]:
 
 
 def _about_a_filling_card(seen: LastSeen) -> Iterator[str]:
-    """A full card alone means nothing, as TensorFlow and JAX always fill it."""
+    """Mention a full card only if its use had grown, as TensorFlow and JAX always fill it."""
     card = seen.card
     used, total = (card.memory_used_mib, card.memory_total_mib) if card else (None, None)
-    if used and total and used >= total * Cards.FULL_SHARE and seen.gpu_memory_growth:
+    if used and total and used >= total * FULL_CARD_SHARE and seen.gpu_memory_growth:
         yield f"GPU memory was nearly full, and had grown {seen.gpu_memory_growth}."

@@ -1,4 +1,4 @@
-"""What gpumon concludes about how a run stopped."""
+"""These records hold gpumon's conclusion about how a run stopped."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -9,7 +9,7 @@ from gpumon.model.results.verdicts import Statement
 from gpumon.model.source_lines import Location
 
 LONGEST_ERROR = 160
-"""An ending's reason quotes this much of its error."""
+"""An ending's reason quotes at most this many characters of its error."""
 
 
 class Outcome(str, Enum):
@@ -30,17 +30,18 @@ class Outcome(str, Enum):
 
 @dataclass(frozen=True)
 class Ending(Statement):
-    """Its `lasted_s` is how long the run took."""
+    """An ending states how a run stopped. Its `lasted_s` is the length of the whole run."""
 
     outcome: Outcome = Outcome.UNKNOWN
     time: float = 0.0
     exit_code: Optional[int] = None
     signal: Optional[str] = None
     error: Optional[str] = None
-    """One line."""
+    """The error is cut to one line."""
     location: Optional[Location] = None
     finding: Optional[Finding] = None
     was_training: bool = False
     is_of_a_cell: bool = False
-    """Its notebook's kernel lives on."""
+    """A notebook's cell has ended, and its kernel is still running."""
     companion_would_tell: bool = False
+    """With the companion, gpumon would have known more about this ending."""

@@ -1,4 +1,4 @@
-"""What may stay of a script's arguments."""
+"""This module keeps a script's flags, and those of their values that cannot be secrets."""
 
 import re
 from collections.abc import Sequence
@@ -34,26 +34,27 @@ def arguments_to_keep(words: Sequence[str]) -> tuple[str, ...]:
 
 
 def arguments_to_share(words: Sequence[str]) -> tuple[str, ...]:
-    """Return the arguments for other people. A word may be a password, unless its flag says not."""
+    """Return the arguments for other people, with only the values that are known to be safe."""
     return _with_values(words, _safe_value)
 
 
-def _with_values(words: Sequence[str], kept: Callable[[str, str], str]) -> tuple[str, ...]:
-    """`kept` takes a value's flag, which is empty if it has none, and the value."""
+def _with_values(words: Sequence[str], clean: Callable[[str, str], str]) -> tuple[str, ...]:
+    """Pass each value through `clean`, along with its flag, or with "" if it has none."""
     result, flag = [], ""
     for word in words:
         named = _NAMED_VALUE.fullmatch(word)
         is_a_known_flag = word.startswith("--") and _has_a_known_part(word.partition("=")[0])
         if _hides_its_value(flag) and not is_a_known_flag:  # A secret may begin like a flag.
-            result.append(kept(flag, word))
+            result.append(clean(flag, word))
             flag = word if _FLAG.fullmatch(word) else ""
         elif named and is_plain(named[1]):
-            result.append(f"{named[1]}={kept(named[1], named[2])}")
+            result.append(f"{named[1]}={clean(named[1], named[2])}")
             flag = ""
         elif _FLAG.fullmatch(word) and is_plain(word):
-            result.append(flag := word)
+            result.append(word)
+            flag = word
         else:
-            result.append(kept(flag, word))
+            result.append(clean(flag, word))
             flag = ""  # A second value may be a positional argument.
     return tuple(result)
 
@@ -71,7 +72,7 @@ def _has_a_known_part(flag: str) -> bool:
 
 
 def _plain_value(flag: str, value: str) -> str:
-    if re.fullmatch(r"\d\d?", value):  # As in --num_key_value_heads 8.
+    if re.fullmatch(r"\d\d?", value):  # This is no secret, even in --num_key_value_heads 8.
         return value
     if _hides_its_value(flag) or not _SIMPLE_VALUE.fullmatch(value):
         return HIDDEN
@@ -91,6 +92,6 @@ def _safe_value(flag: str, value: str) -> str:
         all(map(is_a_small_number, value.split(",")))
         or _SAFE_VALUES.fullmatch(value)
         or _FILE.fullmatch(value)
-        or "://" in value  # Only its host is left.
+        or "://" in value  # Only the URL's host is left.
     )
     return plain if is_safe_itself or (is_about_training and " " not in value) else HIDDEN

@@ -1,4 +1,4 @@
-"""What may stay of a line of Python: its names, signs and small numbers."""
+"""This module keeps only the names, operators and small numbers of a line of Python."""
 
 import keyword
 import re
@@ -21,7 +21,7 @@ _TOKEN = re.compile(r"(?<![\w.])(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?(?!\w)|\w+"
 _NAMES_SIDE_BY_SIDE = re.compile(r"(?<!\w)(\w+)(?=\s+(\w+))")
 _NOT_PYTHON = re.compile(
     r"^\s*(!(?!=)|%+[a-z]+\s+[\w-])|\w://|[$?`]"
-    # A field, so a line from the middle of an f-string. Code seldom has a set outside a test.
+    # Braces mark a line from inside an f-string, as code seldom has a set except after `in`.
     r'|(?<!\bin )\{(?![^{}]*(: |"":| for |\*\*))[^{}]+\}'
 )
 _PASSWORD_IS = re.compile(r"((?:passw(?:or)?d|pwd|secret|api_?key)\s?[=:]\s?)\w+(?![\w.(\[])", re.I)
@@ -33,7 +33,7 @@ _SAFE_IN_A_STRING = re.compile(
     r"|((train|val|eval|test)_)?(loss|acc|accuracy)|epoch|step|mean|sum|none|input_ids|labels?",
     re.IGNORECASE,
 )
-"""These say where and what a line computes, which the rules go by."""
+"""The rules need these words, which say where and what a line computes."""
 
 
 def bare_line(line: Line) -> Line:
@@ -58,7 +58,7 @@ def bare_code(code: str) -> str:
 
 
 def lines_that_begin_in_a_string(lines: Sequence[str]) -> set[int]:
-    """Return their numbers, from 1. Taken alone, such a line would pass for code."""
+    """Return the numbers, from 1, of lines that go on with a string and could pass for code."""
     text, numbers = "\n".join(lines), set[int]()
     number, at = 1, 0
     while found := _STRING_OR_COMMENT.search(text, at):
@@ -85,7 +85,7 @@ def _bare_string(string: "re.Match[str]") -> str:
 
 
 def _safe_text(text: str) -> str:
-    """Keep a string such as "cuda:0" or "1", which has next to nothing beside known words."""
+    """Keep a string such as "cuda:0" or "1", with at most two characters beside known words."""
     others = [word for word in re.findall(r"\w+", text) if not _SAFE_IN_A_STRING.fullmatch(word)]
     is_safe = len("".join(others)) <= 2 and re.fullmatch(r"[\w :=,./%|-]{0,40}", text)
     return text if is_safe else _GONE
@@ -94,7 +94,7 @@ def _safe_text(text: str) -> str:
 def _plain_tokens(code: str) -> str:
     def kept(token: "re.Match[str]") -> str:
         text = token[0]
-        if text[0].isdigit() or text[0] == ".":  # "4f" is from a format.
+        if text[0].isdigit() or text[0] == ".":  # A token such as "4f" is part of a format.
             return text if len(text) <= 3 or is_a_small_number(text) else "..."
         return text if is_plain(text) else "hidden"
 
@@ -102,7 +102,7 @@ def _plain_tokens(code: str) -> str:
 
 
 def _may_be_python(code: str) -> bool:
-    """Prose, a shell command or a URL is not, and its words could be anything."""
+    """Return False for prose, a shell command or a URL, whose words could be anything."""
     pairs = _NAMES_SIDE_BY_SIDE.findall(code)
     if any(first not in _KEYWORDS and second not in _KEYWORDS for first, second in pairs):
         return False

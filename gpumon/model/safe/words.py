@@ -1,4 +1,4 @@
-"""What may stay of a sentence, a name or a path: plain words, short numbers and a URL's host."""
+"""This module keeps only the plain words, short numbers and URL hosts of a text or a path."""
 
 import re
 from functools import lru_cache
@@ -10,10 +10,11 @@ ABOUT_A_SECRET = re.compile(
     r"|token(?!s|i[sz])|(?<![a-z])(key|pass|pw|pin(?![-_]mem)|otp|sig|dsn)(?![a-z])|apikey",
     re.IGNORECASE,
 )
-"""It only ever hides more, as a password can look like any other word."""
+"""A name that matches this hides its value, since a password can look like any plain word."""
 
+# These lengths are judgements, which the tests try on random tokens and on gpumon's own advice.
 _MOST_DIGITS, _MOST_LETTERS = 9, 15
-_LONG_RUN = 12
+_LONG_RUN_CHARS = 12
 _WORD = re.compile(r"\w+(?:[-+~]+\w+)*={0,2}(?![\w=])|\w+(?:[-+~]+\w+)*")
 _RUN = re.compile(r"[A-Za-z0-9]+")
 _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -21,7 +22,7 @@ _KNOWN_RUN = re.compile(
     r"0x[0-9A-Fa-f]{1,8}|(rc|dev|post|a|b)\d{1,8}|\d{1,5}(x\d{1,5})+|(lib)?nv(rtc|jpeg|tx|JitLink)"
     r"|ascontiguousarray|parametrizations|qbz5n2kfra8p0"  # The last is in Store Python's path.
 )
-_UNSPEAKABLE = re.compile(r"[^aeiouy]{6}")
+_UNPRONOUNCEABLE = re.compile(r"[^aeiouy]{6}")
 _URL = re.compile(r"(?<![\w+.-])([A-Za-z][\w+.-]{0,30}):(?:\\?/){2}(\S*)")
 _URL_WITH_NO_SCHEME = re.compile(
     r"(?<![\w./\\-])(?!nvidia\.com/)"
@@ -58,7 +59,7 @@ def is_plain(word: str) -> bool:
 
 
 def _is_a_token_with_hyphens(runs: list[str]) -> bool:
-    """Each of its runs may be too short to judge, but together they fall into many scraps."""
+    """Return whether runs that are each too short to judge look random when taken together."""
     joined, pieces = "".join(runs), [piece for run in runs for piece in _PIECE.findall(run)]
     if len(pieces) <= len(runs) + 4:
         return False
@@ -74,18 +75,21 @@ def _is_plain_run(run: str) -> bool:
     pieces = _PIECE.findall(run)
     for piece in pieces:
         most = _MOST_DIGITS if piece.isdigit() else _MOST_LETTERS
-        if len(piece) > most or (len(piece) > 7 and _UNSPEAKABLE.search(piece.lower())):
+        if len(piece) > most or (len(piece) > 7 and _UNPRONOUNCEABLE.search(piece.lower())):
             return False
     if sum(piece.isdigit() for piece in pieces) > 2:
         return False
     is_camel_case = re.fullmatch(r"[A-Z]?[a-z]{3,}([A-Z][a-z]{3,})+", run)
-    if len(run) >= _LONG_RUN and not (is_camel_case or _sounds_like_words(run)):
+    if len(run) >= _LONG_RUN_CHARS and not (is_camel_case or _sounds_like_words(run)):
         return False
     return len(run) < 8 or _is_mostly_words(run, 0.5 if len(run) <= _MOST_LETTERS else 0.7)
 
 
 def _sounds_like_words(text: str) -> bool:
-    """Random letters have 23 % vowels and 27 % rare letters, where English has 40 % and 5 %."""
+    """Return whether the letters occur about as often as in English.
+
+    Random letters have 23 % vowels and 27 % rare letters, where English has 40 % and 5 %.
+    """
     letters = re.sub(r"[^a-z]", "", text.lower())
     vowels, rare = (sum(map(letters.count, kind)) for kind in ("aeiouy", "jkqvwxz"))
     has_capitals_and_digits = text.isupper() and re.search(r"\d[A-Z]{3}", text)
@@ -93,7 +97,7 @@ def _sounds_like_words(text: str) -> bool:
 
 
 def _is_mostly_words(run: str, share: float) -> bool:
-    """Words have a vowel. In a random run, small letters, capitals and digits soon take turns."""
+    """Return whether words make up this share of a run. A random run breaks into short pieces."""
     pieces = _PIECE.findall(run)
     words = [p for p in pieces if len(p) > 2 and p.isalpha()]
     spoken = [p for p in words if len(pieces) <= 3 or p.isupper() or re.search("[aeiouy]", p, re.I)]
@@ -132,7 +136,7 @@ def free_text(text: str, stand_in: Callable[[str], str] = lambda _: HIDDEN) -> s
 
 
 def _host_only(url: "re.Match[str]") -> str:
-    """In `slack://…` and the like, even the first part is a token."""
+    """Cut a URL down to its host, or to its scheme where the host may be a token, as in Slack's."""
     scheme, rest = url.groups()
     if _OUR_OWN_URLS.fullmatch(url[0]):
         return url[0]

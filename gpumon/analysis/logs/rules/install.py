@@ -89,7 +89,7 @@ def _missing_cuda_libraries(clues: Clues, kinds: dict[str, list[Hit]]) -> Iterat
 
 
 def cudnn_parts(clues: Clues) -> Iterator[Claim]:
-    """Go by the reason that cuDNN gives, as the part that it names is often not the missing file."""
+    """Go by the reason that cuDNN gives, as the part that it names is often not what is missing."""
     cudnn = int(clues.value("cudnn_number", "gpu-at-work") or _FIRST_CUDNN_TO_NEED_ZLIB)
     for hit in clues.of("cudnn-part-failed"):
         why = hit.values["why"]

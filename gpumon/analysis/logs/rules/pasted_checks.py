@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpumon.analysis.knowledge import version
+from gpumon.analysis.load import FULL_CARD_SHARE
 from gpumon.analysis.logs.clues import Claim, Clues, trains_with
 from gpumon.analysis.logs.rules.install import LAST_TENSORFLOW_FOR_WINDOWS
 from gpumon.analysis.logs.scanner import Hit
-from gpumon.analysis.thresholds import Cards
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Severity
 
@@ -70,7 +70,7 @@ def nvidia_smi(clues: Clues) -> Iterator[Claim]:
     if not table:
         return
     cards = [tuple(map(int, card)) for card in _MEMORY_AND_LOAD.findall(clues.tail)]
-    are_full = all(total and used >= Cards.FULL_SHARE * total for used, total, _ in cards)
+    are_full = all(total and used >= FULL_CARD_SHARE * total for used, total, _ in cards)
     if cards and are_full and all(load == 0 for _, _, load in cards):
         reasoning = "nvidia-smi shows the card's memory full, while the card does no work."
         yield Claim("gpu-memory-held", table, reasoning, Severity.WARNING, is_guess=True)
