@@ -1,1 +1,1 @@
-"""The command line: a thin face on the monitor, which needs no display."""
+"""The command line is a thin layer over the monitor, and needs no display."""

@@ -1,4 +1,4 @@
-"""The list of commands, and the tray app's own flags."""
+"""This module lists the commands, and parses the tray app's own flags."""
 
 import re
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gpumon.cli import companion, doctor, explain, gpu_suite, history, messages, watch, why
-from gpumon.cli.options import Desktop, VersionFlag
+from gpumon.cli.options import DemoFlag, Desktop, VersionFlag
 from gpumon.model.errors import UserError
 
 app = typer.Typer(
@@ -21,8 +21,8 @@ app = typer.Typer(
 def tray(
     context: typer.Context,
     hidden: Annotated[bool, typer.Option("--hidden", help="Start without the window.")] = False,
-    demo: watch.DemoFlag = False,
-    self_test: Annotated[bool, typer.Option("--self-test", help="Open on a self-test.")] = False,
+    demo: DemoFlag = False,
+    self_test: Annotated[bool, typer.Option("--self-test", help="Start with a self-test.")] = False,
     quit_app: Annotated[bool, typer.Option("--quit", help="Quit the running app.")] = False,
     _version: VersionFlag = False,
 ) -> None:
@@ -35,7 +35,9 @@ def tray(
     if context.invoked_subcommand is None:
         raise typer.Exit(context.obj.start_app(chosen))
     if chosen:
-        raise UserError(f"--{chosen[0]} goes with the tray app, and not before a command.")
+        raise UserError(
+            f"--{chosen[0]} is a flag of the tray app, so it cannot come before a command."
+        )
 
 
 for _command in (
@@ -50,7 +52,7 @@ for _command in (
     history.export,
     gpu_suite.gpu_suite,
 ):
-    app.command(short_help=_command.__doc__)(_command)  # Wrapped, and not cut short.
+    app.command(short_help=_command.__doc__)(_command)  # Or Typer would cut the text short.
 
 
 def run(desktop: Desktop) -> int:
@@ -63,9 +65,10 @@ def run(desktop: Desktop) -> int:
 
 
 def _in_plain_words(error: typer.TyperException) -> str:
-    said = re.sub(r"Value error, |, unable to parse.*", "", error.format_message()).rstrip(".")
-    said = said.replace("Input should be a valid integer", "it has to be a whole number")
-    said = said.replace("Input should be a valid number", "it has to be a number")
+    text = re.sub(r"Value error, |, unable to parse.*", "", error.format_message()).rstrip(".")
+    text = text.replace("Input should be a valid integer", "it has to be a whole number")
+    text = text.replace("Input should be a valid number", "it has to be a number")
+    if not text.endswith("?"):
+        text += "."
     context = getattr(error, "ctx", None)
-    command = context.command_path if context else "gpumon"
-    return f"{said}{'.' * (not said.endswith('?'))} Try '{command} --help'."
+    return f"{text} Try '{context.command_path if context else 'gpumon'} --help'."

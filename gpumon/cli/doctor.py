@@ -1,4 +1,4 @@
-"""`gpumon doctor`: its flags."""
+"""`gpumon doctor` runs the self-test. Only its flags are here, so that it imports quickly."""
 
 import contextlib
 import signal
@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gpumon.cli.options import HostOption, OneJsonFlag, VersionFlag
+from gpumon.cli.options import HostOption, JsonFlag, VersionFlag
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.errors import UserError
 from gpumon.model.readings.jobs import FrameworkName
@@ -25,24 +25,25 @@ class FrameworkChoice(Enum):
 
 def doctor(
     python: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Test this Python, with your variables.")
+        str | None,
+        typer.Option(metavar="PATH", help="Test this Python, with this shell's variables."),
     ] = None,
     pid: Annotated[
         int | None,
-        typer.Option("--pid", metavar="PID", help="Test this job's Python, with its variables."),
+        typer.Option("--pid", metavar="PID", help="Test this job's Python, as it was started."),
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Import no framework.")] = False,
-    as_json: OneJsonFlag = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Run only the quick checks.")] = False,
+    as_json: JsonFlag = False,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print a redacted report for a forum.")
     ] = False,
     framework: Annotated[
         FrameworkChoice | None,
-        typer.Option(case_sensitive=False, help="Which to test, if several are installed."),
+        typer.Option(case_sensitive=False, help="Test this one, if several are installed."),
     ] = None,
     time_limit: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", min=1, help="For each stage of the live test."),
+        typer.Option(metavar="SECONDS", min=1, help="Limit each stage of the live test."),
     ] = None,
     apply: Annotated[
         bool, typer.Option("--apply", help="Offer the first fix, then test again.")
@@ -51,7 +52,7 @@ def doctor(
         bool, typer.Option("--undo", help="Offer to remove what --apply added.")
     ] = False,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Agree to --apply or --undo, and to sharing the card.")
+        bool, typer.Option("--yes", help="Agree to --apply or --undo, and to testing beside a job.")
     ] = False,
     host: HostOption = LOCAL,
     _version: VersionFlag = False,
@@ -66,10 +67,10 @@ def doctor(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.closing(Monitor(SettingsFile())) as monitor:
         monitor.link(host)
-        from gpumon.cli import doctor_session  # Only now, while the agent is starting.
+        from gpumon.cli import doctor_session  # This slow import overlaps the agent's start.
 
         session = doctor_session.DoctorSession(monitor, host, quick, yes, time_limit)
         name = FrameworkName[framework.name] if framework else None
-        target = Target(python, pid) if python or pid is not None else session.likeliest()
+        target = Target(python, pid) if python or pid is not None else session.likeliest_target()
         report = session.run(replace(target, framework=name), apply, undo)
     raise typer.Exit(doctor_session.print_report(report, as_json, markdown))

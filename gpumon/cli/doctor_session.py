@@ -1,85 +1,80 @@
-"""`gpumon doctor` at work: the questions that it asks, and the report that it prints."""
+"""This module runs `gpumon doctor`: it asks the user's consent, and prints the report."""
 
 import json
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from gpumon.cli import findings
-from gpumon.cli.session import Session, say
-from gpumon.cli.terminal import show, warn
+from gpumon.cli.session import Session
+from gpumon.cli.terminal import say, show, warn
 from gpumon.model import units
 from gpumon.model.errors import UserError
+from gpumon.model.hosts import Host
 from gpumon.model.results.self_tests import Check, SelfTestReport
-from gpumon.model.selftest.changes import COMPANION, Preview
+from gpumon.model.selftest.changes import COMPANION
 from gpumon.model.selftest.environments import Target
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.selftest.fixes import Fixes, forum_post
-from gpumon.monitor.selftest.self_test import Phase, SelfTest
+from gpumon.monitor.selftest.self_test import Phase, SelfTest, forum_post
 
 
 class DoctorSession(Session):
     def __init__(
-        self, monitor: Monitor, host: str, quick: bool, agreed: bool, limit_s: float | None
+        self, monitor: Monitor, host: Host, quick: bool, agreed: bool, limit_s: float | None
     ) -> None:
         super().__init__(monitor, host, agreed)
         self._quick, self._limit_s = quick, limit_s
 
     def run(self, target: Target, apply: bool, undo: bool) -> SelfTestReport:
-        fixes = self.fixes_for(target)
         if undo:
-            self._undo(fixes, self._test(target, quick=True))
+            self._undo_fixes(target)
         report = self._test(target, self._quick)
-        return self._test(target, self._quick) if apply and self._apply(fixes, report) else report
+        if apply and self._apply_first_fix(target, report):
+            return self._test(target, self._quick)
+        return report
 
     def _test(self, target: Target, quick: bool) -> SelfTestReport:
-        options: dict[str, Any] = {"attended": self._attended, "limit_s": self._limit_s}
-        test = SelfTest(
-            self._monitor.link(self._host), target, lambda: None, quick=quick, **options
-        )
+        link = self._monitor.link(self._host)
+        test = SelfTest(link, target, quick=quick, attended=self._attended, limit_s=self._limit_s)
         announced = None
         while test.phase is not Phase.DONE:
             self._monitor.poll(wait_s=0.2)
             if test.phase is Phase.ASKING_TO_SHARE:
-                test.share_card(self.confirm("A job is on the card. Run the test beside it?"))
-            elif test.phase is Phase.OVERDUE:
-                waits = self.confirm("The driver may be compiling, which can take 30 min. Wait?")
-                (test.keep_waiting if waits else test.cancel)()
-                self.wait_until(lambda: test.phase is not Phase.OVERDUE)
-            elif self._attended and test.stage not in (None, announced):
+                test.share_card(self._confirm("A job is on the card. Run the test beside it?"))
+            elif test.phase is Phase.OVERDUE and not test.cancelled:
+                if self._confirm("The driver may be compiling, which can take 30 min. Wait?"):
+                    test.keep_waiting()
+                else:
+                    test.cancel()
+            elif self._attended and test.stage and test.stage is not announced:
                 announced = test.stage
-                say(f"{'Trying the fix: ' * bool(test.trying)}{test.stage and test.stage.label}...")
+                say(f"{'Trying the fix: ' if test.trying else ''}{test.stage.label}...")
         if test.failure or test.report is None:
             raise UserError(test.failure)
         return test.report
 
-    def _apply(self, fixes: Fixes, report: SelfTestReport) -> bool:
-        offered = (each.fix for each in report.findings if each.severity.is_fault and each.fix)
-        change = next(
-            (fix.change for fix in offered if fix.change and fix.verified is not False), None
-        )
-        if change is None:
+    def _apply_first_fix(self, target: Target, report: SelfTestReport) -> bool:
+        fixes = [each.fix for each in report.findings if each.severity.is_fault and each.fix]
+        changes = [fix.change for fix in fixes if fix.change and fix.verified is not False]
+        if not changes:
             warn("There is no fix here that gpumon can apply.")
             return False
-        previews: list[Preview] = []
-        fixes.preview(change, previews.append)
-        preview = self.wait(previews)
+        preview = self._preview(target, changes[0])
         say("\n".join(filter(None, (*preview.steps, preview.dry_run))))
         if preview.refusal:
             raise UserError(preview.refusal)
-        return self.carry_out(lambda done: fixes.apply(change, say, done))
+        return self._offer_change(target, changes[0])
 
-    def _undo(self, fixes: Fixes, report: SelfTestReport) -> None:
-        added = [each for each in report.facts.applied if each.name != COMPANION]
-        if not added:
+    def _undo_fixes(self, target: Target) -> None:
+        applied = self._test(target, quick=True).facts.applied
+        fixes = [each for each in applied if each.name != COMPANION]
+        if not fixes:
             warn("gpumon has added nothing to this environment.")
-        for applied in added:
-            say("\n".join(f"Remove {file}" for file in applied.files))
-            self.carry_out(partial(fixes.undo, applied.name))
+        for fix in fixes:
+            self._offer_undo(target, fix.name, fix.files)
 
 
 def print_report(report: SelfTestReport, as_json: bool, markdown: bool) -> int:
-    """Gives the exit code."""
+    """Print the report, and return the command's exit code."""
     if as_json:
         show([json.dumps(_fields(report))])
     else:
@@ -89,13 +84,14 @@ def print_report(report: SelfTestReport, as_json: bool, markdown: bool) -> int:
 
 def _fields(report: SelfTestReport) -> dict[str, Any]:
     build = report.facts.build
+    framework = (
+        {"name": build.framework.name, "version": build.framework.version} if build else None
+    )
     return {
         "gpu": report.gpu,
-        "headline": report.headline,
-        "summary": report.summary,
-        "findings": [findings.as_json(finding) for finding in report.findings],
+        **findings.report_as_json(report),
         "python": report.facts.interpreter.python,
-        "framework": build and {"name": build.framework.name, "version": build.framework.version},
+        "framework": framework,
         "will_list_gpu": report.lists_gpu,
         "checks": [vars(check) for check in report.checks],
         "stages": [vars(check) for check in report.stages],

@@ -1,15 +1,17 @@
-"""Events as JSON objects for scripts, and as lines for people."""
+"""This module formats events as JSON objects for scripts, and as lines for people."""
 
 import json
 import time
 from typing import Any
 
 from gpumon.cli import findings
+from gpumon.cli.findings import attributes
 from gpumon.hosts.kinds import LOCAL, host_named
-from gpumon.model.readings.gpus import Gpu
+from gpumon.model.hosts import Host
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.runs import StoredEnding
+from gpumon.model.results.verdicts import Assessment
 from gpumon.monitor.state.views import (
     AlertKind,
     AlertRaised,
@@ -26,39 +28,28 @@ from gpumon.monitor.state.views import (
 )
 
 _GPU_FIELDS = (
-    "index",
-    "uuid",
-    "name",
-    "pci",
-    "load_percent",
-    "memory_used_mib",
-    "memory_total_mib",
-    "temperature_c",
-    "power_w",
-    "power_limit_w",
-    "clock_mhz",
-    "max_clock_mhz",
-    "memory_clock_mhz",
-    "throttles",
+    *("index", "uuid", "name", "pci", "load_percent", "memory_used_mib", "memory_total_mib"),
+    *("temperature_c", "power_w", "power_limit_w"),
+    *("clock_mhz", "max_clock_mhz", "memory_clock_mhz", "throttles"),
 )
+_MACHINE_FIELDS = ("cpu_count", "cpu_percent", "ram_used_mib", "ram_total_mib")
 
 
 def as_json(event: Event) -> str | None:
-    """None for an event that another one speaks for."""
+    """Return the event as one line of JSON, or None if another event already reports it."""
     fields = _fields(event)
     return json.dumps(_rounded(fields)) if fields else None
 
 
 def as_text(event: Event) -> str | None:
-    """None for a sample, of which people need no running account."""
+    """Return the event as one line, or None if people do not need it, as with a sample."""
     match event:
         case VerdictChanged(moment, view):
-            found = view.assessment
             return _line(
-                moment, found.verdict.value, view.host, f"{found.headline}. {found.reason}"
+                moment, view.assessment.verdict.value, view.host, _in_words(view.assessment)
             )
         case ConditionChanged(_, JobView(ended_at=float())):
-            return None  # Its ending follows at once.
+            return None  # The job's ending follows at once.
         case ConditionChanged(moment, subject, condition, is_raised):
             text = condition.in_full if is_raised else f"No longer true: {condition.headline}."
             return _line(moment, "condition", subject.host, text)
@@ -71,9 +62,9 @@ def as_text(event: Event) -> str | None:
             where = f": {main.location.in_words}" if main.location else ""
             return _line(moment, "finding", view.host, f"{view.job.name}: {main.title}{where}.")
         case JobEnded(moment, view, ending):
-            return _line(moment, "ended", view.host, f"{ending.headline}. {ending.reason}")
+            return _line(moment, "ended", view.host, _in_words(ending))
         case PastRunEnded(job, ending):
-            return _line(ending.time, "ended", job.host, f"{ending.headline}. {ending.reason}")
+            return _line(ending.time, "ended", host_named(job.host), _in_words(ending))
         case Replayed(moment, summary):
             return _line(moment, "summary", LOCAL, summary.in_words)
         case DriverChanged(moment, host, driver):
@@ -81,79 +72,69 @@ def as_text(event: Event) -> str | None:
     return None
 
 
-def _line(moment: float, kind: str, host: str, text: str) -> str:
-    text = text if host_named(host).is_local else f"[{host}] {text}"
+def _in_words(statement: Assessment | Ending) -> str:
+    return f"{statement.headline}. {statement.reason}"
+
+
+def _line(moment: float, kind: str, host: Host, text: str) -> str:
+    text = text if host.is_local else f"[{host}] {text}"
     return f"{time.strftime('%H:%M:%S', time.localtime(max(moment, 0)))}  {kind:<9}  {text}"
 
 
 def _fields(event: Event) -> dict[str, Any] | None:
     match event:
         case VerdictChanged() | AlertRaised(kind=AlertKind.VERDICT):
-            found = event.job.assessment
+            assessment = event.job.assessment
+            kind = "alert" if isinstance(event, AlertRaised) else "verdict"
             return {
-                "event": "alert" if isinstance(event, AlertRaised) else "verdict",
-                "time": event.time,
-                "host": event.job.host,
-                **_identity(event.job),
-                "verdict": found.verdict,
-                "reason": found.reason,
-                "headline": found.headline,
-                "advice": found.advice or None,
-                "rule": found.id,
-                "cause": found.cause,
+                **_job_event(kind, event.time, event.job),
+                **attributes(assessment, "verdict", "reason", "headline"),
+                "advice": assessment.advice or None,
+                "rule": assessment.id,
+                "cause": assessment.cause,
             }
         case Explained(moment, view, causes):
-            about = {"time": moment, "host": view.host, **_identity(view)}
-            return {"event": "findings", **about, "findings": list(map(findings.as_json, causes))}
+            found = [findings.as_json(cause) for cause in causes]
+            return {**_job_event("findings", moment, view), "findings": found}
         case JobEnded(moment, view, ending):
-            about = {"time": moment, "host": view.host, **_identity(view)}
-            return {"event": "ended", **about, **ending_fields(ending), "cell": ending.is_of_a_cell}
+            header = _job_event("ended", moment, view)
+            return {**header, **ending_fields(ending), "cell": ending.is_of_a_cell}
         case PastRunEnded(job, ending):
             key = f"{job.host}:{job.pid}-{job.started:.2f}"
-            about = {"time": ending.time, "host": job.host, "job_id": key, "pid": job.pid}
-            return {
-                "event": "ended",
-                **about,
-                "job": job.name,
-                **ending_fields(ending),
-                "cell": False,
-            }
+            header = _event("ended", ending.time, job.host, job_id=key, pid=job.pid, job=job.name)
+            return {**header, **ending_fields(ending), "cell": False}
         case Replayed(moment, summary):
-            about = {"event": "summary", "time": moment, "host": LOCAL}
-            return {**about, **vars(summary), "text": summary.in_words}
+            return _event("summary", moment, LOCAL, **vars(summary), text=summary.in_words)
         case AlertRaised(moment, view, AlertKind.ENDING, notice):
-            about = {"time": moment, "host": view.host, **_identity(view)}
             words = {"id": notice.id, "headline": notice.headline, "text": notice.details}
-            return {"event": "notice", **about, **words}
+            return {**_job_event("notice", moment, view), **words}
         case ConditionChanged():
             return _condition(event)
         case DriverChanged(moment, host, driver):
-            return {
-                "event": "driver",
-                "time": moment,
-                "host": host,
-                "state": driver.state,
-                "reason": driver.reason,
-                "version": driver.version,
-            }
+            fields = attributes(driver, "state", "reason", "version")
+            return _event("driver", moment, host, **fields)
         case Sampled(host, sample, jobs, _):
-            read = ("cpu_count", "cpu_percent", "ram_used_mib", "ram_total_mib")
-            machine = {name: getattr(sample.machine, name) for name in read}
             return {
-                "event": "sample",
-                "time": sample.time,
-                "host": host,
-                "machine": machine,
-                "gpus": [_gpu(gpu) for gpu in sample.gpus],
+                **_event("sample", sample.time, host),
+                "machine": attributes(sample.machine, *_MACHINE_FIELDS),
+                "gpus": [attributes(gpu, *_GPU_FIELDS) for gpu in sample.gpus],
                 "jobs": [_job(view) for view in jobs],
             }
     return None
 
 
+def _event(kind: str, moment: float, host: str, **fields: Any) -> dict[str, Any]:
+    return {"event": kind, "time": moment, "host": host, **fields}
+
+
+def _job_event(kind: str, moment: float, view: JobView) -> dict[str, Any]:
+    return _event(kind, moment, view.host, **_identity(view))
+
+
 def ending_fields(ending: Ending | StoredEnding | None) -> dict[str, Any]:
     names = ("outcome", "exit_code", "signal", "cause", "error", "headline", "reason", "advice")
     values = {name: getattr(ending, name, None) for name in names}
-    location = ending and ending.location and findings.location_as_json(ending.location)
+    location = findings.location_as_json(ending.location) if ending and ending.location else None
     return {**values, "advice": values["advice"] or None, "location": location}
 
 
@@ -162,12 +143,9 @@ def _condition(event: ConditionChanged) -> dict[str, Any]:
     if isinstance(subject, JobView):
         about = _identity(subject)
     else:
-        about = {"index": subject.index, "uuid": subject.uuid, "name": subject.name}
+        about = attributes(subject, "index", "uuid", "name")
     return {
-        "event": "condition",
-        "time": event.time,
-        "host": subject.host,
-        **about,
+        **_event("condition", event.time, subject.host, **about),
         "id": condition.id,
         "state": "raised" if event.is_raised else "cleared",
         "headline": condition.headline,
@@ -181,23 +159,15 @@ def _identity(view: JobView) -> dict[str, Any]:
     return {"job_id": view.key, "pid": view.job.pid, "job": view.job.name}
 
 
-def _gpu(gpu: Gpu) -> dict[str, Any]:
-    return {name: getattr(gpu, name) for name in _GPU_FIELDS}
-
-
 def _job(view: JobView) -> dict[str, Any]:
-    reading, use = view.reading, view.use
+    use = view.use
     return {
         **_identity(view),
         "verdict": view.assessment.verdict,
         "frameworks": [
-            {"name": found.name, "version": found.version, "environment": found.environment}
-            for found in view.job.frameworks
+            attributes(each, "name", "version", "environment") for each in view.job.frameworks
         ],
-        "pids": reading.pids,
-        "cpu_cores": reading.cpu_cores,
-        "ram_mib": reading.ram_mib,
-        "disk_read_mib_s": reading.disk_read_mib_s,
+        **attributes(view.reading, "pids", "cpu_cores", "ram_mib", "disk_read_mib_s"),
         "hold": use.hold,
         "gpus": [gpu.index for gpu in use.held],
         "gpu_percent": use.load_percent,
@@ -207,6 +177,7 @@ def _job(view: JobView) -> dict[str, Any]:
 
 
 def _rounded(value: Any) -> Any:
+    """Round every float to three decimals, except times and losses."""
     if isinstance(value, dict):
         return {
             key: item if key in ("time", "loss") else _rounded(item) for key, item in value.items()

@@ -1,4 +1,4 @@
-"""`gpumon explain`."""
+"""`gpumon explain` reads a log."""
 
 import json
 import sys
@@ -8,31 +8,25 @@ from typing import Annotated
 import typer
 
 from gpumon.cli import findings
-from gpumon.cli.options import OneJsonFlag, VersionFlag
+from gpumon.cli.options import JsonFlag, VersionFlag
 from gpumon.cli.terminal import show
 from gpumon.model.errors import UserError
 
 
 def explain(
-    file: Annotated[str, typer.Argument(help="A log or a notebook. - is standard input.")],
-    as_json: OneJsonFlag = False,
+    file: Annotated[str, typer.Argument(help="A log, a notebook, or - for standard input.")],
+    as_json: JsonFlag = False,
     _version: VersionFlag = False,
 ) -> None:
     """Say which lines of a log matter, and what they mean."""
-    from gpumon.monitor.logs import explain as logs  # Late, so that other commands start sooner.
+    from gpumon.monitor.logs import explain as logs  # Other commands start sooner without it.
 
     if file == "-" and sys.stdin is None:
         raise UserError("There is no standard input to read.")
     report = logs.explain(sys.stdin.buffer if file == "-" else Path(file))
     if as_json:
-        fields = {
-            "gpu": report.gpu,
-            "gpu_found": report.gpu_found,
-            "headline": report.headline,
-            "summary": report.summary,
-            "findings": [findings.as_json(finding) for finding in report.findings],
-            "setup": vars(report.setup),
-        }
+        about_gpu = {"gpu": report.gpu, "gpu_found": report.gpu_found}
+        fields = {**about_gpu, **findings.report_as_json(report), "setup": vars(report.setup)}
         show([json.dumps(fields)])
     else:
         lines = [f"{report.headline}.", *findings.wrapped(report.summary)]

@@ -1,4 +1,4 @@
-"""`gpumon gpu-suite`."""
+"""`gpumon gpu-suite` runs the suite for real cards."""
 
 import signal
 from pathlib import Path
@@ -16,34 +16,35 @@ def gpu_suite(
         typer.Option(
             "--python",
             metavar="PATH",
-            help="A Python with PyTorch, JAX or TensorFlow. May be repeated.",
+            help="Run the jobs in this Python. May be repeated.",
         ),
     ] = None,
     out: Annotated[
-        Path, typer.Option(metavar="FOLDER", help="Where the table and the recordings go.")
+        Path, typer.Option(metavar="FOLDER", help="Write the results and recordings here.")
     ] = Path("gpu-suite"),
     parts: Annotated[
         list[str] | None,
         typer.Option("--part", metavar="NAME", help="Run only this part. May be repeated."),
     ] = None,
     only: Annotated[
-        str, typer.Option(metavar="TEXT", help="Run only checks with this in their name.")
+        str, typer.Option(metavar="TEXT", help="Run only checks whose name contains this.")
     ] = "",
     on_cpu: Annotated[
-        bool, typer.Option("--cpu", help="Run the jobs on the CPU, over a stand-in driver.")
+        bool, typer.Option("--cpu", help="Run the jobs on the CPU, with a stand-in driver.")
     ] = False,
     simulated: Annotated[bool, typer.Option("--simulated", hidden=True)] = False,
     small: Annotated[bool, typer.Option("--small", help="Run a few checks, briefly.")] = False,
     _version: VersionFlag = False,
 ) -> None:
-    """Test gpumon itself on this machine's card, with real jobs. It takes about 2 hours."""
+    """Test gpumon itself on this card, with PyTorch, JAX or TensorFlow jobs (about 2 hours)."""
     from gpumon.suite.jobs import Device
     from gpumon.suite.results import Result
     from gpumon.suite.runner import Options, run_suite
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     failures = 0
-    device = Device.CPU if on_cpu else Device.SIMULATED_CARD if simulated else Device.CARD
+    card = Device.SIMULATED_CARD if simulated else Device.CARD
+    device = Device.CPU if on_cpu else card
     for part, row in run_suite(Options(pythons or (), out, parts or (), only, device, small)):
         failures += row.result is Result.FAILED
         show([f"{row.result:8} {part}: {row.check}: {row.seen}"])

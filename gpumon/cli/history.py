@@ -1,4 +1,4 @@
-"""`gpumon history` and `gpumon export`."""
+"""`gpumon history` lists past runs, and `gpumon export` writes one to a file."""
 
 import json
 import time
@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from gpumon.cli.events import ending_fields
-from gpumon.cli.options import VersionFlag
+from gpumon.cli.findings import attributes
+from gpumon.cli.options import JsonFlag, VersionFlag
 from gpumon.cli.terminal import show, warn
 from gpumon.hosts.kinds import host_named
 from gpumon.model import units
@@ -19,8 +20,8 @@ _HEADINGS = f"{'ID':>5}  {'Began':16}  {'Duration':12}  {'GPU':>5}  {'Alert':9} 
 
 
 def history(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON array.")] = False,
-    search: Annotated[str, typer.Option(metavar="WORDS", help="Only runs with these words.")] = "",
+    as_json: JsonFlag = False,
+    search: Annotated[str, typer.Option(metavar="WORDS", help="List only matching runs.")] = "",
     _version: VersionFlag = False,
 ) -> None:
     """List past runs, the latest first."""
@@ -37,10 +38,10 @@ def history(
 
 def export(
     context: typer.Context,
-    run: Annotated[int, typer.Argument(metavar="ID", help="From gpumon history.")],
-    file: Annotated[Path, typer.Argument(help="Ends in .html, .png or .csv.")],
+    run: Annotated[int, typer.Argument(metavar="ID", help="The run's ID, from gpumon history.")],
+    file: Annotated[Path, typer.Argument(help="The file to write: .html, .png or .csv.")],
     other: Annotated[
-        int | None, typer.Option("--with", metavar="ID", help="Compare it with this run, in .html.")
+        int | None, typer.Option("--with", metavar="ID", help="Compare with this run (.html only).")
     ] = None,
     _version: VersionFlag = False,
 ) -> None:
@@ -56,8 +57,6 @@ def export(
 
 
 def _fields(run: Run, ending: StoredEnding | None) -> dict[str, Any]:
-    same = ["first_seen", "last_seen", "idle_gpu_hours", "energy_wh", "peak_gpu_memory_mib"]
-    same += ["peak_ram_mib", "steps_per_second", "batch_size", "alert", "environment"]
     return {
         "id": run.id,
         "pid": run.job.pid,
@@ -67,12 +66,13 @@ def _fields(run: Run, ending: StoredEnding | None) -> dict[str, Any]:
         "running": ending is None,
         "duration_s": run.duration_s,
         "gpu_worked_share": run.worked_share,
-        **{name: getattr(run, name) for name in same},
-        "arguments": run.arguments,
+        **attributes(run, "first_seen", "last_seen", "idle_gpu_hours", "energy_wh"),
+        **attributes(run, "peak_gpu_memory_mib", "peak_ram_mib", "steps_per_second"),
+        **attributes(run, "batch_size", "alert", "environment", "arguments"),
         "title": run.title or None,
         "note": run.note or None,
         "items_per_second": run.items_per_second,
-        "progress": run.progress and vars(run.progress),
+        "progress": vars(run.progress) if run.progress else None,
         **ending_fields(ending or run.ending),
     }
 

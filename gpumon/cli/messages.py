@@ -1,4 +1,4 @@
-"""`gpumon send-test`."""
+"""`gpumon send-test` checks that messages reach the user."""
 
 import typer
 

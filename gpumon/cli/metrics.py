@@ -1,4 +1,4 @@
-"""Serves the monitor's present state to Prometheus. A missing reading is a missing series."""
+"""This module serves the monitor's state to Prometheus. A missing reading has no series."""
 
 import re
 import time
@@ -20,10 +20,12 @@ from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobEnded, 
 
 _STARTED = table.Metric("start_time_seconds", "When it started, by its machine's clock.")
 _ENDED = table.Metric("time_seconds", "When it ended.")
-_SECONDS_LEFT = table.Metric("full_in_seconds", "The forecast until a store is full.")
+_SECONDS_LEFT = table.Metric("full_in_seconds", "The forecast until the resource is full.")
 _ENDINGS_KEPT = 20
+"""Each ending is a series of its own, so their number needs a bound. It is a judgement."""
 _STALE_AFTER_S = 10
-# Prometheus keeps the label `job` for itself.
+"""Ten missed samples mean that something blocks the monitor. It is a judgement."""
+# Prometheus reserves the label `job`.
 _GPU_LABELS, _JOB_LABELS = ("host", "gpu", "uuid", "model"), ("host", "pid", "name")
 
 
@@ -40,7 +42,6 @@ class PrometheusSink:
     def __init__(
         self, monitor: Monitor, address: str, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        """Raises UserError."""
         found = re.fullmatch(r"(?:\[([^\]]+)\]:|([^:]*):)?(\d{1,5})", address, re.ASCII)
         if found is None or not 0 < int(found[3]) < 65536:
             raise UserError(f"--prometheus takes PORT or HOST:PORT, and not “{address}”.")
@@ -60,8 +61,9 @@ class PrometheusSink:
         self._server.server_close()
 
     def send(self, events: Sequence[Event]) -> None:
-        """Scrapes come on other threads, so each gets a state that never changes."""
-        monitor, alerts = self._monitor, (each for each in events if isinstance(each, AlertRaised))
+        """Replace the state as a whole, as scrapes read it from other threads."""
+        monitor = self._monitor
+        alerts = (event for event in events if isinstance(event, AlertRaised))
         raised = (alert.job for alert in alerts if alert.kind is AlertKind.VERDICT)
         ended = [event for event in events if isinstance(event, JobEnded)]
         self._state = _State(
@@ -77,27 +79,29 @@ class PrometheusSink:
     def collect(self) -> Iterator[Metric]:
         drivers, cards, views, alerts, endings, ended = self._state
         hosts = list(drivers)
-        if self._clock() - self._updated_at > _STALE_AFTER_S:  # Something holds the monitor up.
+        if self._clock() - self._updated_at > _STALE_AFTER_S:
             drivers, cards, views = {}, [], []
         gpus = [((host, str(gpu.index), gpu.uuid, gpu.name), gpu) for host, gpu in cards]
         jobs = [((view.host, str(view.job.pid), view.job.name[:200]), view) for view in views]
         yield InfoMetricFamily("gpumon_build", "gpumon's version.", {"version": __version__})
         for series in table.SERIES:
             if series.card_metric:
-                values = [(of, series.of_card(gpu)) for of, gpu in gpus]
+                values = [(key, series.of_card(gpu)) for key, gpu in gpus]
                 yield _gauge("gpu", series.card_metric, _GPU_LABELS, values)
             if series.job_metric:
-                of_jobs = [
-                    (of, series.of_a_job(view.reading, view.use, view.progress))
-                    for of, view in jobs
+                job_values = [
+                    (key, series.of_a_job(view.reading, view.use, view.progress))
+                    for key, view in jobs
                 ]
-                yield _gauge("job", series.job_metric, _JOB_LABELS, of_jobs)
-        yield _gauge("job", _STARTED, _JOB_LABELS, [(of, view.job.started) for of, view in jobs])
+                yield _gauge("job", series.job_metric, _JOB_LABELS, job_values)
+        yield _gauge("job", _STARTED, _JOB_LABELS, [(key, view.job.started) for key, view in jobs])
         states = [((host,), DriverState, [driver.state]) for host, driver in drivers.items()]
         yield _flags("driver_state", ("host", "state"), states)
-        throttles = [(of, Throttle, gpu.throttles) for of, gpu in gpus if gpu.throttles is not None]
+        throttles = [
+            (key, Throttle, gpu.throttles) for key, gpu in gpus if gpu.throttles is not None
+        ]
         yield _flags("gpu_throttled", (*_GPU_LABELS, "reason"), throttles)
-        verdicts = [(of, Verdict, [view.assessment.verdict]) for of, view in jobs]
+        verdicts = [(key, Verdict, [view.assessment.verdict]) for key, view in jobs]
         yield _flags("job_verdict", (*_JOB_LABELS, "verdict"), verdicts)
         raised = CounterMetricFamily("gpumon_alerts", "Alerts raised.", labels=("host", "verdict"))
         for host in hosts:
@@ -105,7 +109,7 @@ class PrometheusSink:
                 raised.add_metric((host, verdict.value), alerts[host, verdict])
         yield raised
         yield from _endings(hosts, endings, ended)
-        left = [((*of, c.id), c.seconds_left) for of, view in jobs for c in view.conditions]
+        left = [((*key, c.id), c.seconds_left) for key, view in jobs for c in view.conditions]
         yield _gauge("job", _SECONDS_LEFT, (*_JOB_LABELS, "condition"), left)
 
 
@@ -120,7 +124,7 @@ def _endings(
     times = {}
     for each in ended:
         view, ending = each.job, each.ending
-        # Not with a job's own labels, as a job's series end with it.
+        # The labels differ from a job's, as all series with those must end with the job.
         how = (ending.outcome.value, ending.cause or "", str(ending.was_training).lower())
         times[view.host, view.job.name[:200], *how] = ending.time
     labels = ("host", "script", "outcome", "cause", "was_training")
@@ -143,11 +147,11 @@ def _gauge(
 def _flags(
     name: str,
     labels: Sequence[str],
-    of: Iterable[tuple[Sequence[str], Iterable[DriverState | Throttle | Verdict], Sequence[str]]],
+    rows: Iterable[tuple[Sequence[str], Iterable[DriverState | Throttle | Verdict], Sequence[str]]],
 ) -> Metric:
     meaning = f"1 for each {labels[-1]} that holds, and 0 for the others."
     family = GaugeMetricFamily(f"gpumon_{name}", meaning, labels=labels)
-    for values, everything, holding in of:
-        for each in everything:
-            family.add_metric((*values, each.value), float(each in holding))
+    for values, members, active in rows:
+        for each in members:
+            family.add_metric((*values, each.value), float(each in active))
     return family

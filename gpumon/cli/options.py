@@ -1,19 +1,21 @@
-"""What the commands share: their common flags."""
+"""Several commands share these options."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from gpumon import __version__
 from gpumon.cli.terminal import show
+from gpumon.hosts.kinds import host_named
+from gpumon.model.hosts import Host
 
 
 class Desktop(NamedTuple):
-    """What the command line needs of the other face."""
+    """The command line calls these parts of the tray app, which it must not import."""
 
     start_app: Callable[[Sequence[str]], int]
-    """Takes the names of its flags, and gives the exit code."""
+    """This takes the names of the app's flags, and returns its exit code."""
     draw_png: Callable[[str], bytes]
 
 
@@ -23,13 +25,14 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def host_option(help_text: str) -> Any:
+    return typer.Option("--host", metavar="HOST", parser=host_named, help=help_text)
+
+
 VersionFlag = Annotated[
     bool,
     typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
 ]
-
-
-OneJsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-HostOption = Annotated[
-    str, typer.Option("--host", metavar="HOST", help="On this SSH host, or on wsl:DISTRIBUTION.")
-]
+DemoFlag = Annotated[bool, typer.Option("--demo", help="Show simulated jobs.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+HostOption = Annotated[Host, host_option("Work on this SSH host, or on wsl:DISTRIBUTION.")]

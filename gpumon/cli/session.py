@@ -1,67 +1,69 @@
-"""What the commands that change an environment share: waiting for answers, and asking the user."""
+"""A session lets a command wait for one host's answers, and ask the user before any change."""
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import typer
 
-from gpumon.cli.terminal import inert, warn
-from gpumon.hosts.kinds import host_named
+from gpumon.cli.terminal import say, warn
 from gpumon.model.errors import UserError
+from gpumon.model.hosts import Host
+from gpumon.model.selftest.changes import Change, Preview
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.monitor import Monitor
-
-if TYPE_CHECKING:
-    from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.selftest.fixes import Fixes, OnOutcome
 
 _T = TypeVar("_T")
 
 
 class Session:
-    def __init__(self, monitor: Monitor, host: str, agreed: bool) -> None:
+    def __init__(self, monitor: Monitor, host: Host, agreed: bool) -> None:
         self._monitor, self._host, self._agreed = monitor, host, agreed
         self._attended = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
-    def likeliest(self) -> Target:
+    def likeliest_target(self) -> Target:
         answers: list[list[Environment] | str] = []
-        self._monitor.environments.find(host_named(self._host), answers.append)
-        found = self.wait(answers)
+        self._monitor.environments.find(self._host, answers.append)
+        found = self._wait(answers)
         if isinstance(found, str) or not found:
             raise UserError(f"No Python was found. {found or 'Name one with --python.'}")
         return found[0].target
 
-    def fixes_for(self, target: Target) -> "Fixes":
-        from gpumon.monitor.selftest.fixes import (
-            Fixes,  # Only now, as it brings the self-test with it.
-        )
-
+    def _fixes(self, target: Target) -> Fixes:
         return Fixes(self._monitor.link(self._host), target)
 
-    def carry_out(self, start: Callable[[Callable[[bool, str], None]], None]) -> bool:
-        """False if the user does not agree."""
-        if not self.confirm("Go ahead?"):
-            warn("Nothing was changed." + " Add --yes to agree." * (not self._attended))
+    def _preview(self, target: Target, change: Change) -> Preview:
+        previews: list[Preview] = []
+        self._fixes(target).preview(change, previews.append)
+        return self._wait(previews)
+
+    def _offer_change(self, target: Target, change: Change) -> bool:
+        return self._offer(partial(self._fixes(target).apply, change, say))
+
+    def _offer_undo(self, target: Target, name: str, files: tuple[str, ...]) -> bool:
+        say("\n".join(f"Remove {file}" for file in files))
+        return self._offer(partial(self._fixes(target).undo, name))
+
+    def _offer(self, start: Callable[[OnOutcome], None]) -> bool:
+        """Make a change if the user agrees, and return whether they did."""
+        if not self._confirm("Go ahead?"):
+            hint = "" if self._attended else " Add --yes to agree."
+            warn(f"Nothing was changed.{hint}")
             return False
         outcomes: list[tuple[bool, str]] = []
-        start(lambda worked, said: outcomes.append((worked, said)))
-        worked, said = self.wait(outcomes)
+        start(lambda worked, message: outcomes.append((worked, message)))
+        worked, message = self._wait(outcomes)
         if not worked:
-            raise UserError(said)
-        say(said)
+            raise UserError(message)
+        say(message)
         return True
 
-    def confirm(self, question: str) -> bool:
+    def _confirm(self, question: str) -> bool:
         return self._agreed or (self._attended and typer.confirm(question, err=True))
 
-    def wait(self, answers: list[_T]) -> _T:
-        self.wait_until(lambda: bool(answers))
-        return answers[0]
-
-    def wait_until(self, is_over: Callable[[], bool]) -> None:
-        while not is_over():
+    def _wait(self, answers: list[_T]) -> _T:
+        while not answers:
             self._monitor.poll(wait_s=0.2)
-
-
-def say(text: str) -> None:
-    print(inert(text.rstrip("\n")), file=sys.stderr, flush=True)
+        return answers[0]

@@ -1,4 +1,4 @@
-"""Talking to a terminal, and how gpumon fails. Free of Typer, which the tray app does without."""
+"""This module prints output and failures. The tray app uses it too, so it avoids Typer."""
 
 import errno
 import io
@@ -13,17 +13,18 @@ from gpumon.monitor.error_log import note_unexpected, start_logging
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def inert(text: str) -> str:
-    """A log or a file name must not be able to steer the terminal."""
+def _without_controls(text: str) -> str:
+    """Replace control characters, so that a log or a file name cannot steer the terminal."""
     return _CONTROLS.sub("\ufffd", text)
 
 
 def show(lines: Iterable[str]) -> bool:
-    """Each stays one line. False if the reader, such as `head`, has had enough."""
+    """Print each item as one line. Return False if the reader, such as `head`, has gone."""
+    safe_lines = (_without_controls(line).replace("\n", "\ufffd") for line in lines)
     try:
-        print(*(inert(line).replace("\n", "\ufffd") for line in lines), sep="\n", flush=True)
+        print(*safe_lines, sep="\n", flush=True)
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows says the second.
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports EINVAL.
             raise
         _discard_output()
         return False
@@ -31,17 +32,25 @@ def show(lines: Iterable[str]) -> bool:
 
 
 def _discard_output() -> None:
-    """Or the final flush would fail again."""
+    """Send standard output to the null device, so that the flush at exit cannot fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def warn(message: str | None) -> None:
     if message:
-        print("gpumon:", *inert(message).splitlines(), file=sys.stderr)
+        print("gpumon:", *_without_controls(message).splitlines(), file=sys.stderr)
+
+
+def say(text: str) -> None:
+    """Print a question or progress on standard error, to keep it apart from the result."""
+    print(_without_controls(text.rstrip("\n")), file=sys.stderr, flush=True)
 
 
 def exit_code_of(program: Callable[[], int], show_failure: Callable[[str], None]) -> int:
-    """A failure becomes one line and the code 2. `show_failure` is for when there is no console."""
+    """Run the program, and turn any failure into a one-line message and the exit code 2.
+
+    The message goes to `show_failure` if there is no console.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # A job's name may not fit the console's codec.
         sys.stdout.reconfigure(errors="replace")
     start_logging()
@@ -56,5 +65,6 @@ def exit_code_of(program: Callable[[], int], show_failure: Callable[[str], None]
         failure = f"cannot go on: {error}"
     except Exception as error:
         failure = note_unexpected(error)
-    (warn if sys.stderr else show_failure)(failure)
+    report = warn if sys.stderr else show_failure
+    report(failure)
     return 2

@@ -1,41 +1,53 @@
-"""`gpumon watch` and `gpumon replay`."""
+"""`gpumon watch` prints the events of live jobs, and `gpumon replay` those of a recording."""
 
 import contextlib
 import math
-import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gpumon.cli.background_printer import BackgroundPrinter, show_or_exit
-from gpumon.cli.options import VersionFlag
+from gpumon.cli.background_printer import BackgroundPrinter, background_printer, show_or_exit
+from gpumon.cli.events import as_json, as_text
+from gpumon.cli.options import DemoFlag, VersionFlag, host_option
 from gpumon.cli.terminal import show, warn
-from gpumon.cli.terminal_sink import TerminalSink
+from gpumon.model.hosts import Host
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.settings.store import SettingsFile
-from gpumon.monitor.state.views import AlertRaised, Sampled
+from gpumon.monitor.state.views import AlertRaised, Event, Sampled
 
-_LAST_LINES_WAIT_S = 2
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-DemoFlag = Annotated[bool, typer.Option("--demo", help="Play simulated jobs.")]
+JsonLinesFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
+
+
+class _TerminalSink:
+    def __init__(self, json: bool, printer: BackgroundPrinter) -> None:
+        self._format = as_json if json else as_text
+        self._printer = printer
+
+    def send(self, events: Sequence[Event]) -> None:
+        for event in events:
+            line = self._format(event)
+            if line:
+                self._printer.show(line, isinstance(event, Sampled))
+
+    def close(self) -> None:
+        """Do nothing, as the printer flushes its own lines."""
 
 
 def watch(
-    json: JsonFlag = False,
+    json: JsonLinesFlag = False,
     duration: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0, help="Stop after this long.")
     ] = None,
     prometheus: Annotated[
         str | None,
-        typer.Option(metavar="[HOST:]PORT", help="Serve metrics, on loopback by default."),
+        typer.Option(metavar="[HOST:]PORT", help="Serve metrics, by default only locally."),
     ] = None,
     hosts: Annotated[
-        list[str] | None,
-        typer.Option("--host", metavar="HOST", help="Also watch this SSH host. May be repeated."),
+        list[Host] | None, host_option("Also watch this SSH host. May be repeated.")
     ] = None,
     record: Annotated[
         Path | None,
@@ -48,59 +60,49 @@ def watch(
     stops: list[int] = []
 
     def stop(number: int, _frame: object) -> None:
-        """Let the sample that is being handled reach the history. A second signal does not wait."""
+        """Stop once the current sample is in the history. A second signal stops at once."""
         stops.append(number)
         signal.signal(number, signal.default_int_handler)
 
     for number in (signal.SIGINT, signal.SIGTERM):  # A background job starts with SIGINT ignored.
         signal.signal(number, stop)
     deadline = math.inf if duration is None else time.monotonic() + duration
-    with _printing() as printer, contextlib.closing(Monitor(SettingsFile())) as monitor:
+    with background_printer() as printer, contextlib.closing(Monitor(SettingsFile())) as monitor:
         if prometheus is not None:
             from gpumon.cli.metrics import PrometheusSink
 
             monitor.add_sink(PrometheusSink(monitor, prometheus))
-        monitor.add_sink(TerminalSink(json, printer.show))
+        monitor.add_sink(_TerminalSink(json, printer))
         if record is not None:
             monitor.record_to(record)
-        (monitor.start_demo if demo else monitor.watch_everything)()
+        if demo:
+            monitor.start_demo()
+        else:
+            monitor.watch_everything()
         for host in hosts or ():
             monitor.link(host)
         while not stops:
-            printer.check()
+            printer.raise_if_failed()
             if monitor.problem:
                 printer.warn(monitor.problem)
             monitor.problem = None
-            if (left := deadline - time.monotonic()) <= 0:
+            left_s = deadline - time.monotonic()
+            if left_s <= 0:
                 return
-            monitor.poll(wait_s=min(left, 1.0))
+            monitor.poll(wait_s=min(left_s, 1.0))
         raise KeyboardInterrupt
 
 
-@contextlib.contextmanager
-def _printing() -> Iterator[BackgroundPrinter]:
-    """At the end of `--duration` it waits for a slow reader. After Ctrl+C it hardly does."""
-    printer = BackgroundPrinter()
-    try:
-        yield printer
-        printer.finish(None)
-        printer.check()
-    except KeyboardInterrupt:
-        if not printer.finish(_LAST_LINES_WAIT_S):
-            os._exit(0)  # All else is closed, and a normal exit would wait to flush the output.
-    except Exception:
-        printer.finish(_LAST_LINES_WAIT_S)
-        raise
-
-
 def replay(
-    file: Annotated[Path, typer.Argument(help="From gpumon, nvidia-smi, GPU-Z or HWiNFO.")],
-    json: JsonFlag = False,
+    file: Annotated[
+        Path, typer.Argument(help="A recording or log from gpumon, nvidia-smi, GPU-Z or HWiNFO.")
+    ],
+    json: JsonLinesFlag = False,
     gpu: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Judge this card, not the busiest.")
+        int | None, typer.Option(metavar="N", min=0, help="Judge card N instead of the busiest.")
     ] = None,
     columns: Annotated[
-        str, typer.Option(metavar="A,B,...", help="The columns of a table with no header.")
+        str, typer.Option(metavar="A,B,...", help="Name the columns of a headerless table.")
     ] = "",
     _version: VersionFlag = False,
 ) -> None:
@@ -109,11 +111,12 @@ def replay(
 
     settings, problem = SettingsFile().load()
     warn(problem)
-    alerts, terminal = 0, TerminalSink(json, show_or_exit)
+    alerts, format_event = 0, as_json if json else as_text
     names = columns.split(",") if columns else []
     for event in replay_recording(file, settings.thresholds, gpu, names):
         alerts += isinstance(event, AlertRaised)
-        if not isinstance(event, Sampled):
-            terminal.send([event])
+        line = None if isinstance(event, Sampled) else format_event(event)
+        if line:
+            show_or_exit(line)
     if not json:
         show([f"{alerts or 'No'} alert{'' if alerts == 1 else 's'}."])

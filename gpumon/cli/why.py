@@ -1,4 +1,4 @@
-"""`gpumon why`."""
+"""`gpumon why` profiles a running job."""
 
 import contextlib
 import json
@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from gpumon.cli import findings
-from gpumon.cli.options import HostOption, OneJsonFlag, VersionFlag
+from gpumon.cli.options import HostOption, JsonFlag, VersionFlag
 from gpumon.cli.terminal import show, warn
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.errors import UserError
@@ -19,10 +19,10 @@ from gpumon.monitor.settings.store import SettingsFile
 
 
 def why(
-    pid: Annotated[int, typer.Argument(help="The job's process id, as in gpumon watch --json.")],
-    as_json: OneJsonFlag = False,
+    pid: Annotated[int, typer.Argument(help="The job's process id, from gpumon watch --json.")],
+    as_json: JsonFlag = False,
     elevate: Annotated[
-        bool, typer.Option("--elevate", help="If refused, read it as administrator.")
+        bool, typer.Option("--elevate", help="Read the job as administrator if access is refused.")
     ] = False,
     host: HostOption = LOCAL,
     _version: VersionFlag = False,
@@ -32,15 +32,15 @@ def why(
     with contextlib.closing(Monitor(SettingsFile())) as monitor:
         warn(monitor.problem)
         monitor.set_viewing(True)
-        asking = monitor.ask_why(host, pid, None, lambda _: None)
-        while asking.running:
+        request = monitor.ask_why(host, pid, None, lambda _: None)
+        while request.running:
             monitor.poll(wait_s=0.2)
-            if elevate and asking.report and asking.report.refusal:
+            if elevate and request.report and request.report.refusal:
                 elevate = False
-                asking.elevate()
-    if asking.failure or asking.report is None:
-        raise UserError(asking.failure)
-    report = asking.report
+                request.elevate()
+    if request.failure or request.report is None:
+        raise UserError(request.failure)
+    report = request.report
     show([json.dumps(_fields(report))] if as_json else _lines(report))
     raise typer.Exit(findings.exit_code(report.findings))
 
@@ -49,9 +49,7 @@ def _fields(report: WhyReport) -> dict[str, Any]:
     pace = report.pace
     return {
         "gpu": "usable" if report.on_gpu and report.gpu_percent else "unknown",
-        "headline": report.headline,
-        "summary": report.summary,
-        "findings": [findings.as_json(finding) for finding in report.findings],
+        **findings.report_as_json(report),
         "job": report.job,
         "gpu_percent": report.gpu_percent,
         "steps_per_second": pace.steps_per_second,

@@ -1,4 +1,4 @@
-"""The file in which gpumon notes its own troubles."""
+"""gpumon writes its own errors to a log file."""
 
 import contextlib
 import logging
@@ -9,7 +9,7 @@ import platformdirs
 from gpumon import __version__
 from gpumon.atomic_files import make_private_folder, open_private
 
-_LARGEST = 1 << 20
+_MAX_SIZE_BYTES = 1 << 20
 
 
 def log_path() -> Path:
@@ -17,13 +17,13 @@ def log_path() -> Path:
 
 
 class _Handler(logging.Handler):
-    """Holds no file open, so that several gpumons can share it, and Windows can remove it."""
+    """This handler keeps no file open, so processes can share the log and Windows can delete it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         path = log_path()
         with contextlib.suppress(OSError):
             make_private_folder(path.parent)
-            if path.exists() and path.stat().st_size > _LARGEST:
+            if path.exists() and path.stat().st_size > _MAX_SIZE_BYTES:
                 path.replace(path.with_suffix(".old.log"))
             with open(path, "a", encoding="utf-8", errors="replace", opener=open_private) as file:
                 file.write(f"{self.format(record)}\n")
@@ -35,7 +35,9 @@ def start_logging() -> None:
 
 
 def note_unexpected(error: BaseException) -> str:
-    """Gives the words for the user."""
+    """Log the error, and return a message for the user."""
     logging.getLogger(__name__).error("Unexpected error", exc_info=error)
-    what = f"{type(error).__name__}: {error}"[:300]
-    return f"gpumon met an error that it did not expect ({what}). The details are in {log_path()}."
+    summary = f"{type(error).__name__}: {error}"[:300]
+    return (
+        f"gpumon met an error that it did not expect ({summary}). The details are in {log_path()}."
+    )

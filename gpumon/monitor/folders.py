@@ -1,4 +1,4 @@
-"""The folders in which gpumon keeps the user's settings, history and state."""
+"""gpumon keeps the user's settings, history and state in these folders."""
 
 import os
 from pathlib import Path
@@ -22,10 +22,12 @@ def state_folder() -> Path:
 
 def make_all_private() -> None:
     """Close these folders and their files to other users, as earlier releases left them open."""
-    for folder in (config_folder(), data_folder(), state_folder()) if os.name != "nt" else ():
+    if os.name == "nt":
+        return
+    for folder in (config_folder(), data_folder(), state_folder()):
         for parent, folders, files in os.walk(folder):
             make_private(Path(parent))
-            # The companion's files are private already, and one's mode is a job's exit status.
+            # The companion's files are private already, and a file's mode there is an exit status.
             folders[:] = [name for name in folders if name != "endings"]
             for path in (Path(parent, name) for name in files):
                 if not path.is_symlink():

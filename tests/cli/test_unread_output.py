@@ -29,7 +29,7 @@ def test_watching_goes_on_while_nobody_reads_and_can_still_be_stopped(driver, pr
 
 def test_samples_are_left_out_before_other_lines_are(monkeypatch, capsys):
     reads = threading.Event()
-    monkeypatch.setattr(background_printer, "MOST_WAITING", 25)
+    monkeypatch.setattr(background_printer, "MAX_BACKLOG_CHARS", 25)
     monkeypatch.setattr(background_printer, "show", lambda lines: reads.wait() and show(lines))
     printer = background_printer.BackgroundPrinter()
     for number in range(10):

@@ -1,4 +1,4 @@
-"""The commands that open a line of a job's code in an editor of this computer."""
+"""This module builds the commands that open a line of a job's code in a local editor."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _PYCHARM = ("pycharm", "pycharm-professional", "pycharm-community", "pycharm.sh"
 
 
 def editor_commands(where: Location, host: Host) -> dict[str, list[str]]:
-    """By the editor's name. Empty if none can reach the file."""
+    """Return a command for each installed editor that can reach the file, by the editor's name."""
     if not re.match(r"/|[A-Za-z]:[/\\]", where.file):
         return {}
     line = 1 if where.in_notebook else where.line  # A notebook's lines count from each cell.
@@ -21,19 +21,20 @@ def editor_commands(where: Location, host: Host) -> dict[str, list[str]]:
     code = _vs_code()
     if code and host.vs_code_flags is not None:
         commands["VS Code"] = [code, *host.vs_code_flags, "--goto", f"{where.file}:{line}"]
-    if path := host.path_here(where.file):
-        if pycharm := _pycharm():
-            commands["PyCharm"] = [pycharm, "--line", str(line), path]
-        # What Windows itself does with a .py file is to run it.
-        if plain := shutil.which("notepad.exe" if sys.platform == "win32" else "xdg-open"):
-            commands["The system's editor"] = [plain, path]
+    path, pycharm = host.path_here(where.file), _pycharm()
+    if path and pycharm:
+        commands["PyCharm"] = [pycharm, "--line", str(line), path]
+    # Windows' default action would run a .py file.
+    editor = shutil.which("notepad.exe" if sys.platform == "win32" else "xdg-open")
+    if path and editor:
+        commands["The system's editor"] = [editor, path]
     return commands
 
 
 def _vs_code() -> str | None:
     found = shutil.which("code")
     if found and sys.platform == "win32":
-        # That is a batch file, whose shell would act on an "&" in a file's name.
+        # `code` is a batch file, whose shell would act on an "&" in a file's name.
         return shutil.which(str(Path(found).parent.parent / "Code.exe"))
     return found
 

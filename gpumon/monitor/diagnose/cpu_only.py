@@ -1,4 +1,4 @@
-"""Finds out why a job trains on the CPU, in time for its alert."""
+"""This module finds out why a job trains on the CPU, in time for its alert."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,14 +19,15 @@ def find_cause(link: Link, view: JobView, done: _Done) -> None:
 
 
 def _inspected(link: Link, view: JobView, done: _Done, answer: Answer) -> None:
-    # Imported only now, as most runs of the tray never need them.
+    # These are imported late, as most runs of the tray app never need them.
     from gpumon.analysis.selftest.report import quick_report
     from gpumon.monitor.knowledge import knowledge
 
-    cause = _root(quick_report(answer, knowledge()).findings) if isinstance(answer, Facts) else None
+    findings = quick_report(answer, knowledge()).findings if isinstance(answer, Facts) else ()
+    cause = _root_cause(findings)
     if cause or not view.job.has_log:
         done(cause)
-    else:  # What the script does to its own variables shows only in its log.
+    else:  # A script that changes its own environment variables shows that only in its log.
         link.ask(ReadJobLog(view.job.pid, view.job.started), partial(_log_read, done))
 
 
@@ -38,11 +39,11 @@ def cause_in_log(log: Output) -> Finding | None:
     if log.summary:
         return LOG_READER.catalogue().finding_in(log.summary)
     report = LOG_READER.read(log.text)
-    return None if report.undecided else _root(report.findings)
+    return None if report.undecided else _root_cause(report.findings)
 
 
-def _root(findings: Sequence[Finding]) -> Finding | None:
-    """The job has imported its framework, so whatever would stop that is not the cause."""
+def _root_cause(findings: Sequence[Finding]) -> Finding | None:
+    """Return the first fault that hides the GPU. The job has imported its framework already."""
     return next(
         (f for f in findings if f.blocks and f.stops is Stops.LISTING and not f.is_symptom), None
     )

@@ -1,4 +1,4 @@
-"""Finds out how a job has ended, by asking its agent and, about GPU resets, Windows."""
+"""This module asks a job's agent how the job ended, and Windows whether it reset the GPU."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,8 @@ from gpumon.monitor.connections.link import Link
 from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.state.views import JobView
 
-_DIES_OF_A_RESET_WITHIN_S = 90
+_RESET_LOOKBACK_S = 90
+"""A GPU reset this recent explains a crash. It is a judgement, as a job can be slow to die."""
 
 
 def find_ending(
@@ -23,16 +24,14 @@ def find_ending(
         report = answer if isinstance(answer, ExitReport) else None
         ending = _ending(report, seen)
 
-        def looked_for_resets(resets: Answer) -> None:
+        def resets_found(resets: Answer) -> None:
             was_reset = isinstance(resets, GpuResets) and bool(resets.times)
             done(_ending(report, replace(seen, gpu_was_reset=True)) if was_reset else ending)
 
-        is_on_this_windows = (
-            local is not None and local.state.machine.windows and view.host.is_on_this_computer
-        )
-        may_be_a_reset = ending.outcome in (Outcome.CRASHED, Outcome.UNKNOWN)
-        if local and is_on_this_windows and may_be_a_reset and view.use.hold is not Hold.NOT_HELD:
-            local.ask(FindGpuResets(_DIES_OF_A_RESET_WITHIN_S), looked_for_resets)
+        is_abrupt = ending.outcome in (Outcome.CRASHED, Outcome.UNKNOWN)
+        used_our_gpu = view.host.is_on_this_computer and view.use.hold is not Hold.NOT_HELD
+        if is_abrupt and used_our_gpu and local and local.state.machine.windows:
+            local.ask(FindGpuResets(_RESET_LOOKBACK_S), resets_found)
         else:
             done(ending)
 

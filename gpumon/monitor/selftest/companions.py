@@ -1,4 +1,4 @@
-"""Finds the environments that have the companion. `Fixes` adds and removes it, like any change."""
+"""This module finds the environments that have the companion. `Fixes` adds and removes it."""
 
 from collections.abc import Callable
 
@@ -18,13 +18,15 @@ WHAT_IT_ALLOWS = (
 def find_companions(
     link: Link, python: str | None, done: Callable[[list[Environment] | str], None]
 ) -> None:
-    """`done` gets them, or the reason why not. With `python`, only that one is looked at."""
+    """Call `done` with the environments that have the companion, or with an error message."""
 
     def answered(answer: Answer) -> None:
         if isinstance(answer, EnvironmentList):
-            meant = [each for each in answer.environments if python in (None, each.remembered_as)]
-            found = [each for each in meant if each.companion_files]
-            done(found if meant or python is None else f"There is no Python at {python}.")
+            matching = [
+                each for each in answer.environments if python in (None, each.remembered_as)
+            ]
+            found = [each for each in matching if each.companion_files]
+            done(found if matching or python is None else f"There is no Python at {python}.")
         elif isinstance(answer, Failure):
             done(answer.reason)
 

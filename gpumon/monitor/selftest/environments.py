@@ -1,4 +1,4 @@
-"""The environments to offer for a self-test, the likeliest first."""
+"""This module lists the Python environments to offer for a self-test, the likeliest first."""
 
 import contextlib
 import json
@@ -14,42 +14,45 @@ from gpumon.monitor.folders import state_folder
 from gpumon.monitor.state.views import JobView
 
 _FORMAT_VERSION = 1
-_MOST_REMEMBERED = 30
+_MAX_ENVIRONMENTS = 30
 
 
 class Environments:
-    def __init__(self, link: Callable[[str], Link]) -> None:
+    def __init__(self, link: Callable[[Host], Link]) -> None:
         self._link = link
         self._path = state_folder() / "environments.json"
         self._noted: set[str] = set()
 
     def find(self, host: Host, done: Callable[[list[Environment] | str], None]) -> None:
-        """`done` gets them, or the reason why not."""
+        """Call `done` with the host's environments, or with an error message."""
         link = self._link(host)
         views = (*link.state.jobs.values(), *link.state.ended)
-        of_jobs = (each.environment for view in views for each in view.job.frameworks[:1])
-        remembered = self._remembered() if host.is_local else tuple(filter(None, of_jobs))
+        used_by_jobs = (each.environment for view in views for each in view.job.frameworks[:1])
+        remembered = self._remembered() if host.is_local else tuple(filter(None, used_by_jobs))
 
         def answered(answer: Answer) -> None:
             if isinstance(answer, EnvironmentList):
-                done(sorted(answer.environments, key=lambda each: _likelihood(each, remembered)))
+                done(sorted(answer.environments, key=lambda each: _rank(each, remembered)))
             elif isinstance(answer, Failure):
                 done(answer.reason)
 
         link.ask(FindEnvironments(remembered), answered)
 
     def note_jobs(self, jobs: Iterable[JobView]) -> None:
-        with_one = {view.key: view.job.frameworks[0] for view in jobs if view.job.frameworks}
-        for key in with_one.keys() - self._noted:
-            self.remember(with_one[key].environment)
-        self._noted = set(with_one)
+        """Remember the environment of each new job."""
+        frameworks = {view.key: view.job.frameworks[0] for view in jobs if view.job.frameworks}
+        for key in frameworks.keys() - self._noted:
+            self.remember(frameworks[key].environment)
+        self._noted = set(frameworks)
 
     def remember(self, place: str | None) -> None:
-        """The list is only a convenience, so a failure to save it is passed over."""
+        """Move an environment to the top of the list. A failure to save this convenience is
+        ignored.
+        """
         known = self._remembered()
         if place is None or known[:1] == (place,):
             return
-        places = list(dict.fromkeys([place, *known]))[:_MOST_REMEMBERED]
+        places = list(dict.fromkeys([place, *known]))[:_MAX_ENVIRONMENTS]
         stored = json.dumps({"version": _FORMAT_VERSION, "places": places}, indent=2)
         with contextlib.suppress(OSError):
             make_private_folder(self._path.parent)
@@ -62,8 +65,8 @@ class Environments:
         return ()
 
 
-def _likelihood(environment: Environment, remembered: tuple[str, ...]) -> tuple[float, ...]:
-    """Lower is likelier."""
+def _rank(environment: Environment, remembered: tuple[str, ...]) -> tuple[float, ...]:
+    """Return a sort key that puts the likeliest environment first."""
     frameworks, seen_as = environment.frameworks, environment.remembered_as
     return (
         not frameworks,

@@ -1,9 +1,7 @@
-"""What the user can do about a self-test's findings."""
+"""This module has the agent preview, apply and undo the changes that the user approves."""
 
 from collections.abc import Callable
 
-from gpumon.analysis.selftest.comparison import compare
-from gpumon.model.results.self_tests import ComparedRow, SelfTestReport
 from gpumon.model.selftest.changes import Change, Done, Output, Preview
 from gpumon.model.selftest.environments import Target
 from gpumon.model.wire.protocol import (
@@ -16,10 +14,9 @@ from gpumon.model.wire.protocol import (
     UndoChange,
 )
 from gpumon.monitor.connections.link import Link
-from gpumon.reports.markdown import self_test_as_markdown
 
-Outcome = Callable[[bool, str], None]
-"""Takes whether it worked, and a sentence that says what happened."""
+OnOutcome = Callable[[bool, str], None]
+"""This callback takes whether the change worked, and a sentence that says what happened."""
 
 
 class Fixes:
@@ -31,47 +28,39 @@ class Fixes:
         self,
         change: Change,
         done: Callable[[Preview], None],
-        printed: Callable[[str], None] = lambda _: None,
+        on_output: Callable[[str], None] = lambda _: None,
     ) -> Callable[[], None]:
-        """Gives the way to stop a dry run."""
+        """Ask what the change would do, and return a function that cancels the dry run."""
 
         def answered(answer: Answer) -> None:
-            done(answer if isinstance(answer, Preview) else Preview(refusal=_said(answer)))
+            done(answer if isinstance(answer, Preview) else Preview(refusal=_message(answer)))
 
         request = self._link.ask(
-            PreviewChange(self._target, change), answered, _relaying_to(printed)
+            PreviewChange(self._target, change), answered, _relaying_to(on_output)
         )
         return lambda: self._link.cancel(request)
 
-    def apply(self, change: Change, printed: Callable[[str], None], done: Outcome) -> None:
+    def apply(self, change: Change, on_output: Callable[[str], None], done: OnOutcome) -> None:
         self._link.ask(
-            ApplyChange(self._target, change), _reporting_to(done), _relaying_to(printed)
+            ApplyChange(self._target, change), _reporting_to(done), _relaying_to(on_output)
         )
 
-    def undo(self, name: str, done: Outcome) -> None:
+    def undo(self, name: str, done: OnOutcome) -> None:
         self._link.ask(UndoChange(self._target, name), _reporting_to(done))
 
-    def end(self, pid: int, started: float | None, done: Outcome) -> None:
+    def end(self, pid: int, started: float | None, done: OnOutcome) -> None:
         self._link.ask(EndProcess(pid, started or 0.0), _reporting_to(done))
 
 
-def forum_post(report: SelfTestReport) -> str:
-    return self_test_as_markdown(report)
+def _relaying_to(on_output: Callable[[str], None]) -> Callable[[ProgressUpdate], None]:
+    return lambda update: on_output(update.text) if isinstance(update, Output) else None
 
 
-def side_by_side(left: SelfTestReport, right: SelfTestReport) -> list[ComparedRow]:
-    return compare(left, right)
+def _reporting_to(done: OnOutcome) -> Callable[[Answer], None]:
+    return lambda answer: done(isinstance(answer, Done), _message(answer))
 
 
-def _relaying_to(printed: Callable[[str], None]) -> Callable[[ProgressUpdate], None]:
-    return lambda update: printed(update.text) if isinstance(update, Output) else None
-
-
-def _reporting_to(done: Outcome) -> Callable[[Answer], None]:
-    return lambda answer: done(isinstance(answer, Done), _said(answer))
-
-
-def _said(answer: Answer) -> str:
+def _message(answer: Answer) -> str:
     if isinstance(answer, Failure):
         return answer.reason
     return answer.summary if isinstance(answer, Done) else ""

@@ -1,4 +1,4 @@
-"""One self-test, from its quick checks to the trial of its fixes."""
+"""A self-test runs the quick checks, then the live test, and then tries out any fixes."""
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
@@ -7,39 +7,42 @@ from enum import Enum, auto
 from gpumon.analysis.logs.reader import read_log
 from gpumon.analysis.selftest import report as reports
 from gpumon.analysis.selftest import stages
+from gpumon.analysis.selftest.comparison import compare
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Finding
-from gpumon.model.results.self_tests import Check, SelfTestReport
+from gpumon.model.results.self_tests import Check, ComparedRow, SelfTestReport
 from gpumon.model.selftest.environments import Target
 from gpumon.model.selftest.facts import Facts, Holder
 from gpumon.model.selftest.live import LiveRun, Overdue, Stage, StageBegan, StageResult, stages_of
 from gpumon.model.wire.protocol import Answer, Failure, Inspect, ProgressUpdate, Question, RunLive
 from gpumon.monitor.connections.link import Link
 from gpumon.monitor.knowledge import knowledge
+from gpumon.reports.markdown import self_test_as_markdown
 
 _Steps = Generator[Question | None, Answer | None, None]
-"""Yields a question for the agent, or None to wait for the user."""
+"""A step yields a question for the agent, or None to wait for the user."""
 
 
 class Phase(Enum):
     CHECKING = auto()
     ASKING_TO_SHARE = auto()
-    """A job is on the card. Waits for `share_card`."""
+    """A job is on the card, so the test waits for `share_card`."""
     RUNNING = auto()
     OVERDUE = auto()
-    """The first kernel has passed its limit. Waits for `keep_waiting` or `cancel`."""
+    """The first kernel has passed its time limit, so the test waits for `keep_waiting` or `cancel`.
+    """
     TRYING_A_FIX = auto()
     DONE = auto()
 
 
 class SelfTest:
-    """Belongs to the monitor's thread, and calls `changed` whenever there is more to show."""
+    """A test runs on the monitor's thread, and calls `changed` whenever there is more to show."""
 
     def __init__(
         self,
         link: Link,
         target: Target,
-        changed: Callable[[], None],
+        changed: Callable[[], None] = lambda: None,
         *,
         quick: bool = False,
         attended: bool = True,
@@ -50,7 +53,7 @@ class SelfTest:
         self.phase = Phase.CHECKING
         self.report: SelfTestReport | None = None
         self.failure: str | None = None
-        """Why it could not be done."""
+        """This says why the test could not finish."""
         self.cancelled = False
         self.jobs_on_card: list[Holder] = []
         self.planned: tuple[Stage, ...] = ()
@@ -103,10 +106,11 @@ class SelfTest:
         run = yield request
         assert isinstance(run, LiveRun)
         errors = "\n".join(result.error for result in run.results)
-        said = read_log([run.output, errors], knowledge()).findings
-        faults = [finding for finding in said if finding.severity.is_fault]
+        logged = read_log([run.output, errors], knowledge()).findings
+        faults = [finding for finding in logged if finding.severity.is_fault]
         self.report = reports.live_report(self.report, run, faults, knowledge(), shared)
-        if failure := stages.first_failure(run):
+        failure = stages.first_failure(run)
+        if failure:
             yield from self._try_fixes(request, failure.stage)
 
     def _try_fixes(self, request: RunLive, failed: Stage) -> _Steps:
@@ -133,14 +137,14 @@ class SelfTest:
             self.phase = Phase.DONE
         else:
             if question is not None:
-                self._request = self.link.ask(question, self._resume, self._told)
+                self._request = self.link.ask(question, self._resume, self._take_progress)
 
     def _resume(self, answer: Answer | None) -> None:
         self.stage = None
         self._advance(answer)
         self._changed()
 
-    def _told(self, update: ProgressUpdate) -> None:
+    def _take_progress(self, update: ProgressUpdate) -> None:
         if isinstance(update, StageBegan):
             self.stage = update.stage
         elif isinstance(update, Overdue):
@@ -149,3 +153,12 @@ class SelfTest:
             self.finished.append(stages.as_check(update))
             self.keep_waiting()
         self._changed()
+
+
+# The window and the command line may not import `reports` or `analysis` themselves.
+def forum_post(report: SelfTestReport) -> str:
+    return self_test_as_markdown(report)
+
+
+def side_by_side(left: SelfTestReport, right: SelfTestReport) -> list[ComparedRow]:
+    return compare(left, right)

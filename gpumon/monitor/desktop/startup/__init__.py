@@ -1,4 +1,4 @@
-"""How the desktop starts gpumon: from its menu, and at login. Each function may raise OSError."""
+"""These functions add gpumon to the menu, and start it at login. Each may raise OSError."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Desktop entries, as freedesktop.org specifies them."""
+"""On Linux, the menu and the login start gpumon through freedesktop.org desktop entries."""
 
 import os
 import re
@@ -28,7 +28,7 @@ Exec={command} --self-test
 
 
 def add_to_menu() -> None:
-    """It follows the copy that ran last, as that one is known to work."""
+    """Point the menu entry at the running copy of gpumon, which is known to work."""
     data = platformdirs.user_data_path()
     _write(data / "applications/gpumon.desktop", _entry(""))
     _write(data / "icons/hicolor/scalable/apps/gpumon.svg", resource("gpumon.svg").read_text())
@@ -37,7 +37,7 @@ def add_to_menu() -> None:
 
 
 def starts_at_login() -> bool:
-    """A desktop's own settings switch an entry off without removing it."""
+    """Return whether the autostart entry exists, and the desktop has not switched it off."""
     text = _autostart().read_text(errors="replace") if _autostart().exists() else None
     return text is not None and not re.search(r"(?m)^(Hidden=true|X-.*-enabled=false)", text)
 
@@ -60,7 +60,7 @@ def _entry(flags: str) -> str:
 
 
 def _quoted(word: str) -> str:
-    """Escaped once as an argument, and once more as a value in the file."""
+    """Escape a word once as an argument, and once more as a value in a desktop entry."""
     if re.fullmatch(r"[\w./-]+", word):
         return word
     argument = re.sub(r'["`$\\]', r"\\\g<0>", word).replace("%", "%%")

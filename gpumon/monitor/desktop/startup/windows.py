@@ -1,4 +1,4 @@
-"""The user's Run key, in which the installer sets the same value."""
+"""On Windows, the user's Run key starts gpumon at login. The installer sets the same value."""
 
 import contextlib
 import subprocess
@@ -15,11 +15,11 @@ _NAME = "gpumon"
 
 
 def add_to_menu() -> None:
-    """The installer does that."""
+    """Do nothing, as the installer adds gpumon to the Start menu."""
 
 
 def starts_at_login() -> bool:
-    """Task Manager switches an entry off by setting the lowest bit of a value of its own."""
+    # Task Manager disables an entry by setting the lowest bit of a value of its own.
     approval = _read(_APPROVED)
     is_off = isinstance(approval, bytes) and approval[:1] != b"" and approval[0] & 1
     return _read(_RUN) is not None and not is_off

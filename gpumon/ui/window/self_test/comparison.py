@@ -1,4 +1,4 @@
-"""The dialog behind "Compare…": two environments, side by side."""
+"""The "Compare…" dialog shows two environments side by side."""
 
 from functools import partial
 
@@ -15,13 +15,12 @@ from PySide6.QtWidgets import (
 )
 
 from gpumon.model.results.self_tests import ComparedRow
-from gpumon.monitor.selftest.fixes import side_by_side
-from gpumon.monitor.selftest.self_test import SelfTest
+from gpumon.monitor.selftest.self_test import SelfTest, side_by_side
 from gpumon.ui.session import Session
 from gpumon.ui.window.self_test.chooser import Choice, Chooser
 from gpumon.ui.window.widgets.basic import button, label, plain_tooltip, scaled
 
-_SAME = "Both sides show the same one. To add another, close this and click Browse."
+_SAME = "Both sides show the same environment. To add another, close this and click Browse."
 
 
 class ComparisonDialog(QDialog):
@@ -65,7 +64,8 @@ class ComparisonDialog(QDialog):
 
     def _inspect(self, number: int, *_: object) -> None:
         choice = self.sides[number].chosen
-        if choice and (link := self._session.monitor.links.get(choice.host)):
+        link = self._session.monitor.links.get(choice.host) if choice else None
+        if choice and link:
             self._tests[number] = SelfTest(link, choice.target, self._fill, quick=True)
         self._fill()
 
@@ -79,10 +79,13 @@ class ComparisonDialog(QDialog):
             self.status.setText(next((test.failure for test in tests if test.failure), waiting))
             return
         rows = side_by_side(*reports)
-        differences = sum(row.differs for row in rows)
-        said = f"{differences} difference{'s' * (differences > 1)}, marked ≠."
-        is_one = self.sides[0].chosen == self.sides[1].chosen
-        self.status.setText(_SAME if is_one else said if differences else "No differences.")
+        count = sum(row.differs for row in rows)
+        if self.sides[0].chosen == self.sides[1].chosen:
+            self.status.setText(_SAME)
+        elif count:
+            self.status.setText(f"{count} difference{'s' if count > 1 else ''}, marked ≠.")
+        else:
+            self.status.setText("No differences.")
         sections: dict[str, QTreeWidgetItem] = {}
         for row in rows:
             if row.differs or row.section == "Result" or not self.only_differences.isChecked():
@@ -94,6 +97,7 @@ class ComparisonDialog(QDialog):
 
 
 def _add_row(section: QTreeWidgetItem, row: ComparedRow) -> None:
-    item = QTreeWidgetItem(section, [f"{row.name}{'  ≠' * row.differs}", row.left, row.right])
+    name = f"{row.name}  ≠" if row.differs else row.name
+    item = QTreeWidgetItem(section, [name, row.left, row.right])
     item.setToolTip(1, plain_tooltip(row.left))
     item.setToolTip(2, plain_tooltip(row.right))

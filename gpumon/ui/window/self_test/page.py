@@ -1,4 +1,4 @@
-"""The page itself: what to test, the answer or the progress towards it, and the results."""
+"""This page runs a self-test, and shows its progress, its answer and its results."""
 
 import time
 
@@ -11,9 +11,9 @@ from gpumon.model.hosts import Host
 from gpumon.model.results.findings import GpuState, Severity
 from gpumon.model.results.self_tests import SelfTestReport
 from gpumon.model.results.verdicts import Verdict
-from gpumon.monitor.selftest.fixes import Fixes, forum_post
+from gpumon.monitor.selftest.fixes import Fixes
 from gpumon.monitor.selftest.last_results import LastResult, keep, last_result
-from gpumon.monitor.selftest.self_test import Phase, SelfTest
+from gpumon.monitor.selftest.self_test import Phase, SelfTest, forum_post
 from gpumon.monitor.state.views import JobView
 from gpumon.monitor.time_words import clock_time
 from gpumon.ui.glyphs import Glyph, Symbol
@@ -79,7 +79,7 @@ class SelfTestPage(QWidget):
             self.targets.search()
 
     def run_for(self, job: JobView | None, host: Host = LOCAL) -> None:
-        """With no job, it tests what is selected, which at first is the likeliest environment."""
+        """Test the job, or else the selection, which at first is the likeliest environment."""
         if self._is_running:
             return
         if job:
@@ -93,7 +93,7 @@ class SelfTestPage(QWidget):
     def start(self, quick: bool = False) -> None:
         target, chosen = self.targets.target, self.targets.chooser.chosen
         if target and chosen and not self._is_running:
-            self.targets.pick(chosen)  # So that it stays selected.
+            self.targets.pick(chosen)  # A later search must not select another.
             link = self._session.monitor.links.get(chosen.host)
             self._notice.show_text(None if link else f"{chosen.host.label} is not running.")
             self.test = SelfTest(link, target, self._show, quick=quick) if link else None
@@ -105,10 +105,8 @@ class SelfTestPage(QWidget):
 
     def _target_changed(self) -> None:
         test, chosen = self.test, self.targets.chooser.chosen
-        is_its_host = test and chosen and test.link.host == chosen.host
-        if not self._is_running and not (
-            is_its_host and test and test.target == self.targets.target
-        ):
+        selected = (chosen.host, self.targets.target) if chosen else None
+        if not self._is_running and (test is None or (test.link.host, test.target) != selected):
             self.test = None
             self._notice.show_text(None)
             self._show()
@@ -161,7 +159,7 @@ class SelfTestPage(QWidget):
 
     def _say_result(self, report: SelfTestReport, offered: list[QPushButton]) -> None:
         summary = report.summary
-        for finding in report.findings:  # Its card says that.
+        for finding in report.findings:  # Each finding's card already shows its title.
             summary = summary.replace(f" {finding.title}.", "")
         self.callout.say(_glyph_of(report), report.headline, summary, offered)
 
@@ -170,22 +168,16 @@ class SelfTestPage(QWidget):
         if test.failure or report is None:
             say(Symbol.PROBLEM, "The self-test could not finish", test.failure or "", [self._again])
         elif test.cancelled:
-            say(
-                Symbol.SKIPPED,
-                "Cancelled",
-                "Below is what it had found.",
-                [self._again, self._copy],
-            )
+            reason = "Below is what it had found."
+            say(Symbol.SKIPPED, "Cancelled", reason, [self._again, self._copy])
         else:
             next_step = self._run if test.quick else self._again
             self._say_result(report, [next_step, self._copy])
             keep(test.link.host, test.target, LastResult(time.time(), report))
 
     def _show_progress(self, test: SelfTest) -> None:
-        say, steps = self.callout.say, len(test.planned)
-        self._progress.setRange(
-            0, 0 if test.phase in (Phase.CHECKING, Phase.OVERDUE) else steps + 1
-        )
+        say, is_open_ended = self.callout.say, test.phase in (Phase.CHECKING, Phase.OVERDUE)
+        self._progress.setRange(0, 0 if is_open_ended else len(test.planned) + 1)
         self._progress.setValue(len(test.finished) + 1)
         stage = f"Now: {test.stage.label}." if test.stage else "Starting Python."
         if test.phase is Phase.ASKING_TO_SHARE:
@@ -194,19 +186,11 @@ class SelfTestPage(QWidget):
                 f"It is in use by {names}. The test would take some of its memory, which could "
                 "slow that job or make it fail. Everything else can be tested without it."
             )
-            say(
-                Verdict.UNKNOWN,
-                "A job is on the card",
-                reason,
-                [self._skip, self._beside, self._cancel],
-            )
+            offered = [self._skip, self._beside, self._cancel]
+            say(Verdict.UNKNOWN, "A job is on the card", reason, offered)
         elif test.phase is Phase.OVERDUE:
-            say(
-                Verdict.COMPILING,
-                "The first kernel is taking long",
-                _OVERDUE,
-                [self._wait, self._cancel],
-            )
+            offered = [self._wait, self._cancel]
+            say(Verdict.COMPILING, "The first kernel is taking long", _OVERDUE, offered)
         elif test.phase is Phase.TRYING_A_FIX:
             reason = f"It runs in a separate process, and changes nothing. {stage}"
             say(Verdict.STARTING, "Trying the fix", reason, [self._cancel])
