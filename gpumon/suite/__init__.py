@@ -1,1 +1,1 @@
-"""The suite for real cards: real jobs under the real monitor, and a table of what it said."""
+"""The suite for real cards runs real jobs under the real monitor, and checks what it says."""

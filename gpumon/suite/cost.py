@@ -1,4 +1,4 @@
-"""What gpumon costs on this driver, beside nvitop and gpustat, while a healthy job runs."""
+"""This check measures gpumon's CPU time and memory beside those of nvitop and gpustat."""
 
 import contextlib
 import os
@@ -31,15 +31,15 @@ def check_cost(script: str, plan: Plan) -> Iterator[Row]:
         else:
             yield Row(f"cost of {name}", "", "It is not on PATH.", Result.SKIPPED)
     settle_s, measure_s = (4, 4) if plan.small else (SETTLE_S, MEASURE_S)
-    home = str(plan.workspace.folder / "home")  # Not the user's settings or history.
+    home = str(plan.workspace.folder / "home")  # This keeps the user's own data out of it.
     variables = {**os.environ, **dict.fromkeys(_FOLDERS + _FOLDERS_ON_WINDOWS, home)}
     with plan.harness("cost") as harness, contextlib.ExitStack() as stack:
         harness.start(script)
         running = {name: _start(command, variables, stack) for name, command in commands.items()}
         harness.watch_for(settle_s)
-        before = {name: cpu_seconds(_alive(name, each)) for name, each in running.items()}
+        before = _cpu_seconds_of(running)
         harness.watch_for(measure_s)
-        used = {n: cpu_seconds(_alive(n, each)) - before[n] for n, each in running.items()}
+        used = {name: now - before[name] for name, now in _cpu_seconds_of(running).items()}
         for name, process in running.items():
             seen = f"{used[name] * 60 / measure_s:.2f} CPU s a minute"
             if used.get("nvitop"):
@@ -49,14 +49,17 @@ def check_cost(script: str, plan: Plan) -> Iterator[Row]:
 
 
 def in_a_terminal(command: Sequence[str]) -> list[str]:
-    """Without one, these programs print once and leave. On Windows they get a hidden console."""
+    """Wrap a command in a terminal, without which nvitop and gpustat print once and exit.
+
+    On Windows, a child process already has a hidden console.
+    """
     if sys.platform == "win32":
         return list(command)
     return ["script", "-qc", f"stty cols 120 rows 40; exec {shlex.join(command)}", "/dev/null"]
 
 
 def processes_of(pid: int) -> list[psutil.Process]:
-    """Without the terminal, which is not the program's own."""
+    """Return a process and its descendants, without the terminal that wraps them."""
     root = psutil.Process(pid)
     return [each for each in (root, *root.children(recursive=True)) if each.name() != "script"]
 
@@ -69,22 +72,24 @@ def cpu_seconds(pid: int) -> float:
     return total
 
 
-def _alive(name: str, process: "subprocess.Popen[bytes]") -> int:
-    if process.poll() is not None:
-        raise CheckFailedError(f"{name} ended with code {process.returncode}.")
-    return process.pid
+def _cpu_seconds_of(running: dict[str, subprocess.Popen[bytes]]) -> dict[str, float]:
+    for name, process in running.items():
+        if process.poll() is not None:
+            raise CheckFailedError(f"{name} ended with code {process.returncode}.")
+    return {name: cpu_seconds(process.pid) for name, process in running.items()}
 
 
 def _start(
     command: list[str], variables: dict[str, str], stack: contextlib.ExitStack
-) -> "subprocess.Popen[bytes]":
-    quiet = None if sys.platform == "win32" else subprocess.DEVNULL
+) -> subprocess.Popen[bytes]:
+    has_console = sys.platform == "win32"
+    output = None if has_console else subprocess.DEVNULL
     process = subprocess.Popen(
         command,
         env={**variables, "TERM": "xterm"},
-        stdin=None if quiet is None else subprocess.PIPE,
-        stdout=quiet,
-        stderr=quiet,
+        stdin=None if has_console else subprocess.PIPE,
+        stdout=output,
+        stderr=output,
         **detached(),
     )
     stack.enter_context(process)

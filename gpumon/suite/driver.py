@@ -1,4 +1,4 @@
-"""The self-test on each framework, and the real driver's answers beside the stand-in's."""
+"""These checks run the self-test, and compare the real driver's answers with the stand-in's."""
 
 import json
 import subprocess
@@ -17,8 +17,10 @@ from gpumon.suite.jobs import Device
 from gpumon.suite.results import Result, Row, passed_if
 
 _LONGEST_SELF_TEST_S = 180
+"""A self-test takes about a minute, so this allows three times that."""
 _NEWEST_LOAD = "DeviceGetSamples(1)[1][last].timeStamp"
 _CLOCKS_AGREE_WITHIN_S = 10
+"""This allows for the reader's own run time. Another clock or unit would be off by far more."""
 
 
 def check_self_test(framework: FrameworkName, python: str, plan: Plan) -> Iterator[Row]:
@@ -28,7 +30,7 @@ def check_self_test(framework: FrameworkName, python: str, plan: Plan) -> Iterat
         return
     with plan.harness(f"self-test-{framework.name.lower()}") as harness:
         target = Target(python, framework=framework)
-        test = SelfTest(harness.monitor.link(LOCAL), target, lambda: None, attended=False)
+        test = SelfTest(harness.monitor.link(LOCAL), target, attended=False)
 
         def is_done() -> bool:
             test.share_card(True)
@@ -40,8 +42,7 @@ def check_self_test(framework: FrameworkName, python: str, plan: Plan) -> Iterat
     report, name = test.report, f"self-test, {framework.value}"
     outcomes = [(each.name, each.summary, each.outcome is Outcome.PASSED) for each in report.stages]
     for stage, seen, passed in [("answer", report.headline, report.gpu == "usable"), *outcomes]:
-        result = Result.NOTED if plan.workspace.on_cpu else passed_if(passed)
-        yield Row(f"{name}: {stage}", "it works on the GPU", seen, result)
+        yield Row(f"{name}: {stage}", "it works on the GPU", seen, plan.result_on_card(passed))
 
 
 def check_nvml(script: str, plan: Plan) -> Iterator[Row]:
@@ -64,9 +65,9 @@ def check_nvml(script: str, plan: Plan) -> Iterator[Row]:
     standin = json.loads(resource("suite/standin-answers.json").read_bytes())
     absent = ["no such answer", ""]
     for field in sorted({*real, *standin}):
-        theirs, ours = real.get(field, absent), standin.get(field, absent)
-        result = Result.PASSED if theirs[0] == ours[0] else Result.NOTED
-        yield Row(field, f"stand-in: {', '.join(ours)}", ", ".join(theirs), result)
+        actual, imitated = real.get(field, absent), standin.get(field, absent)
+        result = Result.PASSED if actual[0] == imitated[0] else Result.NOTED
+        yield Row(field, f"stand-in: {', '.join(imitated)}", ", ".join(actual), result)
 
 
 def read_answers() -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""Each fault beside its fixed twin: the cause, the line, and what the fix really gains."""
+"""These checks run a faulty job and its fixed twin, to verify the cause, the line and the gain."""
 
 from collections.abc import Iterator
 
@@ -10,13 +10,15 @@ from gpumon.suite.jobs import Job
 from gpumon.suite.results import Result, Row, passed_if
 
 _MARK = "# blamed"
-_LEAST_SPEED_UP = 1.1
-_GIVE_OR_TAKE = 0.25
+_MIN_SPEED_UP_FACTOR = 1.1
+"""A smaller speed-up could be noise in a timing of a few seconds. It is a judgement."""
+_GAIN_TOLERANCE_SHARE = 0.25
+"""A measured speed-up may lie this far outside the predicted gain. It is a judgement."""
 KNOWN_MISSES = {
     "host-sync__torch_recall_at_k: cause": "no stack shows that its values are on the GPU.",
     "eager-execution__keras_vae_run_eagerly: line": "gpumon names the call of fit.",
 }
-"""They count against the accuracy, but do not fail the suite, so that a new miss stands out."""
+"""These misses count against the accuracy but do not fail the suite, so a new one stands out."""
 
 
 def check_fault(script: str, plan: Plan) -> Iterator[Row]:
@@ -32,19 +34,19 @@ def check_fault(script: str, plan: Plan) -> Iterator[Row]:
         f"{each.id} at {each.location.place}" for each in innocent(report) if each.location
     )
     yield Row(f"{script}: other lines", "none is blamed", others or "none", passed_if(not others))
-    twin, twins_speed = _run(script, plan, fixed=True)
+    twin, twin_speed = _run(script, plan, fixed=True)
     remains = any(each.id == cause and each.severity.is_fault for each in twin.findings)
     # A larger batch makes a tiny model faster, and yet may never fill a large card.
     result = Result.NOTED if remains and cause == "small-workload" else passed_if(not remains)
     yield Row(f"{script}: twin", f"no {cause}", in_words(twin), result)
-    speed_up = twins_speed / speed
-    seen = f"{speed_up:.2f} times, from {speed:.0f} to {twins_speed:.0f} samples a second"
+    speed_up = twin_speed / speed
+    seen = f"{speed_up:.2f} times, from {speed:.0f} to {twin_speed:.0f} samples a second"
     # Some fixes, such as moving the model to the GPU, can gain nothing on the CPU.
-    result = Result.NOTED if plan.workspace.on_cpu else passed_if(speed_up >= _LEAST_SPEED_UP)
-    yield Row(f"{script}: speed-up", f"{_LEAST_SPEED_UP} times or more", seen, result)
-    if gain := main.gain:
-        predicted = f"{units.factor(gain.low)} to {units.factor(gain.high)} times"
-        result = Result.NOTED if plan.workspace.on_cpu else passed_if(holds(gain, speed_up))
+    result = plan.result_on_card(speed_up >= _MIN_SPEED_UP_FACTOR)
+    yield Row(f"{script}: speed-up", f"{_MIN_SPEED_UP_FACTOR} times or more", seen, result)
+    if main.gain:
+        predicted = f"{units.factor(main.gain.low)} to {units.factor(main.gain.high)} times"
+        result = plan.result_on_card(holds(main.gain, speed_up))
         yield Row(f"{script}: gain", predicted, f"{speed_up:.1f} times", result)
 
 
@@ -55,7 +57,8 @@ def _row(check: str, expected: str, seen: str, is_right: bool) -> Row:
 
 
 def holds(gain: Gain, speed_up: float) -> bool:
-    return gain.low * (1 - _GIVE_OR_TAKE) <= speed_up <= gain.high * (1 + _GIVE_OR_TAKE)
+    margin = _GAIN_TOLERANCE_SHARE
+    return gain.low * (1 - margin) <= speed_up <= gain.high * (1 + margin)
 
 
 def in_words(report: WhyReport) -> str:
@@ -80,10 +83,10 @@ def _has_a_line_to_blame(script: str, plan: Plan) -> bool:
 
 
 def _run(script: str, plan: Plan, fixed: bool) -> tuple[WhyReport, float]:
-    """The speed is taken before "Why?", which takes some of the CPU itself."""
+    """Return the job's "Why?" report and its speed, which is timed first as profiling uses CPU."""
     with plan.harness(f"{script}.fixed" if fixed else script) as harness:
         job = harness.start(script, fixed)
-        _wait_for_reports(3, job, harness)  # Keras counts its first step before it compiles that.
+        _wait_for_reports(3, job, harness)  # Keras counts its first step before compiling it.
         harness.watch_for(0 if plan.small else 1)
         first = len(job.progress) - 1
         harness.watch_for(0 if plan.small else 3)

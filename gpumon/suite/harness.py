@@ -1,4 +1,4 @@
-"""One check's monitor and jobs. All that the monitor sees goes into that check's recording."""
+"""A harness holds one check's monitor and jobs, and records everything that the monitor sees."""
 
 import contextlib
 import time
@@ -13,29 +13,35 @@ from gpumon.model.settings import Settings, Thresholds
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.state.views import AlertRaised, Event, JobView
 from gpumon.suite.jobs import Job, Workspace
+from gpumon.suite.results import Result, passed_if
 
 _T = TypeVar("_T")
 _LONGEST_START_S = 120
+"""A job gets this long to import its framework and take a step. It is a judgement."""
 
 
 class CheckFailedError(Exception):
-    """The message is what goes into the table."""
+    """A check could not run to its end. The message goes into the table."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a check runs with."""
+    """A plan holds what one check needs to run."""
 
     workspace: Workspace
     recordings: Path
     deadline: float
-    """When the check has to be over, by the monotonic clock."""
+    """The check must end by this time on the monotonic clock."""
     small: bool
 
     @property
     def thresholds(self) -> Thresholds:
-        """gpumon's defaults and never the user's own, so that tables can be compared."""
+        """Return thresholds that ignore the user's settings, so that tables can be compared."""
         return Thresholds(underfed_after_s=30, stalled_after_s=60) if self.small else Thresholds()
+
+    def result_on_card(self, passed: bool) -> Result:
+        """Judge a row that needs a card. On the CPU it is only noted."""
+        return Result.NOTED if self.workspace.on_cpu else passed_if(passed)
 
     @contextlib.contextmanager
     def harness(self, name: str) -> Iterator["Harness"]:
@@ -55,7 +61,7 @@ class Harness:
         self.events: list[Event] = []
 
     def start(self, script: str, fixed: bool = False, hide_the_gpu: bool = False) -> Job:
-        """Returns once it has taken its first step, and gpumon has found it."""
+        """Start a job, and return once it has taken a step and gpumon has found it."""
         job = self._plan.workspace.start(script, fixed, hide_the_gpu)
         self._jobs.append(self._stack.enter_context(contextlib.closing(job)))
         self.wait_for(lambda: job.progress, _LONGEST_START_S, "The job took no step")
@@ -63,7 +69,7 @@ class Harness:
         return job
 
     def view_of(self, job: Job) -> JobView | None:
-        """On Windows, the process that was started may be a venv's launcher."""
+        """Find the job by any of its pids, as on Windows the first may be a venv's launcher."""
         return next((view for view in self.monitor.jobs if view.job.pid in job.pids()), None)
 
     def alerts_of(self, job: Job) -> list[AlertRaised]:
@@ -82,15 +88,16 @@ class Harness:
         until = time.monotonic() + seconds
         self.wait_for(lambda: time.monotonic() >= until, seconds + 60, "The monitor hung")
 
-    def wait_for(self, condition: Callable[[], _T | None], limit_s: float, otherwise: str) -> _T:
-        """Raises CheckFailedError."""
+    def wait_for(self, condition: Callable[[], _T | None], limit_s: float, failure: str) -> _T:
+        """Poll until the condition returns a true value, or raise CheckFailedError."""
         until = time.monotonic() + limit_s
         while not (found := condition()):
-            if failure := next(filter(None, (job.failure for job in self._jobs)), None):
-                raise CheckFailedError(failure)
+            for job in self._jobs:
+                if job.failure:
+                    raise CheckFailedError(job.failure)
             if time.monotonic() > self._plan.deadline:
                 raise CheckFailedError("The check ran out of time.")
             if time.monotonic() > until:
-                raise CheckFailedError(f"{otherwise} within {limit_s:.0f} s.")
+                raise CheckFailedError(f"{failure} within {limit_s:.0f} s.")
             self.events += self.monitor.poll(wait_s=0.2)
         return found

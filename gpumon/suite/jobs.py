@@ -1,11 +1,10 @@
-"""Starts the suite's jobs in the user's Python, and follows their own account of their speed."""
+"""This module starts the suite's jobs in the user's Python, and reads the speed that they print."""
 
 import contextlib
 import os
 import shutil
 import subprocess
 import threading
-from collections import deque
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -27,8 +26,8 @@ _NEEDS = {
     "keras": ("keras",),
     "jax": ("jax",),
 }
-"""By how a job's style begins. The first that fits counts."""
-_SURVEY = """
+"""A job needs the packages of the first key that begins the part of its name after `__`."""
+_VERSIONS_SCRIPT = """
 import sys
 from importlib import metadata, util
 for name in sys.argv[1:]:
@@ -37,30 +36,28 @@ for name in sys.argv[1:]:
         except Exception: print("@has", name, "")
 """
 USE_RESULTS = ("work-between-steps__transformers_evaluation",)
-"""These jobs go by what the card has worked out, so they cannot run on a simulated one."""
+"""These jobs use the card's results, which a simulated card does not compute."""
 _FRAMEWORKS = ("tensorflow", "jax", "torch")
-"""In the order in which Keras is given one as its backend."""
+"""Keras gets the first of these that is installed as its backend."""
 
 
 class Device(Enum):
-    """What the jobs run on."""
-
     CARD = auto()
     SIMULATED_CARD = auto()
     CPU = auto()
 
 
 class Workspace:
-    """A folder with a copy of the jobs, which inside a package would not count as a user's code."""
+    """A workspace holds a copy of the jobs, as files in a package do not count as a user's code."""
 
     def __init__(self, pythons: Sequence[str], folder: Path, device: Device) -> None:
-        """Each job runs in the first of the Pythons that has what it needs. Raises UserError."""
+        """Each job will run in the first of `pythons` that has the packages that it needs."""
         self.folder, self.device = folder, device
         shutil.copytree(resource("suite/jobs"), folder, dirs_exist_ok=True)
-        self.versions = {python: _survey(python) for python in pythons}
+        self.versions = {python: _package_versions(python) for python in pythons}
         self._variables = {
             "HF_HUB_OFFLINE": "1",
-            # Or the first job would take the whole card, and no second could share it.
+            # Otherwise the first job would take the whole card, and no second could share it.
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             "TF_FORCE_GPU_ALLOW_GROWTH": "true",
             # With several cards, the Hugging Face Trainer would spread over all of them.
@@ -87,8 +84,10 @@ class Workspace:
     def start(self, script: str, fixed: bool = False, hide_the_gpu: bool = False) -> "Job":
         python = self.python_with(*_needs_of(script))
         command = [python, str(self.folder / f"{script}.py")]
-        command += ["fixed"] if fixed else []
-        command += ["cpu"] if self.on_cpu or hide_the_gpu else []
+        if fixed:
+            command.append("fixed")
+        if self.on_cpu or hide_the_gpu:
+            command.append("cpu")
         backend = next(name for name in _FRAMEWORKS if name in self.versions[python])
         variables = {"KERAS_BACKEND": backend, **os.environ, **self._variables}
         if hide_the_gpu:
@@ -101,11 +100,11 @@ def _needs_of(script: str) -> tuple[str, ...]:
     return next(names for start, names in _NEEDS.items() if style.startswith(start))
 
 
-def _survey(python: str) -> dict[str, str]:
+def _package_versions(python: str) -> dict[str, str]:
     """Return the version of each package that a job may need and the Python has."""
     names = sorted({name for needs in _NEEDS.values() for name in needs})
     try:
-        command = [python, "-c", _SURVEY, *names]
+        command = [python, "-c", _VERSIONS_SCRIPT, *names]
         ran = subprocess.run(command, capture_output=True, timeout=60, **detached())
     except (OSError, subprocess.TimeoutExpired) as error:
         why = getattr(error, "strerror", "it did not answer")
@@ -133,8 +132,9 @@ class Job:
             **detached(),
         )
         self.progress: list[tuple[float, int]] = []
-        """The monotonic clock, which all processes share, and the samples trained on by then."""
-        self._output: deque[str] = deque(maxlen=1)
+        """Each report has a time on the shared monotonic clock, and the samples trained on so far.
+        """
+        self._last_line = ""
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -143,17 +143,17 @@ class Job:
         if self._process.poll() is None:
             return None
         self._reader.join(2)
-        return f"The job ended with code {self._process.returncode}. {''.join(self._output)[:200]}"
+        return f"The job ended with code {self._process.returncode}. {self._last_line[:200]}"
 
     def pids(self) -> set[int]:
-        """Its own, and those of its workers."""
+        """Return the pids of the job and its workers."""
         with contextlib.suppress(psutil.Error):
             children = psutil.Process(self._process.pid).children(recursive=True)
             return {self._process.pid, *(child.pid for child in children)}
         return {self._process.pid}
 
     def speed_since(self, report: int) -> float:
-        """In samples a second, from that report of its progress to the latest."""
+        """Return the samples a second between the progress report at this index and the latest."""
         (began, before), (ended, after) = self.progress[report], self.progress[-1]
         return (after - before) / (ended - began)
 
@@ -170,10 +170,10 @@ class Job:
                 with contextlib.suppress(ValueError, IndexError):
                     self.progress.append((float(words[0]), int(words[1])))
                 if line.strip() and not words:
-                    self._output.append(line.strip())
+                    self._last_line = line.strip()
 
 
-def end_with_children(process: "subprocess.Popen[str] | subprocess.Popen[bytes]") -> None:
+def end_with_children(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:
     children = []
     if process.poll() is None:
         with contextlib.suppress(psutil.Error):

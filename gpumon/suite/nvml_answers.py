@@ -1,4 +1,4 @@
-"""Prints each answer that NVML gives gpumon's reader. It runs apart, as NVML can crash."""
+"""This script prints NVML's answers to gpumon's reader. It is a process, as NVML can crash."""
 
 import ctypes
 import json
@@ -11,28 +11,29 @@ import pynvml as nvml
 from gpumon.agent.gpu.reader import Reader
 
 Answers = dict[str, tuple[str, str]]
-"""For each field of each call, the kind of its answer and the answer itself."""
+"""Each field of each call maps to the type of its value, and the value as text."""
 
 
 def main() -> None:
     answers: Answers = {}
     for name in dir(nvml):
         if name.startswith(("nvmlDeviceGet", "nvmlSystemGet")) and "Handle" not in name:
-            setattr(nvml, name, _noting(name, getattr(nvml, name), answers))
+            setattr(nvml, name, _recording(name, getattr(nvml, name), answers))
     reader = Reader()
     reader.read(by_process=True, in_detail=True)
-    time.sleep(1)  # The histories are asked for what is new since the last reading.
+    time.sleep(1)  # NVML's sample buffers return only what is new since the last reading.
     reader.read(by_process=True, in_detail=True)
     print(json.dumps(answers))
 
 
-def _noting(name: str, call: Callable[..., Any], answers: Answers) -> Callable[..., Any]:
-    """Of several cards, the one that a job is on is noted, as only it lists processes."""
+def _recording(name: str, call: Callable[..., Any], answers: Answers) -> Callable[..., Any]:
+    """Wrap an NVML call to record its answers. An idle card's empty list replaces no answer."""
 
-    def noted(*arguments: Any) -> Any:
-        numbers = [str(each) for each in arguments if isinstance(each, int)][:1]
-        is_a_choice = numbers and len(numbers[0]) < 10  # Such as which clock, and not a time.
-        key = name.removeprefix("nvml") + (f"({numbers[0]})" if is_a_choice else "")
+    def recorded(*arguments: Any) -> Any:
+        key = name.removeprefix("nvml")
+        numbers = [str(each) for each in arguments if isinstance(each, int)]
+        if numbers and len(numbers[0]) < 10:  # A short number selects a sensor, and is no time.
+            key += f"({numbers[0]})"
         try:
             answer = call(*arguments)
         except nvml.NVMLError as error:
@@ -43,7 +44,7 @@ def _noting(name: str, call: Callable[..., Any], answers: Answers) -> Callable[.
                 answers[field] = (type(value).__name__, _shown(value))
         return answer
 
-    return noted
+    return recorded
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -1,4 +1,4 @@
-"""Which checks the suite has, in which parts."""
+"""This module lists the suite's checks, and groups them into parts."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -101,7 +101,7 @@ FAULTS = {
     ),
     "jax": ("python-input__jax", "retracing__jax", "host-sync__jax"),
 }
-"""A small run takes the first of each."""
+"""A small run takes the first job of each part."""
 PARTS = ["driver", *FAULTS, "alerts", "healthy", "sharing", "cost"]
 HEALTHY = (
     "compute__torch",
@@ -140,7 +140,7 @@ class Check(NamedTuple):
     name: str
     run: Callable[[Plan], Iterator[Row]]
     lacks: list[str]
-    """Packages that it needs, and that the Python does not have."""
+    """The check is skipped because these packages are missing."""
     in_a_small_run: bool = True
 
 

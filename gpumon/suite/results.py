@@ -1,4 +1,4 @@
-"""The suite's table. Parts may be run one at a time, so each adds its rows to those on disk."""
+"""Each check adds its rows to the table on disk, so that parts can be run one at a time."""
 
 import json
 import re
@@ -20,7 +20,7 @@ class Result(StrEnum):
     PASSED = "passed"
     FAILED = "FAILED"
     NOTED = "noted"
-    """A measurement, or a difference that is no fault."""
+    """The row is a measurement, or a difference that is not a fault."""
     SKIPPED = "skipped"
 
 
@@ -39,7 +39,7 @@ def passed_if(condition: bool) -> Result:
 def save_check(
     folder: Path, part: str, check: str, set_up: str, rows: Sequence[Row], parts: list[str]
 ) -> None:
-    """Replaces that check's rows, in results.json and in results.md. Raises OSError."""
+    """Replace the check's rows in results.json and results.md. This may raise OSError."""
     names, stored = names_on_this_computer(), folder / "results.json"
     shareable = [{key: redacted(text, names) for key, text in asdict(row).items()} for row in rows]
     try:
@@ -49,7 +49,7 @@ def save_check(
         table = "\n".join(_markdown({name: results[name] for name in parts if name in results}))
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise UserError(
-            f"{stored} is not the suite's. Choose another folder, with --out."
+            f"{stored} is not the suite's. Choose another folder with --out."
         ) from error
     write_atomically(stored, json.dumps(results, indent=1).encode())
     write_atomically(folder / "results.md", f"{table}\n".encode())
@@ -61,10 +61,10 @@ def _markdown(results: dict[str, Any]) -> Iterator[str]:
     yield from ("# gpumon's suite for real cards", "")
     yield ", ".join(f"{counts[result]} {result.lower()}" for result in Result) + "."
     for part, entry in results.items():
-        yield from ("", f"## {part}", "", _plain(entry["set_up"]), "")
+        yield from ("", f"## {part}", "", _escaped(entry["set_up"]), "")
         yield from ("| Check | Expected | Seen | Result |", "|---|---|---|---|")
-        yield from (f"| {' | '.join(map(_plain, row.values()))} |" for row in rows[part])
+        yield from (f"| {' | '.join(map(_escaped, row.values()))} |" for row in rows[part])
 
 
-def _plain(text: str) -> str:
+def _escaped(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|]|__", r"\\\g<0>", " ".join(text.split()))

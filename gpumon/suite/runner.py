@@ -1,4 +1,4 @@
-"""Runs parts of the suite, and saves the table after each check."""
+"""This module runs parts of the suite, and saves the table after each check."""
 
 import contextlib
 import tempfile
@@ -18,6 +18,7 @@ from gpumon.suite.parts import PARTS, Check, checks_of
 from gpumon.suite.results import Result, Row, save_check
 
 _LONGEST_CHECK_S = 450
+"""This leaves half a minute to clean up, so that each check ends within 8 minutes."""
 _CAVEATS = {
     Device.CARD: "",
     Device.SIMULATED_CARD: " The card was simulated.",
@@ -36,9 +37,10 @@ class Options:
 
 
 def run_suite(options: Options) -> Iterator[tuple[str, Row]]:
-    """Gives each row with its part. Raises UserError."""
-    if unknown := [part for part in options.parts if part not in PARTS]:
-        raise UserError(f"There is no part “{unknown[0]}”. The parts are: {', '.join(PARTS)}.")
+    """Yield each row with the name of its part, or raise UserError."""
+    for part in options.parts:
+        if part not in PARTS:
+            raise UserError(f"There is no part “{part}”. The parts are: {', '.join(PARTS)}.")
     card, pythons = _card_and_pythons(options.pythons)
     with tempfile.TemporaryDirectory(prefix="suite-", ignore_cleanup_errors=True) as scratch:
         workspace = Workspace(pythons, Path(scratch), options.device)
@@ -57,7 +59,7 @@ def run_suite(options: Options) -> Iterator[tuple[str, Row]]:
 
 
 def _chosen(part: str, workspace: Workspace, options: Options) -> list[Check]:
-    """A check's whole name picks only that check, though others may begin with it."""
+    """Return the part's checks to run. An exact name excludes checks that only contain it."""
     checks = list(checks_of(part, workspace))
     named = [check for check in checks if check.name == options.only]
     named = named or [check for check in checks if options.only in check.name]
@@ -86,7 +88,7 @@ def _rows_of(check: Check, plan: Plan) -> Iterator[Row]:
 
 
 def _card_and_pythons(pythons: Sequence[str]) -> tuple[str, list[str]]:
-    """With no Python named, the likeliest environment's."""
+    """Return a description of the card, and the given Pythons or else the likeliest one."""
     with contextlib.closing(Monitor(None)) as monitor:
         monitor.set_viewing(True)
         state, found = monitor.link(LOCAL).state, list[list[Environment] | str]()
@@ -98,7 +100,7 @@ def _card_and_pythons(pythons: Sequence[str]) -> tuple[str, list[str]]:
             raise UserError(f"The suite needs an NVIDIA card. {state.driver.reason}")
         card = f"{next(iter(state.cards.values())).name}, driver {state.driver.version}"
     if pythons:
-        # The jobs run in another folder. A venv's Python is a link, which must stay one.
+        # The jobs run in another folder. Resolving a venv's link would leave the venv.
         return card, [
             str(Path(each).absolute()) if Path(each).exists() else each for each in pythons
         ]
