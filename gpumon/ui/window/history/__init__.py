@@ -1,1 +1,1 @@
-"""The History page."""
+"""The History page lists past runs, and shows or compares them."""

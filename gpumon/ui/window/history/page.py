@@ -1,4 +1,4 @@
-"""The page itself, which shows either the list or what was opened from it."""
+"""The History page switches between the list of runs and an opened run."""
 
 from functools import partial
 

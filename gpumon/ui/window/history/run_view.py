@@ -1,4 +1,4 @@
-"""One past run, or two laid over each other: figures, graphs, and what happened."""
+"""This view shows the figures, graphs and events of a past run, or of two runs together."""
 
 import re
 import time
@@ -32,19 +32,20 @@ from gpumon.ui.window.widgets.blocks import Stack, TextBlock, titled_card
 from gpumon.ui.window.widgets.callout import Callout
 from gpumon.ui.window.widgets.figures import Figures, Shown
 
-_MOST_ENTRIES = 30
-_SAME_WITHIN = 0.05
+_MAX_EVENTS = 30
+_NOISE_SHARE = 0.05
+"""Figures of two runs that are this close get no arrow. It is a judgement."""
 
 
 class Opened(NamedTuple):
     later: WholeRun
-    """Without its readings, which `scene` holds in a twentieth of the memory."""
+    """This run's readings are left out, as `scene` holds them in a twentieth of the memory."""
     earlier: Run | None
     scene: Scene
 
 
 def load(ids: list[int], part: Part | None = None) -> Opened:
-    """Slow, and free of Qt."""
+    """Read the runs from the history. This is slow and uses no Qt, so call it in the background."""
     runs = (actions.open_run(run, part) for run in ids)
     *others, later = sorted(runs, key=lambda whole: whole.run.first_seen)
     span_s = max(max(whole.run.span_s for whole in (later, *others)) - 1, 1)
@@ -66,7 +67,7 @@ def load(ids: list[int], part: Part | None = None) -> Opened:
 class RunView(QWidget):
     back_wanted = Signal()
     renamed = Signal(list)
-    """With the ids of the runs that it shows."""
+    """This carries the ids of the runs that are shown."""
 
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
@@ -103,7 +104,7 @@ class RunView(QWidget):
 
     @cached_property
     def zoomable(self) -> ZoomableGraphs:
-        """Made when first needed, as graphs take time and memory."""
+        """Create the graphs on first use, as they take time and memory."""
         graphs = ZoomableGraphs(self._theme)
         graphs.setMinimumHeight(360)
         graphs.detail_wanted.connect(self._load_detail)
@@ -126,35 +127,31 @@ class RunView(QWidget):
     def show_run(self, opened: Opened) -> None:
         whole = self._whole = opened.later
         run, earlier = whole.run, opened.earlier
-        title, *other = (
-            shortened(each, 60) for each in actions.titles_of([run, *filter(None, [earlier])])
-        )
+        runs = [run, earlier] if earlier else [run]
+        title, *other = (shortened(each, 60) for each in actions.titles_of(runs))
         self._title.setText(words.labelled(title, run.job.host, self._session.settings))
-        about = f"Began {_when(run)}.{_how_far(run)}"
-        compared = (entry for entry in reversed(whole.entries) if entry.kind == "comparison")
-        if entry := next(compared, None):
-            about = f"{entry.headline}. {entry.text} {about}"
+        about = f"Began {start_time(run)}.{_how_far(run)}"
+        comparisons = [entry for entry in whole.entries if entry.kind == "comparison"]
+        if comparisons:
+            about = f"{comparisons[-1].headline}. {comparisons[-1].text} {about}"
         if earlier:
-            dashed = f"Dashed lines are {other[0]} from {_when(earlier)}."
+            dashed = f"Dashed lines are {other[0]} from {start_time(earlier)}."
             about = f"{actions.difference(earlier, run)} {dashed}"
         self._about.setText(f"{about}\n{run.note}".strip())
         self._earlier = earlier
         for suffix, choice in self._formats.items():
-            both = "Report of both runs" if suffix == ".html" else None
-            name = both if earlier and both else actions.FORMATS[suffix]
-            later = " of the later run" if earlier and not both else ""
-            choice.setText(f"{name}{later} ({suffix[1:].upper()})…")
+            name = actions.FORMATS[suffix]
+            if earlier:
+                name = "Report of both runs" if suffix == ".html" else f"{name} of the later run"
+            choice.setText(f"{name} ({suffix[1:].upper()})…")
         self._notice.show_text(None)
         self.zoomable.show_whole(opened.scene)
         command = shortened(" ".join((run.job.script, *run.arguments)), 600)
         environment = {"Script": command, **run.environment}
         listed = TextBlock("\n".join(f"{name}: {value}" for name, value in environment.items()))
-        cards = [
-            _figures(run, earlier),
-            self.zoomable,
-            _events(whole, bool(earlier)),
-        ]
-        if not earlier and (ending := actions.ending_of(run)):
+        cards = [_figures(run, earlier), self.zoomable, _events(whole, bool(earlier))]
+        ending = None if earlier else actions.ending_of(run)
+        if ending:
             cards.insert(0, self._ending(ending))
         self._cards.show_cards([*cards, titled_card("Environment", listed)])
 
@@ -199,7 +196,7 @@ class RunView(QWidget):
             save = partial(self._save, write)
             choose_file_to_save(self, "Export", name, actions.FORMATS[suffix], save)
 
-        def drafting() -> Draft:
+        def make_draft() -> Draft:
             other = actions.open_run(earlier.id) if earlier else None
             return actions.draft_report(actions.open_run(run), other)
 
@@ -207,12 +204,12 @@ class RunView(QWidget):
             PreviewDialog(self, "report", draft.text, partial(choose, draft.save)).open()
 
         if suffix == ".html":
-            self._session.monitor.with_history(drafting, preview, self._notice.show_text)
+            self._session.monitor.with_history(make_draft, preview, self._notice.show_text)
         else:
             choose(lambda path: actions.export(actions.open_run(run), path, svg_as_png))
 
 
-def _when(run: Run) -> str:
+def start_time(run: Run) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(run.first_seen))
 
 
@@ -226,27 +223,22 @@ def _how_far(run: Run) -> str:
 
 def _figures(run: Run, earlier: Run | None) -> QWidget:
     before = actions.figures(earlier) if earlier else {}
+    known = {name: figure for name, figure in actions.figures(run).items() if figure.text}
     row = Figures(scale=1.3)
-    row.show_figures(
-        [
-            _against(name, now, before.get(name))
-            for name, now in actions.figures(run).items()
-            if now.text
-        ]
-    )
+    row.show_figures([_compared(name, now, before.get(name)) for name, now in known.items()])
     return row
 
 
-def _against(name: str, now: actions.Figure, before: actions.Figure | None) -> Shown:
+def _compared(name: str, now: actions.Figure, before: actions.Figure | None) -> Shown:
     if before is None or before.value is None or now.value is None:
         return Shown(name, now.text)
-    is_near = abs(now.value - before.value) <= _SAME_WITHIN * max(now.value, before.value)
+    is_near = abs(now.value - before.value) <= _NOISE_SHARE * max(now.value, before.value)
     if is_near or now.text == before.text:
         return Shown(name, now.text, f"was {before.text}")
     has_risen = now.value > before.value
-    tone = (
-        "" if now.more_is_better is None else "good" if has_risen == now.more_is_better else "bad"
-    )
+    tone = ""
+    if now.more_is_better is not None:
+        tone = "good" if has_risen == now.more_is_better else "bad"
     return Shown(name, now.text, f"{'▲' if has_risen else '▼'} was {before.text}", tone)
 
 
@@ -256,13 +248,11 @@ def _events(whole: WholeRun, is_compared: bool) -> QWidget:
     grid.setContentsMargins(0, 0, 0, 0)
     grid.setHorizontalSpacing(14)
     grid.setColumnStretch(1, 1)
-    entries = whole.events[-_MOST_ENTRIES:]
+    entries = whole.events[-_MAX_EVENTS:]
     for row, entry in enumerate(entries):
         at = label(units.elapsed(max(0, entry.time - whole.run.first_seen)), muted=True)
         text = " ".join(filter(None, (f"{shortened(entry.headline, 200)}.", entry.text)))
         grid.addWidget(at, row, 0, Qt.AlignmentFlag.AlignTop)
         grid.addWidget(label(f"{text}\n{entry.advice}".strip(), wrap=True), row, 1)
-    return titled_card(
-        "Alerts and findings" + " of the later run" * is_compared,
-        rows if entries else label("There were none.", muted=True),
-    )
+    title = "Alerts and findings of the later run" if is_compared else "Alerts and findings"
+    return titled_card(title, rows if entries else label("There were none.", muted=True))

@@ -1,4 +1,4 @@
-"""Graphs over a whole run, which a drag, the wheel, buttons and a scroll bar move through."""
+"""These graphs cover a whole run, and the user zooms and scrolls through them."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,26 +12,26 @@ from gpumon.ui.theme import Theme
 from gpumon.ui.window.graphs.panel import Graphs, Scene
 from gpumon.ui.window.widgets.basic import button
 
-_SHORTEST_S = 20
-_A_NOTCH = 1.5
-_AT_REST_MS = 120
-_COARSEST = 6
-"""How many times longer than the view the span of its readings may be."""
+_MIN_SPAN_S = 20
+_ZOOM_PER_NOTCH = 1.5
+_DETAIL_DELAY_MS = 120
+_MAX_LOADED_VIEWS = 6
+"""Finer readings are loaded beyond this many view widths, which is twice what a load covers."""
 Part = tuple[int, int]
-"""A first and a last second, counted from the run's start."""
+"""A part is a first and a last second, counted from the run's start."""
 
 
 class ZoomableGraphs(QWidget):
     detail_wanted = Signal(tuple)
-    """With a Part. A long run's readings come merged, and finer ones are loaded as needed."""
+    """This asks for finer readings of a Part, as those of a long run are loaded merged."""
 
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self.graphs = Graphs(theme)
         self._whole: Scene | None = None
         self._detail: tuple[Part, Scene] | None = None
-        self._at_rest = QTimer(self, singleShot=True, interval=_AT_REST_MS)
-        self._at_rest.timeout.connect(self._ask_for_detail)
+        self._detail_timer = QTimer(self, singleShot=True, interval=_DETAIL_DELAY_MS)
+        self._detail_timer.timeout.connect(self._ask_for_detail)
         self.span_s = 0
         self._scroll = QScrollBar(Qt.Orientation.Horizontal)
         self._scroll.setAccessibleName("Position in the run")
@@ -41,9 +41,8 @@ class ZoomableGraphs(QWidget):
             card.graph.dragged.connect(self._zoom_to)
             card.graph.wheel_turned.connect(self._zoom)
         for text, notches in (("Zoom in", 2), ("Zoom out", -2), ("Whole run", -99)):
-            self.graphs.first.header.addWidget(
-                button(text, partial(self._zoom, None, notches), "quiet")
-            )
+            zoom = partial(self._zoom, None, notches)
+            self.graphs.first.header.addWidget(button(text, zoom, "quiet"))
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(2)
@@ -59,7 +58,7 @@ class ZoomableGraphs(QWidget):
         self._draw()
 
     def _finest(self) -> tuple[Part, Scene]:
-        """The readings at hand that cover the view."""
+        """Return the finest loaded readings that cover the view."""
         assert self._whole
         first_s = self._scroll.value()
         if self._detail:
@@ -70,24 +69,23 @@ class ZoomableGraphs(QWidget):
 
     def _ask_for_detail(self) -> None:
         (first, last), _ = self._finest()
-        if last - first >= max(MOST_READINGS, _COARSEST * self.span_s):
-            first_s = self._scroll.value()  # With a view to spare on each side, for scrolling.
+        if last - first >= max(MOST_READINGS, _MAX_LOADED_VIEWS * self.span_s):
+            first_s = self._scroll.value()  # A spare view on each side allows for scrolling.
             self.detail_wanted.emit((first_s - self.span_s, first_s + 2 * self.span_s))
 
     def _zoom(self, at: float | None, notches: float) -> None:
-        """What lies `at` seconds from the right-hand edge, or else mid-way, stays in its place."""
+        """Zoom around the time `at`, in seconds from the right edge, or else around the middle."""
         if self._whole:
-            longest = self._whole.span_s
-            span_s = round(min(longest, max(_SHORTEST_S, self.span_s / _A_NOTCH**notches)))
+            wanted_s = max(_MIN_SPAN_S, self.span_s / _ZOOM_PER_NOTCH**notches)
+            span_s = round(min(self._whole.span_s, wanted_s))
             from_left = self.span_s / 2 if at is None else self.span_s + at
-            self._move_to(
-                round(self._scroll.value() + from_left * (1 - span_s / self.span_s)), span_s
-            )
+            first_s = self._scroll.value() + from_left * (1 - span_s / self.span_s)
+            self._move_to(round(first_s), span_s)
 
     def _zoom_to(self, start: float, end: float) -> None:
-        """Both count from the right-hand edge."""
+        """Zoom to a range that is given in seconds from the right edge."""
         first_s = self._scroll.value() + self.span_s + start
-        self._move_to(round(first_s), min(self.span_s, max(_SHORTEST_S, round(end - start))))
+        self._move_to(round(first_s), min(self.span_s, max(_MIN_SPAN_S, round(end - start))))
 
     def _move_to(self, first_s: int, span_s: int) -> None:
         assert self._whole
@@ -102,7 +100,8 @@ class ZoomableGraphs(QWidget):
         self._draw()
 
     def _draw(self) -> None:
-        if whole := self._whole:
+        whole = self._whole
+        if whole:
             first_s = self._scroll.value()
             last_s = first_s + self.span_s
             ticks = [(at - last_s, text) for at, text in elapsed_ticks(first_s, last_s)]
@@ -111,4 +110,4 @@ class ZoomableGraphs(QWidget):
             _, finest = self._finest()
             moved = replace(moved, timeline=finest.timeline, peaks=finest.peaks, other=finest.other)
             self.graphs.show_scene(replace(moved, span_s=self.span_s, ticks=ticks))
-            self._at_rest.start()
+            self._detail_timer.start()

@@ -1,4 +1,4 @@
-"""The page itself: takes a log in any way, and shows the answer above the marked lines."""
+"""This page takes a log, and shows the answer above the log's marked lines."""
 
 import threading
 from functools import partial
@@ -6,16 +6,10 @@ from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
-from PySide6.QtWidgets import (
-    QApplication,
-    QHBoxLayout,
-    QSplitter,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QApplication, QHBoxLayout, QSplitter, QVBoxLayout, QWidget
 
 from gpumon.model.results.findings import Finding, Severity
-from gpumon.model.results.logs import LogReport, Mark, Tone
+from gpumon.model.results.logs import LogReport, Mark
 from gpumon.model.results.verdicts import Verdict
 from gpumon.monitor.logs.explain import explain, with_diagnosis
 from gpumon.ui.glyphs import Glyph, Symbol
@@ -32,12 +26,6 @@ _INTRODUCTION = (
     "Many lines that look like errors are harmless, and the one that loses the GPU often looks "
     "harmless. gpumon tells them apart, on this computer, for TensorFlow, PyTorch and JAX."
 )
-_TONE_NAMES = {
-    Tone.FATAL: "Fatal",
-    Tone.WARNING: "Warning",
-    Tone.GOOD: "Good",
-    Tone.HARMLESS: "Harmless",
-}
 
 
 class LogPage(QWidget):
@@ -46,8 +34,7 @@ class LogPage(QWidget):
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
         self._session, self._theme = session, theme
-        self._reading = threading.Event()
-        """Set to abandon the reading that is under way."""
+        self._abandoned = threading.Event()
         self.report: LogReport | None = None
         self.setAcceptDrops(True)
         QShortcut(QKeySequence.StandardKey.Paste, self).activated.connect(self.paste)
@@ -56,12 +43,11 @@ class LogPage(QWidget):
         self._setup, self._progress = label(wrap=True, muted=True), progress_bar()
         callout.add_line(self._setup)
         callout.add_line(self._progress)
-        self._self_test = callout.add_button(
-            button("Run the self-test", self.self_test_wanted.emit, "primary")
-        )
-        self._paste = callout.add_button(button("Paste a log", self.paste, "primary"))
-        self._paste_another = callout.add_button(button("Paste another", self.paste))
-        self._choose = callout.add_button(button("Open a file…", self._open))
+        add = callout.add_button
+        self._self_test = add(button("Run the self-test", self.self_test_wanted.emit, "primary"))
+        self._paste = add(button("Paste a log", self.paste, "primary"))
+        self._paste_another = add(button("Paste another", self.paste))
+        self._choose = add(button("Open a file…", self._open))
         self._drop_zone = label("Or drop a log file or a notebook here", muted=True, scale=1.12)
         self._drop_zone.setObjectName("dropZone")
         self._drop_zone.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -80,14 +66,14 @@ class LogPage(QWidget):
         self._show_message(Symbol.INFO, "Which lines of your log matter?", _INTRODUCTION)
 
     def read(self, source: Path | str, about: str = "", known: Finding | None = None) -> None:
-        """For a job's log, `about` names the file and the job, and `known` is its diagnosis."""
-        self._reading.set()
-        reading = self._reading = threading.Event()
+        """Explain a log. For a job's log, `about` names it and `known` is the job's diagnosis."""
+        self._abandoned.set()
+        abandoned = self._abandoned = threading.Event()
         name = source.name if isinstance(source, Path) else "the log"
         self._show_message(Verdict.STARTING, "Reading…", f"Looking through {name}.")
         self._progress.show()
-        show = partial(self._show_result, reading, about, known)
-        self._session.monitor.in_background(partial(explain, source, reading), show, show)
+        show = partial(self._show_result, abandoned, about, known)
+        self._session.monitor.in_background(partial(explain, source, abandoned), show, show)
 
     def refuse(self, why: str) -> None:
         self._show_message(Symbol.PROBLEM, "That cannot be read", why)
@@ -121,10 +107,10 @@ class LogPage(QWidget):
         frame = card()
         header, footer = QHBoxLayout(), QHBoxLayout()
         header.addWidget(label("The log", bold=True))
-        for tone, name in _TONE_NAMES.items():
+        for tone, glyph in TONE_GLYPHS.items():
             header.addSpacing(8)
-            header.addWidget(GlyphView(self._theme, 13, TONE_GLYPHS[tone]))
-            header.addWidget(label(name, muted=True))
+            header.addWidget(GlyphView(self._theme, 13, glyph))
+            header.addWidget(label(tone.name.capitalize(), muted=True))
         header.addStretch()
         header.addWidget(button("Previous", lambda: self.viewer.step(-1), "quiet"))
         header.addWidget(button("Next", lambda: self.viewer.step(1), "quiet"))
@@ -145,15 +131,17 @@ class LogPage(QWidget):
         self._drop_zone.show()
 
     def _show_result(
-        self, reading: threading.Event, about: str, known: Finding | None, report: LogReport | str
+        self, abandoned: threading.Event, about: str, known: Finding | None, report: LogReport | str
     ) -> None:
-        if reading.is_set():
+        if abandoned.is_set():
             return
         if isinstance(report, str):
             self.refuse(report)
             return
         report = self.report = with_diagnosis(report, known) if known else report
-        offered = [self._paste_another, self._choose, *[self._self_test] * report.undecided]
+        offered = [self._paste_another, self._choose]
+        if report.undecided:
+            offered.append(self._self_test)
         self.callout.say(_glyph_of(report), report.headline, report.summary, offered)
         self._setup.setText("  ·  ".join(filter(None, (about, *report.setup.in_words))))
         self._setup.setVisible(bool(self._setup.text()))
@@ -170,14 +158,12 @@ class LogPage(QWidget):
 
     def _explain(self, mark: Mark | None) -> None:
         self._meaning_glyph.show_glyph(TONE_GLYPHS[mark.tone] if mark else Symbol.INFO)
-        unmarked = (
-            "Click a marked line to see what it means."
-            if self.viewer.marks
-            else "gpumon knows none of these lines."
-        )
-        self.meaning.setText(
-            f"{_TONE_NAMES[mark.tone]}: {mark.title}. {mark.explanation}" if mark else unmarked
-        )
+        if mark:
+            self.meaning.setText(f"{mark.tone.name.capitalize()}: {mark.title}. {mark.explanation}")
+        elif self.viewer.marks:
+            self.meaning.setText("Click a marked line to see what it means.")
+        else:
+            self.meaning.setText("gpumon knows none of these lines.")
 
 
 def _glyph_of(report: LogReport) -> Glyph:

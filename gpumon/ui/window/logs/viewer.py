@@ -1,9 +1,10 @@
-"""The log itself, with a tint and a glyph on each message that means something."""
+"""The viewer shows a log, with a tint and a glyph on each message that gpumon knows."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent, QTextCursor, QTextOption
@@ -21,15 +22,15 @@ TONE_GLYPHS: dict[Tone, Glyph] = {
     Tone.GOOD: Verdict.WORKING,
     Tone.HARMLESS: Symbol.SKIPPED,
 }
-_GUTTER = 22
+_GUTTER_PX = 22
 # Qt lays out a whole line at once, so a log on one line is shown in pieces.
-_LONGEST_LINE = 2000
+_MAX_LINE_CHARS = 2000
 _WIDE_CHARACTERS = re.compile("[\U00010000-\U0010ffff\ud800-\udfff]")
 
 
 class LogViewer(QPlainTextEdit):
     mark_chosen = Signal(object)
-    """A Mark, or None for a line that has none."""
+    """This carries the Mark under the cursor, or None on an unmarked line."""
 
     def __init__(self, theme: Theme) -> None:
         super().__init__(readOnly=True, tabChangesFocus=True)
@@ -40,7 +41,7 @@ class LogViewer(QPlainTextEdit):
         self.setAcceptDrops(False)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setFont(monospace())
-        self.setViewportMargins(_GUTTER, 0, 0, 0)
+        self.setViewportMargins(_GUTTER_PX, 0, 0, 0)
         self.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
         flags = Qt.TextInteractionFlag
         self.setTextInteractionFlags(flags.TextSelectableByMouse | flags.TextSelectableByKeyboard)
@@ -57,28 +58,28 @@ class LogViewer(QPlainTextEdit):
     def show_log(self, text: str, marks: Sequence[Mark]) -> None:
         cuts = [
             cut
-            for line in re.finditer(rf"(?m)^[^\n]{{{_LONGEST_LINE + 1},}}", text)
-            for cut in range(line.start() + _LONGEST_LINE, line.end(), _LONGEST_LINE)
+            for line in re.finditer(rf"(?m)^[^\n]{{{_MAX_LINE_CHARS + 1},}}", text)
+            for cut in range(line.start() + _MAX_LINE_CHARS, line.end(), _MAX_LINE_CHARS)
         ]
-        # Qt counts these as two, which would shift every mark after them.
+        # Qt counts a character outside UTF-16's basic plane as two, which would shift the marks.
         text = _WIDE_CHARACTERS.sub("\ufffd", text)
-        self.marks = [
-            replace(
-                m, start=m.start + bisect_right(cuts, m.start), end=m.end + bisect_left(cuts, m.end)
-            )
-            for m in marks
-        ]
-        self.setPlainText(
-            "\n".join(text[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True))
-        )
+        self.marks = []
+        for mark in marks:
+            start = mark.start + bisect_right(cuts, mark.start)
+            end = mark.end + bisect_left(cuts, mark.end)
+            self.marks.append(replace(mark, start=start, end=end))
+        pieces = (text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
+        self.setPlainText("\n".join(pieces))
         self._go_to(min(self.marks, key=lambda m: list(TONE_GLYPHS).index(m.tone), default=None))
 
     def step(self, direction: int) -> None:
         if not self.marks:
             return
         position = self.current.start if self.current else self.textCursor().position()
-        find = bisect_right if direction > 0 else bisect_left
-        index = find(self.marks, position, key=lambda mark: mark.start) - (direction < 0)
+        starts = [mark.start for mark in self.marks]
+        index = (
+            bisect_right(starts, position) if direction > 0 else bisect_left(starts, position) - 1
+        )
         self._go_to(self.marks[index % len(self.marks)])
 
     def cursor_at(self, position: int) -> QTextCursor:
@@ -88,7 +89,7 @@ class LogViewer(QPlainTextEdit):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        self._gutter.setGeometry(0, 0, _GUTTER, self.height())
+        self._gutter.setGeometry(0, 0, _GUTTER_PX, self.height())
 
     def _go_to(self, mark: Mark | None) -> None:
         self.setTextCursor(self.cursor_at(mark.start if mark else 0))
@@ -124,9 +125,5 @@ class _Gutter(QWidget):
         with QPainter(self) as painter:
             for mark in (mark for mark in viewer.marks if first <= mark.start <= last):
                 middle = viewer.cursorRect(viewer.cursor_at(mark.start)).center().y()
-                paint_glyph(
-                    painter,
-                    QRectF(2, middle - 6, 13, 13),
-                    TONE_GLYPHS[mark.tone],
-                    self._theme.colours,
-                )
+                box = QRectF(2, middle - 6, 13, 13)
+                paint_glyph(painter, box, TONE_GLYPHS[mark.tone], self._theme.colours)

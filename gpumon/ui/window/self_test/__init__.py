@@ -1,1 +1,1 @@
-"""The Self-test page."""
+"""The Self-test page finds out whether the GPU works in a Python environment."""

@@ -1,4 +1,4 @@
-"""Shows exactly what a fix will change, asks, and follows it to its end."""
+"""This dialog shows exactly what a fix will change, asks for consent, and applies the fix."""
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QTextCursor, QTextOption
@@ -44,10 +44,10 @@ class ChangeDialog(QDialog):
         self.text.hide()
         self._latest.setVisible(self._is_install)
         column.addLayout(row)
-        wait = "A dry run asks the package index, and can take some minutes." * self._is_install
-        self._say(
-            "Working out what would change…", f"Nothing has been changed yet. {wait}", busy=True
-        )
+        note = "Nothing has been changed yet."
+        if self._is_install:
+            note += " A dry run asks the package index, and can take some minutes."
+        self._say("Working out what would change…", note, busy=True)
         self._close.setFocus(Qt.FocusReason.OtherFocusReason)
         self.rejected.connect(fixes.preview(change, self._previewed, self._latest.setText))
 
@@ -65,9 +65,9 @@ class ChangeDialog(QDialog):
 
     def _previewed(self, preview: Preview) -> None:
         self._latest.hide()
-        is_understood = bool(preview.added) and not preview.refusal
+        has_plan = bool(preview.added) and not preview.refusal
         dry_run = f"The dry run says:\n{preview.dry_run}" if preview.dry_run else ""
-        parts = _plan(preview) if is_understood else (*preview.steps, dry_run)
+        parts = _plan(preview) if has_plan else (*preview.steps, dry_run)
         self.text.setPlainText("\n\n".join(filter(None, parts)))
         self.text.show()
         if preview.refusal:
@@ -75,7 +75,8 @@ class ChangeDialog(QDialog):
             self._say("gpumon will not apply this fix", preview.refusal)
         elif self._is_install:
             note = "It cannot be stopped once it has begun, and there is no Undo."
-            self._say("Run this install?", _totals(preview) * is_understood + note, may_apply=True)
+            totals = _totals(preview) if has_plan else ""
+            self._say("Run this install?", totals + note, may_apply=True)
         else:
             note = "It stays inside this environment, and you can undo it here at any time."
             self._say("Make this change?", note, may_apply=True)
@@ -93,11 +94,11 @@ class ChangeDialog(QDialog):
         self.text.insertPlainText(text)
         self.text.ensureCursorVisible()
 
-    def _finished(self, worked: bool, said: str) -> None:
+    def _finished(self, worked: bool, message: str) -> None:
         self._under_way = False
         self._close.setEnabled(True)
         self._close.setText("Close")
-        self._say("The fix could not be applied", said)
+        self._say("The fix could not be applied", message)
         if worked:
             self.accept()
             self.applied.emit()
@@ -105,11 +106,11 @@ class ChangeDialog(QDialog):
 
 def _totals(preview: Preview) -> str:
     count, size = len(preview.added), preview.download_mib
-    removes = f" and removes {len(preview.removed)}" * bool(preview.removed)
+    removes = f" and removes {len(preview.removed)}" if preview.removed else ""
     download = "The installer does not say how large they are"
     if size is not None:
         download = f"That is up to {units.memory(max(size, 1))} to download"
-    return f"It adds {count} package{'s' * (count > 1)}{removes}. {download}. "
+    return f"It adds {count} package{'s' if count > 1 else ''}{removes}. {download}. "
 
 
 def _plan(preview: Preview) -> list[str]:

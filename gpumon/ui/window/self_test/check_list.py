@@ -1,4 +1,4 @@
-"""Checks or stages, one a row, passed ones included."""
+"""This list shows one row for each check or stage, including those that passed."""
 
 from collections.abc import Sequence
 
@@ -20,27 +20,23 @@ _GLYPHS: dict[Outcome, Glyph] = {
 }
 
 
+def _glyph_of(check: Check) -> Glyph:
+    return Symbol.SKIPPED if check.is_partial else _GLYPHS[check.outcome]
+
+
 class CheckList(QWidget):
     def __init__(self, theme: Theme, checks: Sequence[Check], running: str | None = None) -> None:
-        """`running` is the name of one that is under way."""
+        """`running` names a stage that is still under way."""
         super().__init__()
-        rows = [
-            (
-                Symbol.SKIPPED if c.is_partial else _GLYPHS[c.outcome],
-                c.outcome.value,
-                c.name,
-                c.summary,
-            )
-            for c in checks
-        ]
-        rows += [(Verdict.STARTING, "running", running, "Running…")] if running else []
+        rows = [(_glyph_of(each), each.outcome.value, each.name, each.summary) for each in checks]
+        if running:
+            rows.append((Verdict.STARTING, "running", running, "Running…"))
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setHorizontalSpacing(10)
         grid.setVerticalSpacing(5)
-        grid.setColumnMinimumWidth(
-            1, self.fontMetrics().horizontalAdvance("Load seen by the driver  ")
-        )
+        name_width = self.fontMetrics().horizontalAdvance("Load seen by the driver  ")
+        grid.setColumnMinimumWidth(1, name_width)
         grid.setColumnStretch(2, 1)
         for row, (glyph, outcome, name, summary) in enumerate(rows):
             title = label(name)

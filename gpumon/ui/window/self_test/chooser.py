@@ -1,4 +1,4 @@
-"""The list of jobs and environments that can be tested."""
+"""The chooser lists the jobs and environments that can be tested."""
 
 from dataclasses import dataclass
 
@@ -29,32 +29,19 @@ class Choice:
 def job_choice(view: JobView) -> Choice:
     job, name = view.job, words.labelled(shortened(view.title), view.host)
     text = f"{name}, as it was started: {_installed(job.frameworks)}"
-    return Choice(
-        view.key,
-        name,
-        text,
-        job.script,
-        view.target,
-        tuple(f.name for f in job.frameworks),
-        view.host,
-    )
+    frameworks = tuple(each.name for each in job.frameworks)
+    return Choice(view.key, name, text, job.script, view.target, frameworks, view.host)
 
 
 def environment_choice(environment: Environment, host: Host) -> Choice:
-    name = shortened(environment_name(environment.prefix))
-    name = host.prefixed(name)
+    name = host.prefixed(shortened(environment_name(environment.prefix)))
     kinds = [] if environment.kind is Kind.SYSTEM else [environment.kind.value]
-    kinds += [f"kernel “{shortened(environment.kernel_name)}”"] if environment.kernel_name else []
-    text = f"{name} ({', '.join(kinds)})" if kinds else name
-    return Choice(
-        f"{host}:{environment.python}",
-        name,
-        f"{text}: {_installed(environment.frameworks)}",
-        environment.python,
-        environment.target,
-        tuple(framework.name for framework in environment.frameworks),
-        host,
-    )
+    if environment.kernel_name:
+        kinds.append(f"kernel “{shortened(environment.kernel_name)}”")
+    title = f"{name} ({', '.join(kinds)})" if kinds else name
+    text, python = f"{title}: {_installed(environment.frameworks)}", environment.python
+    frameworks = tuple(each.name for each in environment.frameworks)
+    return Choice(f"{host}:{python}", name, text, python, environment.target, frameworks, host)
 
 
 def _installed(frameworks: tuple[Framework, ...]) -> str:
@@ -68,7 +55,7 @@ class Chooser(QComboBox):
         self.setAccessibleName(name)
         self.setPlaceholderText("Looking for Python environments…")
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumWidth(120)  # Or its placeholder would set the window's least width.
+        self.setMinimumWidth(120)  # Otherwise the placeholder would widen the window.
         self.setMaxVisibleItems(14)
 
     @property
@@ -77,7 +64,7 @@ class Chooser(QComboBox):
         return self.choices[index] if 0 <= index < len(self.choices) else None
 
     def offer(self, choices: list[Choice], wanted: Choice | None = None) -> None:
-        """Selects `wanted`, adding it if need be, or else the first."""
+        """List the choices, and select the first or `wanted`, which is added if it is missing."""
         keys = [choice.key for choice in choices]
         if wanted and wanted.key not in keys:
             choices, keys = [wanted, *choices], [wanted.key, *keys]

@@ -1,4 +1,4 @@
-"""A self-test's results as cards, and the buttons on them that change something."""
+"""These cards show a self-test's results, with buttons that apply or undo its fixes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ from gpumon.ui.window.widgets.finding_card import finding_cards
 
 class Results(Stack):
     environment_changed = Signal(str)
-    """With a sentence that says how."""
+    """This carries a sentence that says what changed."""
     refused = Signal(str)
     output_wanted = Signal(str)
 
@@ -56,11 +56,8 @@ class Results(Stack):
         self.show_cards(self._finished(report))
 
     def _finished(self, report: SelfTestReport) -> list[QWidget]:
-        cards = finding_cards(
-            self._theme,
-            [f for f in report.findings if f.severity.is_fault or f.caused_by],
-            self._actions,
-        )
+        faults = [each for each in report.findings if each.severity.is_fault or each.caused_by]
+        cards = finding_cards(self._theme, faults, self._actions)
         cards += map(self._applied, report.facts.applied)
         if report.stages:
             cards.append(titled_card("Live test", CheckList(self._theme, report.stages)))
@@ -69,28 +66,27 @@ class Results(Stack):
                 _append(cards[-1], button("Read what it printed", wanted))
         cards.append(self._quick(report))
         if report.races:
-            has_gpu = any(race.timing.gpu_s for race in report.races)
-            note = label("Time for one step." + " Shorter is faster." * has_gpu, muted=True)
-            chart = RaceChart(self._theme, report.races)
-            cards.append(
-                titled_card("GPU against CPU" if has_gpu else "Speed on the CPU", note, chart)
-            )
-        cards += finding_cards(
-            self._theme, [f for f in report.findings if not f.severity.is_fault], self._actions
-        )
+            cards.append(self._races(report))
+        notes = [each for each in report.findings if not each.severity.is_fault]
+        cards += finding_cards(self._theme, notes, self._actions)
         has_companion = any(each.name == COMPANION for each in report.facts.applied)
         if not has_companion:
             is_next_step = report.gpu is GpuState.USABLE and report.facts.computer.restricts_reading
             cards.insert(0 if is_next_step else len(cards), self._companion(report))
         return cards
 
+    def _races(self, report: SelfTestReport) -> QWidget:
+        title, note = "Speed on the CPU", "Time for one step."
+        if any(race.timing.gpu_s for race in report.races):
+            title, note = "GPU against CPU", f"{note} Shorter is faster."
+        return titled_card(title, label(note, muted=True), RaceChart(self._theme, report.races))
+
     def _companion(self, report: SelfTestReport) -> QWidget:
-        text = "With the companion, gpumon can say why a job crashed, wherever that printed to."
+        text = "With the companion, gpumon can say why a job crashed, even if it kept no log."
         if report.facts.computer.restricts_reading:
             text = "This system refuses that, so gpumon can neither name a line nor notice a stall."
-        frame = titled_card(
-            "Looking into this environment's jobs", label(text, wrap=True, muted=True)
-        )
+        note = label(text, wrap=True, muted=True)
+        frame = titled_card("Looking into this environment's jobs", note)
         _append(frame, button(OFFER, partial(self._offer_companion, frame)))
         return frame
 
@@ -110,18 +106,16 @@ class Results(Stack):
         return titled_card("Quick checks", CheckList(self._theme, checks), details)
 
     def _applied(self, applied: Applied) -> QWidget:
-        frame = titled_card(
-            "Added to this environment by gpumon", TextBlock("\n".join(applied.files))
-        )
+        files = TextBlock("\n".join(applied.files))
+        frame = titled_card("Added to this environment by gpumon", files)
         _append(frame, button("Undo…", partial(self._offer_undo, applied)))
         return frame
 
     def _actions(self, finding: Finding) -> Sequence[QWidget]:
         actions: list[QWidget] = []
         if finding.fix and finding.fix.change:
-            kind = (
-                "primary" if finding.severity.is_fault and finding.fix.verified is not False else ""
-            )
+            is_advised = finding.severity.is_fault and finding.fix.verified is not False
+            kind = "primary" if is_advised else ""
             actions.append(button("Apply…", partial(self._offer_change, finding.fix.change), kind))
         for holder in finding.holders:
             row = QWidget()
@@ -147,12 +141,12 @@ class Results(Stack):
     def _offer_end(self, holder: Holder) -> None:
         assert self._fixes
         end = partial(self._fixes.end, holder.pid, holder.started, self._report)
-        confirm(
-            self, f"End {_named(holder)}?", "Whatever it has not saved will be lost.", "End it", end
-        )
+        question = f"End {_named(holder)}?"
+        confirm(self, question, "Whatever it has not saved will be lost.", "End it", end)
 
-    def _report(self, worked: bool, said: str) -> None:
-        (self.environment_changed if worked else self.refused).emit(said)
+    def _report(self, worked: bool, message: str) -> None:
+        signal = self.environment_changed if worked else self.refused
+        signal.emit(message)
 
 
 def _named(holder: Holder) -> str:

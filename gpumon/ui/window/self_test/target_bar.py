@@ -1,4 +1,4 @@
-"""The row in which the user says what to test."""
+"""The user chooses what to test in this row."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +25,7 @@ class TargetBar(QWidget):
         super().__init__()
         self._session = session
         self._picked: Choice | None = None
-        self._environments: dict[str, list[Choice]] = {}
+        self._environments: dict[Host, list[Choice]] = {}
         self.searched = self._shows_all = False
         self.choices: list[Choice] = []
         self.comparison: ComparisonDialog | None = None
@@ -57,12 +57,12 @@ class TargetBar(QWidget):
         hosts = self._session.monitor.links
         listed = [each for host in hosts for each in self._environments.get(host, ())]
         self.choices = [*(each for each in listed if each.frameworks), *map(job_choice, jobs)]
-        bare = [each for each in listed if not each.frameworks]
-        is_folded = bool(self.choices and bare) and not self._shows_all
-        self.chooser.offer(self.choices + ([] if is_folded else bare), choice)
-        self.choices += bare
+        no_framework = [each for each in listed if not each.frameworks]
+        is_folded = bool(self.choices and no_framework) and not self._shows_all
+        self.chooser.offer(self.choices + ([] if is_folded else no_framework), choice)
+        self.choices += no_framework
         if is_folded:
-            self.chooser.addItem(f"Show {len(bare)} more, with no framework…")
+            self.chooser.addItem(f"Show {len(no_framework)} more, with no framework…")
         chosen = self.chooser.chosen
         names = [name.value for name in chosen.frameworks] if chosen else []
         shown = [self.framework.itemText(index) for index in range(self.framework.count())]
@@ -83,7 +83,10 @@ class TargetBar(QWidget):
             self.chooser.showPopup()
 
     def search(self, then: Callable[[], object] | None = None, first_on: Host = LOCAL) -> None:
-        """`then` is called once the host `first_on` has answered, with its likeliest selected."""
+        """Search every host for environments, and call `then` once `first_on` has answered.
+
+        If `first_on` is not the local host, its likeliest environment is selected.
+        """
         monitor = self._session.monitor
 
         def found(host: Host, environments: list[Environment] | str) -> None:
@@ -91,14 +94,14 @@ class TargetBar(QWidget):
             self.chooser.setPlaceholderText("No Python was found. Use Browse to point to one")
             if not isinstance(environments, str):
                 self._environments[host] = [environment_choice(each, host) for each in environments]
-            is_wanted = host == first_on and not host.is_local
-            self.pick(
-                next(iter(self._environments.get(host, ())), None) if is_wanted else self._picked
-            )
+            if host == first_on and not host.is_local:
+                self.pick(next(iter(self._environments.get(host, ())), None))
+            else:
+                self.pick(self._picked)
             if then and host == first_on:
                 then()
 
-        reachable = [name for name, state in monitor.hosts.items() if not state.is_out]
+        reachable = [host for host, state in monitor.hosts.items() if not state.is_out]
         for host in dict.fromkeys([LOCAL, first_on, *reachable]):
             if host.is_real:
                 monitor.environments.find(host, partial(found, host))
@@ -114,7 +117,7 @@ class TargetBar(QWidget):
         dialog = QFileDialog(self, "Choose the environment's Python", str(Path.home()))
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-        # A venv's Python is a link, and its target is another environment.
+        # A venv's Python is a link, which leads out of the venv.
         dialog.setOption(QFileDialog.Option.DontResolveSymlinks)
         dialog.setNameFilters(["Python (python*)", "All files (*)"])
         dialog.fileSelected.connect(self.add_python)

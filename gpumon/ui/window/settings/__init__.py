@@ -1,1 +1,1 @@
-"""The Settings page."""
+"""The Settings page lets the user change every setting."""

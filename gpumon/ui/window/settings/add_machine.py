@@ -1,4 +1,4 @@
-"""The dialog behind "Add a machine…"."""
+"""The "Add a machine…" dialog connects to a machine over SSH, and adds it to the settings."""
 
 import shlex
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _INTRODUCTION = (
     "your SSH key, and never with a password."
 )
 _NO_KEY = "You have no SSH key in the usual place. gpumon can make one, with no passphrase."
-_TO_ALLOW_IT = "Log in to that machine as you always do, and paste this once. Then connect here."
+_TO_ALLOW_IT = "Log in to that machine as usual, and run this command once. Then connect here."
 
 
 class AddMachineDialog(QDialog):
@@ -28,23 +28,20 @@ class AddMachineDialog(QDialog):
         super().__init__(parent)
         self._session = session
         self._key: NewKey | None = None
-        self._call_off: Callable[[], None] = lambda: None
+        self._cancel: Callable[[], None] = lambda: None
         self.setWindowTitle("Add a machine")
         self.resize(620, 330)
         self.address = QLineEdit(placeholderText="user@host")
         self.address.setAccessibleName("SSH host")
         self.address.textChanged.connect(lambda: self._show(_INTRODUCTION))
-        self._note, self._fingerprint, self._busy = (
-            label(wrap=True),
-            TextBlock("", "code"),
-            progress_bar(),
-        )
-        self._go = button("Connect", self._connect, "primary")
-        self._go.setDefault(True)
+        self._note, self._busy = label(wrap=True), progress_bar()
+        self._fingerprint = TextBlock("", "code")
+        self._connect_button = button("Connect", self._connect, "primary")
+        self._connect_button.setDefault(True)
         row = QHBoxLayout()
         row.addStretch()
         row.addWidget(button("Cancel", self.reject))
-        row.addWidget(self._go)
+        row.addWidget(self._connect_button)
         self.known_hosts, self.own_key = menu_button("From your SSH config"), _OwnKey(session)
         top = QHBoxLayout()
         top.addWidget(self.address, 1)
@@ -59,10 +56,10 @@ class AddMachineDialog(QDialog):
         self._show(_INTRODUCTION)
 
     def offer(self) -> None:
-        self._session.monitor.machines.look_at_ssh(self._show_what_there_is)
+        self._session.monitor.machines.look_at_ssh(self._show_ssh_setup)
         self.open()
 
-    def _show_what_there_is(self, found: tuple[list[str], str | None]) -> None:
+    def _show_ssh_setup(self, found: tuple[list[str], str | None]) -> None:
         hosts, key = found
         self.known_hosts.menu().clear()
         for host in hosts:
@@ -71,7 +68,7 @@ class AddMachineDialog(QDialog):
         self.own_key.show_key(key)
 
     def reject(self) -> None:
-        self._call_off()
+        self._cancel()
         self._show(_INTRODUCTION)
         super().reject()
 
@@ -82,14 +79,16 @@ class AddMachineDialog(QDialog):
         self._fingerprint.setVisible(key is not None)
         self._busy.setVisible(busy)
         self.address.setEnabled(not busy)
-        self._go.setText("Trust this key" if key else "Connect")
-        self._go.setDefault(key is None)  # A second press of Enter must not accept it unread.
-        self._go.setEnabled(not busy and bool(self.address.text().strip()))
+        self._connect_button.setText("Trust this key" if key else "Connect")
+        self._connect_button.setDefault(
+            key is None
+        )  # A second press of Enter must not accept it unread.
+        self._connect_button.setEnabled(not busy and bool(self.address.text().strip()))
 
     def _connect(self) -> None:
         destination = self.address.text().strip().removeprefix("ssh ")
         machines = self._session.monitor.machines
-        self._call_off = machines.add(destination, partial(self._answered, destination), self._key)
+        self._cancel = machines.add(destination, partial(self._answered, destination), self._key)
         self._show("Connecting…", busy=True)
 
     def _answered(self, destination: str, outcome: Outcome) -> None:
@@ -109,7 +108,7 @@ class AddMachineDialog(QDialog):
 
 
 class _OwnKey(QWidget):
-    """Makes a key where there is none, and says how the other machine comes to accept it."""
+    """This widget makes an SSH key if the user has none, and says how to authorise it remotely."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()

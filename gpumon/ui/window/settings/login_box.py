@@ -1,3 +1,5 @@
+"""The Settings page and the Welcome page both offer to start gpumon at login."""
+
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox
 
@@ -6,7 +8,7 @@ from gpumon.ui.session import Session
 
 
 class LoginBox(QCheckBox):
-    """The system keeps this setting, and can change it too."""
+    """The system stores this setting and can change it too, so it is read at each showing."""
 
     def __init__(self, session: Session) -> None:
         super().__init__("Start gpumon when I log in")

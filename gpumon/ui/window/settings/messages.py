@@ -1,4 +1,4 @@
-"""Where messages go, and the dialog that adds a phone, a chat or a mailbox."""
+"""These widgets list where messages go, and add a phone, a chat or a mailbox."""
 
 import secrets
 from collections.abc import Callable
@@ -26,6 +26,8 @@ _ABOUT = (
     "gpumon can send its alerts to your phone, a chat or your e-mail. A message names the job, "
     "what happened and the cause, without your code or the values in an error."
 )
+_TOPIC_LETTERS = "abcdefghjkmnpqrstuvwxyz"
+"""The topic has to be typed into a phone, so it has no letters that look alike."""
 
 
 def _send_test(session: Session, url: str, say: Callable[[str], None]) -> None:
@@ -80,7 +82,7 @@ class ServiceList(QWidget):
         rows.setVisible(bool(notes))
 
     def hideEvent(self, _event: object) -> None:
-        self._results.clear()  # Or an old test's result would hide a later failure.
+        self._results.clear()  # An old test's result would hide a later failure.
 
     def _note_result(self, url: str, text: str) -> None:
         self._results[url] = text
@@ -105,10 +107,7 @@ class AddServiceDialog(QDialog):
         self._session = session
         self.setWindowTitle("Add a way to reach me")
         self.resize(580, 300)
-        # It has to be typed into a phone, so it has no letters that look alike.
-        self._topic = "gpumon-" + "".join(
-            secrets.choice("abcdefghjkmnpqrstuvwxyz") for _ in range(14)
-        )
+        self._topic = "gpumon-" + "".join(secrets.choice(_TOPIC_LETTERS) for _ in range(14))
         self.service = QComboBox()
         self.service.setAccessibleName("Service")
         self.service.addItems([each.name for each in SERVICES])
@@ -147,7 +146,8 @@ class AddServiceDialog(QDialog):
                 box.setEchoMode(QLineEdit.EchoMode.PasswordEchoOnEdit)
             self._form.addRow(field.label, box)
             self.setTabOrder(before, box)
-            self.fields.append(before := box)
+            self.fields.append(box)
+            before = box
 
     def _url(self) -> str | None:
         try:
@@ -157,11 +157,13 @@ class AddServiceDialog(QDialog):
         return None
 
     def _test(self) -> None:
-        if url := self._url():
+        url = self._url()
+        if url:
             _send_test(self._session, url, self._result.setText)
 
     def _add(self) -> None:
-        if url := self._url():
+        url = self._url()
+        if url:
             settings = self._session.settings
             urls = tuple(dict.fromkeys((*settings.notify_urls, url)))
             self._session.change_settings(replace(settings, notify_urls=urls))

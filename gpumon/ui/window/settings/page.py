@@ -1,4 +1,4 @@
-"""The settings. Each change applies, and is saved, at once."""
+"""This page builds its controls from the settings, and applies and saves each change at once."""
 
 from functools import partial
 
@@ -9,7 +9,6 @@ from PySide6.QtWidgets import (
     QCheckBox,
     QDoubleSpinBox,
     QHBoxLayout,
-    QListWidget,
     QRadioButton,
     QScrollArea,
     QVBoxLayout,
@@ -20,9 +19,8 @@ from gpumon import __version__
 from gpumon.model.results.verdicts import ALERTS
 from gpumon.model.settings import OPTIONS, Option, Section, Settings
 from gpumon.ui.session import Session
-from gpumon.ui.window.settings.companions import CompanionList
+from gpumon.ui.window.settings.lists import CompanionList, MachineList, name_list
 from gpumon.ui.window.settings.login_box import LoginBox
-from gpumon.ui.window.settings.machines import MachineList
 from gpumon.ui.window.settings.messages import ServiceList
 from gpumon.ui.window.widgets.basic import button, card, label
 from gpumon.ui.window.widgets.blocks import Fold
@@ -45,7 +43,7 @@ class SettingsPage(QScrollArea):
         self.machines = MachineList(session)
         self.companions = CompanionList(session)
         self.services = ServiceList(session)
-        self.muted = QListWidget()
+        self.muted = name_list("Scripts that never alert")
         self._muted_part = QWidget()
         body = QWidget()
         self._column = QVBoxLayout(body)
@@ -93,10 +91,6 @@ class SettingsPage(QScrollArea):
         self._add_options(section, Section.ALERTS)
         test = button("Show a test notification", self._session.test_notification_wanted.emit)
         section.addWidget(test, 0, Qt.AlignmentFlag.AlignLeft)
-        self.muted.setAccessibleName("Scripts that never alert")
-        self.muted.setFixedHeight(self.fontMetrics().height() * 4)
-        self.muted.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.muted.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         part = QVBoxLayout(self._muted_part)
         part.setContentsMargins(0, 6, 0, 0)
         part.addWidget(label("These scripts never alert", muted=True))
@@ -130,10 +124,10 @@ class SettingsPage(QScrollArea):
             if option.hint:
                 column.addWidget(label(option.hint, wrap=True, muted=True))
 
-    def _number_row(self, name: str, option: Option, least: float, most: float) -> QHBoxLayout:
+    def _number_row(self, name: str, option: Option, lowest: float, highest: float) -> QHBoxLayout:
         box = self.numbers[name] = _NumberBox()
         box.setDecimals(1 if option.step < 1 else 0)
-        box.setRange(least, most)
+        box.setRange(lowest, highest)
         box.setSingleStep(option.step)
         box.setSuffix(f" {option.unit}")
         box.setSpecialValueText(option.zero_means)
@@ -187,19 +181,22 @@ class SettingsPage(QScrollArea):
 
     def _store_alerts(self) -> None:
         stored = self._session.settings.silenced_verdicts
-        of_a_newer_gpumon = [name for name in stored if name not in self.alerts]
+        # Names that a newer gpumon has written must be kept.
+        unknown = [name for name in stored if name not in self.alerts]
         silenced = [name for name, box in self.alerts.items() if not box.isChecked()]
-        self._store("silenced_verdicts", (*of_a_newer_gpumon, *silenced))
+        self._store("silenced_verdicts", (*unknown, *silenced))
 
     def _store_number(self, name: str, value: float) -> None:
         self._store(name, round(value, 1) if OPTIONS[name].step < 1 else round(value))
 
     def _restore(self, section: Section) -> None:
         settings = self._session.settings
-        for name in (name for name, option in OPTIONS.items() if option.section is section):
-            settings = settings.with_value(name, Settings().value_of(name))
+        for name, option in OPTIONS.items():
+            if option.section is section:
+                settings = settings.with_value(name, Settings().value_of(name))
         self._session.change_settings(settings)
 
     def _unmute(self) -> None:
-        if (row := self.muted.currentRow()) >= 0:
+        row = self.muted.currentRow()
+        if row >= 0:
             self._session.mute(self._session.settings.muted_scripts[row], False)

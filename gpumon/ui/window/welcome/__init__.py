@@ -1,1 +1,1 @@
-"""The page that a new user sees first."""
+"""A new user sees the Welcome page first."""

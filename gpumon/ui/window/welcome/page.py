@@ -1,4 +1,4 @@
-"""The first thing that a new user sees: what was found, the self-test, and where gpumon lives."""
+"""This page shows what gpumon found, offers the self-test, and points to the tray icon."""
 
 import sys
 from functools import partial
@@ -24,7 +24,7 @@ from gpumon.ui.window.widgets.basic import button, label
 from gpumon.ui.window.widgets.blocks import Stack, titled_card
 from gpumon.ui.window.widgets.callout import Callout
 
-_MOST_NAMED = 4
+_MAX_ENVIRONMENTS = 4
 _INTRODUCTION = (
     "It watches your TensorFlow, PyTorch and JAX jobs, with no change to their code, and tells you "
     "when one leaves the GPU idle. First, see whether your GPU works."
@@ -38,7 +38,7 @@ class WelcomePage(QWidget):
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
         self._session, self._theme = session, theme
-        self._environments: dict[str, list[Environment]] = {}
+        self._environments: dict[Host, list[Environment]] = {}
         self._has_searched = False
         self._shown: list[Check] = []
         callout = Callout(theme)
@@ -63,8 +63,8 @@ class WelcomePage(QWidget):
         if not self.isVisible():
             return
         monitor = self._session.monitor
-        for host in [name for name in monitor.links if name.is_on_this_computer]:
-            if host not in self._environments:
+        for host in list(monitor.links):
+            if host.is_on_this_computer and host not in self._environments:
                 self._environments[host] = []
                 monitor.environments.find(host, partial(self._found, host))
         rows = [*self._hardware(), self._pythons()]
@@ -87,14 +87,10 @@ class WelcomePage(QWidget):
         if driver.state is not DriverState.OK:
             return [Check("card", "Graphics card", Outcome.WARNING, driver.reason)]
         cards = ", ".join(card.name for card in state.cards.values())
+        version = f"Version {driver.version}" if driver.version else "Answering"
         return [
             Check("card", "Graphics card", Outcome.PASSED, cards),
-            Check(
-                "driver",
-                "NVIDIA driver",
-                Outcome.PASSED,
-                f"Version {driver.version}" if driver.version else "Answering",
-            ),
+            Check("driver", "NVIDIA driver", Outcome.PASSED, version),
         ]
 
     def _pythons(self) -> Check:
@@ -105,22 +101,17 @@ class WelcomePage(QWidget):
             for each in environments
             if each.frameworks
         ]
-        more = [f"and {len(named) - _MOST_NAMED} more"] * (len(named) > _MOST_NAMED)
+        if len(named) > _MAX_ENVIRONMENTS:
+            named[_MAX_ENVIRONMENTS:] = [f"and {len(named) - _MAX_ENVIRONMENTS} more"]
+        row = partial(Check, "environments", "Python environments")
         if named:
-            outcome, text = Outcome.PASSED, "\n".join([*named[:_MOST_NAMED], *more])
-        elif not self._has_searched:
-            outcome, text = Outcome.UNKNOWN, "Looking…"
-        elif any(self._environments.values()):
-            outcome, text = (
-                Outcome.WARNING,
-                "None has a framework. The self-test says what to install.",
-            )
-        else:
-            outcome, text = (
-                Outcome.WARNING,
-                "No Python was found. Install Miniforge or python.org's.",
-            )
-        return Check("environments", "Python environments", outcome, text)
+            return row(Outcome.PASSED, "\n".join(named))
+        if not self._has_searched:
+            return row(Outcome.UNKNOWN, "Looking…")
+        if any(self._environments.values()):
+            return row(Outcome.WARNING, "None has a framework. The self-test says what to install.")
+        advice = "Install Miniforge, or Python from python.org."
+        return row(Outcome.WARNING, f"No Python was found. {advice}")
 
 
 def _tray_hint() -> QWidget:

@@ -1,1 +1,1 @@
-"""The page behind "Why?"."""
+"""The "Why?" page says where a job's time goes."""

@@ -1,4 +1,4 @@
-"""The page itself: the answer, the split of time, and the fix."""
+"""This page profiles a job, and shows the answer, the split of its time and the fix."""
 
 from dataclasses import replace
 
@@ -27,22 +27,24 @@ from gpumon.ui.window.widgets.finding_card import finding_cards
 _WHAT_THE_READER_DOES = (
     "gpumon can then read this job, and no other, until the job or gpumon ends. No setting changes."
 )
+_PACE_NOISE_SHARE = 0.15
+"""A smaller change of pace between two profiles is taken for noise. It is a judgement."""
 
 
 class WhyPage(QWidget):
     back_wanted = Signal(str)
-    """With the job's key."""
+    """This carries the job's key."""
 
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
         self._session, self._theme = session, theme
         self.job: JobView | None = None
         self.key = ""
-        """Of the job that it shows, which may be a recorded one."""
+        """This is the key of the job that is shown, which may be a recorded one."""
         self._why: Why | None = None
         self.companion_dialog: CompanionDialog | None = None
         self._rates: dict[str, float] = {}
-        """The last pace of each script, so that a fix can be seen to work."""
+        """Each script's last pace is kept, so that the user can see whether a fix worked."""
         self._rerun: JobView | None = None
         self._has_ended = False
         self._ended = label(wrap=True, bold=True)
@@ -63,7 +65,7 @@ class WhyPage(QWidget):
         column.setSpacing(10)
         column.addWidget(callout)
         column.addWidget(self._cards, 1)
-        session.changed.connect(self._follow_the_job)
+        session.changed.connect(self._note_job_end)
 
     def ask(self, view: JobView) -> None:
         self._stop()
@@ -80,8 +82,8 @@ class WhyPage(QWidget):
         self._progress.hide()
         self._show_report(report, report.summary, [self._back])
 
-    def _follow_the_job(self) -> None:
-        """An answer stays on the page after its job has gone."""
+    def _note_job_end(self) -> None:
+        """Keep the answer on the page when its job ends, but say so, and offer any new run."""
         job, jobs = self.job, self._session.monitor.jobs
         if job is None or self._why is None or self._why.running:
             return
@@ -89,7 +91,7 @@ class WhyPage(QWidget):
             return
         same = (view for view in jobs if (view.host, view.job.script) == (job.host, job.job.script))
         rerun = next((view for view in same if view.started > job.started), None)
-        if self._has_ended and (rerun and rerun.key) == (self._rerun and self._rerun.key):
+        if self._has_ended and _key_of(rerun) == _key_of(self._rerun):
             return
         self._has_ended, self._rerun = True, rerun
         later = "It is running again." if rerun else "Run it again, and you can ask about that run."
@@ -148,19 +150,18 @@ class WhyPage(QWidget):
             self.callout.say(Symbol.PROBLEM, "The job cannot be read", why.failure or "", offered)
             return
         if report.refusal:
-            offered = self._ways_on(report.refusal, has_tried=why.failure is not None)
+            offered = self._buttons_after(report.refusal, has_tried=why.failure is not None)
         self._show_report(report, " ".join(filter(None, (why.failure, report.summary))), offered)
 
-    def _ways_on(self, refusal: Refusal, has_tried: bool) -> list[QPushButton]:
-        """If the prompt has failed, the user may run the command, and then has to ask again."""
-        offered = [
-            self._elevate if refusal.can_prompt and not has_tried else self._again,
-            self._back,
-        ]
+    def _buttons_after(self, refusal: Refusal, has_tried: bool) -> list[QPushButton]:
+        """Offer "Ask again" once the prompt has failed, as the user may run the command by hand."""
+        retry = self._elevate if refusal.can_prompt and not has_tried else self._again
+        offered = [retry, self._back]
         return [*offered, self._companion] if refusal.companion_helps else offered
 
     def _show_report(self, report: WhyReport, reason: str, offered: list[QPushButton]) -> None:
-        reason = f" {reason}".replace(f" {report.findings[0].title}.", "").strip()  # On its card.
+        # The first card already shows the finding's title.
+        reason = f" {reason}".replace(f" {report.findings[0].title}.", "").strip()
         self.callout.say(_glyph_of(report), report.headline, reason, offered)
         self._pace.setText("  ·  ".join(self._facts(report)))
         self._pace.setVisible(bool(self._pace.text()))
@@ -169,22 +170,27 @@ class WhyPage(QWidget):
     def _show_cards(self, report: WhyReport) -> None:
         host = self.job.host if self.job else None
         found = finding_cards(self._theme, report.findings, host=host, progress=report.progress)
-        self._cards.show_cards([*self._split(report), *found])
+        self._cards.show_cards([*self._time_split(report), *found])
 
     def _facts(self, report: WhyReport) -> list[str]:
         facts, rate = report.pace_in_words, report.pace.steps_per_second
         if rate and self.job:
-            before, self._rates[self.job.job.script] = self._rates.get(self.job.job.script), rate
-            if before and not 0.85 < rate / before < 1.15:
+            before = self._rates.get(self.job.job.script)
+            self._rates[self.job.job.script] = rate
+            if before and abs(rate / before - 1) >= _PACE_NOISE_SHARE:
                 facts[0] += f", {rate / before:.1f} times the last reading"
         load = report.gpu_percent
         return facts if load is None else [f"GPU {units.percent(load)}", *facts]
 
-    def _split(self, report: WhyReport) -> list[QWidget]:
+    def _time_split(self, report: WhyReport) -> list[QWidget]:
         if not report.parts:
             return []
         lines = [HotLines(report.hot_lines)] if report.hot_lines else []
         return [titled_card("Where the time goes", TimeBar(self._theme, report.parts), *lines)]
+
+
+def _key_of(view: JobView | None) -> str | None:
+    return view.key if view else None
 
 
 def _glyph_of(report: WhyReport) -> Glyph:

@@ -1,4 +1,4 @@
-"""Where the time goes, as one bar, and the user's hottest lines beneath it."""
+"""These widgets show where the time goes as one bar, and the user's hottest lines below it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,17 +14,18 @@ from gpumon.ui.window.widgets.basic import label, plain_tooltip
 from gpumon.ui.window.widgets.blocks import monospace
 from gpumon.ui.window.widgets.flow import FlowLayout
 
-_BAR = 22
-_MOST_PARTS = 5
+_BAR_HEIGHT_PX = 22
+_MAX_PARTS = 5
 
 
 class TimeBar(QWidget):
-    """Each kind of work has a colour of its own, and the parts are named in their order."""
+    """Each kind of work has its own colour, and the legend names the parts in order."""
 
     def __init__(self, theme: Theme, parts: Sequence[Part]) -> None:
         super().__init__()
-        shown = list(parts[:_MOST_PARTS])
-        if rest := sum(part.share for part in parts[_MOST_PARTS:]):
+        shown = list(parts[:_MAX_PARTS])
+        rest = sum(part.share for part in parts[_MAX_PARTS:])
+        if rest:
             shown.append(Part("Other", rest, PartKind.OTHER))
         legend = QWidget()
         flow = FlowLayout(legend, gap=6)
@@ -45,7 +46,7 @@ class _Bar(QWidget):
     def __init__(self, theme: Theme, parts: Sequence[Part], size: QSize | None = None) -> None:
         super().__init__()
         self._theme, self._parts = theme, parts
-        self.setFixedHeight(_BAR)
+        self.setFixedHeight(_BAR_HEIGHT_PX)
         if size:
             self.setFixedSize(size)
 
@@ -85,10 +86,8 @@ class HotLines(QWidget):
         grid.setVerticalSpacing(3)
         grid.setColumnStretch(2, 1)
         for row, each in enumerate(lines):
-            place, source = (
-                label(each.location.in_words[-70:], elide=True),
-                label(each.location.source, muted=True, elide=True),
-            )
+            place = label(each.location.in_words[-70:], elide=True)
+            source = label(each.location.source, muted=True, elide=True)
             place.setToolTip(plain_tooltip(each.location.file))
             source.setFont(monospace())
             share = label(units.percent(each.share * 100), bold=True)
