@@ -16,7 +16,7 @@ _TIE_SHARE = 0.1
 """Speeds this close are called the same, as short timings are noisy. It is a judgement."""
 
 
-def _winner(race: Race) -> str:
+def _outcome_in_words(race: Race) -> str:
     ratio = race.speed_up
     if ratio is None:
         return ""
@@ -36,7 +36,7 @@ class RaceChart(QWidget):
         self._lines = 3 if any(race.timing.gpu_s for race in races) else 2
         self._line_px = self.fontMetrics().height() + 1
         self.setFixedHeight(len(self._stages) * (self._lines * self._line_px + 12) + self._line_px)
-        results = (f"{r.stage.label}, {r.timing.size}: {_winner(r)}" for r in races)
+        results = (f"{r.stage.label}, {r.timing.size}: {_outcome_in_words(r)}" for r in races)
         self.setAccessibleName(". ".join(results))
 
     def paintEvent(self, _event: QPaintEvent) -> None:
@@ -58,7 +58,7 @@ class RaceChart(QWidget):
 
     def _paint_race(self, painter: QPainter, first_line: QRectF, race: Race) -> None:
         colours, timing, metrics = self._theme.colours, race.timing, self.fontMetrics()
-        caption = ": ".join(filter(None, (timing.size, _winner(race))))
+        caption = ": ".join(filter(None, (timing.size, _outcome_in_words(race))))
         _text(painter, first_line, caption, colours.text)
         longest = max(timing.cpu_s, timing.gpu_s or 0) or 1.0
         name_width, time_width = (metrics.horizontalAdvance(t) for t in ("GPU  ", " 888.88 ms"))

@@ -105,7 +105,7 @@ class CompanionList(QWidget):
         self.names.setCurrentRow(0)
         for part in (self.names, self._remove):
             part.setVisible(bool(self._rows))
-        none = "None has it. A self-test offers it, and so does a job that cannot be read."
+        none = "No environment has it. The self-test offers it, and so does “Why?” when needed."
         self._note.setText(f"{_ABOUT_COMPANION} {'These have it:' if self._rows else none}")
 
     def _offer_removal(self) -> None:
