@@ -1,4 +1,4 @@
-"""What a job's install and variables say about its reach of the GPU."""
+"""This module works out from a job's install and variables whether it can reach the GPU."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ class Obstacle(NamedTuple):
 def obstacle(
     frameworks: Sequence[Framework], visible_devices: str | None, sample: Sample
 ) -> Obstacle | None:
-    """Why the job certainly cannot reach the GPU. None proves nothing."""
+    """Return why the job certainly cannot reach the GPU. None does not prove that it can."""
     if visible_devices is not None and _hides_every_card(visible_devices, sample.gpus):
         return Obstacle(
             f'It was started with CUDA_VISIBLE_DEVICES="{visible_devices[:40]}", which hides '
@@ -42,14 +42,11 @@ def obstacle(
 
 
 def missing_code(frameworks: Sequence[Framework], cards: Sequence[Gpu]) -> str | None:
-    """Says so if the driver has to compile the build's kernels for one of these cards."""
+    """Describe the card that the driver must compile kernels for, or return None if none."""
     for framework in frameworks:
         for gpu in cards:
-            if (
-                gpu.capability
-                and lacks_code(gpu.capability, framework)
-                and not _too_old(gpu, framework)
-            ):
+            must_compile = lacks_code(gpu.capability, framework) and not _too_old(gpu, framework)
+            if must_compile and gpu.capability:
                 return (
                     f"{framework.label} has no ready code for the {gpu.short_name} "
                     f"(compute capability {units.capability(gpu.capability)})"
@@ -57,11 +54,16 @@ def missing_code(frameworks: Sequence[Framework], cards: Sequence[Gpu]) -> str |
     return None
 
 
-def lacks_code(wanted: int | None, framework: Framework) -> bool:
-    """Code built for X.y runs on X.z when z >= y, and never on another major version."""
-    if wanted is None or not framework.machine_code:
+def lacks_code(capability: int | None, framework: Framework) -> bool:
+    """Return whether the build has no machine code for a card of this compute capability.
+
+    Code built for X.y runs on X.z when z >= y, and never on another major version.
+    """
+    if capability is None or not framework.machine_code:
         return False
-    return not any(code // 10 == wanted // 10 and code <= wanted for code in framework.machine_code)
+    return not any(
+        code // 10 == capability // 10 and code <= capability for code in framework.machine_code
+    )
 
 
 def _too_old(gpu: Gpu, framework: Framework) -> bool:
@@ -70,9 +72,9 @@ def _too_old(gpu: Gpu, framework: Framework) -> bool:
 
 
 def visible_gpus(value: str | None, gpus: Sequence[Gpu]) -> list[Gpu]:
-    """For that value of CUDA_VISIBLE_DEVICES.
+    """Return the cards that CUDA would see with this value of CUDA_VISIBLE_DEVICES.
 
-    CUDA stops reading at the first entry that names no card, and refuses a repeat.
+    CUDA stops reading at the first entry that names no card, and sees none if one is repeated.
     """
     if value is None or value.strip().startswith("MIG-"):
         return list(gpus)
@@ -95,16 +97,15 @@ def visible_gpus(value: str | None, gpus: Sequence[Gpu]) -> list[Gpu]:
 def _hides_every_card(value: str, gpus: Sequence[Gpu]) -> bool:
     if gpus:
         return not visible_gpus(value, gpus)
-    return re.match(r"\s*(\+?\d|GPU-|MIG-)", value) is None  # It can name no card at all.
+    return re.match(r"\s*(\+?\d|GPU-|MIG-)", value) is None  # Such a value names no card.
 
 
 def _gpu_build_advice(name: FrameworkName, windows: bool) -> str:
     if name is FrameworkName.PYTORCH:
         return "Install a CUDA build of PyTorch in its environment; pytorch.org gives the command."
     if name is FrameworkName.JAX:
-        where = (
-            "inside WSL2, as it has no CUDA build for Windows" if windows else "in its environment"
-        )
+        in_wsl = "inside WSL2, as it has no CUDA build for Windows"
+        where = in_wsl if windows else "in its environment"
         return f'Install JAX with CUDA support {where}: pip install "jax[cuda12]"'
     if windows:
         return (

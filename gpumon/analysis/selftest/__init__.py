@@ -1,1 +1,1 @@
-"""From the facts about an environment, and the live test's results, to findings."""
+"""This package turns an environment's facts and the live test's results into findings."""

@@ -1,16 +1,15 @@
-"""Which build of a framework to install, for this card, driver and Python."""
+"""This module chooses the build of a framework that suits the card, the driver and the Python."""
 
 import re
 from dataclasses import replace
 
 from gpumon.analysis.knowledge import dotted
-from gpumon.analysis.selftest.context import CheckContext
+from gpumon.analysis.selftest.context import BLACKWELL, CheckContext
 from gpumon.model.readings.jobs import TENSORFLOW_PACKAGES, FrameworkName
 from gpumon.model.results.findings import Fix, Step, Way
 from gpumon.model.selftest.changes import Install
 from gpumon.model.selftest.facts import Package
 
-_BLACKWELL = 100
 _CONTAINER = "nvcr.io/nvidia/tensorflow:25.02-tf2-py3"
 _NEW_WINDOWS_ENVIRONMENT = (
     "conda create -y -n tf-gpu -c conda-forge python=3.10 cudatoolkit=11.2 cudnn=8.1 && "
@@ -20,7 +19,7 @@ _IN_WSL = Way(
     "Keep a current TensorFlow: move into WSL2",
     (
         Step("Run this in PowerShell, opened as administrator, and restart.", "wsl --install"),
-        Step("Open Ubuntu from the Start menu. Install no NVIDIA driver in it: Windows' serves."),
+        Step("Open Ubuntu from the Start menu. It uses Windows' NVIDIA driver, so install none."),
         Step(
             "Make an environment there.",
             "sudo apt update && sudo apt install -y python3-venv && python3 -m venv ~/tf && "
@@ -37,7 +36,6 @@ _ON_WINDOWS = Way(
         Step("Test the environment “tf-gpu” here, and choose it in your editor or notebook."),
     ),
 )
-_UPDATE_DRIVER = " Update the NVIDIA driver first, as this one is too old for CUDA 12."
 
 
 def tensorflow_packages(context: CheckContext) -> list[Package]:
@@ -47,7 +45,10 @@ def tensorflow_packages(context: CheckContext) -> list[Package]:
 
 
 def right_build(context: CheckContext, keep_release: bool = False) -> Fix:
-    """`keep_release`: the installed release suits the card, and only its build is wrong."""
+    """Return the fix that installs a suitable build of the framework.
+
+    Pass `keep_release` if the installed release suits the card, and only its build is wrong.
+    """
     if context.uses(FrameworkName.PYTORCH):
         return _pytorch(context)
     if context.uses(FrameworkName.JAX):
@@ -59,11 +60,11 @@ def right_build(context: CheckContext, keep_release: bool = False) -> Fix:
     if not context.cards and context.facts.computer.nvidia_cards == 0 and not installed:
         text = "Install TensorFlow here. With no NVIDIA card, it will train on the CPU."
         return context.install_fix(text, Install(("tensorflow",)))
-    if (context.capability or 0) >= _BLACKWELL or context.facts.computer.processor != "x86_64":
+    if (context.capability or 0) >= BLACKWELL or context.facts.computer.processor != "x86_64":
         where = " inside WSL2" if context.windows else ""
         return Fix(
-            f"No TensorFlow from pip has ready code for this machine. NVIDIA's container has: run "
-            f"it with Docker{where}.",
+            "No TensorFlow from pip has ready code for this machine, but NVIDIA's container does. "
+            f"Run it with Docker{where}.",
             f"docker run --gpus all -it --rm {_CONTAINER}",
         )
     if context.windows:
@@ -109,16 +110,16 @@ def _tensorflow_on_linux(context: CheckContext, remove: tuple[str, ...], keep_re
         release = context.framework.version or ""
     wanted = f"tensorflow[and-cuda]=={release}" if release else "tensorflow[and-cuda]"
     why = f" TensorFlow {release} still supports this card." if capability < 60 else ""
-    why += _UPDATE_DRIVER if () < context.cuda_ceiling < (12,) and capability >= 50 else ""
+    if capability >= 50:
+        why += _driver_advice(context)
     if not pythons[0] <= context.python <= pythons[1]:
         python = dotted(min(pythons[1], (3, 12)))
         return Fix(
             f"Make a new environment with Python {python}, and install {wanted} in it.{why}",
             f"python{python} -m venv tf-gpu && tf-gpu/bin/python -m pip install '{wanted}'",
         )
-    text = (
-        f"{'Replace it with' if remove else 'Install'} {wanted}, which brings its CUDA libraries."
-    )
+    verb = "Replace it with" if remove else "Install"
+    text = f"{verb} {wanted}, which brings its CUDA libraries."
     return context.install_fix(text + why, Install((wanted,), remove))
 
 
@@ -130,7 +131,7 @@ def _pytorch(context: CheckContext) -> Fix:
     if any(part.conda_build for part in parts):
         install = Install(("pytorch=*=cuda*",), with_conda=True)
         return context.install_fix("Install conda-forge's CUDA build of PyTorch.", install)
-    if capability >= _BLACKWELL:
+    if capability >= BLACKWELL:
         cuda = "13.0" if ceiling >= (13,) else "12.8"
     else:
         cuda = "12.6" if ceiling >= (12,) and capability >= 50 else "11.8"
@@ -146,24 +147,31 @@ def _jax(context: CheckContext) -> Fix:
     capability = context.capability or 75
     if capability < 52:
         return Fix("No current JAX supports this card. Train on the CPU, or on another card.")
-    cuda = 13 if capability >= 75 and context.built_for[:1] == (13,) <= context.cuda_ceiling else 12
+    runs_cuda_13 = capability >= 75 and context.cuda_ceiling >= (13,)
+    cuda = 13 if runs_cuda_13 and context.built_for[:1] == (13,) else 12
     packages = context.facts.packages
     other = tuple(p.name for p in packages if re.match(rf"jax-cuda(?!{cuda})", p.name))
     jax = context.facts.package("jax")
     install = Install((f"jax[cuda{cuda}]" + (f"=={jax.version}" if jax else ""),), other)
-    driver = _UPDATE_DRIVER if () < context.cuda_ceiling < (12,) else ""
-    return context.install_fix(f"Install JAX's plug-in for CUDA {cuda}.{driver}", install)
+    text = f"Install JAX's plug-in for CUDA {cuda}.{_driver_advice(context)}"
+    return context.install_fix(text, install)
+
+
+def _driver_advice(context: CheckContext) -> str:
+    if () < context.cuda_ceiling < (12,):
+        return " Update the NVIDIA driver first, as this one is too old for CUDA 12."
+    return ""
 
 
 def cuda_libraries(context: CheckContext) -> Fix:
-    """How to get the libraries that a TensorFlow build needs."""
+    """Return the fix that installs the CUDA libraries that a TensorFlow build needs."""
     build, cuda, known = context.facts.build, dotted(context.built_for), context.cuda_release
     assert build
     cudnn = (known.cudnn if known else "") or build.cudnn
     own = tensorflow_packages(context)
     if own and not context.windows and any("and-cuda" in each for each in build.requires):
         wanted = f"{own[0].name}[and-cuda]=={own[0].version}"
-        text = f"Install the libraries that go with this release, as {wanted}. They take some 3 GB."
+        text = f"Install {wanted}, which brings the libraries for this release (about 3 GB)."
         return context.install_fix(text, Install((wanted,)))
     if context.in_conda and context.built_for < (12,):
         install = Install((f"cudatoolkit={cuda}", f"cudnn={cudnn}"), with_conda=True)
@@ -178,6 +186,5 @@ def cuda_libraries(context: CheckContext) -> Fix:
     folder = "bin" if context.windows else "lib64"
     return Fix(
         f"Install CUDA {cuda} and cuDNN {cudnn} from NVIDIA's archives at developer.nvidia.com, "
-        "and "
-        f"put their {folder} folders on {context.search_variable}."
+        f"and put their {folder} folders on {context.search_variable}."
     )

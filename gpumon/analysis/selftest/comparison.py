@@ -1,4 +1,4 @@
-"""Two environments, side by side."""
+"""This module compares the self-tests of two environments, row by row."""
 
 from gpumon.model.results.self_tests import ComparedRow, SelfTestReport
 
@@ -6,18 +6,15 @@ _NONE = "none"
 
 
 def compare(left: SelfTestReport, right: SelfTestReport) -> list[ComparedRow]:
-    sides = [_describe(report) for report in (left, right)]
+    on_left, on_right = _describe(left), _describe(right)
+    prefixes = left.facts.interpreter.prefix, right.facts.interpreter.prefix
     rows = []
-    for section in sides[0]:
-        names = dict.fromkeys(name for side in sides for name in side[section])
-        for name in names:
-            values = [side[section].get(name, _NONE) for side in sides]
-            # Each has a folder of its own, which is no difference worth pointing out.
-            prefixes = (report.facts.interpreter.prefix for report in (left, right))
-            alike = {
-                value.replace(prefix, "") for value, prefix in zip(values, prefixes, strict=True)
-            }
-            rows.append(ComparedRow(section, name, values[0], values[1], differs=len(alike) > 1))
+    for section in on_left:
+        for name in {**on_left[section], **on_right[section]}:
+            one, other = on_left[section].get(name, _NONE), on_right[section].get(name, _NONE)
+            # Each environment has a folder of its own, which is not worth pointing out.
+            differs = one.replace(prefixes[0], "") != other.replace(prefixes[1], "")
+            rows.append(ComparedRow(section, name, one, other, differs))
     return rows
 
 
@@ -25,13 +22,15 @@ def _describe(report: SelfTestReport) -> dict[str, dict[str, str]]:
     facts, build = report.facts, report.facts.build
     faults = [finding.title for finding in report.findings if finding.severity.is_fault]
     expected = {True: "yes", False: "no", None: "cannot tell"}[report.lists_gpu]
-    is_cpu_only = build is not None and build.framework.cuda_build is False
+    cuda = build.cuda if build else None
+    if build and build.framework.cuda_build is False:
+        cuda = "CPU only"
     return {
         "Result": {"Will list the GPU": expected, "Main finding": faults[0] if faults else _NONE},
         "Build": {
             "Python": f"{facts.interpreter.version} ({facts.interpreter.kind.value})",
             "Framework": build.framework.label if build else _NONE,
-            "Built for CUDA": "CPU only" if is_cpu_only else (build and build.cuda) or _NONE,
+            "Built for CUDA": cuda or _NONE,
         },
         "Libraries": {
             library.file: f"{library.path}: {library.fault}"

@@ -1,14 +1,14 @@
-"""Joins the quick checks and the live test. Where they differ, the framework is right."""
+"""This module joins the quick checks and the live test, which prevails where they disagree."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gpumon.analysis.knowledge import Knowledge
+from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.ordering import root_cause_first
 from gpumon.analysis.selftest import stages
 from gpumon.analysis.selftest.context import CheckContext
 from gpumon.analysis.selftest.quick import run_checks, will_list_gpu
-from gpumon.analysis.thresholds import SelfTests
 from gpumon.model.readings.gpus import Gpu
 from gpumon.model.results.findings import Finding, GpuState, Severity, Stops
 from gpumon.model.results.self_tests import SelfTestReport
@@ -16,7 +16,10 @@ from gpumon.model.selftest.environments import environment_name
 from gpumon.model.selftest.facts import Facts, Holder
 from gpumon.model.selftest.live import Ending, LiveRun, Stage, StageResult
 
-_NO_MORE_THAN_THE_STAGE_SAYS = ("script-error", "native-crash", "killed")
+_GENERIC_FINDINGS = ("script-error", "native-crash", "killed")
+"""These findings from the output say no more than the failed stage itself does."""
+_NOTABLE_SPEED_UP = 1.5
+"""A smaller factor would be rounded to "1 times as fast", so it is left out."""
 
 
 def quick_report(facts: Facts, knowledge: Knowledge) -> SelfTestReport:
@@ -27,18 +30,18 @@ def quick_report(facts: Facts, knowledge: Knowledge) -> SelfTestReport:
     report = SelfTestReport(
         gpu, "", "", root_cause_first(findings), tuple(checks), facts, lists_gpu
     )
-    return _worded(report, context)
+    return _with_summary(report, context)
 
 
 def card_under_test(facts: Facts, knowledge: Knowledge) -> tuple[Gpu | None, list[Holder]]:
-    """The card that the framework will take, and the jobs that are on it."""
+    """Return the card that the framework will use, and the jobs that are on it."""
     card = CheckContext(facts, knowledge).card
     gpu = card.gpu if card else None
     return gpu, [h for h in facts.nvml.holders if gpu and h.gpu_uuid == gpu.uuid and h.computes]
 
 
 def is_busy(load_percent: float | None) -> bool:
-    return (load_percent or 0) >= SelfTests.CARD_BUSY_PERCENT
+    return (load_percent or 0) >= GpuLoad.OTHERS_AT_WORK
 
 
 def live_report(
@@ -48,37 +51,41 @@ def live_report(
     knowledge: Knowledge,
     shared: bool,
 ) -> SelfTestReport:
-    """`in_output`: the faults that the log reader sees in what the framework printed."""
+    """Return the quick report with the live test's results added.
+
+    `in_output` holds the faults that the log reader found in the framework's output, and `shared`
+    says whether the card was already in use.
+    """
     context = CheckContext(quick.facts, knowledge)
     findings = [_unless_disproved(finding, run) for finding in quick.findings]
-    failures = [r for r in run.results if not stages.passed(r) and r.ending is not Ending.CANCELLED]
+    failures = stages.failures(run)
     for failure in failures:
         findings = _explained(context, failure, findings, in_output)
     listed = stages.passed(run.of(Stage.DEVICES))
     busy = listed and (shared or is_busy(run.load_before))
     races = () if busy else stages.races_of(run)
     for remark in stages.remarks(context, run, races):
-        findings.append(
-            replace(remark, caused_by="gpu-too-new") if remark.id == "slow-start" else remark
-        )
+        is_slow_start = remark.id == "slow-start"
+        findings.append(replace(remark, caused_by="gpu-too-new") if is_slow_start else remark)
     if busy:
-        asked = run.of(Stage.FIRST_KERNEL) is None and not failures
-        title = "No work was sent to the GPU, as a job is on it" if asked else None
+        was_spared = run.of(Stage.FIRST_KERNEL) is None and not failures
+        title = "No work was sent to the GPU, as a job is on it" if was_spared else None
         findings.append(context.finding("gpu-busy", title=title))
+    # A card whose memory a job has filled may be in perfect order.
+    is_inconclusive = shared and _ran_out_of_memory(findings)
     report = replace(
         quick,
-        gpu=GpuState.UNKNOWN
-        if shared and _ran_short(findings)
-        else _state(run, failures, findings),
+        gpu=GpuState.UNKNOWN if is_inconclusive else _state(run, failures, findings),
         findings=root_cause_first(findings),
         stages=tuple(stages.as_check(result, run) for result in run.results),
         races=races,
         output=run.output,
     )
-    return _worded(report, context)
+    return _with_summary(report, context)
 
 
 def _unless_disproved(finding: Finding, run: LiveRun) -> Finding:
+    """Return the finding, lowered to a warning if a stage that it should stop has passed."""
     proofs = {Stops.IMPORT: Stage.IMPORT, Stops.LISTING: Stage.DEVICES, Stops.KERNELS: Stage.LOAD}
     stage = proofs[finding.stops] if finding.blocks and finding.stops else None
     if stage is None or not stages.passed(run.of(stage)):
@@ -86,8 +93,8 @@ def _unless_disproved(finding: Finding, run: LiveRun) -> Finding:
     if stage is Stage.LOAD and stages.first_failure(run):
         return finding
     if finding.id == "clashing-packages" and stages.first_failure(run):
-        return finding  # They may import, and still be why there is no GPU.
-    evidence = (*finding.evidence, "The live test got past it all the same.")
+        return finding  # Such packages may import and still be the reason for the failure.
+    evidence = (*finding.evidence, "This did not stop the live test.")
     return replace(finding, severity=Severity.WARNING, evidence=evidence)
 
 
@@ -97,32 +104,29 @@ def _explained(
     findings: list[Finding],
     in_output: Sequence[Finding],
 ) -> list[Finding]:
-    """Adds the failure, folded under its cause if there is a known one."""
+    """Return the findings with the failure added, under its cause if that is known."""
     stops = stages.stops_at(failure.stage)
     symptom = replace(stages.failure_finding(context, failure), stops=stops)
-    if failure.ending is Ending.TIMED_OUT or failure.ending is Ending.FLOODED:
+    if failure.ending in (Ending.TIMED_OUT, Ending.FLOODED):
         return [*findings, symptom]
     cause = next((f for f in findings if f.blocks and f.stops is stops and not f.is_symptom), None)
-    said = [
-        f for f in in_output if f.stops in (stops, None) and not f.is_symptom and not f.caused_by
-    ]
-    said = [f for f in said if f.id not in _NO_MORE_THAN_THE_STAGE_SAYS]
+    logged = [f for f in in_output if f.stops in (stops, None) and f.id not in _GENERIC_FINDINGS]
+    logged = [f for f in logged if not f.is_symptom and not f.caused_by]
     if cause is None and "Illegal instruction" in failure.error:
-        said = [context.finding("cpu-no-avx", f"Python died: {failure.error}.")]
-    if cause is None and said:
-        # A quick check's suspicion has the exact fix, and the output has the proof.
-        suspicion = next((each for each in findings if each.id == said[0].id), said[0])
-        evidence = tuple(dict.fromkeys((*suspicion.evidence, *said[0].evidence)))
-        cause = replace(suspicion, severity=Severity.PROBLEM, stops=stops, evidence=evidence)
-        findings = [*(each for each in findings if each is not suspicion), cause]
+        logged = [context.finding("cpu-no-avx", f"Python died: {failure.error}.")]
+    if cause is None and logged:
+        # The quick check's finding has the exact fix, and the output has the proof.
+        suspected = next((each for each in findings if each.id == logged[0].id), logged[0])
+        evidence = tuple(dict.fromkeys((*suspected.evidence, *logged[0].evidence)))
+        cause = replace(suspected, severity=Severity.PROBLEM, stops=stops, evidence=evidence)
+        findings = [*(each for each in findings if each is not suspected), cause]
     if cause is None:
         return [*findings, symptom]
     severity = symptom.severity if failure.ending is Ending.CRASHED else Severity.INFO
     return [*findings, replace(symptom, caused_by=cause.id, severity=severity, fix=None)]
 
 
-def _ran_short(findings: list[Finding]) -> bool:
-    """A card that a job has filled may work very well."""
+def _ran_out_of_memory(findings: list[Finding]) -> bool:
     causes = {each.caused_by for each in findings if each.is_symptom and each.caused_by}
     return bool(causes) and causes <= {"gpu-oom", "gpu-memory-held", "cudnn-init-no-memory"}
 
@@ -140,7 +144,7 @@ def _state(run: LiveRun, failures: list[StageResult], findings: list[Finding]) -
 def with_trial(
     report: SelfTestReport, finding: Finding, stage: Stage, run: LiveRun
 ) -> SelfTestReport:
-    """`run` had the finding's fix, and `stage` is the one that failed without it."""
+    """Record whether a finding's fix works. `run` had the fix, and `stage` failed without it."""
     if finding.fix is None or any(result.ending is Ending.CANCELLED for result in run.results):
         return report
     verified = stages.passed(run.of(stage)) and stages.first_failure(run) is None
@@ -152,7 +156,7 @@ def with_trial(
 
 
 def worth_trying(report: SelfTestReport, failed: Stage) -> list[Finding]:
-    """Those whose fix is a variable, and which could be why this stage failed."""
+    """Return the findings that could explain the failed stage, and whose fix is a variable."""
     return [
         finding
         for finding in report.findings
@@ -161,25 +165,22 @@ def worth_trying(report: SelfTestReport, failed: Stage) -> list[Finding]:
     ]
 
 
-def _worded(report: SelfTestReport, context: CheckContext) -> SelfTestReport:
+def _with_summary(report: SelfTestReport, context: CheckContext) -> SelfTestReport:
     place = f"“{environment_name(report.facts.interpreter.prefix)}”"
     subject = f"{context.label} in {place}" if context.framework else f"Python in {place}"
     problems = [each for each in report.findings if each.severity is Severity.PROBLEM]
     warnings = sum(
         each.severity is Severity.WARNING and not each.caused_by for each in report.findings
     )
-    to_read = (
-        f" There {'is 1 warning' if warnings == 1 else f'are {warnings} warnings'} below."
-        * bool(warnings)
-    )
+    counts = {0: "", 1: " There is 1 warning below."}
+    to_read = counts.get(warnings, f" There are {warnings} warnings below.")
     if report.gpu is GpuState.USABLE:
         card = f"the {context.card.name}" if context.card else "the GPU"
+        headline, summary = "The GPU works", f"{subject} ran on {card}, with the right results."
         best = max((race.speed_up or 0 for race in report.races if race.large), default=0)
-        speed = f" On large work it is up to {best:.0f} times as fast as the CPU." * (best >= 1.5)
-        headline, summary = (
-            "The GPU works",
-            f"{subject} ran on {card}, with the right results.{speed}{to_read}",
-        )
+        if best >= _NOTABLE_SPEED_UP:
+            summary += f" On large work it is up to {best:.0f} times as fast as the CPU."
+        summary += to_read
     elif report.gpu is GpuState.UNUSABLE:
         headline, summary = "The GPU cannot be used yet", f"{subject} cannot use it."
         if not context.cards:
@@ -188,9 +189,8 @@ def _worded(report: SelfTestReport, context: CheckContext) -> SelfTestReport:
         headline, summary = "There is a problem", f"{subject} may not be able to use the GPU."
     else:
         headline = "No problem found so far"
-        summary = (
-            f"Only work on the card can show that {subject} can use it, and none has run.{to_read}"
-        )
+        summary = f"Only work on the card can show that {subject} can use it, and none has run."
+        summary += to_read
     if problems and report.gpu is not GpuState.USABLE:
         summary += f" {problems[0].title}."
     return replace(report, headline=headline, summary=summary)

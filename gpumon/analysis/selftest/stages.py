@@ -1,17 +1,23 @@
-"""What each stage of the live test showed."""
+"""This module judges the result of each stage of the live test."""
 
 from collections.abc import Iterator
 
 from gpumon.analysis.selftest.context import CheckContext
-from gpumon.analysis.thresholds import SelfTests
 from gpumon.model import units
 from gpumon.model.results.findings import Finding, Stops
 from gpumon.model.results.self_tests import Check, Outcome, Race
 from gpumon.model.selftest.live import Ending, LiveRun, Stage, StageResult
 
-_TOLERANCES = {Stage.FIT: SelfTests.FIT_TOLERANCE}
-_CPU_HALF = "Works on the CPU. Not tested on a GPU"
-_IDS = {
+_TOLERANCE_SHARE = 1e-3
+"""The GPU's result may differ this much from the CPU's. With TF32 off, rounding is under 1e-4."""
+_FIT_TOLERANCE_SHARE = 2e-2
+"""Ten optimiser steps magnify the rounding error. The factor is a judgement."""
+_LOAD_SEEN_PERCENT = 5
+"""Back-to-back matrix products should load any card this much. The value is a judgement."""
+_SLOW_START_S = 45
+"""A first kernel takes seconds, or minutes if the driver compiles. This is a judgement between."""
+_CPU_ONLY = "Works on the CPU. Not tested on a GPU"
+_FINDING_IDS = {
     Ending.RAISED: "stage-failed",
     Ending.CRASHED: "stage-crashed",
     Ending.TIMED_OUT: "stage-timed-out",
@@ -30,31 +36,34 @@ def passed(result: StageResult | None) -> bool:
     return not (lists_none or result.on_gpu is False or _disagrees(result))
 
 
+def failures(run: LiveRun) -> list[StageResult]:
+    return [r for r in run.results if not passed(r) and r.ending is not Ending.CANCELLED]
+
+
 def first_failure(run: LiveRun) -> StageResult | None:
-    return next(
-        (r for r in run.results if not passed(r) and r.ending is not Ending.CANCELLED), None
-    )
+    return next(iter(failures(run)), None)
 
 
 def _disagrees(result: StageResult) -> bool:
-    return (result.difference or 0) > _TOLERANCES.get(result.stage, SelfTests.TOLERANCE)
+    tolerance = _FIT_TOLERANCE_SHARE if result.stage is Stage.FIT else _TOLERANCE_SHARE
+    return (result.difference or 0) > tolerance
 
 
 def as_check(result: StageResult, run: LiveRun | None = None) -> Check:
-    """`run` is None while the test is under way."""
+    """Return a stage's result as a row of the report. `run` is None until the test has ended."""
     stage, outcome = result.stage, Outcome.PASSED if passed(result) else Outcome.FAILED
     summary = _summary(result)
     if result.ending is Ending.CANCELLED:
         outcome = Outcome.SKIPPED
     elif stage is Stage.LOAD and passed(result) and run:
         outcome, summary = _load_seen(run.load_during)
-    return Check(stage.value, stage.label, outcome, summary, is_partial=summary == _CPU_HALF)
+    return Check(stage.value, stage.label, outcome, summary, is_partial=summary == _CPU_ONLY)
 
 
 def _load_seen(load: float | None) -> tuple[Outcome, str]:
     if load is None:
         return Outcome.UNKNOWN, "The driver gave no reading"
-    outcome = Outcome.PASSED if load >= SelfTests.LOAD_SEEN_PERCENT else Outcome.WARNING
+    outcome = Outcome.PASSED if load >= _LOAD_SEEN_PERCENT else Outcome.WARNING
     return outcome, f"It reported up to {units.percent(load)}"
 
 
@@ -72,13 +81,13 @@ def _summary(result: StageResult) -> str:
         return f"Version {result.version}, in {took}"
     if result.stage is Stage.DEVICES:
         count = len(result.devices)
-        return f"{count} GPU{'s' * (count > 1)}" if count else "No GPU is listed"
+        return {0: "No GPU is listed", 1: "1 GPU"}.get(count, f"{count} GPUs")
     if result.on_gpu is False:
         return f"It ran on {result.ran_on}"
     if result.stage in (Stage.FIRST_KERNEL, Stage.LOAD):
         return f"Ran after {took}"
     if result.difference is None:
-        return _CPU_HALF
+        return _CPU_ONLY
     if _disagrees(result):
         return f"Ran on the GPU, but differs from the CPU by {result.difference * 100:.2g} %"
     return "Ran on the GPU, and agrees with the CPU"
@@ -94,50 +103,50 @@ def failure_finding(context: CheckContext, result: StageResult) -> Finding:
     if result.ending is Ending.FINISHED:
         if result.stage is Stage.DEVICES:
             return context.finding("gpu-not-listed", stage, title=f"{context.label} lists no GPU")
-        return context.finding(
-            "wrong-device" if result.on_gpu is False else "results-differ", stage
-        )
+        name = "wrong-device" if result.on_gpu is False else "results-differ"
+        return context.finding(name, stage)
     title = {
         Ending.RAISED: f"{context.label} failed {where}",
         Ending.CRASHED: f"{context.label} crashed {where}",
         Ending.TIMED_OUT: f"{context.label} timed out {where}",
     }.get(result.ending)
     more = result.error.strip().splitlines()[1:][-3:]
-    return context.finding(_IDS[result.ending], stage, *(line[:300] for line in more), title=title)
+    return context.finding(
+        _FINDING_IDS[result.ending], stage, *(line[:300] for line in more), title=title
+    )
 
 
 def races_of(run: LiveRun) -> tuple[Race, ...]:
-    return tuple(
-        Race(result.stage, bool(index), result.timings[index])
-        for result in run.results
-        if passed(result)
-        for index in (0, -1)[: len(result.timings)]
-    )
+    """Return the smallest and the largest timed size of each stage that passed."""
+    races = []
+    for result in filter(passed, run.results):
+        if result.timings:
+            races.append(Race(result.stage, large=False, timing=result.timings[0]))
+        if len(result.timings) > 1:
+            races.append(Race(result.stage, large=True, timing=result.timings[-1]))
+    return tuple(races)
 
 
 def remarks(context: CheckContext, run: LiveRun, races: tuple[Race, ...]) -> Iterator[Finding]:
-    """What is worth saying about stages that passed."""
+    """Yield the findings about stages that passed, such as a slow start."""
     first = run.of(Stage.FIRST_KERNEL)
-    if first and first.seconds >= SelfTests.SLOW_START_S and first.ending is not Ending.CANCELLED:
-        yield context.finding(
-            "slow-start", f"The first kernel took {units.duration(first.seconds)}."
-        )
+    if first and first.seconds >= _SLOW_START_S and first.ending is not Ending.CANCELLED:
+        took = units.duration(first.seconds)
+        yield context.finding("slow-start", f"The first kernel took {took}.")
     if passed(run.of(Stage.LOAD)):
-        if _load_seen(run.load_during)[0] is Outcome.WARNING:
-            yield context.finding("load-not-seen", f"{_load_seen(run.load_during)[1]}.")
+        outcome, summary = _load_seen(run.load_during)
+        if outcome is Outcome.WARNING:
+            yield context.finding("load-not-seen", f"{summary}.")
         elif context.windows or context.facts.computer.wsl:
             yield context.finding("task-manager-3d")
-    lost = [race for race in races if (race.speed_up or 1) < 1]
+    slower = [race for race in races if (race.speed_up or 1) < 1]
     large = [race for race in races if race.large and race.speed_up]
-    if large and all(race in lost for race in large):
+    if large and all(race in slower for race in large):
         yield context.finding("gpu-slower", *map(_in_words, large))
-    elif lost:
-        yield context.finding("small-workload", *map(_in_words, lost))
+    elif slower:
+        yield context.finding("small-workload", *map(_in_words, slower))
 
 
 def _in_words(race: Race) -> str:
-    timing = race.timing
-    times = (
-        f"{units.interval(timing.gpu_s or 0)} on the GPU, {units.interval(timing.cpu_s)} on the CPU"
-    )
-    return f"{race.stage.label}, {timing.size}: {times}."
+    gpu, cpu = units.interval(race.timing.gpu_s or 0), units.interval(race.timing.cpu_s)
+    return f"{race.stage.label}, {race.timing.size}: {gpu} on the GPU, {cpu} on the CPU."

@@ -1,4 +1,4 @@
-"""The outcome of a self-test."""
+"""These records hold the outcome of a self-test."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -25,12 +25,12 @@ class Check:
     summary: str
     details: tuple[str, ...] = ()
     is_partial: bool = False
-    """It passed as far as it could run, which proves nothing of the GPU."""
+    """A partial check passed as far as it could run, which proves nothing about the GPU."""
 
 
 @dataclass(frozen=True)
 class Race:
-    """One piece of work at one size, on the CPU and on the GPU."""
+    """A race times one piece of work at one size, on the CPU and on the GPU."""
 
     stage: Stage
     large: bool
@@ -47,11 +47,11 @@ class SelfTestReport:
     headline: str
     summary: str
     findings: tuple[Finding, ...]
-    """The root cause first. A consequence follows its cause."""
+    """The root cause comes first, and each consequence follows its cause."""
     checks: tuple[Check, ...]
     facts: Facts
     lists_gpu: Optional[bool] = None
-    """What the quick checks expect of the framework."""
+    """This is the quick checks' prediction of whether the framework will list a GPU."""
     stages: tuple[Check, ...] = ()
     races: tuple[Race, ...] = ()
     output: str = ""

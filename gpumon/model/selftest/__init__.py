@@ -1,1 +1,1 @@
-"""The records that a self-test exchanges with an agent."""
+"""The app and an agent exchange these records during a self-test."""

@@ -1,4 +1,4 @@
-"""What gpumon can change inside a Python environment, once the user has agreed to it."""
+"""These records describe what gpumon can change in an environment, once the user has agreed."""
 
 from dataclasses import dataclass
 from typing import Optional, Union
@@ -10,7 +10,7 @@ from gpumon.model.source_lines import LogSummary
 class Variable:
     name: str
     value: Optional[str]
-    """None removes it."""
+    """A value of None removes the variable."""
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,13 @@ class LinkFiles:
 
 @dataclass(frozen=True)
 class StartupSetting:
-    """Made each time that the environment's Python starts, whatever launches it."""
+    """This setting is made each time the environment's Python starts, whatever launches it."""
 
     name: str
-    """The id of the finding that it mends."""
+    """This is the id of the finding that the setting fixes."""
     defaults: tuple[Variable, ...] = ()
     flags: tuple[Variable, ...] = ()
-    """Added to what the variable already holds."""
+    """Each flag is added to what its variable already holds."""
     dll_folders: tuple[str, ...] = ()
 
 
@@ -35,39 +35,39 @@ class StartupSetting:
 class Install:
     add: tuple[str, ...]
     remove: tuple[str, ...] = ()
-    """Removed first."""
+    """These packages are removed before the others are added."""
     index_url: Optional[str] = None
     with_conda: bool = False
 
 
 @dataclass(frozen=True)
 class AddCompanion:
-    """Lets gpumon read the stacks of the environment's jobs, from their next start."""
+    """The companion lets gpumon read the stacks of an environment's jobs, from their next start."""
 
 
 COMPANION = "companion"
-"""Its name among the changes that can be undone."""
+"""The companion has this name among the changes that can be undone."""
 Change = Union[LinkFiles, StartupSetting, Install, AddCompanion]
 
 
 @dataclass(frozen=True)
 class Preview:
-    """Exactly what a change would do."""
+    """A preview shows exactly what a change would do."""
 
     steps: tuple[str, ...] = ()
     dry_run: str = ""
     refusal: Optional[str] = None
     files: tuple[tuple[str, str], ...] = ()
-    """Each new file with its text, where the steps do not show that."""
+    """This pairs each new file with its text, where the steps do not show the text."""
     added: tuple[str, ...] = ()
-    """Packages, each with its version."""
+    """Each entry names a package and its version."""
     removed: tuple[str, ...] = ()
     download_mib: Optional[float] = None
 
 
 @dataclass(frozen=True)
 class Applied:
-    """A change that can be undone."""
+    """This change has been made, and can be undone."""
 
     name: str
     files: tuple[str, ...]
@@ -80,9 +80,9 @@ class Done:
 
 @dataclass(frozen=True)
 class Output:
-    """What an installer or a job has printed."""
+    """This is what an installer or a job has printed."""
 
     text: str
     file: str = ""
     summary: Optional[LogSummary] = None
-    """In a recording, where the text is only the phrases that gpumon knows."""
+    """A recording has this summary, as its text keeps only the phrases that gpumon knows."""

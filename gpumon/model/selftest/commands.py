@@ -1,4 +1,4 @@
-"""Commands as gpumon runs them, and as a user can paste them. One source keeps the two alike."""
+"""This module builds the commands that gpumon runs and shows, so that the two never differ."""
 
 import re
 import shlex
@@ -25,7 +25,7 @@ def install_commands(install: Install, interpreter: Interpreter) -> list[list[st
 
 
 def shell_line(command: Sequence[str], windows: bool) -> str:
-    """For sh, or for Windows' Command Prompt, which the Anaconda Prompt also is."""
+    """Quote a command for sh, or for Windows' Command Prompt and Anaconda Prompt."""
     if not windows:
         return shlex.join(command)
     return " ".join(
@@ -48,5 +48,5 @@ def prepend_line(name: str, folders: Sequence[str], windows: bool) -> str:
 
 
 def _for_cmd(text: str) -> str:
-    """Between quotes, only a quote, a line break or a percent sign still means something."""
+    """Make text safe inside quotes, where cmd still acts on quotes, line breaks and percents."""
     return re.sub(r'["\r\n]', "", text).replace("%", '"^%"')

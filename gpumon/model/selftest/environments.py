@@ -1,4 +1,4 @@
-"""The user's Python environments."""
+"""These records describe the user's Python environments."""
 
 import re
 from dataclasses import dataclass
@@ -15,21 +15,21 @@ class Kind(str, Enum):
     CONDA = "conda"
     CONDA_BASE = "conda base"
     SYSTEM = "system"
-    """Any Python that is not an environment of its own, pyenv's and uv's included."""
+    """This covers any Python that is not an environment, including pyenv's and uv's."""
 
 
 @dataclass(frozen=True)
 class Target:
-    """Which Python to test, and with which variables."""
+    """A target says which Python to test, and with which variables."""
 
     python: Optional[str] = None
-    """An interpreter, or an environment's folder. With `pid`, for when that has ended."""
+    """This is an interpreter or an environment's folder. It is used if `pid` is absent or ended."""
     pid: Optional[int] = None
     started: Optional[float] = None
-    """The process's start time, as a pid alone may be in use again."""
+    """The start time tells the process from a later one with the same pid."""
     activate: bool = False
     kernel: Optional[str] = None
-    """A Jupyter kernel.json, which may set variables."""
+    """This is the path of a Jupyter kernel.json, which may set variables."""
     framework: Optional[FrameworkName] = None
 
 
@@ -40,12 +40,12 @@ class Environment:
     kind: Kind
     frameworks: tuple[Framework, ...] = ()
     active: bool = False
-    """It is what `python` means to whoever started gpumon."""
+    """The active environment is the one that `python` runs where gpumon was started."""
     remembered_as: Optional[str] = None
     kernel: Optional[str] = None
     kernel_name: Optional[str] = None
     changed: float = 0.0
-    """When a package was last installed, in Unix seconds."""
+    """A package was last installed at this Unix time."""
     companion_files: tuple[str, ...] = ()
 
     @property

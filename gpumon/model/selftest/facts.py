@@ -1,4 +1,4 @@
-"""What can be learnt about an environment and its machine without importing a framework."""
+"""These records hold what can be learnt about an environment without importing a framework."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -16,10 +16,10 @@ class Computer:
     processor: str = "x86_64"
     has_avx: Optional[bool] = None
     nvidia_cards: Optional[int] = None
-    """On the bus. None when the bus cannot be seen."""
+    """This counts the cards on the PCI bus, and is None if the bus cannot be seen."""
     container: bool = False
     wsl: Optional[int] = None
-    """1 or 2, inside WSL."""
+    """This is WSL's version, 1 or 2, and None outside WSL."""
     device_files: tuple[str, ...] = ()
     refused_device_files: tuple[str, ...] = ()
     device_group: Optional[str] = None
@@ -27,11 +27,11 @@ class Computer:
     nouveau: bool = False
     secure_boot: Optional[bool] = None
     gpu_resets: tuple[str, ...] = ()
-    """When Windows lately reset the display driver."""
+    """Windows recently reset the display driver at these times."""
     private_words: tuple[str, ...] = ()
-    """The names of the user and the host, for a report to leave out."""
+    """A report leaves out these names of the user and the host."""
     restricts_reading: bool = False
-    """As Ubuntu does: a job's stacks can be read only with the companion, or as administrator."""
+    """If so, as on Ubuntu, reading a job's stacks needs the companion or an administrator."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Interpreter:
     bits: int = 64
     from_store: bool = False
     pip: tuple[str, ...] = ()
-    """How to run pip for it, or uv in pip's place. Empty if there is neither."""
+    """This command runs pip, or uv in its place. It is empty if there is neither."""
     conda: Optional[str] = None
     variables_from: str = ""
 
@@ -51,27 +51,27 @@ class Interpreter:
 @dataclass(frozen=True)
 class Package:
     name: str
-    """In lower case, with hyphens."""
+    """The name is in lower case, with hyphens."""
     version: str
     folder: str = ""
     conda_build: Optional[str] = None
-    """Set if conda installed it."""
+    """Only a package that conda installed has a build string."""
 
 
 @dataclass(frozen=True)
 class Build:
-    """The framework under test."""
+    """This is the installed build of the framework under test."""
 
     framework: Framework
     folder: str
     cuda: Optional[str] = None
     cudnn: Optional[str] = None
-    """The version that it was compiled against, as exactly as its files say."""
+    """The build was compiled against this version, given as exactly as its files state it."""
     requires: tuple[str, ...] = ()
-    """Its requirements, as its metadata spells them."""
+    """These are the requirements as the build's metadata writes them."""
     unreadable: tuple[str, ...] = ()
     shadowed_by: Optional[str] = None
-    """A file of the user's that `import` finds in its place."""
+    """`import` finds this file of the user's in place of the framework."""
 
 
 class Via(str, Enum):
@@ -82,28 +82,28 @@ class Via(str, Enum):
 
 @dataclass(frozen=True)
 class Copy:
-    """A library that lies where the framework does not look, or looks only later."""
+    """This copy of a library lies where the framework does not look, or looks only later."""
 
     path: str
     companions: tuple[str, ...] = ()
-    """Files that it needs, and that would not be found either."""
+    """The copy needs these files, which would not be found either."""
     from_pip: bool = False
 
 
 @dataclass(frozen=True)
 class Library:
     role: str
-    """Such as "cusolver"."""
+    """The role names the library in any version, such as "cusolver"."""
     file: str
     path: Optional[str] = None
     via: Optional[Via] = None
     fault: Optional[str] = None
-    """Why the file at `path` would not load."""
+    """This says why the file at `path` would not load."""
     version: Optional[str] = None
     copies: tuple[Copy, ...] = ()
     other_versions: tuple[str, ...] = ()
     found_when: Optional[str] = None
-    """Other circumstances, in which the same search succeeds."""
+    """This describes another way of starting Python, in which the library is found."""
 
     @property
     def loads(self) -> bool:
@@ -114,9 +114,9 @@ class Library:
 class Libraries:
     wanted: tuple[Library, ...] = ()
     link_folder: Optional[str] = None
-    """A folder of the environment that is on the framework's built-in search path."""
+    """This folder of the environment is on the framework's built-in search path."""
     search_is_known: bool = True
-    """False if the framework's own search path could not be read."""
+    """This is False if the framework's own search path could not be read."""
 
     def of(self, role: str) -> Optional[Library]:
         return next((library for library in self.wanted if library.role == role), None)
@@ -124,12 +124,12 @@ class Libraries:
 
 @dataclass(frozen=True)
 class Compilers:
-    """What XLA needs in order to compile for the GPU."""
+    """XLA needs these files in order to compile for the GPU."""
 
     ptxas: Optional[str] = None
     libdevice: Optional[str] = None
     unused_root: Optional[str] = None
-    """A folder that holds what is missing, where XLA does not look."""
+    """This folder holds what is missing, but XLA does not look there."""
 
 
 @dataclass(frozen=True)
@@ -141,11 +141,11 @@ class CudaCard:
 
 @dataclass(frozen=True)
 class CudaView:
-    """What the CUDA driver tells a program in this environment."""
+    """This is what the CUDA driver tells a program in the environment."""
 
     load_error: Optional[str] = None
     init_error: Optional[int] = None
-    """cuInit's code."""
+    """This is the error code that cuInit returned."""
     no_answer: Optional[str] = None
     version: Optional[int] = None
     cards: tuple[CudaCard, ...] = ()
@@ -153,14 +153,16 @@ class CudaView:
 
 @dataclass(frozen=True)
 class Holder:
+    """A holder is a process that holds memory on a card."""
+
     pid: int
     name: Optional[str]
-    """None for a process that cannot be seen from here."""
+    """The name is None for a process that cannot be seen from here."""
     started: Optional[float]
     gpu_uuid: str
     memory_mib: Optional[float] = None
     computes: bool = True
-    """As opposed to drawing on the screen."""
+    """This is False for a process that only draws on the screen."""
     is_target: bool = False
     shared_memory_mib: Optional[float] = None
 
@@ -170,7 +172,7 @@ class Nvml:
     gpus: tuple[Gpu, ...] = ()
     version: Optional[str] = None
     cuda_ceiling: Optional[int] = None
-    """With 12080 for 12.8."""
+    """This is the newest CUDA that the driver runs, written as 12080 for 12.8."""
     error: Optional[int] = None
     fault: Optional[str] = None
     holders: tuple[Holder, ...] = ()
@@ -181,9 +183,8 @@ class Facts:
     computer: Computer
     interpreter: Interpreter
     variables: tuple[Variable, ...] = ()
-    """Only those that bear on the GPU."""
+    """Only the variables and packages that affect the GPU are listed."""
     packages: tuple[Package, ...] = ()
-    """The same."""
     build: Optional[Build] = None
     other_frameworks: tuple[Framework, ...] = ()
     libraries: Libraries = Libraries()
@@ -191,10 +192,10 @@ class Facts:
     nvml: Nvml = Nvml()
     cuda: CudaView = CudaView()
     unmasked_cuda: Optional[CudaView] = None
-    """Without CUDA_VISIBLE_DEVICES, if that is set."""
+    """If CUDA_VISIBLE_DEVICES is set, this is what CUDA reports without it."""
     applied: tuple[Applied, ...] = ()
     gaps: tuple[str, ...] = ()
-    """What could not be gathered, and why."""
+    """Each gap says what could not be gathered, and why."""
 
     def variable(self, name: str) -> Optional[str]:
         return next((each.value for each in self.variables if each.name == name), None)

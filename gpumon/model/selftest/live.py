@@ -1,4 +1,4 @@
-"""The live test: a framework put to work, stage by stage."""
+"""These records describe the live test, which puts a framework to work stage by stage."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -8,7 +8,7 @@ from gpumon.model.readings.jobs import FrameworkName
 
 
 class Stage(str, Enum):
-    """Declared in the order in which they run."""
+    """The stages run in the order in which they are declared."""
 
     IMPORT = "import"
     DEVICES = "devices"
@@ -64,14 +64,14 @@ class StageResult:
     ending: Ending = Ending.FINISHED
     seconds: float = 0.0
     error: str = ""
-    """The exception, or how the process died."""
+    """This gives the exception, or says how the process died."""
     version: Optional[str] = None
     devices: tuple[str, ...] = ()
     ran_on: Optional[str] = None
-    """Where work that was sent to the GPU ended up."""
+    """The work that was sent to the GPU really ran on this device."""
     on_gpu: Optional[bool] = None
     difference: Optional[float] = None
-    """Between the GPU's result and the CPU's, relative to the CPU's."""
+    """The GPU's result differs from the CPU's by this share of the CPU's."""
     timings: tuple[Timing, ...] = ()
 
 
@@ -82,7 +82,7 @@ class StageBegan:
 
 @dataclass(frozen=True)
 class Overdue:
-    """The stage has passed its time limit, and goes on until it is told otherwise."""
+    """The stage has passed its time limit, and goes on until it ends or is cancelled."""
 
     stage: Stage
 
@@ -91,9 +91,9 @@ class Overdue:
 class LiveRun:
     results: tuple[StageResult, ...]
     output: str = ""
-    """The start and the end of what the framework printed."""
+    """This holds the start and the end of what the framework printed."""
     load_before: Optional[float] = None
-    """Of the card under test, before the test used it."""
+    """This is the card's load in percent before the test used it."""
     load_during: Optional[float] = None
 
     def of(self, stage: Stage) -> Optional[StageResult]:

@@ -88,7 +88,7 @@ CUDNN_84 = Library(
 )
 UNUSED = Library("cudart", "cudart64_110.dll", copies=(Copy(r"C:\cuda\bin\cudart64_110.dll"),))
 CASES = [
-    ("no-driver", "nothing to mend", {"computer": Computer(nvidia_cards=0), **NO_NVML}),
+    ("no-driver", "nothing to fix", {"computer": Computer(nvidia_cards=0), **NO_NVML}),
     ("no-driver", "nvidia.com/drivers", {"computer": WINDOWS, "build": TF_210, **NO_NVML}),
     (
         "no-driver",

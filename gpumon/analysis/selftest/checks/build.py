@@ -1,4 +1,4 @@
-"""Whether a framework is installed, can be loaded, and has GPU code in it."""
+"""These checks ask whether a framework is installed, can be loaded, and contains GPU code."""
 
 import re
 from dataclasses import replace
@@ -11,20 +11,19 @@ from gpumon.model.results.findings import Finding, Severity
 from gpumon.model.results.self_tests import Outcome
 from gpumon.model.selftest.facts import Build
 
-_LAST_FOR_WINDOWS = (2, 10)
-_OTHER_ROUTE = re.compile(r".*-(directml.*|metal|rocm)")
-# Later releases were built with a compiler whose code crashes on an older runtime.
-_RUNTIME_NEEDED = ((2, 19), (14, 40))
+_LAST_FOR_WINDOWS = (2, 10)  # No later TensorFlow uses a GPU on native Windows.
+_NON_CUDA_PLUG_IN = re.compile(r".*-(directml.*|metal|rocm)")
+# From this release on, the compiler's code crashes on a C++ runtime older than this one.
+_FIRST_TO_NEED_NEW_RUNTIME, _NEW_RUNTIME = (2, 19), (14, 40)
 
 
 def build(context: CheckContext) -> Result:
     facts, installed = context.facts, context.facts.build
     python = f"Python {facts.interpreter.version} at {facts.interpreter.python}"
     details = [python, f"Tested with variables: {facts.interpreter.variables_from}"]
-    details += [
-        f"Also installed: {other.label}{' (CPU-only)' * (other.cuda_build is False)}"
-        for other in facts.other_frameworks
-    ]
+    for other in facts.other_frameworks:
+        remark = " (CPU-only)" if other.cuda_build is False else ""
+        details.append(f"Also installed: {other.label}{remark}")
     if installed is None:
         title = "That framework is not installed here" if facts.other_frameworks else None
         fix = None if facts.other_frameworks else right_build(context)
@@ -35,7 +34,8 @@ def build(context: CheckContext) -> Result:
         title = f"TensorFlow is not installed here, so {context.label} was tested"
         note = context.finding("framework-missing", title=title, severity=Severity.INFO)
         notes = [replace(note, explanation="That matters only if you meant to use it.", fix=None)]
-    if finding := _fault(context, installed):
+    finding = _fault(context, installed)
+    if finding:
         return Result(finding.title, [finding, *notes], details)
     if installed.framework.cuda_build is None:
         summary = f"The files of {context.label} do not say whether it has GPU code"
@@ -50,23 +50,23 @@ def _fault(context: CheckContext, installed: Build) -> Finding | None:
     if installed.shadowed_by:
         return context.finding("framework-shadowed", f"The import finds {installed.shadowed_by}.")
     is_tensorflow = context.uses(FrameworkName.TENSORFLOW)
-    too_late = is_tensorflow and context.windows and context.release[:2] > _LAST_FOR_WINDOWS
-    if installed.framework.cuda_build or (installed.framework.cuda_build is None and not too_late):
+    too_new = is_tensorflow and context.windows and context.release[:2] > _LAST_FOR_WINDOWS
+    if installed.framework.cuda_build or (installed.framework.cuda_build is None and not too_new):
         return None
-    if plug_in := next((p for p in context.facts.packages if _OTHER_ROUTE.fullmatch(p.name)), None):
-        return context.finding("other-gpu-route", f"{plug_in.name} {plug_in.version} is installed.")
+    for each in context.facts.packages:
+        if _NON_CUDA_PLUG_IN.fullmatch(each.name):
+            return context.finding("other-gpu-route", f"{each.name} {each.version} is installed.")
     sources = [
         f"It comes from {each.name} {each.version}"
         + (f", conda build {each.conda_build}." if each.conda_build else ".")
         for each in (tensorflow_packages(context) if is_tensorflow else ())
     ]
+    fault = "cannot use a GPU on Windows" if too_new else "is a CPU-only build"
     finding = context.finding(
-        "windows-native-tf" if too_late else "cpu-only-build",
+        "windows-native-tf" if too_new else "cpu-only-build",
         f"The files in {installed.folder} have no CUDA support.",
         *sources,
-        title=f"{context.label} cannot use a GPU on Windows"
-        if too_late
-        else f"{context.label} is a CPU-only build",
+        title=f"{context.label} {fault}",
         fix=right_build(context, keep_release=True),
     )
     # JAX has no CUDA build to put in place of this one, only a plug-in that goes beside it.
@@ -85,14 +85,14 @@ def processor_and_runtime(context: CheckContext) -> Result | None:
             context.finding("cpu-no-avx", "The processor reports no AVX.", severity=severity)
         )
     runtime = [each for each in context.facts.libraries.wanted if each.role == "msvcp"]
-    if broken := [each for each in runtime if not each.loads]:
+    broken = [each for each in runtime if not each.loads]
+    if broken:
         evidence = (
             f"{e.path}: {e.fault}." if e.path else f"{e.file} is not found." for e in broken
         )
         return found(context.finding("msvc-runtime-missing", *evidence))
-    since, least = _RUNTIME_NEEDED
-    old = [e for e in runtime if context.release >= since and () < version(e.version) < least]
-    if old:
+    old = [each for each in runtime if () < version(each.version) < _NEW_RUNTIME]
+    if old and context.release >= _FIRST_TO_NEED_NEW_RUNTIME:
         evidence = (f"{each.path} is version {each.version}." for each in old)
         return found(context.finding("msvc-runtime-missing", *evidence, severity=Severity.WARNING))
     passed = ["The processor has AVX"] if needs_avx and computer.has_avx else []

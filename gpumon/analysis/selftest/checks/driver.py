@@ -1,4 +1,6 @@
-"""Whether there is a card, and a driver that this environment can reach it through."""
+"""These checks ask whether there is a card, and a driver through which Python can reach it."""
+
+from collections.abc import Iterator
 
 from gpumon.analysis.knowledge import dotted, version
 from gpumon.analysis.selftest.advice import right_build
@@ -12,36 +14,36 @@ from gpumon.model.selftest.commands import shell_line
 
 _NVML_NO_PERMISSION, _NVML_NOT_LOADED, _NVML_NOT_FOUND, _NVML_MISMATCH = 4, 9, 12, 18
 _CUDA_STUB, _CUDA_NO_DEVICE, _CUDA_MISMATCH, _CUDA_NOT_FORWARD_COMPATIBLE = 34, 100, 803, 804
-_FIRST_TO_NEED_NVML = (2, 21)
+_FIRST_TO_NEED_NVML = (2, 21)  # From this release on, TensorFlow lists no GPU without NVML.
 
 
 def card_and_driver(context: CheckContext) -> Result:
     nvml = context.facts.nvml
-    rules = (_mismatch, _closed_to_this_user, _no_card_in_sight, _failing, _cuda_will_not_start)
-    if finding := next(filter(None, (rule(context) for rule in rules)), None):
-        return found(finding)
+    for rule in (_mismatch, _no_permission, _no_card, _failing, _cuda_will_not_start):
+        finding = rule(context)
+        if finding:
+            return found(finding)
     driver = f"driver {nvml.version}" if nvml.version else "its driver"
     ceiling = f", for CUDA up to {dotted(context.cuda_ceiling)}" if context.cuda_ceiling else ""
     return Result(f"{units.listed([card.label for card in context.cards])}, {driver}{ceiling}")
 
 
-def _evidence(context: CheckContext) -> list[str | None]:
-    facts = context.facts
-    cuda = facts.unmasked_cuda or facts.cuda
-    return [
-        f"NVML, the driver's management library, gives error {facts.nvml.error}."
-        if facts.nvml.error and facts.nvml.error != _NVML_NOT_FOUND
-        else None,
-        f"CUDA's cuInit gives error {cuda.init_error}." if cuda.init_error else None,
-        cuda.load_error and f"CUDA's driver library does not load: {cuda.load_error}",
-        cuda.no_answer and f"Asked to start CUDA, {cuda.no_answer}.",
-        facts.computer.kernel_driver and f"The kernel runs driver {facts.computer.kernel_driver}.",
-    ]
+def _evidence(context: CheckContext) -> Iterator[str]:
+    facts, cuda = context.facts, context.unmasked_cuda
+    if facts.nvml.error and facts.nvml.error != _NVML_NOT_FOUND:
+        yield f"NVML, the driver's management library, gives error {facts.nvml.error}."
+    if cuda.init_error:
+        yield f"CUDA's cuInit gives error {cuda.init_error}."
+    if cuda.load_error:
+        yield f"CUDA's driver library does not load: {cuda.load_error}"
+    if cuda.no_answer:
+        yield f"Python was asked to start CUDA, but {cuda.no_answer}."
+    if facts.computer.kernel_driver:
+        yield f"The kernel runs driver {facts.computer.kernel_driver}."
 
 
 def _mismatch(context: CheckContext) -> Finding | None:
-    facts = context.facts
-    code = (facts.unmasked_cuda or facts.cuda).init_error
+    facts, code = context.facts, context.unmasked_cuda.init_error
     if code == _CUDA_NOT_FORWARD_COMPATIBLE and facts.computer.container and facts.nvml.gpus:
         # The image's newer libcuda works on data-centre cards only.
         return context.finding("driver-too-old", *_evidence(context))
@@ -50,7 +52,7 @@ def _mismatch(context: CheckContext) -> Finding | None:
     return None
 
 
-def _closed_to_this_user(context: CheckContext) -> Finding | None:
+def _no_permission(context: CheckContext) -> Finding | None:
     facts, computer = context.facts, context.facts.computer
     refused = computer.refused_device_files
     if facts.nvml.error != _NVML_NO_PERMISSION and (not refused or facts.cuda.cards):
@@ -64,25 +66,23 @@ def _closed_to_this_user(context: CheckContext) -> Finding | None:
     return context.finding("device-permission", closed, *_evidence(context), fix=fix)
 
 
-def _no_card_in_sight(context: CheckContext) -> Finding | None:
-    facts, computer, evidence = context.facts, context.facts.computer, _evidence(context)
-    cuda = facts.unmasked_cuda or facts.cuda
+def _no_card(context: CheckContext) -> Finding | None:
+    facts, computer, evidence = context.facts, context.facts.computer, list(_evidence(context))
     no_driver = facts.nvml.error in (_NVML_NOT_LOADED, _NVML_NOT_FOUND)
     lists_none = facts.nvml.error is None and facts.nvml.version is not None
     if context.cards or not (no_driver or lists_none or computer.wsl):
         return None
     if computer.wsl:
         lacks = "There is no /dev/dxg." if "/dev/dxg" not in computer.device_files else None
-        return context.finding(
-            "wsl-gpu-not-exposed", f"This is WSL {computer.wsl}.", lacks, *evidence
-        )
+        wsl = f"This is WSL {computer.wsl}."
+        return context.finding("wsl-gpu-not-exposed", wsl, lacks, *evidence)
     host_has_one = computer.nvidia_cards or computer.kernel_driver
     meant_for_one = facts.variable("NVIDIA_VISIBLE_DEVICES") and computer.nvidia_cards != 0
     if computer.container and not computer.device_files and (host_has_one or meant_for_one):
-        return context.finding(
-            "docker-no-gpu", "This container has no /dev/nvidia files.", *evidence
-        )
-    if (lists_none or cuda.init_error == _CUDA_NO_DEVICE) and not computer.nvidia_cards:
+        lacks = "This container has no /dev/nvidia files."
+        return context.finding("docker-no-gpu", lacks, *evidence)
+    cuda_finds_none = context.unmasked_cuda.init_error == _CUDA_NO_DEVICE
+    if (lists_none or cuda_finds_none) and not computer.nvidia_cards:
         return context.finding("no-gpu-attached", "The driver lists no card.", *evidence)
     if computer.nvidia_cards == 0:
         return context.finding(
@@ -92,7 +92,7 @@ def _no_card_in_sight(context: CheckContext) -> Finding | None:
             title="This computer has no NVIDIA card",
             explanation="CUDA runs only on NVIDIA's cards, so training here uses the CPU.",
             fix=Fix(
-                "There is nothing to mend. For a GPU, use a hosted notebook or another computer."
+                "There is nothing to fix. For a GPU, use a hosted notebook or another machine."
             ),
         )
     return _driver_not_running(context)
@@ -114,12 +114,11 @@ def _driver_not_running(context: CheckContext) -> Finding:
     elif computer.nvidia_cards:
         source = "nvidia.com/drivers" if context.windows else "your distribution's packages"
         fix = Fix(f"Install NVIDIA's driver from {source}, and restart.")
+    nouveau = "The open-source nouveau driver, which has no CUDA, is loaded."
     return context.finding(
         "no-driver",
         "An NVIDIA card is on the PCI bus." if computer.nvidia_cards else None,
-        "The open-source nouveau driver, which has no CUDA, is loaded."
-        if computer.nouveau
-        else None,
+        nouveau if computer.nouveau else None,
         "Secure Boot is on." if computer.secure_boot else None,
         "The driver's libraries are not installed." if not installed else None,
         *_evidence(context),
@@ -136,8 +135,7 @@ def _failing(context: CheckContext) -> Finding | None:
 
 
 def _cuda_will_not_start(context: CheckContext) -> Finding | None:
-    facts = context.facts
-    cuda = facts.unmasked_cuda or facts.cuda
+    facts, cuda = context.facts, context.unmasked_cuda
     if cuda.no_answer is None and cuda.init_error in (None, _CUDA_STUB):
         return None
     on_linux = not context.windows and not facts.computer.wsl
@@ -163,7 +161,7 @@ def _needs_nvml(context: CheckContext) -> bool:
 
 
 def driver_libraries(context: CheckContext) -> Result | None:
-    """The driver works, but this environment may still be unable to load it."""
+    """Check that this environment can load the driver's libraries, even if the driver works."""
     facts = context.facts
     if not context.cards or not context.has_cuda_build:
         return None
@@ -208,9 +206,10 @@ def driver_version(context: CheckContext) -> Result | None:
     too_old = ceiling < (built if built < (11,) else built[:1])
     if too_old or (release and () < version(installed) < (release.least_driver,)):
         wanted = f" to {release.least_driver} or later" if release else ""
-        on_host = context.facts.computer.wsl or context.facts.computer.container
-        fix = Fix(f"Update the NVIDIA driver{wanted}{' on the host' * bool(on_host)}, and restart.")
-        if built >= (13,) > ceiling >= (12,):  # Some cards have no later driver.
+        is_guest = context.facts.computer.wsl or context.facts.computer.container
+        where = " on the host" if is_guest else ""
+        fix = Fix(f"Update the NVIDIA driver{wanted}{where}, and restart.")
+        if built >= (13,) and ceiling[0] == 12:  # Some cards have no later driver.
             fix = right_build(context)
         runs = f"Driver {installed or 'here'} runs CUDA up to {dotted(ceiling)}."
         return found(context.finding("driver-too-old", f"{versions}.", runs, fix=fix))

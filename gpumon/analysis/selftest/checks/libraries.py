@@ -1,4 +1,4 @@
-"""Whether each CUDA library will be found, and if not, the smallest change that finds it."""
+"""This check asks whether each CUDA library will be found, and offers the smallest fix if not."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from gpumon.model.selftest.changes import Change, LinkFiles, StartupSetting
 from gpumon.model.selftest.commands import prepend_line, shell_line
 from gpumon.model.selftest.facts import Library, Via
 
-NAMES = {
+_NAMES = {
     "cudart": "the CUDA runtime",
     "cublas": "cuBLAS",
     "cublasLt": "cuBLASLt",
@@ -25,7 +25,7 @@ NAMES = {
     "cusparse": "cuSPARSE",
     "cudnn": "cuDNN",
 }
-_IDS_OF_THEIR_OWN: dict[tuple[str, ...], str] = {
+_SPECIFIC_FINDINGS: dict[tuple[str, ...], str] = {
     ("cudnn",): "cudnn-missing",
     ("cusolver",): "cusolver-missing",
 }
@@ -33,13 +33,14 @@ _IDS_OF_THEIR_OWN: dict[tuple[str, ...], str] = {
 
 def libraries(context: CheckContext) -> Result | None:
     everything = context.facts.libraries.wanted
-    wanted = [library for library in everything if library.role in NAMES]
+    wanted = [library for library in everything if library.role in _NAMES]
     findings = _shadowed(context, everything)
     if not wanted and not findings:
         unread = context.has_cuda_build and context.uses(FrameworkName.TENSORFLOW)
-        return Result("Its files do not name them", outcome=Outcome.UNKNOWN) if unread else None
+        return Result("The build does not list them", outcome=Outcome.UNKNOWN) if unread else None
     details = [line for library in wanted for line in _describe(library)]
-    if missing := [each for each in wanted if not each.loads and not _hides_a_good_copy(each)]:
+    missing = [each for each in wanted if not each.loads and not hides_pip_copy(each)]
+    if missing:
         findings += _missing(context, missing)
     if findings:
         return Result(findings[0].title, findings, details)
@@ -48,7 +49,7 @@ def libraries(context: CheckContext) -> Result | None:
 
 
 def _describe(library: Library) -> list[str]:
-    name = f"{library.file} ({NAMES[library.role]})" if library.role in NAMES else library.file
+    name = f"{library.file} ({_NAMES[library.role]})" if library.role in _NAMES else library.file
     if library.loads and library.via:
         return [f"{name}: found in {folder_of(library.path)}, through {library.via.value}"]
     state = f"{library.path} will not load, as {library.fault}" if library.path else "not found"
@@ -61,12 +62,12 @@ def _is_stub(library: Library) -> bool:
     return library.via is Via.VARIABLE and folder_of(library.path).endswith("/stubs")
 
 
-def _hides_a_good_copy(library: Library) -> bool:
+def hides_pip_copy(library: Library) -> bool:
     return library.via is Via.VARIABLE and any(copy.from_pip for copy in library.copies)
 
 
 def _shadowed(context: CheckContext, everything: Sequence[Library]) -> list[Finding]:
-    wrong = [each for each in everything if _is_stub(each) or _hides_a_good_copy(each)]
+    wrong = [each for each in everything if _is_stub(each) or hides_pip_copy(each)]
     if not wrong:
         return []
     folders = list(dict.fromkeys(folder_of(each.path) for each in wrong))
@@ -90,46 +91,39 @@ def _shadowed(context: CheckContext, everything: Sequence[Library]) -> list[Find
 
 
 def _missing(context: CheckContext, missing: list[Library]) -> list[Finding]:
+    """Return the finding for these libraries, after its own cause if that is known."""
     roles = tuple(library.role for library in missing)
-    names = units.listed([NAMES[role] for role in roles]) if len(roles) <= 3 else None
+    what = f"{len(roles)} of its CUDA libraries"
+    if len(roles) <= 3:
+        what = units.listed([_NAMES[role] for role in roles])
+    name, explanation = _SPECIFIC_FINDINGS.get(roles, "cuda-libs-missing"), None
+    if not context.windows and all(any(c.from_pip for c in each.copies) for each in missing):
+        name, what = "pip-cuda-libs-not-found", f"{what}, which pip installed"
+    elif name == "cusolver-missing" and context.built_for >= (12,):
+        # The catalogue's explanation is about CUDA 11.
+        explanation = "TensorFlow needs all of its CUDA libraries, or else it runs on the CPU."
     evidence = [f"{line}." for library in missing for line in _describe(library)]
-    needs = f"{context.label} is built for CUDA {dotted(context.built_for)}."
-    is_pips = not context.windows and all(any(c.from_pip for c in m.copies) for m in missing)
-    name = (
-        "pip-cuda-libs-not-found" if is_pips else _IDS_OF_THEIR_OWN.get(roles, "cuda-libs-missing")
-    )
-    what = names or f"{len(roles)} of its CUDA libraries"
+    built_for = f"{context.label} is built for CUDA {dotted(context.built_for)}."
     finding = context.finding(
         name,
         *evidence,
-        needs if context.built_for else None,
-        title=f"{context.label} cannot find {what}" + (", which pip installed" if is_pips else ""),
-        explanation=_why_only_cusolver(context) if name == "cusolver-missing" else None,
+        built_for if context.built_for else None,
+        title=f"{context.label} cannot find {what}",
+        explanation=explanation,
         fix=search_path_fix(context, name, missing) or cuda_libraries(context),
     )
-    if cause := _behind_it(context, missing):
-        root = context.finding(cause[0], cause[1], *evidence, fix=finding.fix)
-        if cause[0] == "store-python-dll-search":
-            root = replace(root, fix=_store_fix(context, missing))
-        return [root, replace(finding, caused_by=root.id, fix=None)]
-    return [finding]
-
-
-def _why_only_cusolver(context: CheckContext) -> str | None:
-    if context.built_for < (12,):
-        return None
-    return "TensorFlow needs all of its CUDA libraries, and carries on with the CPU without one."
-
-
-def _behind_it(context: CheckContext, missing: list[Library]) -> tuple[str, str] | None:
     if context.facts.interpreter.from_store and all(library.copies for library in missing):
-        return "store-python-dll-search", "This Python comes from the Microsoft Store."
-    if all(library.found_when for library in missing):
-        return "launcher-env-differs", f"They are found when {missing[0].found_when}."
-    return None
+        why, fix = "This Python comes from the Microsoft Store.", _store_fix(missing)
+        root = context.finding("store-python-dll-search", why, *evidence, fix=fix)
+    elif all(library.found_when for library in missing):
+        why = f"They are found when {missing[0].found_when}."
+        root = context.finding("launcher-env-differs", why, *evidence, fix=finding.fix)
+    else:
+        return [finding]
+    return [root, replace(finding, caused_by=root.id, fix=None)]
 
 
-def _store_fix(context: CheckContext, missing: list[Library]) -> Fix:
+def _store_fix(missing: list[Library]) -> Fix:
     folders = tuple(dict.fromkeys(folder_of(library.copies[0].path) for library in missing))
     return Fix(
         "Use Python from python.org, or have these lines run before TensorFlow is imported.",
@@ -139,7 +133,7 @@ def _store_fix(context: CheckContext, missing: list[Library]) -> Fix:
 
 
 def search_path_fix(context: CheckContext, name: str, missing: Sequence[Library]) -> Fix | None:
-    """Puts copies that lie unused where they are found. None if one has no copy."""
+    """Return the fix that makes unused copies reachable, or None if a library has no copy."""
     if not missing or not all(library.copies for library in missing):
         return None
     copies = [library.copies[0] for library in missing]
@@ -150,14 +144,14 @@ def search_path_fix(context: CheckContext, name: str, missing: Sequence[Library]
     text, command = f"Put {on_the_path}.", prepend_line(variable, folders, context.windows)
     change: Change | None = None
     # A link to the driver's own library would go stale when the driver is updated.
-    linkable = all(each.role in (*NAMES, "driver-link") and each.path is None for each in missing)
+    linkable = all(each.role in (*_NAMES, "driver-link") and each.path is None for each in missing)
     if context.windows:
         change = StartupSetting(name, dll_folders=folders)
     elif link_folder and linkable:
         change = LinkFiles(files, link_folder)
         what = units.listed([each.file for each in missing]) if len(missing) <= 2 else "them"
         text = (
-            f"Link {what} into a folder that TensorFlow searches. That lasts however Python is "
+            f"Link {what} into a folder that TensorFlow searches. That works however Python is "
             f"started. Putting {'its folder' if len(folders) == 1 else 'their folders'} on "
             f"{variable} does the same for one terminal."
         )

@@ -1,4 +1,4 @@
-"""Who holds the card's memory, and what else may go wrong on it under load."""
+"""These checks ask who holds the card's memory, and what else may go wrong under load."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,6 @@ from dataclasses import replace
 from gpumon.analysis.knowledge import version
 from gpumon.analysis.live.conditions import spills
 from gpumon.analysis.selftest.context import CheckContext, Result, found
-from gpumon.analysis.thresholds import SelfTests
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu
 from gpumon.model.readings.jobs import FrameworkName
@@ -14,8 +13,14 @@ from gpumon.model.results.findings import Finding, Fix, Severity
 from gpumon.model.selftest.changes import Variable
 from gpumon.model.selftest.facts import Holder
 
-_FIRST_DRIVER_TO_SPILL = (536, 40)
-_TURING = 75
+_ENOUGH_FREE_SHARE = 0.5
+"""With less free, other programs hold "most" of the memory, as the warning says."""
+_TOO_LITTLE_FREE_SHARE = 0.12
+"""This leaves under 1 GB of an 8 GB card, which is too little to train in. It is a judgement."""
+_ABOUT_TO_SPILL_FREE_SHARE = 0.03
+"""With no sign of a spill, only a card this close to full earns a warning. It is a judgement."""
+_FIRST_DRIVER_TO_SPILL = (536, 40)  # From here on, Windows drivers use RAM when the card is full.
+_TURING = 75  # This is the compute capability of the RTX 20 cards.
 _GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 
 
@@ -26,41 +31,44 @@ def memory(context: CheckContext) -> Result | None:
     free_mib = max(0.0, gpu.memory_total_mib - gpu.memory_used_mib)
     holders = [holder for holder in context.facts.nvml.holders if holder.gpu_uuid == gpu.uuid]
     summary = f"{units.memory_of(free_mib, gpu.memory_total_mib)} free on the {gpu.short_name}"
-    free = free_mib / gpu.memory_total_mib
-    findings = [*_held(context, holders, free, summary), *_risks(context, gpu, holders, free)]
-    return Result(summary, findings, [describe(holder) for holder in context.facts.nvml.holders])
+    free_share = free_mib / gpu.memory_total_mib
+    findings = [
+        *_held(context, holders, free_share, summary),
+        *_risks(context, gpu, holders, free_share),
+    ]
+    return Result(summary, findings, [_describe(holder) for holder in context.facts.nvml.holders])
 
 
-def describe(holder: Holder) -> str:
+def _describe(holder: Holder) -> str:
     amount = "an unknown amount" if holder.memory_mib is None else units.memory(holder.memory_mib)
     name = holder.name or "A program that cannot be seen from here"
     return f"{name} (process {holder.pid}) holds {amount}"
 
 
 def _held(
-    context: CheckContext, holders: list[Holder], free: float, summary: str
+    context: CheckContext, holders: list[Holder], free_share: float, summary: str
 ) -> Iterator[Finding]:
     others = [holder for holder in holders if not holder.is_target]
-    has_its_share = len(others) < len(holders)
-    if has_its_share or free >= 0.5:
+    target_holds_some = len(others) < len(holders)
+    if target_holds_some or free_share >= _ENOUGH_FREE_SHARE:
         severity = Severity.INFO
     else:
-        severity = Severity.PROBLEM if free < SelfTests.NEARLY_NONE_FREE else Severity.WARNING
+        severity = Severity.PROBLEM if free_share < _TOO_LITTLE_FREE_SHARE else Severity.WARNING
     if severity is Severity.INFO and not any(holder.computes for holder in others):
         return
-    main = others[0].name if others else None
+    who, fix = "Other programs hold", None
+    if len(others) == 1:
+        who = f"{others[0].name} holds" if others[0].name else who
+        fix = Fix("If you no longer need it, end it, or shut down its notebook's kernel.")
     part = "some" if severity is Severity.INFO else "most"
     finding = context.finding(
         "gpu-memory-held",
         f"{summary}.",
-        *(f"{describe(holder)}." for holder in others),
+        *(f"{_describe(holder)}." for holder in others),
         None if others else "The driver does not say who holds the rest.",
-        title=f"{main if main and len(others) == 1 else 'Other programs'} "
-        f"hold{'s' if main and len(others) == 1 else ''} {part} of the GPU's memory",
+        title=f"{who} {part} of the GPU's memory",
         severity=severity,
-        fix=Fix("If you no longer need it, end it, or shut down its notebook's kernel.")
-        if len(others) == 1
-        else None,
+        fix=fix,
     )
     # A desktop's own programs are listed, but gpumon does not offer to end them.
     endable = (h for h in others if h.started is not None and h.computes)
@@ -68,16 +76,14 @@ def _held(
 
 
 def _risks(
-    context: CheckContext, gpu: Gpu, holders: list[Holder], free: float
+    context: CheckContext, gpu: Gpu, holders: list[Holder], free_share: float
 ) -> Iterator[Finding]:
     driver, is_tensorflow = context.facts.nvml.version, context.uses(FrameworkName.TENSORFLOW)
     grows = context.facts.variable(_GROWTH) == "true"
     # TensorFlow and JAX fill the card on purpose, and never ask for more.
     takes_as_needed = context.uses(FrameworkName.PYTORCH) or (is_tensorflow and grows)
-    full = free < SelfTests.SPILLS_WHEN_FREE and any(holder.is_target for holder in holders)
-    spilled = max(
-        (holder.shared_memory_mib or 0 for holder in holders if holder.computes), default=0
-    )
+    full = free_share < _ABOUT_TO_SPILL_FREE_SHARE and any(holder.is_target for holder in holders)
+    spilled = max((each.shared_memory_mib or 0 for each in holders if each.computes), default=0)
     if spills(gpu, spilled):
         in_ram = f"The card is full, and a job has {units.memory(spilled)} of shared memory."
         yield context.finding("sysmem-fallback", in_ram)
@@ -88,7 +94,7 @@ def _risks(
         name, text = "cudnn-init-no-memory", "Turn on memory growth."
         yield context.finding(
             name,
-            f"{context.label} on the {gpu.short_name} is known for it, and {_GROWTH} is not set.",
+            f"{context.label} on the {gpu.short_name} is prone to it, and {_GROWTH} is not set.",
             title="cuDNN may have no memory left to start in",
             severity=Severity.WARNING,
             fix=context.setting_fix(name, text, Variable(_GROWTH, "true")),

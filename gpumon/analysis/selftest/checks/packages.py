@@ -1,4 +1,4 @@
-"""Whether the packages around a framework suit it."""
+"""This check asks whether the other installed packages are compatible with the framework."""
 
 import contextlib
 import re
@@ -16,6 +16,7 @@ from gpumon.model.results.findings import Finding, Fix, Severity
 from gpumon.model.selftest.changes import Install
 from gpumon.model.selftest.facts import Package
 
+# These are the first releases that work with NumPy 2, and with protobuf 4.
 _FIRST_FOR_NUMPY_2 = {FrameworkName.TENSORFLOW: (2, 18), FrameworkName.PYTORCH: (2, 3)}
 _FIRST_FOR_PROTOBUF_4 = (2, 12)
 # From here on, generated code refuses a protobuf that is older than itself.
@@ -27,7 +28,7 @@ def packages(context: CheckContext) -> Result | None:
     if context.framework is None and not findings:
         return None
     details = [f"{package.name} {package.version}" for package in context.facts.packages]
-    return Result(findings[0].title if findings else "They suit one another", findings, details)
+    return Result(findings[0].title if findings else "They are compatible", findings, details)
 
 
 def _clashes(context: CheckContext) -> Iterator[Finding]:
@@ -38,7 +39,7 @@ def _clashes(context: CheckContext) -> Iterator[Finding]:
             yield context.finding(
                 "clashing-packages",
                 _named([jaxlib, *plug_ins]),
-                title="JAX's CUDA plug-in is of another version than jaxlib",
+                title="JAX's CUDA plug-in and jaxlib have different versions",
                 explanation="JAX ignores such a plug-in, and runs on the CPU.",
                 severity=Severity.WARNING,
                 fix=right_build(context),
@@ -62,18 +63,14 @@ def _clashes(context: CheckContext) -> Iterator[Finding]:
 
 def _retired_name(context: CheckContext) -> Iterator[Finding]:
     old = context.facts.package("tensorflow-gpu")
-    if old and old.folder and version(old.version) >= (2, 1):
-        is_stub = version(old.version) >= (2, 12)
-        yield context.finding(
-            "tensorflow-gpu-package",
-            f"{_named([old])} is installed.",
-            severity=(Severity.WARNING if context.framework else None)
-            if is_stub
-            else Severity.INFO,
-            fix=right_build(context)
-            if is_stub
-            else Fix("It is the same as tensorflow, and can stay."),
-        )
+    if not (old and old.folder and version(old.version) >= (2, 1)):
+        return
+    severity: Severity | None = Severity.INFO
+    fix = Fix("It is the same as tensorflow, and can stay.")
+    if version(old.version) >= (2, 12):  # This release is only a stub that fails.
+        severity, fix = Severity.WARNING if context.framework else None, right_build(context)
+    evidence = f"{_named([old])} is installed."
+    yield context.finding("tensorflow-gpu-package", evidence, severity=severity, fix=fix)
 
 
 def _numpy(context: CheckContext) -> Iterator[Finding]:
@@ -82,17 +79,14 @@ def _numpy(context: CheckContext) -> Iterator[Finding]:
         return
     wanted = _wanted(context, "numpy")
     evidence = f"NumPy {numpy.version} is installed with {context.label}."
-    if version(numpy.version) >= (2,) and () < context.release < _FIRST_FOR_NUMPY_2.get(
-        framework.name, ()
-    ):
+    needs_numpy_1 = () < context.release < _FIRST_FOR_NUMPY_2.get(framework.name, ())
+    if needs_numpy_1 and version(numpy.version) >= (2,):
         yield context.finding(
             "numpy2-abi",
             evidence,
             title=f"{context.label} does not work with NumPy 2",
             severity=Severity.WARNING if framework.name is FrameworkName.PYTORCH else None,
-            fix=_install(
-                context, numpy, wanted if not wanted.contains("2.0") else SpecifierSet("<2")
-            ),
+            fix=_install(context, numpy, SpecifierSet("<2") if wanted.contains("2.0") else wanted),
         )
     elif not _allows(wanted, numpy):
         fix = _install(context, numpy, wanted)
@@ -105,26 +99,26 @@ def _protobuf(context: CheckContext) -> Iterator[Finding]:
         return
     wanted, have = _wanted(context, "protobuf"), version(protobuf.version)
     too_new = have >= (3, 21) and () < context.release < _FIRST_FOR_PROTOBUF_4
-    if not too_new and _allows(wanted, protobuf):
+    is_allowed = _allows(wanted, protobuf)
+    if is_allowed and not too_new:
         return
     least = max((version(each.version) for each in wanted if each.operator == ">="), default=())
     too_old = least >= _FIRST_STRICT_PROTOBUF and have < least
-    slow_way = context.facts.variable("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "python"
-    severity = None if too_old or (too_new and not slow_way) else Severity.WARNING
-    if have[:2] == (3, 20) and not too_old:  # Outside the range of 2.7 to 2.11, yet it works.
+    is_pure_python = context.facts.variable("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "python"
+    severity = None if too_old or (too_new and not is_pure_python) else Severity.WARNING
+    if have[:2] == (3, 20) and not too_old:  # TensorFlow 2.7 to 2.11 exclude it, yet it works.
         severity = Severity.INFO
     yield context.finding(
         "protobuf-mismatch",
         f"protobuf {protobuf.version} is installed with {context.label}.",
-        f"It asks for protobuf{wanted}." if not _allows(wanted, protobuf) else None,
+        None if is_allowed else f"It asks for protobuf{wanted}.",
         severity=severity,
-        fix=_install(
-            context, protobuf, SpecifierSet("<3.21") if _allows(wanted, protobuf) else wanted
-        ),
+        fix=_install(context, protobuf, SpecifierSet("<3.21") if is_allowed else wanted),
     )
 
 
 def _wanted(context: CheckContext, name: str) -> SpecifierSet:
+    """Return the versions of a package that the framework's metadata allows."""
     python = context.facts.interpreter.version
     here = {"python_version": dotted(context.python), "python_full_version": python, "extra": ""}
     here["platform_system"] = "Windows" if context.windows else "Linux"

@@ -1,18 +1,19 @@
-"""What is needed only once training begins: a fitting cuDNN, and XLA's compilers."""
+"""These checks cover what is needed only once training begins: cuDNN and XLA's compilers."""
 
 from dataclasses import replace
 
 from gpumon.analysis.knowledge import dotted, version
-from gpumon.analysis.selftest.checks.libraries import folder_of, search_path_fix
+from gpumon.analysis.selftest.checks.libraries import folder_of, hides_pip_copy, search_path_fix
 from gpumon.analysis.selftest.context import CheckContext, Result, found
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Finding, Fix, Severity
 from gpumon.model.selftest.changes import Install, StartupSetting, Variable
-from gpumon.model.selftest.facts import Compilers, Library, Via
+from gpumon.model.selftest.facts import Compilers, Library
 
-_CUDNN_WITHOUT_ZLIB = ((8, 3), (8, 9, 4))
-_FIRST_TO_COMPILE_BY_DEFAULT = (2, 11)
-# Where the build's headers do not say: the first TensorFlow release, and the cuDNN that it takes.
+# On Windows, these cuDNN releases need zlib and do not bring it.
+_NEEDS_ZLIB_FROM, _NEEDS_ZLIB_BEFORE = (8, 3), (8, 9, 4)
+_FIRST_TO_COMPILE_BY_DEFAULT = (2, 11)  # From this release on, Keras's optimisers use XLA.
+# This table serves a build with no cuDNN header. A row has a TensorFlow release and its cuDNN.
 _COMPILED_AGAINST = (((2, 15), (8, 9)), ((2, 14), (8, 7)), ((2, 12), (8, 6)), ((2, 5), (8, 1)))
 
 
@@ -22,9 +23,8 @@ def cudnn(context: CheckContext) -> Result | None:
         return None
     have, wanted = version(library.version), version(build.cudnn)[:2]
     if wanted == (8,):
-        wanted = next(
-            (known for since, known in _COMPILED_AGAINST if context.release >= since), (8,)
-        )
+        known = (cudnn for since, cudnn in _COMPILED_AGAINST if context.release >= since)
+        wanted = next(known, wanted)
     if have and have[:2] < wanted:
         finding = context.finding(
             "cudnn-version-mismatch",
@@ -35,18 +35,17 @@ def cudnn(context: CheckContext) -> Result | None:
         )
         return found(finding)
     zlib = context.facts.libraries.of("zlib")
-    if zlib and not zlib.loads and _CUDNN_WITHOUT_ZLIB[0] <= have < _CUDNN_WITHOUT_ZLIB[1]:
+    if zlib and not zlib.loads and _NEEDS_ZLIB_FROM <= have < _NEEDS_ZLIB_BEFORE:
         state = f"{zlib.path}: {zlib.fault}." if zlib.path else "zlibwapi.dll is not on PATH."
         fix = search_path_fix(context, "zlibwapi-missing", [zlib])
-        return found(
-            context.finding("zlibwapi-missing", f"cuDNN is {library.version}.", state, fix=fix)
-        )
+        installed = f"cuDNN is {library.version}."
+        return found(context.finding("zlibwapi-missing", installed, state, fix=fix))
     return Result(f"Version {library.version}, which suits the build") if have else None
 
 
 def _newer_cudnn(context: CheckContext, library: Library, wanted: tuple[int, ...]) -> Fix:
     folder, limits = folder_of(library.path), f">={dotted(wanted)},<{wanted[0] + 1}"
-    if library.via is Via.VARIABLE and any(copy.from_pip for copy in library.copies):
+    if hides_pip_copy(library):
         text = f"Take {folder} off {context.search_variable}, so that pip's cuDNN is used."
         return context.variable_fix(text, context.search_path(without=[folder]))
     text = f"Install cuDNN {limits} in this environment, and restart Python or the kernel."
@@ -77,6 +76,7 @@ def compilers(context: CheckContext) -> Result | None:
 
 def _missing_compiler(context: CheckContext, tools: Compilers) -> Finding:
     name = "ptxas-missing" if tools.libdevice else "libdevice-missing"
+    file = "ptxas" if tools.libdevice else "libdevice.10.bc"
     if tools.unused_root:
         flag = Variable("XLA_FLAGS", f"--xla_gpu_cuda_data_dir={tools.unused_root}")
         flags = " ".join(filter(None, (context.facts.variable("XLA_FLAGS"), flag.value)))
@@ -90,9 +90,8 @@ def _missing_compiler(context: CheckContext, tools: Compilers) -> Finding:
         fix = context.install_fix("Install NVIDIA's compiler package in this environment.", install)
     return context.finding(
         name,
-        f"{'ptxas' if tools.libdevice else 'libdevice.10.bc'} is in none of the folders XLA "
-        "searches.",
-        tools.unused_root and f"A copy lies unused in {tools.unused_root}.",
+        f"{file} is in none of the folders XLA searches.",
+        f"A copy lies unused in {tools.unused_root}." if tools.unused_root else None,
         severity=Severity.WARNING,  # Some builds carry their own. The live test settles it.
         fix=fix,
     )
