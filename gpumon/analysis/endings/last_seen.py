@@ -1,4 +1,4 @@
-"""What the last readings of a job have to say about its ending."""
+"""This module takes from a job's last snapshot the facts that can explain its ending."""
 
 from dataclasses import dataclass
 
@@ -13,11 +13,11 @@ XID_WITHIN_S = 30
 READINGS_LAG_S = 3
 """Load is averaged over a sample, so a cell's work can show for a few samples after its end."""
 _TRAINED_WITHIN_S = 600
-"""A job still counts as training this long after its last step. It is a judgement, which leaves
-time for a final evaluation and save.
-"""
+"""A job that ends this soon after training has ended in training. The span is a judgement."""
 _CELL_RESTS_S = 20
 """A notebook that rests this long has finished its cell. This is a judgement."""
+_GROWTH_WORTH_SAYING_FACTOR = 1.5
+"""RAM that has grown this many times over is worth a mention, with no trend. It is a judgement."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class LastSeen:
     on_windows: bool = False
     ram_mib: float | None = None
     ram_share: float = 0.0
-    """Of the machine's RAM that was in use."""
+    """This share of the machine's RAM was in use."""
     ram_limit_mib: float | None = None
-    """Its cgroup's, if that was nearer than the machine's."""
+    """The cgroup's limit is given only if it left less room than the machine did."""
     ram_growth: str | None = None
     gpu_memory_growth: str | None = None
     card: Gpu | None = None
@@ -40,16 +40,17 @@ class LastSeen:
 
 
 def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSeen:
-    """Training before the age `since` belongs to an earlier cell of a notebook."""
+    """Return the facts. Training before the age `since` belongs to a notebook's earlier cell."""
     sample, ram, limit = job.sample, job.reading.ram_mib, job.reading.job.ram_limit_mib
     used, total = sample.machine.ram_used_mib or 0, sample.machine.ram_total_mib or 0
     is_limited = limit is not None and limit - (ram or 0) < total - used
-    is_recent = job.trained_at is not None and job.age - job.trained_at < _TRAINED_WITHIN_S
+    if job.verdict is not Verdict.STALLED:  # A stalled job is in training, however long it waits.
+        since = max(since, job.age - _TRAINED_WITHIN_S)
     return LastSeen(
         name=job.name,
         time=sample.time,
         ran_for_s=max(job.age, job.ran_for_s or 0),
-        was_training=trained_since(job, since) and (is_recent or job.verdict is Verdict.STALLED),
+        was_training=_trained_since(job, since),
         on_windows=sample.machine.windows,
         ram_mib=ram,
         ram_share=used / total if total else 0.0,
@@ -62,22 +63,22 @@ def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSe
     )
 
 
-def trained_since(job: Snapshot, since: float) -> bool:
-    return job.trained_at is not None and job.trained_at > since
-
-
 def cell_seems_over(job: Snapshot, since: float) -> bool:
-    """For a notebook without the companion, which shows nothing but that it has gone quiet."""
-    reading = job.reading
-    if not reading.job.is_notebook or reading.notes_its_cells or not job.has_trained:
+    """Return whether a notebook has trained and then gone quiet, where no companion can tell."""
+    if not job.reading.job.is_notebook or job.reading.notes_its_cells:
         return False
+    # A cell that was only busy does not count, so this needs real signs of training too.
+    has_trained = job.has_trained and _trained_since(job, since)
     has_rested = job.age - (job.trained_at or 0) >= _CELL_RESTS_S
-    is_over = job.verdict is Verdict.IDLE
-    return trained_since(job, since) and has_rested and is_over and job.is_quiet
+    return has_trained and has_rested and job.verdict is Verdict.IDLE and job.is_quiet
+
+
+def _trained_since(job: Snapshot, since: float) -> bool:
+    return job.trained_at is not None and job.trained_at > since
 
 
 def _growth_in_all(job: Snapshot) -> str | None:
     first, last = job.first_ram_mib, job.reading.ram_mib
-    if first is None or last is None or last < 1.5 * first:
+    if first is None or last is None or last < _GROWTH_WORTH_SAYING_FACTOR * first:
         return None
     return f"from {units.memory(first)} in {units.duration(job.age)}"
