@@ -91,15 +91,35 @@ def last_words_of_cell(cell: CellEnd, logs: LogReader) -> LastWords | None:
         return _as_recorded(cell.summary, logs)
     if not cell.traceback or cell.traceback.rstrip().endswith("SystemExit: 0"):
         return None
-    log = logs.read(cell.traceback)
-    return LastWords(log.fatal_error, log.was_interrupted)
+    return _read(cell.traceback, logs)
 
 
 def last_words_of_job(report: ExitReport, logs: LogReader) -> LastWords:
+    """Read the companion's notes and the log. The notes win a tie, as others may write to a log."""
     if report.summary:
         return _as_recorded(report.summary, logs)
-    log = _read_logs(report, _failed_worker(report), logs)
-    return LastWords(log.fatal_error, log.was_interrupted) if log else LastWords()
+    processes = [*report.workers, report.main] if _failed_worker(report) else [report.main]
+    noted = [each.note.traceback for each in processes if each.note]
+    if any(each.status is None or each.status.is_native_crash for each in processes):
+        noted = [*(each.note.crash for each in processes if each.note), *noted]
+    reports = [_read(text, logs) for text in ("\n".join(noted), report.log_end) if text.strip()]
+    best = max(reports, key=_how_much_it_tells, default=LastWords())
+    error = best.fatal_error
+    if error and error.location is None:
+        location = next(each.fatal_error.location for each in reports if each.fatal_error)
+        error = replace(error, location=location)
+    return LastWords(error, best.was_interrupted)
+
+
+def _read(text: str, logs: LogReader) -> LastWords:
+    log = logs.read(text)
+    return LastWords(log.fatal_error, log.was_interrupted)
+
+
+def _how_much_it_tells(log: LastWords) -> int:
+    if log.fatal_error and log.fatal_error.finding.id not in _VAGUE:
+        return 2
+    return 1 if log.fatal_error or log.was_interrupted else 0
 
 
 def _as_recorded(summary: LogSummary, logs: LogReader) -> LastWords:
@@ -146,27 +166,6 @@ def _conclude(
         return Conclusion(Outcome.FINISHED)
     conclusion = _killed(report, worker, error, seen) or _crashed(report, worker, error)
     return _with_gpu_faults(conclusion or _unknown(report), seen)
-
-
-def _read_logs(report: ExitReport, worker: ProcessExit | None, logs: LogReader) -> LogReport | None:
-    """Read the companion's notes and the log. The notes win a tie, as others may write to a log."""
-    processes = [*report.workers, report.main] if worker else [report.main]
-    noted = [each.note.traceback for each in processes if each.note]
-    if any(each.status is None or each.status.is_native_crash for each in processes):
-        noted = [*(each.note.crash for each in processes if each.note), *noted]
-    reports = [logs.read(text) for text in ("\n".join(noted), report.log_end) if text.strip()]
-
-    best = max(reports, key=_how_much_it_tells, default=None)
-    location = next((r.fatal_error.location for r in reports if r.fatal_error), None)
-    if best and best.fatal_error and best.fatal_error.location is None:
-        return replace(best, fatal_error=replace(best.fatal_error, location=location))
-    return best
-
-
-def _how_much_it_tells(log: LogReport) -> int:
-    if log.fatal_error and log.fatal_error.finding.id not in _VAGUE:
-        return 2
-    return 1 if log.fatal_error or log.was_interrupted else 0
 
 
 def _killed(

@@ -23,7 +23,7 @@ ANY_CUDA_11 = (11, 0)
 class Claim:
     """A rule's statement that these hits show the finding with this id.
 
-    A severity, title or fix that is given here replaces the one in the catalogue.
+    A severity, title or fix replaces the catalogue's. A claim with no hits is dropped.
     """
 
     id: str
@@ -37,8 +37,6 @@ class Claim:
 
 
 class Clues:
-    """The hits in one log can be looked up here by the names of their signs."""
-
     def __init__(
         self, hits: Sequence[Hit], tail: str = "", releases: Sequence[CudaRelease] = ()
     ) -> None:

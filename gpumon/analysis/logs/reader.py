@@ -97,7 +97,7 @@ def _claims(clues: Clues, catalogue: Catalogue) -> list[Claim]:
         for hit in clues.hits
         if hit.sign.name in catalogue.entries and hit.sign.name != "gpu-found"
     ]
-    return [*direct, *(claim for rule in RULES for claim in rule(clues))]
+    return [*direct, *(claim for rule in RULES for claim in rule(clues) if claim.hits)]
 
 
 def _unless_overtaken(claim: Claim, proofs: list[Hit], clues: Clues, catalogue: Catalogue) -> Claim:

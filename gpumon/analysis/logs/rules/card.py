@@ -28,8 +28,6 @@ def stated_mismatch(clues: Clues) -> Iterator[Claim]:
             claims.append(Claim("gpu-too-new", [hit], severity=mild))
     claims += map(_against_supported_list, clues.of("torch-unsupported"))
     yield from claims
-    if not failures:
-        return
     faults = [claim.id for claim in claims if claim.id.startswith("gpu-too")]
     capability = clues.capability
     if faults:
@@ -59,8 +57,6 @@ def _against_supported_list(hit: Hit) -> Claim:
 def skipped(clues: Clues) -> Iterator[Claim]:
     """Report a card that TensorFlow skipped, which is no fault if it uses another."""
     hits = clues.of("card-skipped")
-    if not hits:
-        return
     if clues.of("created-device", "gpu-found", "adding-visible-gpu"):
         title = "TensorFlow skipped an old or weak card, and uses another"
         yield Claim("gpu-too-old", hits, severity=Severity.INFO, title=title)
@@ -76,7 +72,7 @@ def old_compiler(clues: Clues) -> Iterator[Claim]:
         reasoning = _capability_is(capability_in(lacks[0]), "too new for the CUDA toolkit's ptxas")
         fix = "Install a CUDA toolkit that is as new as the card, and put its bin folder on PATH."
         yield Claim("gpu-too-new", [*lacks, *failures], reasoning, fix=fix)
-    elif failures:
+    else:
         yield Claim("kernel-failed", failures)
 
 

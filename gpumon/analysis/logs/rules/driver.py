@@ -49,24 +49,18 @@ def out_of_reach(clues: Clues) -> Iterator[Claim]:
 
 
 def forked_worker(clues: Clues) -> Iterator[Claim]:
-    hits = clues.of("cuda-cannot-start")
-    if hits:
-        name = "fork-after-cuda-init" if clues.of("in-a-worker") else "kernel-failed"
-        yield Claim(name, hits)
+    name = "fork-after-cuda-init" if clues.of("in-a-worker") else "kernel-failed"
+    yield Claim(name, clues.of("cuda-cannot-start"))
 
 
 def old_driver(clues: Clues) -> Iterator[Claim]:
     """Trust the hint of an old driver only when alone, as TensorFlow adds it if cuDNN fails."""
-    hints = clues.of("maybe-driver-too-old")
-    other_causes = clues.of("cudnn-init-no-memory", "no-memory-to-start", "allocation-refused")
-    if hints and not other_causes:
-        yield Claim("driver-too-old", hints, is_guess=True)
+    if not clues.of("cudnn-init-no-memory", "no-memory-to-start", "allocation-refused"):
+        yield Claim("driver-too-old", clues.of("maybe-driver-too-old"), is_guess=True)
 
 
 def launch_failure(clues: Clues) -> Iterator[Claim]:
     failures = clues.of("launch-failed")
-    if not failures:
-        return
     if clues.on_windows and not clues.of("gpu-watchdog-timeout"):
         reasoning = "On Windows this is often a reset, though a faulty kernel gives the same error."
         title = "Windows may have reset the GPU during a long kernel"

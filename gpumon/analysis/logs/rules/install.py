@@ -41,9 +41,8 @@ def unloaded_libraries(clues: Clues) -> Iterator[Claim]:
         elif kind:
             kinds[kind].append(hit)
     for kind in ("no-driver", "tf-trt-missing", "cupti-missing"):
-        if kind in kinds:
-            yield Claim(kind, kinds.pop(kind))
-    if clues.of("no-driver") and clues.of("on-wsl"):
+        yield Claim(kind, kinds.pop(kind, []))
+    if clues.of("on-wsl"):
         reasoning = "This is WSL, where the driver comes from Windows."
         yield Claim("wsl-gpu-not-exposed", clues.of("no-driver"), reasoning)
     yield from _missing_cuda_libraries(clues, kinds)
@@ -64,12 +63,11 @@ def _is_part_of_a_failure(hit: Hit, failures: list[Hit]) -> bool:
 def _missing_cuda_libraries(clues: Clues, kinds: dict[str, list[Hit]]) -> Iterator[Claim]:
     unnamed = clues.of("libraries-unnamed")
     if not kinds:
-        if unnamed:
-            reasoning = (
-                "It does not say which. If you installed tensorflow[and-cuda], they are probably "
-                "there, in a folder that TensorFlow does not search."
-            )
-            yield Claim("cuda-libs-missing", unnamed, reasoning, is_guess=True)
+        reasoning = (
+            "It does not say which. If you installed tensorflow[and-cuda], they are probably "
+            "there, in a folder that TensorFlow does not search."
+        )
+        yield Claim("cuda-libs-missing", unnamed, reasoning, is_guess=True)
         return
     hits = sorted((hit for each in kinds.values() for hit in each), key=lambda hit: hit.position)
     files = list(dict.fromkeys(hit.as_written["library"].replace(" ", "") for hit in hits))
@@ -115,28 +113,22 @@ def cudnn_parts(clues: Clues) -> Iterator[Claim]:
 def silent_zlib(clues: Clues) -> Iterator[Claim]:
     """Recognise a missing zlib by the exit code alone, as an editor can hide cuDNN's message."""
     cudnn = int(clues.value("cudnn_number", "gpu-at-work") or 0)
-    exits = clues.of("stack-check-exit")
     is_explained = clues.of("cudnn-part-failed", "kernel-failed", "launch-failed", "tensorflow-oom")
-    if exits and _FIRST_CUDNN_TO_NEED_ZLIB <= cudnn < _FIRST_CUDNN_9 and not is_explained:
+    if _FIRST_CUDNN_TO_NEED_ZLIB <= cudnn < _FIRST_CUDNN_9 and not is_explained:
         reasoning = "The program ended without any message, after loading a cuDNN that needs zlib."
-        yield Claim("zlibwapi-missing", exits, reasoning, is_guess=True)
+        yield Claim("zlibwapi-missing", clues.of("stack-check-exit"), reasoning, is_guess=True)
 
 
 def jax_libraries(clues: Clues) -> Iterator[Claim]:
     """Report JAX's own checks of its libraries, which need a fix of their own."""
     fix = 'Let pip bring the libraries: pip install -U "jax[cuda12]". Leave LD_LIBRARY_PATH unset.'
-    old_cudnn, no_runtime = clues.of("jax-old-cudnn"), clues.of("jax-no-runtime")
-    if old_cudnn:
-        yield Claim("cudnn-version-mismatch", old_cudnn, fix=fix)
-    if no_runtime:
-        yield Claim("cuda-libs-missing", no_runtime, fix=fix)
+    yield Claim("cudnn-version-mismatch", clues.of("jax-old-cudnn"), fix=fix)
+    yield Claim("cuda-libs-missing", clues.of("jax-no-runtime"), fix=fix)
 
 
 def libdevice(clues: Clues) -> Iterator[Claim]:
     """Only warn of a missing libdevice folder, as XLA looks for it even if it is never needed."""
-    hits = clues.of("no-libdevice-folder")
-    if hits:
-        yield Claim("libdevice-missing", hits, severity=Severity.WARNING)
+    yield Claim("libdevice-missing", clues.of("no-libdevice-folder"), severity=Severity.WARNING)
 
 
 def jax_build(clues: Clues) -> Iterator[Claim]:
@@ -144,15 +136,15 @@ def jax_build(clues: Clues) -> Iterator[Claim]:
     lacks, failed = clues.of("jax-without-cuda"), clues.of("jax-plugin-failed")
     if failed:
         yield Claim("gpu-not-listed", [*failed, *lacks])
-    elif lacks:
+    else:
         fix = 'Install its CUDA plug-in in the same environment: pip install -U "jax[cuda12]"'
         yield Claim("cpu-only-build", lacks, title="JAX is installed without CUDA", fix=fix)
 
 
 def torch_build(clues: Clues) -> Iterator[Claim]:
     """Report a CPU wheel only if no GPU is listed, as pip also names a wheel that it replaces."""
-    wheel, symptoms = clues.of("torch-cpu-wheel"), clues.of("torch-lists-no-gpu")
-    if wheel and symptoms:
+    wheel = clues.of("torch-cpu-wheel")
+    if clues.of("torch-lists-no-gpu"):
         yield Claim("cpu-only-build", wheel, "PyTorch's version shows that it has no CUDA.")
 
 
@@ -163,25 +155,18 @@ def windows_release(clues: Clues) -> Iterator[Claim]:
         too_new = stated[:2] > LAST_TENSORFLOW_FOR_WINDOWS
     else:
         too_new = bool(clues.of("tensorflow-since-2-11"))
-    symptoms = clues.of("gpu-not-listed")
-    if symptoms and too_new and clues.on_windows and not clues.of("library-failed"):
+    if too_new and clues.on_windows and not clues.of("library-failed"):
         reasoning = "The log is from Windows, and from TensorFlow 2.11 or later."
-        yield Claim("windows-native-tf", symptoms, reasoning)
+        yield Claim("windows-native-tf", clues.of("gpu-not-listed"), reasoning)
 
 
 def dll_load(clues: Clues) -> Iterator[Claim]:
     hits = clues.of("dll-load-failed")
-    if hits and not clues.of("msvc-runtime-missing"):
-        yield Claim(
-            "msvc-runtime-missing",
-            hits,
-            "Windows does not say which DLL failed. This is the most common cause.",
-            title="A DLL failed to load, probably Microsoft's Visual C++ runtime",
-            is_guess=True,
-        )
+    if not clues.of("msvc-runtime-missing"):
+        reasoning = "Windows does not say which DLL failed. This is the most common cause."
+        title = "A DLL failed to load, probably Microsoft's Visual C++ runtime"
+        yield Claim("msvc-runtime-missing", hits, reasoning, title=title, is_guess=True)
 
 
 def nothing_listed(clues: Clues) -> Iterator[Claim]:
-    hits = clues.of("jax-lists-no-gpu", "torch-lists-no-gpu")
-    if hits:
-        yield Claim("gpu-not-listed", hits)
+    yield Claim("gpu-not-listed", clues.of("jax-lists-no-gpu", "torch-lists-no-gpu"))

@@ -27,8 +27,7 @@ def memory(clues: Clues) -> Iterator[Claim]:
     refused, cannot_start = clues.of("allocation-refused"), clues.of("no-memory-to-start")
     failures = [*too_big, *refused, *cannot_start]
     failures += clues.of("cudnn-init-no-memory", "kernel-failed")
-    if too_big:
-        yield Claim("gpu-oom", too_big)
+    yield Claim("gpu-oom", too_big)
     yield from filter(None, map(_held_by_others_in_pytorch, clues.of("torch-oom")))
     shortage = _shortage_at_the_start(clues, bool(failures))
     if shortage:

@@ -38,9 +38,8 @@ def answered_no(clues: Clues) -> Iterator[Claim]:
             is_about_the_build = re.search(r"is_built_with_cuda|version\.cuda", question)
             name = "cpu-only-build" if is_about_the_build else "gpu-not-listed"
             yield Claim(name, [hit], f"The answer is {answer[1]}.")
-    listed = clues.of("only-cpus-listed")
-    if listed and not clues.of("asks-for-cpus"):
-        yield Claim("gpu-not-listed", listed)
+    if not clues.of("asks-for-cpus"):
+        yield Claim("gpu-not-listed", clues.of("only-cpus-listed"))
 
 
 def driver_against_the_build(clues: Clues) -> Iterator[Claim]:
@@ -53,22 +52,18 @@ def driver_against_the_build(clues: Clues) -> Iterator[Claim]:
     if driver and version(driver)[0] < least:
         reasoning = f"PyTorch's CUDA {cuda} needs driver {least} or later, and this is {driver}."
         yield Claim("driver-too-old", [*built, *clues.of("driver-version")], reasoning)
-    elif lacks:
+    else:
         yield Claim("no-driver", lacks, "PyTorch has CUDA, but finds no driver.", is_guess=True)
 
 
 def nvidia_smi(clues: Clues) -> Iterator[Claim]:
     missing, without_cuda = clues.of("smi-missing"), clues.of("smi-without-cuda")
     errors, table = clues.of("smi-error"), clues.of("smi-table")
-    if missing and not clues.proofs:
+    if not clues.proofs:
         yield Claim("no-driver", missing, "nvidia-smi comes with the driver.", is_guess=True)
-    if without_cuda and not clues.proofs:
         reasoning = "nvidia-smi finds no CUDA in the driver, as in a container without a GPU."
         yield Claim("docker-no-gpu", without_cuda, reasoning, is_guess=True)
-    if errors:
-        yield Claim("driver-failing", errors, "nvidia-smi cannot read the card.", is_guess=True)
-    if not table:
-        return
+    yield Claim("driver-failing", errors, "nvidia-smi cannot read the card.", is_guess=True)
     cards = [tuple(map(int, card)) for card in _MEMORY_AND_LOAD.findall(clues.tail)]
     are_full = all(total and used >= FULL_CARD_SHARE * total for used, total, _ in cards)
     if cards and are_full and all(load == 0 for _, _, load in cards):
@@ -115,9 +110,9 @@ def _pytorch_packages(rows: dict[str, list[_Row]], has_cuda: bool) -> Iterator[C
     torch, vision = rows.get("torch", []), rows.get("torchvision", [])
     has_cuda = has_cuda or any(row.has_cuda for row in torch)
     for_the_cpu = [row.hit for row in torch if row.is_cpu_only]
-    if for_the_cpu and not has_cuda:
+    if not has_cuda:
         yield Claim("cpu-only-build", for_the_cpu, title="PyTorch is a CPU-only build")
-    elif has_cuda and vision and all(row.is_cpu_only for row in vision):
+    elif vision and all(row.is_cpu_only for row in vision):
         reasoning = "torchvision is built for the CPU, and PyTorch for CUDA."
         yield Claim("extension-build-mismatch", [row.hit for row in (*torch, *vision)], reasoning)
 
