@@ -1,4 +1,4 @@
-"""Lines of the user's code, and what a log says happened at one."""
+"""These records describe lines of the user's code, and what a log says happened at one."""
 
 from dataclasses import dataclass
 from typing import Optional
@@ -13,28 +13,25 @@ class Line:
 
 @dataclass(frozen=True)
 class Location:
-    """A line of the user's own code."""
+    """A location is a line of the user's own code."""
 
     file: str
     line: int
     function: str = ""
     source: str = ""
     in_notebook: bool = False
-    """Then `line` counts from the top of a cell."""
+    """In a notebook, `line` counts from the top of a cell."""
     cell: Optional[int] = None
     neighbours: tuple[Line, ...] = ()
-    """The lines around it."""
 
     @property
     def place(self) -> str:
         name = self.file.replace("\\", "/").rpartition("/")[2]
         if self.cell:
             return f"{name}, cell {self.cell}, line {self.line}"
-        return (
-            f"{name}, line {self.line} of a cell"
-            if self.in_notebook
-            else f"{name} line {self.line}"
-        )
+        if self.in_notebook:
+            return f"{name}, line {self.line} of a cell"
+        return f"{name} line {self.line}"
 
     @property
     def in_words(self) -> str:
@@ -44,11 +41,11 @@ class Location:
 
 @dataclass(frozen=True)
 class LogSummary:
-    """What the log reader made of a job's output. A recording holds this in place of the text."""
+    """A recording holds this summary of a job's output in place of the text itself."""
 
     was_interrupted: bool = False
     cause: Optional[str] = None
-    """The id of a finding, whose title and fix follow."""
+    """This is the id of the finding that `title` and `fix` belong to."""
     title: str = ""
     fix: str = ""
     error: str = ""

@@ -2,15 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.agent.stacks.counters import Counters
+from gpumon.agent.stacks.pace import PaceCounter
 from gpumon.model.readings.progress import Position
 
 
 def pace_of(steps):
-    counters = Counters()
+    counter = PaceCounter()
     for number, step in enumerate(steps):
-        counters.note(Position("fit", number / 5, step, trainer="keras"))
-    return counters.pace()
+        counter.add(Position("fit", number / 5, step, trainer="keras"))
+    return counter.pace()
 
 
 @given(st.integers(0, 29), st.integers(0, 10**6))

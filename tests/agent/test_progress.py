@@ -61,6 +61,14 @@ LOOPS = {
             for epoch in range(2):
                 for step in range(50):
                     loss = train_step()""",
+    "an environment's steps inside each step": """
+        env = types.SimpleNamespace(step=int)
+        def train_batch():
+            return train_step()
+        for step in range(300):
+            for frame in range(4):
+                env.step()
+            loss = train_batch()""",
     "a named bar": """
         from tqdm import tqdm
         for epoch in range(EPOCHS):
@@ -113,7 +121,7 @@ def position_in(code, processes, tmp_path):
         ("plain_loop", "jaxlib", True),
     ],
 )
-def test_each_trainer_s_counters(processes, script, package, has_a_loss):
+def test_the_counters_of_each_trainer(processes, script, package, has_a_loss):
     needs(package)
     position = position_of(processes, JOBS / f"progress/{script}.py", 120)
     progress = progress_at(position)
@@ -142,6 +150,28 @@ def test_a_loop_with_no_counter_shows_how_many_batches_its_loader_has_given(proc
             optimizer.step()"""
     position = position_in(code, processes, tmp_path)
     assert (position.step, position.batches_taken) == (None, 120)
+
+
+def test_a_trainer_whose_inner_loop_is_rewritten_is_still_read(processes, tmp_path):
+    """Unsloth compiles a copy of the Trainer's loop from a string, under another name."""
+    (tmp_path / "site-packages/transformers").mkdir(parents=True)
+    trainer = """
+        exec("def _fast_inner_training_loop(self, step):\\n"
+             "    while step(): self.state.global_step += 1")
+        class Trainer:
+            def train(self, step):
+                _fast_inner_training_loop(self, step)"""
+    (tmp_path / "site-packages/transformers/trainer.py").write_text(textwrap.dedent(trainer))
+    (tmp_path / "site-packages/transformers/__init__.py").touch()
+    code = """
+        import sys
+        sys.path.insert(0, sys.path[0] + "/site-packages")
+        from transformers.trainer import Trainer
+        trainer = Trainer()
+        trainer.state = types.SimpleNamespace(global_step=0, max_steps=300)
+        trainer.train(train_step)"""
+    position = position_in(code, processes, tmp_path)
+    assert (position.trainer, position.step, position.steps) == ("transformers", 120, 300)
 
 
 def test_with_no_total_there_is_no_share(processes, tmp_path):

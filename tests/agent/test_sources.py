@@ -20,7 +20,7 @@ for batch in batches:
 
 def test_a_loop_includes_the_functions_that_it_calls(tmp_path):
     (script := tmp_path / "train.py").write_text(SCRIPT)
-    source = Sources(Path, None).describe(Frame("<module>", str(script), 8), Variables(None), False)
+    source = Sources(Path, None).describe(Frame("<module>", str(script), 8), Variables(), False)
     assert [line.number for line in source.loop] == [7, 8, 1, 2]
 
 

@@ -1,1 +1,1 @@
-"""Looks into a running job. It only reads, and never pauses the job."""
+"""This package looks into a running job. It only reads, and never pauses the job."""

@@ -1,7 +1,7 @@
-"""Runs as administrator. It reads one job and nothing else, and ends with that job or the agent.
+"""This program runs as administrator, reads one job only, and ends with that job or the agent.
 
-The first process takes one profile and prints it. It leaves a second behind, which connects to the
-agent and answers for the rest of the job's life.
+The first process takes one profile and prints it. It leaves a second process behind, which connects
+to the agent and answers its questions for the rest of the job's life.
 """
 
 import contextlib
@@ -33,22 +33,22 @@ from gpumon.model.readings.stacks import StackRead
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import Failure
 
-_LONGEST_PROFILE_S = 10
-_LONGEST_QUESTION = 10_000
+_MAX_PROFILE_S, _MAX_QUESTION_BYTES = 10, 10_000
+"""These are a judgement. They limit what an agent can make a privileged process do."""
 
 
 @dataclass(frozen=True)
 class Order:
-    """What the reader is started with. No later question can change which job it reads."""
+    """The reader is started with these arguments, so no later question can change its job."""
 
     pid: int
     started: float
     seconds: float
     py_spy_folder: str
     channel: str
-    """The name under which the agent listens."""
+    """The agent listens under this name."""
     user: int
-    """The agent's user id, where the system has them."""
+    """This is the agent's user id, on systems that have user ids."""
     stays: bool = False
 
 
@@ -56,7 +56,7 @@ class Order:
 class Hello:
     pid: int
     frameworks: tuple[Framework, ...]
-    """The agent cannot see which an administrator's job has loaded."""
+    """The agent cannot see for itself which frameworks an administrator's job has loaded."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ _OUTPUT = Path("/proc/self/fd/1")
 
 
 def command_for(order: Order) -> list[str]:
-    """An administrator's Python sees neither this user's packages nor their PATH."""
+    """Return the reader's command, with the paths that an administrator's Python would not find."""
     python, *rest = module_command(__name__, also_from=Path(psutil.__file__).parents[1])
     return [python, "-B", *rest, *map(str, astuple(order))]
 
@@ -99,7 +99,7 @@ def main() -> None:
             return
         nowhere: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         subprocess.Popen(command_for(replace(order, stays=True)), **nowhere, **detached())
-        if os.path.isfile(_OUTPUT):  # The user's shell has made it, and it gets their code.
+        if os.path.isfile(_OUTPUT):  # The user's shell made this file, which will hold their code.
             make_private(_OUTPUT)
         print(codec.encode(take_profile(processes, order.seconds, system)))
     except UserError as error:
@@ -107,20 +107,20 @@ def main() -> None:
 
 
 def _serve(order: Order, system: System) -> None:
-    """Raises UserError when the job has ended."""
+    """Answer the agent's questions. Raise UserError if the job has already ended."""
     from multiprocessing.connection import Client  # The agent imports this module too.
 
     address = system.channel_address(order.channel)
     with contextlib.suppress(OSError, EOFError, codec.WireError), Client(address) as agent:
         if not system.is_connected_to(agent.fileno(), [order.user]):
             return
-        py_spy.keep_own_copy()
+        py_spy.keep_private_copy()
         job = JobProcesses(order.pid, from_portable_start(order.started), system)
         agent.send_bytes(codec.encode(Hello(order.pid, _frameworks(job, system))).encode())
         positions = PositionReader(system)
         while job.is_alive:
             if agent.poll(1):
-                line = agent.recv_bytes(_LONGEST_QUESTION).decode(errors="replace")
+                line = agent.recv_bytes(_MAX_QUESTION_BYTES).decode(errors="replace")
                 answer = _answer(codec.decode(line, ReaderQuestion), order, system, positions)
                 agent.send_bytes(codec.encode(answer).encode())
 
@@ -131,7 +131,7 @@ def _answer(
     try:
         job = JobProcesses(order.pid, from_portable_start(order.started), system)
         if isinstance(question, ProfileFor):
-            return take_profile(job, min(question.seconds, _LONGEST_PROFILE_S), system)
+            return take_profile(job, min(question.seconds, _MAX_PROFILE_S), system)
     except UserError as error:
         return Failure(str(error))
     own = {process.pid for process in job.pythons}

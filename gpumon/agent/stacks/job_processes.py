@@ -1,4 +1,4 @@
-"""A job's processes, and what they use of the machine while they are being watched."""
+"""This module finds a job's processes, and measures what they use during a profile."""
 
 import contextlib
 import time
@@ -18,7 +18,7 @@ from gpumon.model.units import MIB
 
 
 class JobProcesses:
-    """Raises UserError. Given a worker or a launcher, it still finds the whole job."""
+    """The whole job is found even from a worker's pid. UserError is raised if there is none."""
 
     def __init__(self, pid: int, started: Optional[float], system: System) -> None:
         self._system = system
@@ -27,8 +27,9 @@ class JobProcesses:
             root = find_process(pid, started or None)
             if not _is_alive(root):
                 raise psutil.NoSuchProcess(pid)
-            while (parent := root.parent()) and _works_for(root, parent, system):
-                root = parent
+            parent = root.parent()
+            while parent and _works_for(root, parent, system):
+                root, parent = parent, parent.parent()
             self.members = [root, *root.children(recursive=True)]
         except psutil.NoSuchProcess:
             raise UserError(f"There is no process {pid}.") from None
@@ -41,7 +42,7 @@ class JobProcesses:
         self._first = self._last = self._totals()
         self._ended = self._began
         self._first_core_times = psutil.cpu_times(percpu=True)
-        self._looks = self._disk_waits = 0
+        self._updates = self._disk_waits = 0
 
     @property
     def is_alive(self) -> bool:
@@ -54,7 +55,7 @@ class JobProcesses:
         return name_job(_command(process), variables, folder)
 
     def update(self) -> None:
-        """Also takes in workers that are new, as each epoch may start its own."""
+        """Measure the processes again, including new workers, which each epoch may start."""
         for child in self._new_children():
             self.members.append(child)
             if _is_python(child):
@@ -62,19 +63,20 @@ class JobProcesses:
             self._first = {**self._first, child: Usage(0, 0.0, 0, 0, 0)}
         latest = self._totals()
         self._last, self._ended = {**self._last, **latest}, time.monotonic()
-        self._looks += 1
+        self._updates += 1
         self._disk_waits += any(latest[m].waits_on_disk for m in self.pythons if m in latest)
 
-    def use(self, reads: dict[int, int]) -> Profile:
+    def usage_profile(self, reads: dict[int, int]) -> Profile:
+        """Return a profile with no stacks yet, given the number of reads for each pid."""
         seconds = max(self._ended - self._began, 1e-3)
         pairs = {m: (self._first[m], self._last[m]) for m in self._first.keys() & self._last.keys()}
         cores = {
             m: max(0.0, b.cpu_seconds - a.cpu_seconds) / seconds for m, (a, b) in pairs.items()
         }
-
+        ram_growth = sum(b.ram_bytes - a.ram_bytes for a, b in pairs.values() if a.ram_bytes)
         allowed = self._allowed_cores()
 
-        def rate(field: str) -> Optional[float]:
+        def mib_per_second(field: str) -> Optional[float]:
             both = [(getattr(a, field), getattr(b, field)) for a, b in pairs.values()]
             known = [b - a for a, b in both if a is not None and b is not None]
             return max(0, sum(known)) / MIB / seconds if known else None
@@ -83,17 +85,16 @@ class JobProcesses:
             self.name().name,
             seconds,
             tuple(ProcessUse(m.pid, reads.get(m.pid, 0), cores.get(m)) for m in self.members),
-            read_mib_s=rate("read_bytes"),
-            written_mib_s=rate("written_bytes"),
-            ram_growth_mib=sum(b.ram_bytes - a.ram_bytes for a, b in pairs.values() if a.ram_bytes)
-            / MIB,
-            disk_wait_share=self._disk_waits / max(self._looks, 1),
+            read_mib_s=mib_per_second("read_bytes"),
+            written_mib_s=mib_per_second("written_bytes"),
+            ram_growth_mib=ram_growth / MIB,
+            disk_wait_share=self._disk_waits / max(self._updates, 1),
             allowed_cores=len(allowed),
             cpu_percent=self._busy_percent(allowed),
         )
 
     def _new_children(self) -> list[psutil.Process]:
-        """Listing a process's children reads every process, so only new pids lead to that."""
+        """Return the new children. Listing them is slow, so this waits until a new pid appears."""
         before, self._pids = self._pids, set(psutil.pids())
         if not self._pids - before:
             return []

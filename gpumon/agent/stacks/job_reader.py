@@ -1,4 +1,4 @@
-"""Reads a job's stacks: by itself, or through a reader that the user has given more rights."""
+"""This module reads a job's stacks, directly or through a reader that runs as administrator."""
 
 import contextlib
 import os
@@ -37,9 +37,11 @@ from gpumon.model.wire.protocol import Failure, ProfileJob
 if TYPE_CHECKING:
     from multiprocessing.connection import Listener
 
-_FRESH_FOR_S = 600
-_LONGEST_ANSWER_S = 60
-_ROOT = 0
+_SAVED_PROFILE_MAX_AGE_S = 600
+"""This is a judgement: it leaves time to run the sudo command and come back to gpumon."""
+_ANSWER_TIMEOUT_S = 60
+"""This is well above the longest profile plus py-spy's time limit, which are 10 s each."""
+_ROOT_UID = 0
 
 
 @dataclass
@@ -50,7 +52,9 @@ class _Elevated:
 
 
 class JobReader:
-    """Its methods are called from several threads."""
+    """The agent calls these methods from several threads. A list of pids starts with the job's
+    first process.
+    """
 
     def __init__(self, system: System) -> None:
         self._system = system
@@ -62,10 +66,9 @@ class JobReader:
         self._listener: Optional[Listener] = None
         self._lock = threading.Lock()
         self._elevated: dict[int, _Elevated] = {}
-        """By the pid of each job's first process."""
+        """The key is the pid of each job's first process."""
 
     def stacks(self, pids: Sequence[int]) -> StackRead:
-        """`pids` begins with the job's first process."""
         answer = self._ask(pids[0], StacksOf(tuple(pids))) if pids else None
         return answer if isinstance(answer, StackRead) else py_spy.read_stacks(pids)
 
@@ -74,10 +77,11 @@ class JobReader:
         return answer if isinstance(answer, Position) else self._positions.read(pids)
 
     def profile(self, request: ProfileJob, cancelled: threading.Event) -> Profile:
-        """Raises UserError."""
+        """Take a profile of the job, or raise UserError."""
         job = JobProcesses(request.pid, request.started, self._system)
-        if request.attended and (left := _left_by_the_user(job)):
-            return left
+        saved = _take_saved_profile(job) if request.attended else None
+        if saved:
+            return saved
         answer = self._ask(job.members[0].pid, ProfileFor(request.seconds))
         if isinstance(answer, Profile):
             return answer
@@ -90,13 +94,12 @@ class JobReader:
         may_use_sudo = request.attended and self._system.forks
         if refusal and refusal.barrier in (Barrier.OTHER_USER, Barrier.PTRACE) and may_use_sudo:
             line = shell_line(["sudo", *self._command(job, request)], windows=False)
-            return replace(
-                profile, refusal=replace(refusal, command=f"{line} > ~/{_drop_name(job)}")
-            )
+            command = f"{line} > ~/{_saved_profile_name(job)}"
+            return replace(profile, refusal=replace(refusal, command=command))
         return profile
 
     def marked(self, readings: Sequence[JobReading]) -> tuple[JobReading, ...]:
-        """Says which of them have a reader, and forgets the readers that have ended."""
+        """Mark the jobs that are read as administrator, and forget the readers that have ended."""
         for pid, reader in list(self._elevated.items()):
             if reader.lock.acquire(blocking=False):
                 has_ended = _has_hung_up(reader.connection)
@@ -106,7 +109,7 @@ class JobReader:
         return tuple(map(self._marked, readings))
 
     def close(self) -> None:
-        """Its readers then end. The agent need not call it, as its own end has the same effect."""
+        """Disconnect the readers, which makes them exit, as the agent's own exit would."""
         listener, self._listener = self._listener, None
         if listener:
             from multiprocessing.connection import Client
@@ -123,14 +126,14 @@ class JobReader:
         return replace(reading, job=job, is_read_as_administrator=True)
 
     def _ask(self, pid: int, question: ReaderQuestion) -> Optional[ReaderAnswer]:
-        """None if that job has no reader."""
+        """Return the answer of the job's elevated reader, or None if the job has no such reader."""
         reader = self._elevated.get(pid)
         if reader is None:
             return None
         try:
             with reader.lock:
                 reader.connection.send_bytes(codec.encode(question).encode())
-                if not reader.connection.poll(_LONGEST_ANSWER_S):
+                if not reader.connection.poll(_ANSWER_TIMEOUT_S):
                     raise TimeoutError
                 answer: ReaderAnswer = codec.decode(
                     reader.connection.recv_bytes().decode(), ReaderAnswer
@@ -141,11 +144,12 @@ class JobReader:
         return answer
 
     def _drop(self, pid: int) -> None:
-        if reader := self._elevated.pop(pid, None):
+        reader = self._elevated.pop(pid, None)
+        if reader:
             reader.connection.close()
 
     def _command(self, job: JobProcesses, request: ProfileJob) -> list[str]:
-        from multiprocessing.connection import Listener  # Most runs never pay for it.
+        from multiprocessing.connection import Listener  # It is slow to import, and seldom used.
 
         with self._lock:
             if self._listener is None:
@@ -161,7 +165,7 @@ class JobReader:
         while self._listener is listener:
             connection = listener.accept()
             with contextlib.suppress(OSError, EOFError, ValueError):
-                if self._system.is_connected_to(connection.fileno(), [_ROOT, self._user]):
+                if self._system.is_connected_to(connection.fileno(), [_ROOT_UID, self._user]):
                     hello: Hello = codec.decode(connection.recv_bytes().decode(), Hello)
                     self._drop(hello.pid)
                     self._elevated[hello.pid] = _Elevated(hello, connection)
@@ -171,22 +175,22 @@ class JobReader:
 
 
 def _has_hung_up(connection: Any) -> bool:
-    """A reader says nothing unasked, so anything to read is the end of its line."""
+    """Return whether a reader has ended. It never speaks first, so any input means that it has."""
     try:
         return bool(connection.poll())
     except OSError:
         return True
 
 
-def _drop_name(job: JobProcesses) -> str:
+def _saved_profile_name(job: JobProcesses) -> str:
     return f".gpumon-why-{job.members[0].pid}.json"
 
 
-def _left_by_the_user(job: JobProcesses) -> Optional[Profile]:
-    """By the command that a refusal gave, which may have outlived the gpumon that gave it."""
-    path = Path.home() / _drop_name(job)
+def _take_saved_profile(job: JobProcesses) -> Optional[Profile]:
+    """Return and delete the profile that a refusal's sudo command saved, if it is recent."""
+    path = Path.home() / _saved_profile_name(job)
     with contextlib.suppress(OSError, UserError):
-        is_fresh = time.time() - path.stat().st_mtime < _FRESH_FOR_S
+        is_fresh = time.time() - path.stat().st_mtime < _SAVED_PROFILE_MAX_AGE_S
         profile = _decoded(path.read_text())
         path.unlink()
         return profile if is_fresh else None

@@ -1,46 +1,89 @@
-"""Reads where each job's training is, again and again, at as little cost as it can."""
+"""This module opens a job's processes for reading, and reads their positions again and again."""
 
 import contextlib
+import os
 import threading
+import time
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import psutil
 
+from gpumon.agent.jobs.frameworks import find_loaded
+from gpumon.agent.jobs.process_table import UNREADABLE
 from gpumon.agent.stacks import py_spy
-from gpumon.agent.stacks.process_view import ProcessView
+from gpumon.agent.stacks.cpython.layouts import possible_layouts
+from gpumon.agent.stacks.cpython.objects import Objects
+from gpumon.agent.stacks.progress.position import position_in
+from gpumon.agent.stacks.sources import Sources
+from gpumon.agent.stacks.variables import Variables
 from gpumon.agent.system.interface import System
+from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.progress import Position
 
-_MOST_KEPT_OPEN = 8
-_TRIES = 3
+_MAX_OPEN_PROCESSES = 8
+"""This is a judgement: one job for each card of a large machine."""
+
+
+class ProcessView:
+    """This holds one Python process open, with its variables and its source files."""
+
+    def __init__(self, process: psutil.Process, system: System, script: str = "") -> None:
+        self.process, self._system = process, system
+        self.folder = ""
+        self.frameworks: list[FrameworkName] = []
+        self.variables = Variables()
+        self.sources = Sources(self._locate, script if script.endswith(".ipynb") else None)
+        self._stack = contextlib.ExitStack()
+        with contextlib.suppress(*UNREADABLE):
+            self.folder = process.cwd()
+            files = system.mapped_files(process)
+            self.frameworks = [name for name, _ in find_loaded(files).package_folders]
+            layouts = possible_layouts([*files, *process.cmdline()[:1]])
+            read = self._stack.enter_context(system.open_memory(process.pid))
+            self.variables = Variables([Objects(read, layout) for layout in layouts])
+
+    def position(self, dump: py_spy.Dump) -> Position:
+        """Call this straight after the dump, before the job changes its variables."""
+        clock = time.monotonic()
+        if not self.variables.has_modules:
+            self.variables.find_modules(dump.interpreter)
+        return replace(position_in(dump.threads, self.variables, self.sources), clock=clock)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _locate(self, file: str) -> Path:
+        return self._system.path_in(self.process, os.path.join(self.folder, file))
 
 
 class PositionReader:
-    """Finding a process's modules and parsing its script cost far more than a read does."""
+    """Processes are kept open, as finding modules and parsing a script cost more than a read."""
 
     def __init__(self, system: System) -> None:
         self._system = system
         self._views: dict[int, ProcessView] = {}
+        """The view that is to be closed first comes first."""
         self._lock = threading.Lock()
 
     def read(self, pids: Sequence[int]) -> Position:
-        """A launcher comes first, and then the process that does the work."""
+        """Return the position of the first process that is in a loop, which a launcher is not."""
         position = Position()
         with self._lock:
             for pid in sorted(pids, key=lambda pid: pid not in self._views):
                 with contextlib.suppress(psutil.Error):
-                    position = self._of_one(pid)
+                    position = self._read_one(pid)
                 if position.loop:
                     break
             self._close_unused()
         return position
 
-    def _of_one(self, pid: int) -> Position:
-        # A read that does not pause the job fails now and then.
-        dumps = (py_spy.dump(pid, with_variables=True) for _ in range(_TRIES))
-        dump = next((d for d in dumps if d.threads or d.denied or d.hopeless), py_spy.Dump())
+    def _read_one(self, pid: int) -> Position:
+        dumps = (py_spy.dump(pid, with_variables=True) for _ in range(py_spy.DUMP_TRIES))
+        dump = next((each for each in dumps if each.threads or each.is_refused), py_spy.Dump())
         if not dump.threads:
-            return Position(is_refused=dump.denied or dump.hopeless)
+            return Position(is_refused=dump.is_refused)
         view = self._views.pop(pid, None)
         if view is None or not view.process.is_running():
             view = ProcessView(psutil.Process(pid), self._system)
@@ -49,10 +92,10 @@ class PositionReader:
         if not (position.loop and position.steps):  # It may have imported tqdm since.
             view.variables.find_modules(dump.interpreter)
         if not position.loop:
-            self._views = {pid: view, **self._views}  # The first to give way.
+            self._views = {pid: view, **self._views}
         return position
 
     def _close_unused(self) -> None:
         for number, (pid, view) in enumerate(reversed(list(self._views.items()))):
-            if number >= _MOST_KEPT_OPEN or not view.process.is_running():
+            if number >= _MAX_OPEN_PROCESSES or not view.process.is_running():
                 self._views.pop(pid).close()

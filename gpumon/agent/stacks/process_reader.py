@@ -1,4 +1,4 @@
-"""Gathers the stacks of one process for a profile: many from a recording, and a few dumps."""
+"""This module gathers one process's stacks for a profile, from a recording and a few dumps."""
 
 import contextlib
 import itertools
@@ -11,23 +11,26 @@ import psutil
 
 from gpumon.agent.jobs.process_table import UNREADABLE
 from gpumon.agent.stacks import py_spy
-from gpumon.agent.stacks.counters import Counters
-from gpumon.agent.stacks.process_view import ProcessView
+from gpumon.agent.stacks.pace import PaceCounter
+from gpumon.agent.stacks.position_reader import ProcessView
 from gpumon.agent.system.interface import System, Usage
 from gpumon.model.readings.stacks import Frame, ThreadStack
 
-_FAILURES_THAT_MEAN_UNREADABLE = 8
-_ENOUGH_TO_KNOW_A_THREAD = 6
-_ENOUGH_TO_KNOW_A_STATE = 2
-_MERELY_WAITS = re.compile(r"/(subprocess|multiprocessing/spawn|elastic/agent/server/api)\.py$")
+_MAX_FAILED_DUMPS = 8
+"""Up to a third of dumps fail by chance, so eight in a row do so about once in 6,500 times."""
+_MIN_STACKS_FOR_A_BASE = 6
+"""About one stack in nine is cut off, so among this many the commonest base is the true one."""
+_WAITS_FOR_A_CHILD = re.compile(
+    r"/(subprocess|multiprocessing/spawn|elastic/agent/server/api)\.py$"
+)
 
 
 class ProcessReader(ProcessView):
-    """Only a dump shows variables, and whether a thread is asleep."""
+    """A recording is cheaper, but only a dump shows variables and whether a thread is asleep."""
 
     def __init__(self, process: psutil.Process, system: System, script: str) -> None:
         super().__init__(process, system, script)
-        self.counters = Counters()
+        self.counter = PaceCounter()
         self.threads: dict[int, list[ThreadStack]] = defaultdict(list)
         self.tries = self.reads = 0
         self.failure = py_spy.Dump()
@@ -39,16 +42,17 @@ class ProcessReader(ProcessView):
 
     @property
     def is_unreadable(self) -> bool:
-        gave_up = self.failure.denied or self.failure.hopeless
-        return not self.reads and (gave_up or self.tries >= _FAILURES_THAT_MEAN_UNREADABLE)
+        return not self.reads and (self.failure.is_refused or self.tries >= _MAX_FAILED_DUMPS)
 
     @property
-    def leads(self) -> bool:
-        """It runs the user's code or a framework, and does not only wait for those that do."""
+    def can_lead(self) -> bool:
+        """Return whether the process runs user code or a framework, and is no mere launcher."""
         stacks = [thread.stack.frames for thread in self._latest]
-        waits = any(_MERELY_WAITS.search(frame.file) for frames in stacks for frame in frames[:6])
-        is_the_users = any(frame.is_users for frames in stacks for frame in frames)
-        return bool(stacks) and not waits and (is_the_users or bool(self.frameworks))
+        waits = any(
+            _WAITS_FOR_A_CHILD.search(frame.file) for frames in stacks for frame in frames[:6]
+        )
+        runs_user_code = any(frame.is_users for frames in stacks for frame in frames)
+        return bool(stacks) and not waits and (runs_user_code or bool(self.frameworks))
 
     @property
     def is_recording(self) -> bool:
@@ -66,7 +70,7 @@ class ProcessReader(ProcessView):
         return (frame.file, frame.function) in self._dumped_functions
 
     def read(self) -> None:
-        """A process that has used no CPU since its last dump is still where it was."""
+        """Add one stack for each thread. The last dump is reused if no CPU has been used since."""
         usage = None
         with contextlib.suppress(*UNREADABLE):
             usage = self._system.usage(self.process)
@@ -80,42 +84,42 @@ class ProcessReader(ProcessView):
             self.threads[thread.id].append(thread.stack)
 
     def dump(self) -> bool:
-        """Notes its counters and variables, and says whether that worked."""
+        """Read the process's stacks, counters and variables, and return whether that worked."""
         dump = py_spy.dump(self.process.pid, with_variables=True)
-        threads = [thread for thread in dump.threads if _is_sound(thread.stack)]
+        threads = [thread for thread in dump.threads if _is_valid(thread.stack)]
         if not threads:
             self.failure = dump
             return False
         self._latest = threads
-        self.counters.note(self.position(dump._replace(threads=tuple(threads))))
-        self.variables.note(threads)
+        self.counter.add(self.position(dump._replace(threads=tuple(threads))))
+        self.variables.remember_locals(threads)
         self._dumped_functions |= {(f.file, f.function) for t in threads for f in t.stack.frames}
         return True
 
     def start_recording(self, seconds: int, rate: int) -> None:
         self.has_tried_recording = True
-        with contextlib.suppress(OSError):  # A full disk, say. The dumps then have to do.
+        with contextlib.suppress(OSError):  # If the disk is full, say, the dumps are used.
             self._recording = py_spy.Recording(self.process.pid, seconds, rate)
 
     def take_recording(self) -> None:
-        """Once it is over, and in place of the dumps, if it holds more."""
+        """Replace the dumped stacks with those of a finished recording, if it has more."""
         if self._recording is None or not self._recording.is_over:
             return
         with contextlib.closing(self._recording) as recording:
             self._recording = None
-            sound = [list(filter(_is_sound, stacks)) for stacks in recording.threads()]
-        reads = max(map(len, sound), default=0)
+            valid = [list(filter(_is_valid, stacks)) for stacks in recording.threads()]
+        reads = max(map(len, valid), default=0)
         if reads > self.reads:
             dumped = [stack for stacks in self.threads.values() for stack in stacks]
-            recorded = with_states([stacks for stacks in sound if stacks], dumped)
+            recorded = with_states([stacks for stacks in valid if stacks], dumped)
             self.threads, self.reads = defaultdict(list, enumerate(recorded)), reads
 
     def whole_stacks(self) -> Iterator[list[ThreadStack]]:
-        """A read that raced with the job can lack its outer frames, and pass for a success."""
+        """Yield each thread's stacks, without those that a racing read has cut off."""
         for stacks in self.threads.values():
             bases = Counter(_base(stack) for stack in stacks)
             usual = bases.most_common(1)[0][0]
-            known = len(stacks) >= _ENOUGH_TO_KNOW_A_THREAD
+            known = len(stacks) >= _MIN_STACKS_FOR_A_BASE
             yield [stack for stack in stacks if not known or _base(stack) == usual]
 
     def close(self) -> None:
@@ -127,15 +131,12 @@ class ProcessReader(ProcessView):
 def with_states(
     recorded: list[list[ThreadStack]], dumped: list[ThreadStack]
 ) -> list[list[ThreadStack]]:
-    """At each line, a recorded thread is awake as often as the dumps found threads awake there."""
+    """Mark recorded stacks as awake or asleep, in the ratio that the dumps found at each line."""
     seen = defaultdict(list)
     for stack in dumped:
         seen[stack.frames[0]].append(stack.active)
-    states = {
-        line: itertools.cycle(each)
-        for line, each in seen.items()
-        if len(each) >= _ENOUGH_TO_KNOW_A_STATE
-    }
+    # A single dump says too little about a line.
+    states = {line: itertools.cycle(each) for line, each in seen.items() if len(each) > 1}
     unknown = itertools.repeat(None)
     return [
         [ThreadStack(each.frames, next(states.get(each.frames[0], unknown))) for each in stacks]
@@ -147,7 +148,7 @@ def _base(stack: ThreadStack) -> tuple[str, str]:
     return stack.frames[-1].file, stack.frames[-1].function
 
 
-def _is_sound(stack: ThreadStack) -> bool:
+def _is_valid(stack: ThreadStack) -> bool:
     return bool(stack.frames) and all(
         frame.function.isprintable() and frame.function and frame.file and 0 <= frame.line < 10**6
         for frame in stack.frames

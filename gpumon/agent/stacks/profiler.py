@@ -1,4 +1,4 @@
-"""Samples a job's stacks for some seconds, across its threads and workers."""
+"""This module samples a job's stacks for some seconds, across its threads and workers."""
 
 import contextlib
 import itertools
@@ -13,6 +13,7 @@ from typing import Optional
 
 import psutil
 
+from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.job_processes import JobProcesses
 from gpumon.agent.stacks.process_reader import ProcessReader
 from gpumon.agent.system.interface import System
@@ -20,16 +21,20 @@ from gpumon.model.errors import UserError
 from gpumon.model.readings.profiles import Barrier, Profile, Refusal, Source, ThreadTrace
 from gpumon.model.readings.stacks import Frame, ThreadStack
 
-_LEADER_RATE, _HELPER_RATE = 20, 8
-_MOST_HELPERS_RECORDED = 3
-_SHORTEST_RECORDING_S = 2
-_DUMP_EVERY_S, _DUMP_BESIDE_A_RECORDING_EVERY_S = 0.1, 1.25
-_LOOK_AT_USE_EVERY_S = 0.5
-_TRIES_AT_THE_HOT_LINE = 3
-_MOST_SOURCES = 40
-_HOT_LINES = 4
-_OFTEN = 0.2
-"""Of a process's reads. A cache around a line that takes less time than this changes little."""
+_LEADER_RATE_HZ, _HELPER_RATE_HZ = 20, 8
+"""A share is within 10 points after 100 stacks, and its main cause shows after 30."""
+_MAX_RECORDED_HELPERS = 3
+"""Each recording costs 2 to 4 % of a core, and a job's data workers all run the same code."""
+_MIN_RECORDING_S = 2
+"""py-spy records for whole seconds. Dumps are judged to be enough for anything shorter."""
+_DUMP_EVERY_S, _DUMP_WHILE_RECORDING_EVERY_S = 0.1, 1.25
+"""A dump costs up to 26 ms of CPU. A recording needs only a few, for variables and states."""
+_READ_USAGE_EVERY_S = 0.5
+"""This is a judgement: it finds a new worker while most of the profile is still to come."""
+_MAX_SOURCE_LINES, _MAX_HOT_LINES = 40, 4
+"""These are a judgement. They keep a profile small, and cover every line that gets blamed."""
+_MIN_CACHED_SHARE = 0.2
+"""A cache around a line that takes less than this share of the time is judged to change little."""
 
 
 def take_profile(
@@ -38,17 +43,17 @@ def take_profile(
     system: System,
     cancelled: Optional[threading.Event] = None,
 ) -> Profile:
-    """If the stacks cannot be read, it still measures the job's CPU and disk."""
+    """Return the job's profile. CPU and disk are measured even if no stack can be read."""
     cancelled = cancelled or threading.Event()
     known: dict[psutil.Process, ProcessReader] = {}
     script = processes.name().script
-    looked_at = time.monotonic()
-    ends_at = looked_at + seconds
+    usage_read_at = time.monotonic()
+    ends_at = usage_read_at + seconds
     with contextlib.ExitStack() as stack:
         for turn in itertools.count():
             now = time.monotonic()
-            if now - looked_at >= _LOOK_AT_USE_EVERY_S:
-                looked_at = now
+            if now - usage_read_at >= _READ_USAGE_EVERY_S:
+                usage_read_at = now
                 processes.update()
             for process in processes.pythons:
                 if process not in known:
@@ -68,54 +73,54 @@ def take_profile(
 
 
 def _take_turn(readers: list[ProcessReader], turn: int, left_s: float) -> float:
-    """Dumps one process, has it recorded if it is new, and gives the time until the next turn."""
+    """Dump one process, start recording it if it is new, and return the seconds to wait."""
     if left_s <= 0:
-        return _DUMP_EVERY_S  # The recordings end a little sooner or later.
+        return _DUMP_EVERY_S  # Wait for the recordings, which end at about this time.
     readable = [each for each in readers if not each.is_unreadable and each.process.is_running()]
     leader = _leader(readable)
     helpers = [each for each in readable if each is not leader]
-    may_record = left_s >= _SHORTEST_RECORDING_S
+    may_record = left_s >= _MIN_RECORDING_S
     recorded = sum(each.has_tried_recording for each in readers if each is not leader)
-    has_room = may_record and recorded < _MOST_HELPERS_RECORDED
+    has_room = may_record and recorded < _MAX_RECORDED_HELPERS
     awaited = [each for each in helpers if has_room and not each.has_tried_recording]
-    # The one that runs the loop gets two turns in three, and its helpers share the rest.
+    # The leader, which runs the loop, gets two turns in three, and its helpers share the rest.
     if leader and not awaited and (turn % 3 or not helpers):
         reader: Optional[ProcessReader] = leader
     else:
         reader = min(awaited or helpers, key=lambda each: each.tries, default=None)
     if reader is None:
-        return min(_DUMP_BESIDE_A_RECORDING_EVERY_S, left_s)
+        return min(_DUMP_WHILE_RECORDING_EVERY_S, left_s)
     reader.read()
     if may_record and reader.reads and not reader.has_tried_recording:
         if reader is _leader(readable):
-            reader.start_recording(round(left_s), _LEADER_RATE)
+            reader.start_recording(round(left_s), _LEADER_RATE_HZ)
         elif has_room:
-            reader.start_recording(int(left_s), _HELPER_RATE)
+            reader.start_recording(int(left_s), _HELPER_RATE_HZ)
     is_covered = not awaited and (leader or reader).is_recording
-    every_s = _DUMP_BESIDE_A_RECORDING_EVERY_S if is_covered else _DUMP_EVERY_S
-    # Uneven, so that the dumps cannot fall into step with the job's own rhythm.
+    every_s = _DUMP_WHILE_RECORDING_EVERY_S if is_covered else _DUMP_EVERY_S
+    # The interval varies, so that the dumps cannot fall into step with the job's loop.
     return min(every_s * random.uniform(0.5, 1.5), left_s)
 
 
 def _leader(readers: list[ProcessReader]) -> Optional[ProcessReader]:
-    return next((reader for reader in readers if reader.leads), None)
+    return next((reader for reader in readers if reader.can_lead), None)
 
 
 def _finish(readers: list[ProcessReader]) -> None:
-    """Takes the last count, and the variables of a hot line that the dumps have all missed."""
+    """Read the last count, collect the recordings, and get the variables of the hottest line."""
     leader = _leader(readers)
     if leader:
         leader.dump()
     for reader in readers:
         reader.take_recording()
-        for frame in _users_frames(reader)[0][:1]:
-            for _ in range(_TRIES_AT_THE_HOT_LINE):
+        for frame in _user_frames(reader)[0][:1]:
+            for _ in range(py_spy.DUMP_TRIES):
                 if not any(each.has_variables_of(frame) for each in readers):
                     reader.dump()
 
 
 def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: System) -> Profile:
-    profile = processes.use({reader.process.pid: reader.reads for reader in readers})
+    profile = processes.usage_profile({reader.process.pid: reader.reads for reader in readers})
     loaded = dict.fromkeys(name for reader in readers for name in reader.frameworks)
     profile = replace(profile, frameworks=tuple(loaded))
     if not any(reader.reads for reader in readers):
@@ -127,7 +132,10 @@ def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: Sys
     threads = [
         ThreadTrace(
             reader.process.pid,
-            tuple(numbers.setdefault(_placed(each, reader), len(numbers)) for each in stacks),
+            tuple(
+                numbers.setdefault(_with_absolute_paths(each, reader), len(numbers))
+                for each in stacks
+            ),
         )
         for reader in readers
         for stacks in reader.whole_stacks()
@@ -138,17 +146,17 @@ def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: Sys
         stacks=tuple(numbers),
         threads=tuple(threads),
         sources=tuple(_sources(readers)),
-        pace=leader.counters.pace(),
+        pace=leader.counter.pace(),
         launch_blocking=leader.has_launch_blocking,
         debug_lines=tuple(_debug_lines(leader)),
-        precision_evidence=leader.counters.precision_evidence,
+        precision_evidence=leader.counter.precision_evidence,
         cache_evidence=next(_signs_of_a_cache(readers), None),
     )
 
 
 def _sources(readers: list[ProcessReader]) -> Iterator[Source]:
     described = set()
-    by_heat = [(reader, *_users_frames(reader)) for reader in readers]
+    by_heat = [(reader, *_user_frames(reader)) for reader in readers]
     for is_hot in (True, False):  # A worker's hot line may also be a cold one of its parent.
         for reader, hot, everywhere in by_heat:
             for frame in hot if is_hot else everywhere:
@@ -160,44 +168,40 @@ def _sources(readers: list[ProcessReader]) -> Iterator[Source]:
 
 
 def _debug_lines(reader: ProcessReader) -> Iterator[Source]:
-    _, everywhere = _users_frames(reader)
+    _, everywhere = _user_frames(reader)
     for frame in {frame.file: frame for frame in everywhere}.values():
-        for source in itertools.islice(
-            reader.sources.debug_lines(frame.file, reader.variables), _HOT_LINES
-        ):
+        lines = reader.sources.debug_lines(frame.file, reader.variables)
+        for source in itertools.islice(lines, _MAX_HOT_LINES):
             yield replace(source, file=_absolute(frame, reader).file)
 
 
 def _signs_of_a_cache(readers: list[ProcessReader]) -> Iterator[str]:
     for reader in readers:
-        if reader.counters.has_cached_pipeline:
+        if reader.counter.has_cached_pipeline:
             yield "Its tf.data pipeline has a cache."
         stacks = itertools.chain.from_iterable(reader.threads.values())
         seen = Counter(frame for stack in stacks for frame in set(stack.frames) if frame.is_users)
-        for frame in (each for each in seen if seen[each] >= _OFTEN * reader.reads):
-            if line := reader.sources.file(frame.file, reader.variables).memoised_at(frame.line):
+        for frame in (each for each in seen if seen[each] >= _MIN_CACHED_SHARE * reader.reads):
+            line = reader.sources.file(frame.file, reader.variables).memoised_at(frame.line)
+            if line:
                 yield f"{frame.name} keeps its results, at line {line}."
 
 
-def _users_frames(reader: ProcessReader) -> tuple[list[Frame], list[Frame]]:
-    """Those most often innermost, and those most often anywhere in a stack."""
-    own = [
-        frames
-        for stacks in reader.threads.values()
-        for stack in stacks
-        if (frames := [frame for frame in stack.frames if frame.is_users])
-    ]
-    innermost = Counter(frames[0] for frames in own).most_common(_HOT_LINES)
-    anywhere = Counter(frame for frames in own for frame in frames).most_common(_MOST_SOURCES)
+def _user_frames(reader: ProcessReader) -> tuple[list[Frame], list[Frame]]:
+    """Return the user's frames that are most often innermost, and those most often in a stack."""
+    stacks = itertools.chain.from_iterable(reader.threads.values())
+    own = [[frame for frame in stack.frames if frame.is_users] for stack in stacks]
+    innermost = Counter(frames[0] for frames in own if frames).most_common(_MAX_HOT_LINES)
+    anywhere = Counter(frame for frames in own for frame in frames).most_common(_MAX_SOURCE_LINES)
     return [frame for frame, _ in innermost], [frame for frame, _ in anywhere]
 
 
-def _placed(stack: ThreadStack, reader: ProcessReader) -> ThreadStack:
+def _with_absolute_paths(stack: ThreadStack, reader: ProcessReader) -> ThreadStack:
     return replace(stack, frames=tuple(_absolute(frame, reader) for frame in stack.frames))
 
 
 def _absolute(frame: Frame, reader: ProcessReader) -> Frame:
-    """Up to Python 3.8, the script is named as it was typed."""
+    """Make a frame's path absolute. Up to Python 3.8, a script is named as it was typed."""
     if not frame.is_users or frame.file.startswith("<") or os.path.isabs(frame.file):
         return frame
     path = os.path.normpath(os.path.join(reader.folder, frame.file))

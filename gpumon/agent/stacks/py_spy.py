@@ -1,4 +1,4 @@
-"""Reads a process's Python stacks with py-spy, and never pauses it."""
+"""This module reads a process's Python stacks with py-spy, without ever pausing it."""
 
 import contextlib
 import json
@@ -19,24 +19,27 @@ from typing import Any, NamedTuple, Optional
 from gpumon.children import at_parent_exit, detached
 from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
 
+DUMP_TRIES = 3
+"""A dump does not pause the job, so 7 % of dumps failed in trials, and a third on eager code."""
 _TIME_LIMIT_S = 10
+"""A dump takes under 0.1 s of CPU, so py-spy is judged to have hung after this long."""
 _REFUSALS = ("permission denied", "operation not permitted", "access is denied", "os error 5)")
-_own_copies: list[str] = []
+_private_copies: list[str] = []
 
 
 class Local(NamedTuple):
     address: int
     number: Optional[int]
-    """Its value, if that is a whole number."""
+    """This is the variable's value, if it is a whole number."""
     loss: Optional[float] = None
-    """Its value, if it is named like a loss and is a plain number. No other value is kept."""
+    """This is the value of a plain number that is named like a loss. No other values are kept."""
 
 
 class Thread(NamedTuple):
     id: int
     stack: ThreadStack
     variables: tuple[dict[str, Local], ...]
-    """For each frame."""
+    """There is one dict for each frame."""
 
 
 class Dump(NamedTuple):
@@ -44,22 +47,28 @@ class Dump(NamedTuple):
     denied: bool = False
     complaint: str = ""
     hopeless: bool = False
-    """No rights would help."""
+    """The dump would fail even with more rights."""
     interpreter: int = 0
-    """The address of its state, from which the modules can be reached."""
+    """The modules can be reached from this address of the interpreter's state."""
+
+    @property
+    def is_refused(self) -> bool:
+        return self.denied or self.hopeless
 
 
 def read_stacks(pids: Sequence[int]) -> StackRead:
     dumps = [dump(pid) for pid in pids]
     threads = tuple(thread.stack for each in dumps for thread in each.threads)
-    return StackRead(threads, refused=all(each.denied or each.hopeless for each in dumps))
+    return StackRead(threads, refused=all(each.is_refused for each in dumps))
 
 
 def dump(pid: int, with_variables: bool = False) -> Dump:
     program = _program()
     if program is None:
         return Dump(complaint="py-spy is not installed", hopeless=True)
-    flags = ["--nonblocking", "--json", *["--locals"] * with_variables]
+    flags = ["--nonblocking", "--json"]
+    if with_variables:
+        flags.append("--locals")
     try:
         result = _run([program, "dump", *flags, "--pid", str(pid)])
     except subprocess.TimeoutExpired:
@@ -80,9 +89,9 @@ def dump(pid: int, with_variables: bool = False) -> Dump:
 
 
 class Recording:
-    """One py-spy that attaches once and reads many times, at a thirtieth of a dump's cost each.
+    """One py-spy attaches once and reads many times, at a thirtieth of a dump's cost for each read.
 
-    It gives no variables and no thread states. Raises OSError.
+    A recording has no variables and no thread states. Starting one can raise OSError.
     """
 
     def __init__(self, pid: int, seconds: int, rate: int) -> None:
@@ -110,7 +119,7 @@ class Recording:
         return self._process.poll() is not None or time.monotonic() >= self._overdue_at
 
     def threads(self) -> list[list[ThreadStack]]:
-        """Each thread's stacks, oldest first. There are none if it failed."""
+        """Return each thread's stacks, oldest first, or an empty list if the recording failed."""
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             recorded = json.loads(self._output.read_bytes())
             frames = [
@@ -131,7 +140,7 @@ class Recording:
 
 
 def _program() -> Optional[str]:
-    return _own_copies[0] if _own_copies else find_py_spy()
+    return _private_copies[0] if _private_copies else find_py_spy()
 
 
 def _run(command: list[str]) -> "subprocess.CompletedProcess[bytes]":
@@ -149,17 +158,17 @@ def _thread(pid: int, dumped: dict[str, Any]) -> Thread:
     variables = tuple(
         {each["name"]: _local(each) for each in frame["locals"] or ()} for frame in dumped["frames"]
     )
-    # py-spy calls a thread active if it has no id, as up to Python 3.10, or a container's.
-    known_as = dumped.get("os_thread_id")
-    is_known = known_as and (
-        sys.platform != "linux" or os.path.exists(f"/proc/{pid}/task/{known_as}")
+    # py-spy calls a thread active if it has no id (up to Python 3.10) or only a container's id.
+    thread_id = dumped.get("os_thread_id")
+    is_known = thread_id and (
+        sys.platform != "linux" or os.path.exists(f"/proc/{pid}/task/{thread_id}")
     )
     active = dumped["active"] if is_known else None
     return Thread(dumped["thread_id"], ThreadStack(frames, active), variables)
 
 
 def _local(dumped: dict[str, Any]) -> Local:
-    """A number is taken as it was shown, since its address is soon another number's."""
+    """Take a number from py-spy's text, since its address may soon hold another number."""
     shown, loss = dumped["repr"] or "", None
     if "loss" in dumped["name"].lower():
         with contextlib.suppress(ValueError):
@@ -167,8 +176,8 @@ def _local(dumped: dict[str, Any]) -> Local:
     return Local(dumped["addr"], int(shown) if shown.isascii() and shown.isdigit() else None, loss)
 
 
-def keep_own_copy() -> None:
-    """For a reader that is root for hours, in which the user's file could be replaced."""
+def keep_private_copy() -> None:
+    """Run py-spy from memory, so that nobody can replace its file under a root reader."""
     program = find_py_spy()
     if sys.platform == "linux" and program:
         with contextlib.suppress(OSError, AttributeError):
@@ -179,12 +188,12 @@ def keep_own_copy() -> None:
                 readable = os.open(f"/proc/self/fd/{copy}", os.O_RDONLY)
             path = f"/proc/{os.getpid()}/fd/{readable}"
             if os.access(path, os.X_OK):
-                _own_copies.append(path)
+                _private_copies.append(path)
 
 
 @cache
 def find_py_spy() -> Optional[str]:
-    """The environment is seldom activated, so its scripts folder is not on PATH."""
+    """Return py-spy's path. It is seldom on PATH, as gpumon's environment is seldom activated."""
     folders = [
         str(Path(__file__).parents[3] / "bin"),
         sysconfig.get_path("scripts"),

@@ -1,4 +1,4 @@
-"""The user's lines behind the stacks: their text, their loop, and the arrays that they index."""
+"""This module reads the user's code behind a frame: its text, its loops and its arrays."""
 
 import ast
 import contextlib
@@ -8,7 +8,7 @@ import re
 import textwrap
 import tokenize
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
@@ -22,11 +22,10 @@ from gpumon.model.readings.stacks import Frame, is_notebook_cell
 from gpumon.model.safe.code import lines_that_begin_in_a_string
 from gpumon.model.source_lines import Line
 
-_LARGEST_FILE = 2 << 20
-_LARGEST_NOTEBOOK = 30 << 20
-_LONGEST_LOOP = 120
-_NEIGHBOURS = 3
-_LONGEST_TEXT = 300
+_MAX_FILE_BYTES, _MAX_NOTEBOOK_BYTES = 2 << 20, 30 << 20
+"""These are a judgement of what parses quickly. A notebook also holds its pictures."""
+_MAX_LOOP_LINES, _MAX_LINE_CHARACTERS, _NEIGHBOUR_LINES = 120, 300, 3
+"""These are a judgement of how much code the rules and the user need to see."""
 _DEBUG_SWITCH = re.compile(r"CUDA_LAUNCH_BLOCKING|detect_anomaly(?!\s*[(=]\s*False)")
 _CACHING_DECORATOR = re.compile(
     r"(\w+\.)*(cache|memoi[sz]ed?|lru_cache\((maxsize=)?(None|\d{5,})\))"
@@ -36,7 +35,7 @@ _UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 class Sources:
     def __init__(self, locate: Callable[[str], Path], notebook: Optional[str]) -> None:
-        """`locate` gives the place where we can open a file that the job names."""
+        """Take a function that turns the job's name for a file into a path that gpumon can open."""
         self._locate, self._notebook = locate, notebook
         self._files: dict[str, SourceFile] = {}
 
@@ -72,7 +71,7 @@ class Sources:
     def _read(self, name: str) -> list[str]:
         with contextlib.suppress(OSError, *_UNPARSABLE):
             path = self._locate(name)
-            if _is_small_file(path, _LARGEST_FILE):
+            if _is_small_file(path, _MAX_FILE_BYTES):
                 with tokenize.open(path) as file:
                     return [line.rstrip("\n") for line in file]
         return []
@@ -80,16 +79,16 @@ class Sources:
     def _cell_number(self, lines: list[str]) -> Optional[int]:
         with contextlib.suppress(OSError, LookupError, TypeError, *_UNPARSABLE):
             path = self._locate(self._notebook or "")
-            if lines and _is_small_file(path, _LARGEST_NOTEBOOK):
+            if lines and _is_small_file(path, _MAX_NOTEBOOK_BYTES):
                 cells = json.loads(path.read_bytes())["cells"]
                 texts = ["".join(cell["source"]).strip() for cell in cells]
                 return texts.index("\n".join(lines).strip()) + 1
         return None
 
 
-def _is_small_file(path: Path, most: int) -> bool:
-    """A pipe would lose what was read from it."""
-    return os.path.isfile(path) and path.stat().st_size <= most
+def _is_small_file(path: Path, max_bytes: int) -> bool:
+    """Return whether a file is small and regular. Reading a pipe would take away the job's data."""
+    return os.path.isfile(path) and path.stat().st_size <= max_bytes
 
 
 class SourceFile:
@@ -104,21 +103,25 @@ class SourceFile:
 
     def line(self, number: int) -> Line:
         text = self.lines[number - 1] if 0 < number <= len(self.lines) else ""
-        return Line(number, text.strip()[:_LONGEST_TEXT], number in self._in_strings)
+        return self._shortened(number, text.strip())
 
     def neighbours(self, number: int) -> tuple[Line, ...]:
-        """With their indentation, and the line itself among them."""
-        first = max(0, number - 1 - _NEIGHBOURS)
-        texts = textwrap.dedent("\n".join(self.lines[first : number + _NEIGHBOURS])).split("\n")
-        numbered = enumerate(texts, first + 1)
-        return tuple(Line(n, text[:_LONGEST_TEXT], n in self._in_strings) for n, text in numbered)
+        """Return a line and the lines around it, with their relative indentation."""
+        first = max(0, number - 1 - _NEIGHBOUR_LINES)
+        block = textwrap.dedent("\n".join(self.lines[first : number + _NEIGHBOUR_LINES]))
+        return tuple(
+            self._shortened(n, text) for n, text in enumerate(block.split("\n"), first + 1)
+        )
+
+    def _shortened(self, number: int, text: str) -> Line:
+        return Line(number, text[:_MAX_LINE_CHARACTERS], number in self._in_strings)
 
     @cached_property
     def _in_strings(self) -> set[int]:
         return lines_that_begin_in_a_string(self.lines)
 
     def loops_around(self, number: int) -> list[Union[ast.For, ast.While]]:
-        """Those of its own function, outermost first."""
+        """Return the loops around a line within its own function, outermost first."""
         loops: list[Union[ast.For, ast.While]] = []
         for node in self._around(number):
             if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
@@ -128,29 +131,32 @@ class SourceFile:
         return loops
 
     def inner_loop(self, number: int) -> tuple[Line, ...]:
-        loops = self.loops_around(number)[-1:]
-        spans = (range(loop.lineno, (loop.end_lineno or 0) + 1)[:_LONGEST_LOOP] for loop in loops)
-        return tuple(map(self.line, chain(*spans)))
+        return self._lines_of(self.loops_around(number)[-1:])
 
     def memoised_at(self, number: int) -> Optional[int]:
-        """Return the line that keeps this line's results, so that later epochs can skip it."""
+        """Return the line that caches this line's results, so that later epochs can skip it."""
         functions = [node for node in self._around(number) if isinstance(node, ast.FunctionDef)]
         return _memoised_at(functions[-1], number) if functions else None
 
     @cached_property
     def definitions(self) -> dict[str, ast.AST]:
-        """Its functions, methods and classes, by name."""
+        """Return the file's functions, methods and classes by name."""
         nodes = ast.walk(self._tree) if self._tree else ()
         return {n.name: n for n in nodes if isinstance(n, (ast.FunctionDef, ast.ClassDef))}
 
     def loop_around(self, number: int) -> tuple[Line, ...]:
-        """With this file's functions that it calls, as a step may be too quick ever to be seen."""
+        """Return the outermost loop around a line, and the functions of this file that it calls.
+
+        The functions are included because a step may be too quick ever to show in a stack.
+        """
         for node in self._around(number):
             if isinstance(node, (ast.For, ast.While)):
-                parts = [node, *self._functions_called_in(node)]
-                spans = (range(p.lineno, (p.end_lineno or 0) + 1)[:_LONGEST_LOOP] for p in parts)
-                return tuple(map(self.line, islice(chain(*spans), 2 * _LONGEST_LOOP)))
+                return self._lines_of([node, *self._functions_called_in(node)])
         return ()
+
+    def _lines_of(self, nodes: Sequence[ast.stmt]) -> tuple[Line, ...]:
+        spans = (range(n.lineno, (n.end_lineno or 0) + 1)[:_MAX_LOOP_LINES] for n in nodes)
+        return tuple(map(self.line, islice(chain(*spans), 2 * _MAX_LOOP_LINES)))
 
     def _functions_called_in(self, loop: ast.AST) -> list[ast.stmt]:
         calls = (node.func for node in ast.walk(loop) if isinstance(node, ast.Call))
@@ -159,13 +165,15 @@ class SourceFile:
         return [s for s in statements if isinstance(s, ast.FunctionDef) and s.name in names]
 
     def gathers(self, frame: Frame, variables: Variables) -> Iterator[ArrayLayout]:
+        """Yield the layout of each array from which the frame's line takes rows."""
         code = self._code_of(frame)
         own = (*code.co_varnames, *code.co_cellvars) if code else ()
         for node in self._around(frame.line):
             array, is_surely_rows = _rows_taken_from(node)
-            if array is None or not (path := path_of(array)):
+            path = path_of(array)
+            if array is None or not path:
                 continue
-            layout = variables.layout(frame, path, own, code.co_freevars if code else ())
+            layout = variables.shape_and_strides(frame, path, own, code.co_freevars if code else ())
             if layout is not None:
                 shape, strides = layout
                 long = [abs(stride) for size, stride in zip(shape, strides) if size > 1]
@@ -175,19 +183,18 @@ class SourceFile:
                 yield ArrayLayout(ast.unparse(array))
 
     def _around(self, number: int) -> Iterator[ast.AST]:
-        """The nodes that span this line, outermost first."""
+        """Yield the nodes that span a line, outermost first."""
         waiting: list[ast.AST] = [self._tree] if self._tree else []
-        for node in waiting:  # Grows as it goes.
-            has_lines = hasattr(node, "lineno")
-            if not has_lines or getattr(node, "lineno", 0) <= number <= getattr(
-                node, "end_lineno", 0
-            ):
+        for node in waiting:  # The list grows as it is walked.
+            if not hasattr(node, "lineno"):
                 waiting += ast.iter_child_nodes(node)
-                yield from [node] * has_lines
+            elif node.lineno <= number <= getattr(node, "end_lineno", 0):
+                waiting += ast.iter_child_nodes(node)
+                yield node
 
     def _code_of(self, frame: Frame) -> Optional[CodeType]:
         waiting, found = [self._code] if self._code else [], None
-        for code in waiting:  # Grows as it goes.
+        for code in waiting:  # The list grows as it is walked.
             waiting += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
             begins = found.co_firstlineno if found else 0
             if code.co_name == frame.name and begins <= code.co_firstlineno <= frame.line:
@@ -221,7 +228,7 @@ def _outlives(container: ast.expr, function: ast.FunctionDef) -> bool:
 
 
 def _rows_taken_from(node: ast.AST) -> tuple[Optional[ast.expr], bool]:
-    """Also whether the index could be many rows, as opposed to a slice or a constant."""
+    """Return the array that a node indexes, and whether the index is neither slice nor mask."""
     if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "take" and node.args:
         owner = node.func.value  # type: ignore[attr-defined]
         return node.args[0] if ast.unparse(owner) in ("np", "numpy") else owner, True
@@ -234,8 +241,8 @@ def _rows_taken_from(node: ast.AST) -> tuple[Optional[ast.expr], bool]:
     return node.value, not isinstance(first, (ast.Slice, ast.Compare))
 
 
-def path_of(node: ast.expr) -> list[str]:
-    """`self.data["x"]` is self, data, x. Empty for anything that would have to be run."""
+def path_of(node: Optional[ast.AST]) -> list[str]:
+    """Return ["self", "data", "x"] for `self.data["x"]`, or [] for code that would have to run."""
     if isinstance(node, ast.Name):
         return [node.id]
     if isinstance(node, ast.Attribute):

@@ -1,1 +1,1 @@
-"""What a thread is doing, from its stack. All that is known of frames is in `libraries/`."""
+"""This package tells what a thread is doing from its stack, by `model/training/libraries/`."""

@@ -1,34 +1,35 @@
-"""The one classifier of stacks. It reads the innermost frame first."""
+"""Every stack goes through this classifier, which reads the innermost frame first."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from gpumon.analysis.stacks.frames import fits, library_of, package_of, roles_of, since_fork
-from gpumon.analysis.stacks.libraries import all_libraries
-from gpumon.analysis.stacks.library import Phase, Role
+from gpumon.analysis.stacks.frames import library_of, package_of, roles_of, since_fork
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.stacks import Frame, ThreadStack
+from gpumon.model.training.libraries import all_libraries
+from gpumon.model.training.library import Phase, Role
+from gpumon.model.training.steps import calls_a_step as calls_a_step
 
 RUNS_THE_MODEL = (Phase.STEP, Phase.EAGER)
 _MAY_USE_TENSORS = (Phase.OWN, Phase.BETWEEN_STEPS, Phase.CALLBACK, Phase.CLEARING, Phase.SAVING)
-_WHAT_IT_LOOPS_OVER = re.compile(r" for [\w, ()]+ in .*")
+_COMPREHENSION_ITERABLE = re.compile(r" for [\w, ()]+ in .*")
 _PRECEDENCE = {phase: rank for rank, phase in enumerate(Phase)}
 
 
 class Activity(NamedTuple):
-    """What one stack shows a thread doing."""
+    """An activity is what one stack shows a thread doing."""
 
     phase: Phase
     blamed: Frame | None
-    """The line of the user's that answers for it."""
+    """This line of the user's code is responsible for the activity."""
     frames: Sequence[Frame]
     roles: frozenset[Role]
     active: bool | None
     waits_for_gpu: bool = False
-    """It needs a result or a copy, and so first waits for whatever is queued on the GPU."""
+    """The thread needs a result or a copy, so it first waits for the GPU's queued work."""
     idle: float = 1.0
-    """The part of it in which the GPU is not known to have been working."""
+    """For this share of the activity, the GPU is not known to have been working."""
 
     @property
     def is_in_a_framework(self) -> bool:
@@ -36,7 +37,7 @@ class Activity(NamedTuple):
 
     @property
     def unknown_package(self) -> str | None:
-        """Of those that it is inside, the nearest to the blamed line."""
+        """Return the unknown package in the stack that is nearest to the blamed line."""
         depth = self.frames.index(self.blamed) if self.blamed else 0
         for frame in (*reversed(self.frames[:depth]), *self.frames[depth:]):
             if not frame.is_users and library_of(frame) is None:
@@ -49,27 +50,27 @@ def classify(
     text_of: Callable[[Frame], str] = lambda _: "",
     frameworks: Collection[FrameworkName] = (),
 ) -> Activity:
-    """`text_of` gives a line of the user's, and `frameworks` are those that it may be calling."""
+    """Return a stack's activity, given the text of the user's lines and the job's frameworks."""
     frames = since_fork(stack.frames)
     roles = frozenset(role for frame in frames for role in roles_of(frame))
-    own = next((depth for depth, frame in enumerate(frames) if frame.is_users), len(frames))
-    covering = _covering_phases(frames, own)
+    user_depth = next((depth for depth, frame in enumerate(frames) if frame.is_users), len(frames))
+    covering = _covering_phases(frames, user_depth)
     phase = min(covering, key=_PRECEDENCE.__getitem__, default=None)
-    phase = phase or _innermost_phase(frames, own)
-    is_a_trainers_wait = phase is Phase.SYNC and Role.TRAINING_LOOP in roles
-    if is_a_trainers_wait:
+    phase = phase or _innermost_phase(frames, user_depth)
+    trainer_waits = phase is Phase.SYNC and Role.TRAINING_LOOP in roles
+    if trainer_waits:
         phase = Phase.STEP  # A trainer waits for each step's result.
-    if phase is None and own < len(frames):
-        phase = _phase_of_the_users_line(frames[:own], text_of(frames[own]), frameworks)
-    elif phase is Phase.STEP and own == 0 and not is_a_trainers_wait:
+    if phase is None and user_depth < len(frames):
+        phase = _phase_of_user_line(frames[:user_depth], text_of(frames[user_depth]), frameworks)
+    elif phase is Phase.STEP and user_depth == 0 and not trainer_waits:
         # A model's own line may copy or fetch as well.
         of_line = phase_of_line(text_of(frames[0]), frameworks)
         phase = of_line if of_line in (Phase.SYNC, Phase.COPY) else phase
-    waits = is_a_trainers_wait or _waits_for_the_gpu(phase, frames, text_of, frameworks)
+    waits = trainer_waits or _waits_for_the_gpu(phase, frames, text_of, frameworks)
 
-    # Some phases are mended at the line that calls them, and not at a line that they call.
+    # Some phases are fixed at the line that starts them, and not at a line that they call.
     called_at = 0
-    if _only_sets_up_predict(phase, frames):
+    if _is_predict_overhead(phase, frames):
         phase, called_at = Phase.PREDICT, _outermost(Role.PREDICTING, frames)
     elif phase is Phase.TRACING:
         called_at = covering[phase]
@@ -80,19 +81,14 @@ def classify(
 
 
 def phase_of_line(text: str, frameworks: Collection[FrameworkName]) -> Phase:
-    # What a comprehension loops over is worked out once, so the time is in the rest of the line.
-    text = _WHAT_IT_LOOPS_OVER.sub("", text)
+    # A comprehension's iterable is evaluated once, so the time is in the rest of the line.
+    text = _COMPREHENSION_ITERABLE.sub("", text)
     for library in all_libraries():
         if library.framework is None or library.framework in frameworks:
             for phase, pattern in library.lines:
                 if re.search(pattern, text):
                     return phase
     return Phase.OWN
-
-
-def calls_a_step(text: str) -> bool:
-    patterns = (library.step_calls for library in all_libraries() if library.step_calls)
-    return any(re.search(pattern, text) for pattern in patterns)
 
 
 def gives_the_gpu_work(text: str) -> bool:
@@ -117,38 +113,39 @@ def _waits_for_the_gpu(
     return any(re.search(pattern, text_of(frames[0])) for pattern in patterns)
 
 
-def _covering_phases(frames: Sequence[Frame], own: int) -> dict[Phase, int]:
-    """Each with the depth of its outermost frame. `own` is that of the user's innermost."""
+def _covering_phases(frames: Sequence[Frame], user_depth: int) -> dict[Phase, int]:
+    """Return each phase that covers the stack, with the depth of its outermost frame."""
     found = {}
     for depth, frame in enumerate(frames):
-        if (library := library_of(frame)) is None:
+        library = library_of(frame)
+        if library is None:
             continue
         if library.trains and frame.name == "<module>" and _is_an_import(frames[depth + 1 :]):
             found[Phase.IMPORTING] = depth
         for phase, pattern in library.covers:
-            is_the_library_s_own_callback = phase is Phase.CALLBACK and depth < own
-            if not is_the_library_s_own_callback and fits(pattern, frames, depth):
+            is_built_in_callback = phase is Phase.CALLBACK and depth < user_depth
+            if not is_built_in_callback and pattern.match(frames, depth):
                 found[phase] = depth
     return found
 
 
 def _is_an_import(callers: Sequence[Frame]) -> bool:
-    """As opposed to a library's own script, which `python -m` or a launcher runs."""
+    """Return whether a library's top level is being imported, and not run as a script."""
     return any(frame.is_users or "importlib" in frame.file for frame in callers)
 
 
-def _innermost_phase(frames: Sequence[Frame], own: int) -> Phase | None:
-    """None if the user's own line is what runs."""
+def _innermost_phase(frames: Sequence[Frame], user_depth: int) -> Phase | None:
+    """Return the phase of the innermost known frame, or None if the user's line is running."""
     for depth, frame in enumerate(frames):
         library = library_of(frame)
         for phase, pattern in library.phases if library else ():
-            if fits(pattern, frames, depth):
-                # Code of the user's that a layer calls is a part of the model.
-                return phase if depth < own or phase in RUNS_THE_MODEL else None
+            if pattern.match(frames, depth):
+                # User code that a layer calls is part of the model.
+                return phase if depth < user_depth or phase in RUNS_THE_MODEL else None
     return None
 
 
-def _phase_of_the_users_line(
+def _phase_of_user_line(
     called: Sequence[Frame], text: str, frameworks: Collection[FrameworkName]
 ) -> Phase:
     if not called:
@@ -161,8 +158,8 @@ def _phase_of_the_users_line(
     return phase_of_line(text, frameworks) if library.framework else library.when_called
 
 
-def _only_sets_up_predict(phase: Phase | None, frames: Sequence[Frame]) -> bool:
-    """In a call of the user's, and not in one that `fit` makes for its validation."""
+def _is_predict_overhead(phase: Phase | None, frames: Sequence[Frame]) -> bool:
+    """Return whether the user's own call to `predict` is setting up, and not running the model."""
     if phase in (*RUNS_THE_MODEL, Phase.SYNC, Phase.PAUSED, Phase.IMPORTING, Phase.SAVING):
         return False
     is_inside = False

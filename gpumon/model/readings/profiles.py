@@ -1,4 +1,6 @@
-"""Some seconds of a job's stacks. Of its variables, only counters and arrays' layouts."""
+"""A profile is some seconds of a job's stacks. Of its variables, it holds only counters and arrays'
+layouts.
+"""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -13,42 +15,42 @@ from gpumon.model.source_lines import Line
 class ThreadTrace:
     pid: int
     samples: tuple[int, ...]
-    """Indices into `Profile.stacks`, oldest first."""
+    """These are indices into `Profile.stacks`, oldest first."""
 
 
 @dataclass(frozen=True)
 class ProcessUse:
     pid: int
     reads: int = 0
-    """How many times its stacks were read. A short-lived thread shows in only some."""
+    """The process's stacks were read this many times. A short-lived thread shows in only some."""
     cores: Optional[float] = None
 
 
 @dataclass(frozen=True)
 class ArrayLayout:
     name: str
-    """As the source spells it."""
+    """The name is spelled as in the source."""
     shape: tuple[int, ...] = ()
     column_major: Optional[bool] = None
-    """None if it could not be read."""
+    """This is None if the array could not be read."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """A line of the user's that showed in the stacks."""
+    """A source describes a line of the user's code that appeared in the stacks."""
 
     file: str
     line: Line
     loop: tuple[Line, ...] = ()
-    """The outermost loop around it, and the functions of its file that the loop calls."""
+    """This is the outermost loop around the line, then the functions of its file that it calls."""
     gathers: tuple[ArrayLayout, ...] = ()
-    """What it takes rows from."""
+    """The line takes rows from these arrays."""
     notebook: Optional[str] = None
     cell: Optional[int] = None
-    """Its place among the saved notebook's cells, from 1."""
+    """This is the cell's position in the saved notebook, counted from 1."""
     neighbours: tuple[Line, ...] = ()
     inner_loop: tuple[Line, ...] = ()
-    """The innermost loop around it in its own function."""
+    """This is the innermost loop around the line, within its own function."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,10 @@ class Pace:
     steps_per_second: Optional[float] = None
     step: Optional[int] = None
     epoch: Optional[int] = None
-    """As the job counts it."""
+    """The epoch is numbered as the job numbers it."""
     batch_size: Optional[int] = None
     moved: Optional[bool] = None
-    """Whether the counters changed while they were watched."""
+    """This says whether the counters changed during the profile."""
     counts_from_zero: bool = False
     is_first_of_several_epochs: Optional[bool] = None
 
@@ -69,7 +71,7 @@ class Barrier(str, Enum):
     PTRACE = "ptrace"
     """The system lets only an administrator look into a running process."""
     FORBIDDEN = "forbidden"
-    """Not even an administrator may."""
+    """Not even an administrator may look into a running process."""
     UNREADABLE = "unreadable"
 
 
@@ -78,11 +80,11 @@ class Refusal:
     barrier: Barrier
     detail: str = ""
     can_prompt: bool = False
-    """This machine can get administrator rights with no terminal."""
+    """This machine can ask for administrator rights without a terminal."""
     command: Optional[str] = None
-    """Starts a reader as administrator, and leaves its first reading for the next "Why?"."""
+    """This command starts a reader as administrator, and saves a profile for the next "Why?"."""
     needs_no_password: bool = False
-    """As in WSL. The system then asks nothing, so gpumon has to ask the user itself."""
+    """The system grants the rights unasked, as WSL does, so gpumon has to ask the user itself."""
     companion_helps: bool = False
 
 
@@ -102,17 +104,17 @@ class Profile:
     disk_wait_share: float = 0.0
     refusal: Optional[Refusal] = None
     allowed_cores: Optional[int] = None
-    """How many its processes have to share."""
+    """The job's processes have to share this many cores."""
     cpu_percent: Optional[float] = None
-    """How busy those cores were, with all programs' work."""
+    """This is the load on the allowed cores, from all programs."""
     launch_blocking: bool = False
-    """CUDA_LAUNCH_BLOCKING is on, from the job's start or by its own doing."""
+    """CUDA_LAUNCH_BLOCKING is on, whether it was set before the job started or by the job."""
     debug_lines: tuple[Source, ...] = ()
-    """The user's lines that name a debugging mode, whether or not they ran."""
+    """These lines of the user's code name a debugging mode, whether or not they ran."""
     precision_evidence: Optional[str] = None
-    """Set if it is seen to compute in float32."""
+    """If the job is seen to compute in float32, this sentence says how gpumon knows."""
     cache_evidence: Optional[str] = None
-    """Set if it is seen to keep its data for later epochs."""
+    """If the job is seen to cache its data for later epochs, this sentence says how."""
 
     @property
     def cores(self) -> Optional[float]:

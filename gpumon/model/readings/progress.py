@@ -1,55 +1,65 @@
-"""How far a job has got: as the agent reads it now and then, and as gpumon counts on from that."""
+"""The agent reads a job's position now and then, and gpumon estimates its progress from those."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Optional
 
 from gpumon.model import units
 
+_MAX_LOSS = 1e9
+"""This is a judgement: a larger loss is a misread or has diverged, and would flatten the graph."""
+
 
 @dataclass(frozen=True)
 class Position:
-    """One look at a training loop's counters. Each counts what is done, from 0."""
+    """A position is one reading of a training loop's counters. Each counts what is done, from 0."""
 
     loop: str = ""
-    """Changes when the job enters another loop. Empty if it is in none."""
+    """This id changes when the job enters another loop, and is empty if the job is in none."""
     clock: float = 0.0
-    """The agent's own, which never jumps."""
+    """The reading was taken at this time on the agent's monotonic clock."""
     step: Optional[int] = None
     steps: Optional[int] = None
-    """In an epoch, unless `counts_across_epochs`."""
+    """This is the number of steps in an epoch, or in the whole run if `counts_across_epochs`."""
     epoch: Optional[int] = None
     epochs: Optional[int] = None
     counts_across_epochs: bool = False
     first_epoch: int = 0
-    """The number that the job itself gives its first."""
+    """The job gives this number to its first epoch."""
     round: int = 0
     rounds: int = 1
-    """Of any loops around the epochs, such as folds."""
+    """Rounds count any loops around the epochs, such as folds."""
     is_between_steps: bool = False
-    """As in validation."""
+    """The job is outside its step loop, for example to validate."""
     batch_size: Optional[int] = None
     loss: Optional[float] = None
     loss_is_finite: Optional[bool] = None
     loss_is_a_sum: bool = False
-    """Then one overflow stays in it until the epoch ends."""
+    """The loss is a running sum, so one overflow stays in it until the epoch ends."""
     trainer: Optional[str] = None
     is_surely_training: bool = True
     precision_evidence: Optional[str] = None
-    """Set if it is seen to compute in float32."""
+    """If the job is seen to compute in float32, this sentence says how gpumon knows."""
     is_refused: bool = False
     batches_taken: Optional[int] = None
-    """By a loop with no step counter. It shows only while the loop waits for its loader."""
+    """A loop with no step counter shows its loader's count, but only while it waits for a batch."""
     resumed_at_epoch: int = 0
     has_cached_pipeline: bool = False
-    """Its data comes through tf.data's `cache`, with costly work before that."""
+    """The data comes through tf.data's `cache`, with costly work before the cache."""
+
+    def with_loss(self, loss: Optional[float]) -> "Position":
+        if loss is None:
+            return self
+        shown = loss if abs(loss) < _MAX_LOSS else None
+        return replace(self, loss=shown, loss_is_finite=math.isfinite(loss))
 
 
 @dataclass(frozen=True)
 class RunProgress:
     step: Optional[int] = None
-    """Done in the whole run, as far as that can be told."""
+    """This counts the steps of the whole run, as far as they are known."""
     epoch: Optional[int] = None
-    """The one that it is in, from 1."""
+    """This is the current epoch, counted from 1."""
     epochs: Optional[int] = None
     share_done: Optional[float] = None
     steps_per_second: Optional[float] = None

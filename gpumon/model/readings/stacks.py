@@ -1,4 +1,4 @@
-"""A look at what a job's Python threads are doing. Holds no variables."""
+"""These records show what a job's Python threads are doing. They hold no variables."""
 
 import re
 import sys
@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Optional
 
 _NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/-?\d+\.py$|^<ipython-input-")
-_NOT_THE_USERS = re.compile(
+_NOT_USER_CODE = re.compile(
     r"(site|dist)-packages/|/lib(64)?/(python|pypy)[\d.]+t?/|python\d+\.zip/|^<|^$"
     r"|__autograph_generated|/(bin|Scripts)/([^/.]+|[^/]+-script\.py|[^/]+\.exe/.*)$"
     r"|/(pydev|debugpy|_pydev_bundle|_pydevd_bundle)/|/torchinductor_"
@@ -19,13 +19,18 @@ _WINDOWS_LIBRARY = re.compile(r"[A-Za-z]:/.*/[Ll]ib/(\w+)")
 class Frame:
     function: str
     file: str
-    """With forward slashes."""
+    """The path always has forward slashes."""
     line: int = 0
 
     @property
     def name(self) -> str:
-        """The function's, without its class."""
+        """Return the function's name without its class."""
         return self.function.rsplit(".", 1)[-1]
+
+    @property
+    def library_path(self) -> str:
+        """Return the path below site-packages, or the whole path of a file that is elsewhere."""
+        return self.file.rpartition("-packages")[2]
 
     @property
     def is_users(self) -> bool:
@@ -42,20 +47,20 @@ def _is_users(file: str) -> bool:
         return True
     in_lib = _WINDOWS_LIBRARY.match(file)
     is_standard = in_lib is not None and in_lib[1] in getattr(sys, "stdlib_module_names", ())
-    return not is_standard and _NOT_THE_USERS.search(file) is None
+    return not is_standard and _NOT_USER_CODE.search(file) is None
 
 
 @dataclass(frozen=True)
 class ThreadStack:
     frames: tuple[Frame, ...]
-    """Innermost first."""
+    """The innermost frame comes first."""
     active: Optional[bool] = None
-    """None where the reader cannot tell a running thread from a sleeping one."""
+    """This is None where the reader cannot tell a running thread from a sleeping one."""
 
 
 @dataclass(frozen=True)
 class StackRead:
     threads: tuple[ThreadStack, ...] = ()
-    """Empty when the read failed, as reads that do not pause the job sometimes do."""
+    """This is empty if the read failed, as reads that do not pause the job sometimes do."""
     refused: bool = False
     """Trying again will not help."""

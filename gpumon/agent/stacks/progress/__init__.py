@@ -1,1 +1,1 @@
-"""Reads how far a training loop has got, from outside the job."""
+"""This package reads how far a training loop has got, from outside the job."""

@@ -1,51 +1,58 @@
-"""From one dump of a process's threads to where its training is."""
+"""This module turns one dump of a process's threads into the position of its training."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Optional
 
-from gpumon.agent.stacks.progress.loops import loop_position
-from gpumon.agent.stacks.progress.trainers import trainer_position
+from gpumon.agent.stacks.progress.loops import loop_position, with_outer_loops
 from gpumon.agent.stacks.progress.values import Scope
 from gpumon.agent.stacks.py_spy import Thread
 from gpumon.agent.stacks.sources import Sources
 from gpumon.agent.stacks.variables import Variables
 from gpumon.model.readings.progress import Position
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.training.libraries import all_libraries
 
-_HELD_OUT = re.compile(r"(?i) in .*(val|test)")
+_HELD_OUT_DATA = re.compile(r"(?i) in .*(val|test)")
 
 
-def position_in(
-    threads: Sequence[Thread], variables: Variables, sources: Sources, clock: float
-) -> Position:
-    found = []
+def position_in(threads: Sequence[Thread], variables: Variables, sources: Sources) -> Position:
+    """Return the position of the thread that is most likely to be training."""
+    ranked = []
     for thread in threads:
-        scopes = [
-            Scope(
-                frame,
-                names,
-                variables,
-                sources.file(frame.file, variables) if _is_own(frame) else None,
+        scopes = []
+        for frame, names in reversed(list(zip(thread.stack.frames, thread.variables))):
+            is_user_code = frame.is_users or frame.file == "<string>"
+            source = sources.file(frame.file, variables) if is_user_code else None
+            scopes.append(Scope(frame, names, variables, source))
+        position = _trainer_position(scopes) or _own_position(scopes)
+        outermost = next((scope.frame.name for scope in scopes if scope.source), "")
+        is_main = outermost.startswith(("<module>", "<cell line"))
+        if position and (position.trainer or is_main or position.precision_evidence):
+            ranked.append(
+                ((bool(position.trainer), position.is_surely_training, is_main), position)
             )
-            for frame, names in reversed(list(zip(thread.stack.frames, thread.variables)))
-        ]
-        own = [scope for scope in scopes if scope.source]
-        of_trainer = trainer_position(scopes)
-        # A trainer calls back into the user's code, whose loops are then no loops around it.
-        outer = (
-            list(takewhile(lambda scope: not _is_a_trainer_s(scope), scopes)) if of_trainer else own
-        )
-        position = loop_position([scope for scope in outer if scope.source], of_trainer)
-        if position and position.step is None and not (of_trainer or position.is_between_steps):
-            position = replace(position, batches_taken=_batches_taken(scopes))
-        began_it = bool(own) and own[0].frame.name.startswith(("<module>", "<cell line"))
-        if position and (of_trainer or began_it or position.precision_evidence):
-            found.append((bool(of_trainer), position.is_surely_training, began_it, position))
-    best = max(found, key=lambda each: each[:3], default=None)
-    return replace(best[3] if best else Position(), clock=clock)
+    return max(ranked, key=lambda each: each[0])[1] if ranked else Position()
+
+
+def _trainer_position(scopes: Sequence[Scope]) -> Optional[Position]:
+    for depth, scope in enumerate(scopes):
+        for library in all_libraries():
+            if not (library.read_position and library.loop and library.loop.match([scope.frame])):
+                continue
+            # The package is looked for anywhere in the path, as it may be installed from a clone.
+            if any(f"/{package}/" in scope.frame.library_path for package in library.packages):
+                position = library.read_position(scope, scopes[depth + 1 :])
+                if position:
+                    return with_outer_loops(position, scopes[:depth])
+    return None
+
+
+def _own_position(scopes: Sequence[Scope]) -> Optional[Position]:
+    position = loop_position([scope for scope in scopes if scope.source])
+    if position and position.step is None and not position.is_between_steps:
+        return replace(position, batches_taken=_batches_taken(scopes))
+    return position
 
 
 def _batches_taken(scopes: Sequence[Scope]) -> Optional[int]:
@@ -56,14 +63,6 @@ def _batches_taken(scopes: Sequence[Scope]) -> Optional[int]:
         if scope.source:
             line = scope.source.line(frame.line).text
         elif frame.name == "__next__" and frame.file.endswith("/utils/data/dataloader.py"):
-            is_the_training_data = line.startswith("for ") and not _HELD_OUT.search(line)
-            return scope.value("self").at("_num_yielded").count if is_the_training_data else None
+            is_training_data = line.startswith("for ") and not _HELD_OUT_DATA.search(line)
+            return scope.value("self").at("_num_yielded").count if is_training_data else None
     return None
-
-
-def _is_own(frame: Frame) -> bool:
-    return frame.is_users or frame.file == "<string>"
-
-
-def _is_a_trainer_s(scope: Scope) -> bool:
-    return scope.source is None and scope.frame.name in ("fit", "train")

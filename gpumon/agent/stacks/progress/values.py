@@ -1,4 +1,4 @@
-"""A value in the job's memory, and the names and sums in its code that lead to one."""
+"""This module evaluates the names and simple sums in a job's code, by reading its memory."""
 
 import ast
 import contextlib
@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Callable, Optional, TypeVar
 
-from gpumon.agent.stacks.objects import Objects, UnreadableError
+from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 from gpumon.agent.stacks.py_spy import Local
 from gpumon.agent.stacks.sources import SourceFile, path_of
 from gpumon.agent.stacks.variables import Variables
 from gpumon.model.readings.stacks import Frame
 
 _T = TypeVar("_T")
-_LARGEST = 10**10
+_MAX_COUNT = 10**10
+"""This is a judgement: no loop counts this far, so a larger number is a misread."""
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -24,11 +25,11 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Div: operator.truediv,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"int": int, "ceil": math.ceil, "min": min, "max": max}
-_LISTS_ITS_ITEMS = {"Subset": "indices", "ImageFolder": "samples", "DatasetFolder": "samples"}
+_ITEM_LISTS = {"Subset": "indices", "ImageFolder": "samples", "DatasetFolder": "samples"}
 
 
 class Value:
-    """One that cannot be read is false, and gives None for everything."""
+    """This is the agent's `LiveValue`: an object in the job's memory, which may be unreadable."""
 
     def __init__(self, objects: Optional[Objects], address: int = 0) -> None:
         self._objects, self.address = objects, address
@@ -37,67 +38,69 @@ class Value:
         return bool(self.address) and not self.is_a("NoneType")
 
     def at(self, path: str) -> "Value":
-        """Each step is an attribute, a key in a dict, or a place in a list."""
         value = self
         for name in path.split("."):
             value = value._part(name)
         return value
 
-    def is_a(self, kind: str) -> bool:
-        return bool(self._read(lambda objects: objects.is_a(self.address, kind)))
+    def is_a(self, class_name: str) -> bool:
+        return bool(self._read(Objects.is_a, class_name))
 
     @property
     def class_name(self) -> str:
-        return self._read(lambda objects: objects.class_name(self.address)) or ""
+        return self._read(Objects.class_name) or ""
 
     @property
     def count(self) -> Optional[int]:
-        return sane(self._read(lambda objects: objects.integer(self.address)))
+        return plausible(self._read(Objects.integer))
 
     @property
     def real(self) -> Optional[float]:
-        return self._read(lambda objects: objects.real(self.address))
+        return self._read(Objects.real)
 
     @property
     def text(self) -> Optional[str]:
-        return self._read(lambda objects: objects.text(self.address))
+        return self._read(Objects.text)
 
     @property
     def length(self) -> Optional[int]:
-        return self._read(lambda objects: objects.length(self.address))
+        return self._read(Objects.length)
 
     @property
     def start_and_step(self) -> Optional[tuple[int, int]]:
-        return self._read(lambda objects: objects.range_start_and_step(self.address))
+        return self._read(Objects.range_start_and_step)
 
     @property
     def referents(self) -> list["Value"]:
-        found = self._read(lambda objects: objects.referents(self.address)) or []
+        found = self._read(Objects.referents) or []
         return [Value(self._objects, address) for address in found]
 
+    @property
+    def parts(self) -> dict[str, "Value"]:
+        return {name: Value(self._objects, address) for name, address in self._addresses.items()}
+
     @cached_property
-    def parts(self) -> dict[str, int]:
-        if self.is_a("dict"):
-            return self._read(lambda objects: objects.entries(self.address)) or {}
-        return self._read(lambda objects: objects.attributes(self.address)) or {}
+    def _addresses(self) -> dict[str, int]:
+        return self._read(Objects.entries if self.is_a("dict") else Objects.attributes) or {}
 
     def _part(self, name: str) -> "Value":
         if name.lstrip("-").isdecimal():
-            return Value(self._objects, self._read(lambda o: o.item(self.address, int(name))) or 0)
-        return Value(self._objects, self.parts.get(name, 0))
+            return Value(self._objects, self._read(Objects.item, int(name)) or 0)
+        return Value(self._objects, self._addresses.get(name, 0))
 
-    def _read(self, read: Callable[[Objects], _T]) -> Optional[_T]:
+    def _read(self, read: Callable[..., _T], *arguments: object) -> Optional[_T]:
         with contextlib.suppress(UnreadableError, LookupError):
-            return read(self._objects) if self._objects and self.address else None
+            if self._objects and self.address:
+                return read(self._objects, self.address, *arguments)
         return None
 
 
-def sane(number: Optional[float]) -> Optional[int]:
-    return int(number) if number is not None and 0 <= number < _LARGEST else None
+def plausible(number: Optional[float]) -> Optional[int]:
+    return int(number) if number is not None and 0 <= number < _MAX_COUNT else None
 
 
 class Scope:
-    """The names of one frame."""
+    """This is the agent's `LiveFrame`: one frame's names, with its source if it is user code."""
 
     def __init__(
         self,
@@ -121,18 +124,22 @@ class Scope:
 
     def count(self, name: str) -> Optional[int]:
         local = self.names.get(name)
-        return sane(local.number) if local and local.number is not None else self.value(name).count
+        return (
+            plausible(local.number)
+            if local and local.number is not None
+            else self.value(name).count
+        )
 
     def module(self, name: str) -> Value:
         return Value(self.variables.objects, self.variables.module(name))
 
     def value_of(self, node: Optional[ast.AST]) -> Value:
-        path = path_of(node) if isinstance(node, ast.expr) else []
+        path = path_of(node)
         first = self.value(path[0]) if path else Value(None)
         return first.at(".".join(path[1:])) if path[1:] else first
 
     def number_of(self, node: Optional[ast.AST]) -> Optional[float]:
-        """None for anything that would have to be run."""
+        """Return the value of an expression, or None if the job's code would have to run for it."""
         with contextlib.suppress(TypeError, ArithmeticError, LookupError, ValueError):
             if isinstance(node, ast.Constant):
                 return node.value if isinstance(node.value, (int, float)) else None
@@ -157,25 +164,24 @@ class Scope:
             if rows is None or not size or not takes_all:
                 return None
             return rows // size if value.at("drop_last").count else -(-rows // size)
-        if kind := next((kind for kind in _LISTS_ITS_ITEMS if value.is_a(kind)), None):
-            return value.at(_LISTS_ITS_ITEMS[kind]).length
-        return value.length or self._own_length(value)
+        for kind, attribute in _ITEM_LISTS.items():
+            if value.is_a(kind):
+                return value.at(attribute).length
+        return value.length or self._length_from_source(value)
 
-    def _own_length(self, value: Value) -> Optional[int]:
-        """Of a class in the user's file whose `__len__` is a single `return`."""
+    def _length_from_source(self, value: Value) -> Optional[int]:
+        """Evaluate a `__len__` that is in this file and is a single `return`."""
         definition = self.source.definitions.get(value.class_name) if self.source else None
-        methods = (
-            each for each in getattr(definition, "body", ()) if isinstance(each, ast.FunctionDef)
-        )
+        methods = (n for n in getattr(definition, "body", ()) if isinstance(n, ast.FunctionDef))
         body = next((each.body for each in methods if each.name == "__len__"), None)
         if not body or not isinstance(body[0], ast.Return):
             return None
         inside = Scope(self.frame, {"self": Local(value.address, None)}, self.variables)
         inside.globals = self.globals
-        return sane(inside.number_of(body[0].value))
+        return plausible(inside.number_of(body[0].value))
 
 
 def called(node: ast.AST) -> str:
-    """The last part of the name that it calls, if it is a call."""
+    """Return the last part of the name that a node calls, or "" if the node is not a call."""
     function = getattr(node, "func", None)
     return str(getattr(function, "id", None) or getattr(function, "attr", ""))

@@ -1,13 +1,29 @@
-"""TensorFlow 1 and 2."""
+"""This describes TensorFlow 1 and 2."""
 
-from gpumon.analysis.stacks.library import Frames, Library, Phase, Role
+import re
+
 from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.training.library import Frames, Library, Phase, Role
+from gpumon.model.training.live_frames import LiveValue
 
 _GRAPH_CALLS = r"polymorphic_function/|eager/(def_)?function\.py|client/session\.py"
 _NATIVE_FETCH = Frames("iterator_get_next(_as_optional)?")
+_MAX_PIPELINE_STAGES = 50
+"""This is a judgement, and only stops a garbled read from going round in circles."""
+
+
+def is_cached_pipeline(dataset: LiveValue) -> bool:
+    """Return whether the value is a tf.data pipeline with a cache that follows costly work."""
+    stages: list[str] = []
+    while dataset.is_a("DatasetV2") and len(stages) < _MAX_PIPELINE_STAGES:
+        stages.insert(0, dataset.class_name)
+        dataset = dataset.at("_input_dataset")
+    return bool(re.search(r"(Map|Interleave|Record|Line|Zip).*CacheDataset", " ".join(stages)))
+
 
 LIBRARY = Library(
     ("tensorflow", "tensorflow_core", "tensorflow_estimator"),
+    loop=Frames("fit"),
     framework=FrameworkName.TENSORFLOW,
     covers=(
         (Phase.SAVING, Frames("_?save")),
@@ -26,7 +42,6 @@ LIBRARY = Library(
         (Phase.STEP, Frames("error_handler", innermost=True)),
     ),
     roles={
-        Role.TRAINING_LOOP: Frames("fit"),
         Role.RUNS_A_GRAPH: Frames("quick_execute"),
         Role.USES_TENSORS: Frames(),
         Role.FETCHES_NATIVELY: _NATIVE_FETCH,
@@ -34,5 +49,4 @@ LIBRARY = Library(
         Role.WORKS_FOR_A_LOADER: Frames(file=r"ops/script_ops\.py"),
     },
     gpu_calls=r"\btf\.(matmul|einsum|(linalg|nn)\.\w+)\(",
-    step_calls=r"GradientTape|apply_gradients|\bsess\w*\.run\(",
 )

@@ -1,15 +1,15 @@
-"""Each module here defines one LIBRARY, and is found without being listed anywhere."""
+"""Each module here defines one LIBRARY, which is found without being listed anywhere."""
 
 import importlib
 import pkgutil
 from functools import cache
 
-from gpumon.analysis.stacks.library import Library
+from gpumon.model.training.library import Library
 
 
 @cache
 def all_libraries() -> tuple[Library, ...]:
-    """Trainers come before the frameworks that they run on."""
+    """Return the libraries, with trainers before the frameworks that they run on."""
     modules = [
         importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
     ]

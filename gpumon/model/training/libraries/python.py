@@ -1,6 +1,6 @@
-"""Python itself, with the shells and debuggers that run a script."""
+"""This describes Python itself, with the shells and debuggers that run a script."""
 
-from gpumon.analysis.stacks.library import Frames, Library, Phase, Role
+from gpumon.model.training.library import Frames, Library, Phase, Role
 
 _STANDARD_LIBRARY = ""
 
@@ -21,5 +21,4 @@ LIBRARY = Library(
         (Phase.PAUSED, r"\binput\(|\bbreakpoint\("),
         (Phase.CLEARING, r"\bgc\.collect\(|(?<![\w.])collect\(\)"),
     ),
-    step_calls=r"_step\w*\(|\btrain(_batch|_one\w*|_epoch|_loop)?\(",
 )

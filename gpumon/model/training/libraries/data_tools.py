@@ -1,6 +1,6 @@
-"""Libraries that read and prepare data. Time in them belongs to the line that calls them."""
+"""These libraries read and prepare data. Time in them belongs to the line that calls them."""
 
-from gpumon.analysis.stacks.library import Library
+from gpumon.model.training.library import Library
 
 _PACKAGES = """
     numpy scipy pandas polars pyarrow dask xarray numba sklearn h5py tables zarr lmdb scanpy

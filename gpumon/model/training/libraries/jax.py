@@ -1,15 +1,15 @@
-"""JAX, with Flax, Optax and Orbax. A jitted function leaves no frame while it runs."""
+"""This describes JAX, Flax, Optax and Orbax. A jitted function leaves no frame while it runs."""
 
-from gpumon.analysis.stacks.library import Frames, Library, Phase, Role
 from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.training.library import Frames, Library, Phase, Role
 
 _COMPILES = "backend_compile(_and_load)?|compile_or_get_cached"
 _TRACES = (
     "trace_to_jaxpr_dynamic|_trace_for_jit|lower_sharding_computation|_infer_params_impl"
     "|_python_pjit_helper"
 )
-# As in `params, loss = sgd(params, batch)`, whatever the function is called.
-_RENEWS_THE_WEIGHTS = r"^(?P<name>\w*(params|weights|state|theta))\b.*= [\w.]+\((?P=name)\b"
+# A line such as `state = f(state)` is timed as the model's, though it may not be a training step.
+_RENEWS_ITS_STATE = r"^(?P<name>\w*(params|weights|state|theta))\b.*= [\w.]+\((?P=name)\b"
 
 LIBRARY = Library(
     ("jax", "jaxlib", "flax", "optax", "orbax"),
@@ -27,9 +27,8 @@ LIBRARY = Library(
     roles={Role.COMPILING: Frames(file=r"jax/_src/compiler\.py")},
     lines=(
         (Phase.SYNC, r"\.(item|tolist|block_until_ready)\(\)|\b(float|print)\(.*\b(loss|acc)"),
-        (Phase.STEP, _RENEWS_THE_WEIGHTS),
+        (Phase.STEP, _RENEWS_ITS_STATE),
         (Phase.STEP, r"(step|update|train|apply|grad|jit|forward|loss)\w*\("),
     ),
-    step_calls=f"apply_(gradients|updates)|{_RENEWS_THE_WEIGHTS}",
     dialects=((("jax",), Frames()),),
 )

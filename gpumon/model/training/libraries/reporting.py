@@ -1,6 +1,6 @@
-"""Libraries that plot, score and log a run."""
+"""These libraries plot, score and log a run."""
 
-from gpumon.analysis.stacks.library import Frames, Library, Phase, Role
+from gpumon.model.training.library import Frames, Library, Phase, Role
 
 _PACKAGES = """
     matplotlib seaborn plotly wandb mlflow tensorboard tensorboardX comet_ml neptune clearml aim
@@ -10,7 +10,7 @@ _PACKAGES = """
 LIBRARY = Library(
     tuple(_PACKAGES.split()),
     trains=False,
-    # Its metrics are PyTorch layers, which would otherwise pass for a part of the model.
+    # TorchMetrics' metrics are PyTorch layers, which would otherwise count as part of the model.
     covers=((Phase.BETWEEN_STEPS, Frames(file=r"^/torchmetrics/metric\.py")),),
     roles={Role.USES_TENSORS: Frames(file=r"^/torchmetrics/|/x2num\.py")},
     when_called=Phase.BETWEEN_STEPS,

@@ -1,7 +1,7 @@
-"""PyTorch. Its operators leave no frame, so a line of the user's is often all that shows."""
+"""This describes PyTorch. Its operators leave no frame, so often only the user's line shows."""
 
-from gpumon.analysis.stacks.library import Frames, Library, Phase, Role
 from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.training.library import Frames, Library, Phase, Role
 
 _LOADER = r"utils/data/dataloader\.py"
 _AROUND_A_STEP = r"torch/(_compile|_dynamo/eval_frame|autograd/profiler|optim/optimizer)\.py"
@@ -13,7 +13,7 @@ _WORKS_ON_THE_CPU = (
     r"|\btorch\.(rand(n|int|perm)?|normal|load)\((?!.*device=)"
 )
 _FETCHES = r"\.(item|cpu|numpy|tolist|synchronize)\(\)|\b(float|print)\(.*\b(loss|acc)"
-# What else such a line calls is quick or has a frame of its own, so its time is the copy's.
+# Other calls on such a line are quick or have their own frames, so the line's time is the copy's.
 _COPIES = rf"^(?!.*({_WORKS_ON_THE_CPU})).*({_TO_THE_DEVICE}|\.(as_)?tensor\(.*device=)"
 _TESTS_A_VALUE = rf"^(if|elif|while|assert)\b(?!.*({_WORKS_ON_THE_CPU}))"
 
@@ -60,6 +60,5 @@ LIBRARY = Library(
     ),
     waiting_lines=f"{_FETCHES}|{_COPIES}|{_TO_THE_DEVICE}|{_TESTS_A_VALUE}",
     gpu_calls=r"\btorch\.(matmul|b?mm|einsum|linalg\.\w+)\(| @ ",
-    step_calls=r"\.step\(|\.backward\(",
     dialects=((("pytorch",), Frames()),),
 )

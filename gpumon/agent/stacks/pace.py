@@ -1,11 +1,12 @@
-"""A training loop's pace, from the positions that one profile has seen."""
+"""This module works out a training loop's speed from the positions seen in one profile."""
 
 from typing import NamedTuple, Optional
 
 from gpumon.model.readings.profiles import Pace
 from gpumon.model.readings.progress import Position
 
-_FEWEST_FOR_A_MEDIAN = 5
+_MIN_COUNTS_TO_FILTER = 5
+"""The median filter drops the first and last count, and three should be left for a rate."""
 
 
 class _Count(NamedTuple):
@@ -14,7 +15,7 @@ class _Count(NamedTuple):
     epoch: Optional[int]
 
 
-class Counters:
+class PaceCounter:
     def __init__(self) -> None:
         self._counts: list[_Count] = []
         self._latest = Position()
@@ -23,7 +24,7 @@ class Counters:
         self.precision_evidence: Optional[str] = None
         self.has_cached_pipeline = False
 
-    def note(self, position: Position) -> None:
+    def add(self, position: Position) -> None:
         if not position.loop or (self._latest.trainer and not position.trainer):
             return
         if position.trainer and not self._latest.trainer:
@@ -45,26 +46,28 @@ class Counters:
             return Pace(batch_size=self._batch_size)
         steps = seconds = 0.0
         for before, after in zip(counts, counts[1:]):
-            if (taken := self._steps_between(before, after)) is not None:
+            taken = self._steps_between(before, after)
+            if taken is not None:
                 steps, seconds = steps + taken, seconds + after.at - before.at
         last, first_epoch = counts[-1], self._latest.first_epoch + self._latest.resumed_at_epoch
-        moved = len({count[1:] for count in counts}) > 1
+        moved = len({(count.step, count.epoch) for count in counts}) > 1
+        is_first = last.epoch == first_epoch and self._latest.epochs != 1
         return Pace(
-            steps / seconds if steps and seconds >= 1 else None,
-            last.step,
-            last.epoch,
-            self._batch_size,
-            moved if moved or (len(counts) > 1 and last.step is not None) else None,
-            self._latest.trainer is not None,
-            None if last.epoch is None else last.epoch == first_epoch and self._latest.epochs != 1,
+            steps_per_second=steps / seconds if steps and seconds >= 1 else None,
+            step=last.step,
+            epoch=last.epoch,
+            batch_size=self._batch_size,
+            moved=moved if moved or (len(counts) > 1 and last.step is not None) else None,
+            counts_from_zero=self._latest.trainer is not None,
+            is_first_of_several_epochs=None if last.epoch is None else is_first,
         )
 
     def _steps_between(self, before: _Count, after: _Count) -> Optional[int]:
         if before.step is None or after.step is None:
             return None
-        epochs = (
-            0 if self._latest.counts_across_epochs else (after.epoch or 0) - (before.epoch or 0)
-        )
+        epochs = (after.epoch or 0) - (before.epoch or 0)
+        if self._latest.counts_across_epochs:
+            epochs = 0
         if epochs and not self._steps_in_an_epoch:
             return None
         taken = epochs * (self._steps_in_an_epoch or 0) + after.step - before.step
@@ -72,11 +75,12 @@ class Counters:
 
 
 def _without_misreads(counts: list[_Count]) -> list[_Count]:
-    """A read that races with the job can meet another number where the count was a moment ago.
+    """Replace each count with the median of itself and its two neighbours.
 
-    So each gives way to the middle of it and its neighbours, which is itself if it is sound.
+    A read that races with the job can find another number where the counter was a moment ago. Valid
+    counts only rise, so the median leaves them as they are.
     """
-    if len(counts) < _FEWEST_FOR_A_MEDIAN:
+    if len(counts) < _MIN_COUNTS_TO_FILTER:
         return counts
     return [
         sorted(three, key=lambda count: (count.epoch or 0, count.step))[1]._replace(at=three[1].at)

@@ -1,0 +1,1 @@
+"""This package reads objects out of the memory of a running CPython."""

@@ -1,0 +1,68 @@
+"""This table says where 64-bit CPython keeps the fields of its objects, in bytes.
+
+To add a version, compile `tests/rig/cpython_offsets.c` against its headers, copy the numbers into
+a new row, and list the version in `tests/agent/test_cpython.py`.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_MINOR_IN_A_FILE_NAME = re.compile(r"(?:cpython-3|\.cp3|python3\.?)(\d\d?)(?!\d)")
+
+
+class Layout(NamedTuple):
+    """These numbers differ between versions and builds. One that a version lacks is 0."""
+
+    minor: int
+    header: int  # sizeof(PyObject)
+    tuple_items: int  # PyTupleObject.ob_item
+    closure: int  # PyFunctionObject.func_closure
+    ascii_data: int  # sizeof(PyASCIIObject)
+    compact_data: int  # sizeof(PyCompactUnicodeObject)
+    kind_bit: int  # The lowest bit of PyASCIIObject.state.kind
+    cached_keys: int  # PyHeapTypeObject.ht_cached_keys
+    dict_values: int  # PyDictValues.values
+    managed_dict: int  # MANAGED_DICT_OFFSET
+
+
+LAYOUTS = {
+    "3.7": Layout(7, 16, 24, 48, 48, 72, 2, 0, 0, 0),
+    "3.8": Layout(8, 16, 24, 48, 48, 72, 2, 0, 0, 0),
+    "3.9": Layout(9, 16, 24, 48, 48, 72, 2, 0, 0, 0),
+    "3.10": Layout(10, 16, 24, 72, 48, 72, 2, 0, 0, 0),
+    "3.11": Layout(11, 16, 24, 72, 48, 72, 2, 872, 0, -24),
+    "3.12": Layout(12, 16, 24, 72, 40, 56, 2, 880, 0, -24),
+    "3.13": Layout(13, 16, 24, 72, 40, 56, 2, 880, 8, -24),
+    "3.14": Layout(14, 16, 32, 72, 40, 56, 2, 880, 8, -24),
+    "3.15": Layout(15, 16, 32, 72, 40, 56, 2, 888, 8, -24),
+    # Free-threaded builds
+    "3.13t": Layout(13, 32, 40, 88, 56, 72, 2, 896, 8, -8),
+    "3.14t": Layout(14, 32, 48, 88, 56, 72, 8, 896, 8, -8),
+    "3.15t": Layout(15, 32, 48, 88, 56, 72, 8, 904, 8, -8),
+}
+
+
+class Field:
+    """These offsets count from the end of an object's header, and are the same in every row."""
+
+    OB_TYPE, OB_SIZE = -8, 0
+    TP_NAME, TP_BASICSIZE, TP_FLAGS, TP_BASE, TP_DICT, TP_DICTOFFSET = 8, 16, 152, 240, 248, 272
+    OB_FVAL = 0  # float
+    LENGTH, STATE, OB_SVAL = 0, 16, 16  # str, bytes
+    OB_ITEM, MASK, MA_KEYS = 8, 16, 16  # list, set, dict
+    OB_REF, WR_OBJECT = 0, 0  # cell, weak reference
+    RANGE_START, RANGE_STEP, RANGE_LENGTH = 0, 16, 24
+    ARRAY_RANK = 8  # NumPy's, which its shape and strides follow
+
+
+def possible_layouts(files: Iterable[str]) -> list[Layout]:
+    """Return the rows for the version that most of a process's mapped files are named after.
+
+    The names do not tell the build: conda's free-threaded program is called python3.14 too.
+    """
+    matches = filter(None, map(_MINOR_IN_A_FILE_NAME.search, files))
+    minors = Counter(int(match[1]) for match in matches)
+    minor = minors.most_common(1)[0][0] if minors else None
+    return [layout for layout in LAYOUTS.values() if layout.minor == minor]

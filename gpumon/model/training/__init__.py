@@ -1,0 +1,1 @@
+"""This package says what training code looks like. The agent and the analysis both read it."""

@@ -1,0 +1,81 @@
+"""This describes Keras 2, also as a part of TensorFlow, and Keras 3 on each of its backends."""
+
+from collections.abc import Sequence
+from typing import Optional
+
+from gpumon.model.readings.progress import Position
+from gpumon.model.training.libraries.tensorflow import is_cached_pipeline
+from gpumon.model.training.library import Frames, Library, Phase, Role
+from gpumon.model.training.live_frames import LiveFrame, first_known
+
+_LOOPS = "fit|fit_generator|evaluate|predict|predict_generator"
+_MODEL_CODE = r"(layers/layer|engine/base_layer)\.py|optimizers?(_v2)?/|/metrics/|/losses"
+_BUILDS = "__init__|build|build_wrapper|_?symbolic_call|_functional_construction_call"
+
+
+def _read_position(fit: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Position]:
+    if fit.frame.name == "fit_generator" or "/engine/training_" in fit.frame.file:
+        return None  # These older loops keep their counters elsewhere.
+    callbacks, model = fit.value("callbacks"), fit.value("self")
+    data = fit.value("epoch_iterator") or fit.value("data_handler")
+    adapter = data.at("data_adapter") or data.at("_adapter")
+    lengths = (callbacks.at("params.steps"), data.at("_num_batches"), data.at("_inferred_steps"))
+    size_paths = ("_batch_size", "py_dataset.batch_size", "_keras_sequence.batch_size")
+    sizes = [adapter.at(path).count for path in size_paths]
+    policy = model.at("_dtype_policy._compute_dtype").text
+    position = Position(
+        loop=f"keras {callbacks.address:x}",
+        step=first_known(map(fit.count, ("begin_step", "step"))),
+        steps=first_known(each.count for each in lengths),
+        epoch=fit.count("epoch"),
+        epochs=fit.count("epochs"),
+        is_between_steps=any(each.frame.name in ("evaluate", "on_epoch_end") for each in inner),
+        batch_size=first_known([*sizes, fit.count("batch_size")]),
+        trainer="keras",
+        resumed_at_epoch=fit.count("initial_epoch") or 0,
+        has_cached_pipeline=is_cached_pipeline(fit.value("x")),
+        precision_evidence="The model's dtype policy is float32." if policy == "float32" else None,
+    )
+    shown = callbacks.at("_progbar.progbar._values.loss")
+    total, weight = shown.at("0").real, shown.at("1").count or shown.at("1").real
+    if total is not None and weight:
+        return position.with_loss(total / weight)
+    return position.with_loss(callbacks.at("_history.history.loss.-1").real)
+
+
+LIBRARY = Library(
+    ("keras", "tf_keras"),
+    loop=Frames("fit|fit_generator", r"keras/(src/)?(backend/\w+/trainer|engine/training\w*)\.py$"),
+    read_position=_read_position,
+    backend=r"/src/backend/(\w+)/",
+    covers=(
+        (Phase.SAVING, Frames("_?save|save_weights|_?save_model")),
+        (Phase.CLEARING, Frames("clear_session")),
+        (Phase.FETCH, Frames("__next__|__iter__", "data_adapters/")),
+        (Phase.FETCH, Frames(file="data_adapters/", inside=":__(next|iter)__$")),
+        (Phase.CALLBACK, Frames(file="callback")),
+        (Phase.BUILDING, Frames(_BUILDS, _MODEL_CODE)),
+        (Phase.BUILDING, Frames("load_model|load_weights|compile")),
+        # Keras resets and reads its metrics eagerly, however it runs its steps.
+        (Phase.OVERHEAD, Frames(r"reset_metrics|\w*get_metrics_result\w*")),
+    ),
+    phases=(
+        (Phase.STEP, Frames(inside=r"/backend/torch/|^/torch/nn/")),
+        (Phase.STEP, Frames(file="/backend/jax/", inside=":fit$", innermost=True)),
+        (Phase.EAGER, Frames(file=_MODEL_CODE)),
+        (Phase.EAGER, Frames("train_step")),
+        (Phase.SYNC, Frames("pythonify_logs|convert_to_numpy")),
+        # A call is over, and its tensors are being freed.
+        (Phase.STEP, Frames("error_handler", innermost=True)),
+        (Phase.OVERHEAD, Frames(rf"{_LOOPS}|\w+_on_batch")),
+    ),
+    roles={
+        Role.HAS_ITS_BATCH: Frames("wrapper|multi_step_on_iterator", r"/trainer\.py$"),
+        Role.PREDICTING: Frames("evaluate|predict|predict_generator"),
+        Role.WORKS_FOR_A_LOADER: Frames(file="data_(adapters/|utils)"),
+    },
+    dialects=(
+        (("keras2", "keras", "tensorflow"), Frames("fit|fit_generator|predict", "/engine/")),
+        (("keras3", "keras", "tensorflow"), Frames("fit|predict")),
+    ),
+)

@@ -1,0 +1,67 @@
+"""This describes Hugging Face's Trainer, with Accelerate beneath it."""
+
+import math
+from collections.abc import Sequence
+from typing import Optional
+
+from gpumon.model.readings.progress import Position
+from gpumon.model.training.library import Frames, Library, Phase, Role
+from gpumon.model.training.live_frames import LiveFrame
+
+_TRAINER = r"transformers/trainer(_seq2seq)?\.py"
+_IN_TRAIN = rf"{_TRAINER}:train$"
+_TRAIN = Frames("train", _TRAINER)
+
+
+def _read_position(train: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Position]:
+    if not any(each.frame.name.endswith("_inner_training_loop") for each in inner):
+        return None  # It is still loading, and its state may be that of an earlier run.
+    trainer = train.value("self")
+    state, options = trainer.at("state"), trainer.at("args")
+    epoch, size = state.at("epoch").real, trainer.at("_train_batch_size").count
+    accumulated = options.at("gradient_accumulation_steps").count or 1
+    dtype, float32 = trainer.at("model.config.dtype"), train.module("torch").at("float32")
+    is_full = (options.at("fp16").count, options.at("bf16").count) == (0, 0)
+    is_full &= dtype.class_name != "torch.dtype" or dtype.address == float32.address
+    position = Position(
+        loop=f"transformers {state.address:x}",
+        step=state.at("global_step").count,
+        steps=state.at("max_steps").count or None,
+        epoch=int(epoch) if epoch is not None and 0 <= epoch < 1e9 else 0,
+        epochs=state.at("num_train_epochs").count or None,
+        counts_across_epochs=True,
+        batch_size=size * accumulated if size else None,
+        trainer="transformers",
+        precision_evidence="Its TrainingArguments have neither bf16 nor fp16." if is_full else None,
+    )
+    for log in (state.at(f"log_history.-{back}") for back in (1, 2, 3)):
+        if log.at("loss"):
+            loss, norm = log.at("loss").real, log.at("grad_norm").real
+            # The Trainer leaves losses that are not finite out of its mean, which is then 0.
+            is_hidden = loss == 0 and norm is not None and not math.isfinite(norm)
+            return position.with_loss(math.nan if is_hidden else loss or None)
+    return position
+
+
+LIBRARY = Library(
+    ("transformers", "accelerate", "peft", "trl", "safetensors"),
+    loop=_TRAIN,
+    read_position=_read_position,
+    covers=(
+        (Phase.SAVING, Frames("_save_checkpoint|save_model|save_pretrained|save_state|save_file")),
+        (Phase.BETWEEN_STEPS, Frames("log|_?evaluate", _TRAINER, inside=_IN_TRAIN)),
+        (Phase.FETCH, Frames("get_batch_samples", _TRAINER)),
+        (Phase.CALLBACK, Frames("call_event")),
+        (Phase.BUILDING, Frames("from_pretrained")),
+        (Phase.COPY, Frames("_prepare_inputs", _TRAINER)),
+    ),
+    phases=(
+        (Phase.OVERHEAD, Frames("training_step", _TRAINER)),
+        # The loop's own lines wait for the loss, so their time is the model's.
+        (Phase.STEP, Frames(file=_TRAINER, inside=_IN_TRAIN)),
+        (Phase.STEP, Frames("backward")),
+        (Phase.STEP, Frames(file="^/transformers/generation/")),
+    ),
+    roles={Role.HAS_ITS_BATCH: Frames("training_step", _TRAINER)},
+    dialects=((("transformers", "pytorch"), _TRAIN),),
+)
