@@ -69,6 +69,10 @@ def test_letting_go_of_the_gpu_between_folds_is_not_training_on_the_cpu(looks):
     assert Simulation().run(200, gpu=95).run(30, looks, holds=False).alerts == []
 
 
+def test_without_stacks_long_work_after_the_gpu_was_released_is_not_training_on_the_cpu():
+    assert Simulation().run(200, REFUSED, gpu=95).run(700, REFUSED, holds=False).alerts == []
+
+
 def test_a_long_compilation_that_touches_the_gpu_now_and_then_is_not_underfed():
     compiling = stack("backend_compile jax/_src/compiler.py")
     assert Simulation().run(400, compiling, gpu=[4] + [0] * 19).alerts == []

@@ -29,8 +29,6 @@ _LEFT_PER_ELAPSED = 1.2
 """A warning waits until the time left is down to this ratio, just before half of it has gone."""
 _LEFT_PER_ELAPSED_ONCE_RAISED = 3
 """A raised warning has a looser limit, so that it does not flicker. It is a judgement."""
-_LEAD_IN_FACTOR = 1.25
-"""The time before the growth began counts as elapsed too, up to this factor (a judgement)."""
 _STAYS_S = 180
 """A forecast stays this long unconfirmed, which is longer than the wait between two judgings."""
 _LEAST_SHARED_GROWTH_SHARE = 0.05
@@ -139,7 +137,7 @@ def _forecasts(
         if growth is None or not _concerns_the_job(forecaster, resource, growth, job):
             continue
         left = growth.seconds_until(ceiling)
-        if left <= ratio * min(age, (age - growth.since) * _LEAD_IN_FACTOR):
+        if left <= ratio * (age - growth.since):
             full_at = age + left + growth.period_s / 2
             who = _who_grows(forecaster, resource, growth, job)
             room = f"{units.memory(max(0, level.free))} of {units.memory(level.total)} is left."

@@ -96,7 +96,8 @@ class Window:
     def _mean(self, name: str) -> float | None:
         total = seconds = 0.0
         for point in self.points:
-            if (value := getattr(point, name)) is not None:
+            value = getattr(point, name)
+            if value is not None:
                 total += value * point.seconds
                 seconds += point.seconds
         return total / seconds if seconds else None

@@ -48,9 +48,8 @@ def compiling(job: Snapshot) -> Assessment | None:
 def _may_be_compiling(job: Snapshot) -> bool:
     hold = job.use.hold
     opened = hold is Hold.HELD or (hold is Hold.UNKNOWN and job.reading.gpu_device_open)
-    steady_work = (
-        job.use.surely_active and (job.readings.lately.own_percent or 0) >= GpuLoad.NO_WORK
-    )
+    load = job.readings.lately.own_percent or 0
+    steady_work = job.use.surely_active and load >= GpuLoad.NO_WORK
     in_framework = job.is_blind or any(
         each.work is not Work.OTHER_WORK for each in job.evidence.summaries
     )

@@ -37,13 +37,11 @@ def cpu_only(job: Snapshot) -> Assessment | None:
     cause, advice = blocked or Obstacle("", _general_advice(job))
     if found and not blocked:
         cause, advice = f"{found.title}.", found.fix.text if found.fix else advice
-    numbers = (
-        f"It has used {job.cpu_in_words} of the CPU for {units.duration(off_for)}, and no GPU."
-    )
+    used = f"It has used {job.cpu_in_words} of the CPU for {units.duration(off_for)}, and no GPU."
     return Assessment(
         rule,
         headline,
-        f"{numbers} {cause}".strip(),
+        f"{used} {cause}".strip(),
         advice,
         seen_for or off_for,
         found.id if found else None,
@@ -57,10 +55,9 @@ def is_off_the_gpu(job: Snapshot) -> bool:
         return False
     if job.use.hold is Hold.UNKNOWN and not job.readings.gpu.has_held:
         shut_out = job.causes.get(Read.SET_UP)
-        in_doubt = job.sample.machine.wsl and not job.readings.is_unlisted_with_cards_below(
-            GpuLoad.NOISE
-        )
-        return shut_out is not None and not in_doubt
+        if shut_out and job.sample.machine.wsl:
+            return job.readings.is_unlisted_with_cards_below(GpuLoad.NOISE)
+        return shut_out is not None
     return job.use.hold is Hold.NOT_HELD
 
 

@@ -39,12 +39,8 @@ def compiling_its_step(job: Snapshot) -> Assessment | None:
 
 
 def filling_a_cache(job: Snapshot) -> Assessment | None:
-    load = job.readings.lately.fed_percent or 0
-    if (
-        not job.fills_a_cache
-        or job.readings.is_quiet
-        or load >= job.thresholds.underfed_below_percent
-    ):
+    is_low = (job.readings.lately.fed_percent or 0) < job.thresholds.underfed_below_percent
+    if not job.fills_a_cache or job.readings.is_quiet or not is_low:
         return None
     return Assessment(
         "filling-its-cache",

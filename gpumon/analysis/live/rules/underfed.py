@@ -93,9 +93,8 @@ def _named(cause: Finding | None) -> str:
 
 def _at_work(job: Snapshot, seconds: float) -> Window:
     """Return the recent samples in which the job worked, so a pause is not taken for starving."""
-    return job.readings.window.last(seconds).where(
-        lambda p: p.hard_at_work and p.fed_percent is not None
-    )
+    recent = job.readings.window.last(seconds)
+    return recent.where(lambda point: point.hard_at_work and point.fed_percent is not None)
 
 
 def _starved_for(job: Snapshot) -> float | None:
