@@ -1,1 +1,1 @@
-"""Past runs, in SQLite."""
+"""These modules keep past runs in SQLite."""

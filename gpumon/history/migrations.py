@@ -1,4 +1,4 @@
-"""The history's schema, as the steps that lead to it. A step that was released never changes."""
+"""These steps build the history's schema. A step that was released never changes."""
 
 import sqlite3
 
@@ -17,7 +17,7 @@ _FIRST_SCHEMA = (
     )""",
     "CREATE INDEX runs_by_process ON runs (pid, host)",
     "CREATE INDEX runs_by_time ON runs (last_seen)",
-    # Whole numbers, as SQLite stores small ones in a byte or two. Loads are in hundredths.
+    # SQLite stores a small integer in a byte or two, so loads are kept in hundredths.
     """CREATE TABLE samples (
         run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
         time INTEGER NOT NULL, seconds INTEGER NOT NULL,
@@ -52,15 +52,33 @@ _ENDINGS_AND_PROGRESS = (
     "ALTER TABLE samples ADD COLUMN ram_total_mib INTEGER",
 )
 
-MIGRATIONS: list[tuple[str, ...]] = [_FIRST_SCHEMA, _ENDINGS_AND_PROGRESS]
-"""The statements of each step. A file's version is the number of steps that it has had."""
+# Release 0.1.0 stored a finding again each time that it was found. Each run keeps the latest.
+DELETE_REPEATED_FINDINGS = """DELETE FROM entries WHERE rowid IN (
+    SELECT id FROM (
+        SELECT rowid AS id,
+            row_number() OVER (PARTITION BY run, name ORDER BY time DESC, rowid DESC) AS place
+        FROM entries WHERE kind = 'finding'
+    ) WHERE place > 1
+)"""
+
+MIGRATIONS: list[tuple[str, ...]] = [
+    _FIRST_SCHEMA,
+    _ENDINGS_AND_PROGRESS,
+    (DELETE_REPEATED_FINDINGS,),
+]
+"""Each step is a tuple of statements. A file's version is the number of steps that it has had."""
+
+
+def has_current_schema(version: int) -> bool:
+    """Return whether a file of this version can be read without the steps that it lacks."""
+    return all(each.startswith("DELETE") for step in MIGRATIONS[version:] for each in step)
 
 
 def migrate(connection: sqlite3.Connection) -> None:
-    """In one transaction, so that a failure leaves the file as it was."""
+    """Run the missing steps in one transaction, so that a failure leaves the file as it was."""
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        # Read under the lock, as another gpumon may have just migrated it.
+        # The version is read under the lock, as another gpumon may have just migrated the file.
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         for number, statements in enumerate(MIGRATIONS[version:], start=version + 1):
             for statement in statements:

@@ -1,4 +1,4 @@
-"""Finds, opens and deletes runs."""
+"""These queries find, open, label and delete runs."""
 
 import contextlib
 import json
@@ -8,10 +8,11 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpumon.history import sample_columns
-from gpumon.history.soundness import SOUND_ENVIRONMENT, SOUND_ROW, UnsoundRowError
+from gpumon.history import columns
+from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.runs import (
+    SAME_START_S,
     Diagnosis,
     Entry,
     Identity,
@@ -23,73 +24,74 @@ from gpumon.model.results.runs import (
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.wire import codec
 
+MOST_READINGS = 3600
+"""A run's graphs load an hour's worth of readings at most, which is more than a screen is wide."""
+_OUTLINE_POINTS = 24
 _RUNS = f"""SELECT id, host, pid, started, name, script, first_seen, last_seen, ended,
-    {SOUND_ENVIRONMENT}, alert, gpu_seconds, worked_seconds, energy_wh, peak_gpu_memory_mib,
+    {VALID_ENVIRONMENT}, alert, gpu_seconds, worked_seconds, energy_wh, peak_gpu_memory_mib,
     peak_ram_mib, steps_per_second, batch_size, ending, diagnosis, progress, arguments,
     printf('%s', title), printf('%s', note), ifnull(skipped_s + 0, 0),
-    {SOUND_ROW["runs"]} FROM runs"""
+    {IS_VALID_ROW["runs"]} FROM runs"""
 _ALERTS = " ".join(f"WHEN '{v.value}' THEN '{v.value} {v.label}'" for v in Verdict if v.alerts)
-_VERSIONS = f"""json_remove({SOUND_ENVIRONMENT},
+_VERSIONS = f"""json_remove({VALID_ENVIRONMENT},
     '$."CPU cores"', '$."GPU load"', '$."GPU memory"')"""
 _SEARCHED = f"""(name || ' ' || script || ' ' || host || ' ' || {_VERSIONS} || ' '
     || CASE alert {_ALERTS} ELSE '' END || ' ' || ifnull(outcome, '')
     || ' ' || arguments || ' ' || title || ' ' || note)"""
-_POINTS_IN_AN_OUTLINE = 24
-MOST_READINGS = 3600
 _IN_A_SPAN = "FROM samples WHERE run = :run AND time BETWEEN :first AND :last"
-_READINGS = f"""SELECT time, seconds, {sample_columns.READ}, {SOUND_ROW["samples"]}
+_READINGS = f"""SELECT time, seconds, {columns.READ}, {IS_VALID_ROW["samples"]}
     {_IN_A_SPAN} ORDER BY time"""
-# The first and the last are looked up, which is quicker than to compare every sample's time.
+# Looking up the first and the last sample is quicker than comparing every sample's time.
 _FIRST = f"(SELECT min(time) {_IN_A_SPAN})"
 _END = f"(SELECT time + seconds {_IN_A_SPAN} ORDER BY time DESC LIMIT 1)"
-_MERGED = f"SELECT {_FIRST}, {_END} - {_FIRST}, {sample_columns.READ_MERGED} {_IN_A_SPAN}"
-_ENTRIES = f"SELECT *, {SOUND_ROW['entries']} FROM entries WHERE run = ? ORDER BY time, rowid"
+_MERGED = f"SELECT {_FIRST}, {_END} - {_FIRST}, {columns.READ_MERGED} {_IN_A_SPAN}"
+_ENTRIES = f"SELECT *, {IS_VALID_ROW['entries']} FROM entries WHERE run = ? ORDER BY time, rowid"
 
 
 def find_runs(connection: sqlite3.Connection, search: str = "", most: int = -1) -> list[Run]:
-    """The latest first. Each word of `search` has to occur somewhere."""
-    search = re.sub("[\ud800-\udfff]", "\ufffd", search)  # As bytes that are no text are stored.
+    """Return the runs that match every word of `search`, latest first."""
+    search = re.sub("[\ud800-\udfff]", "\ufffd", search)  # Undecodable bytes are stored so.
     words = [re.sub(r"[%_\\]", r"\\\g<0>", word[:200]) for word in search.split()[:20]]
-    tests = " AND ".join([rf"{_SEARCHED} LIKE ? ESCAPE '\'"] * len(words)) or "1"
-    query = f"{_RUNS} WHERE {tests} ORDER BY last_seen DESC, id DESC LIMIT ?"
+    where = " AND ".join([rf"{_SEARCHED} LIKE ? ESCAPE '\'"] * len(words)) or "1"
+    query = f"{_RUNS} WHERE {where} ORDER BY last_seen DESC, id DESC LIMIT ?"
     return list(map(_run, connection.execute(query, (*(f"%{word}%" for word in words), most))))
 
 
-def open_runs(connection: sqlite3.Connection, host: str, quiet_since: float) -> list[Run]:
-    """The latest that have no ending, and that no other gpumon is writing to."""
-    tests = "host = ? AND NOT ended AND (writer IS NULL OR written_at < ?)"
-    query = f"{_RUNS} WHERE {tests} ORDER BY last_seen DESC LIMIT 20"
+def unfinished_runs(connection: sqlite3.Connection, host: str, quiet_since: float) -> list[Run]:
+    """Return the latest runs that have not ended, and that no other gpumon is writing to."""
+    where = "host = ? AND NOT ended AND (writer IS NULL OR written_at < ?)"
+    query = f"{_RUNS} WHERE {where} ORDER BY last_seen DESC LIMIT 20"
     return list(map(_run, connection.execute(query, (host, quiet_since))))
 
 
 def run_before(connection: sqlite3.Connection, job: Identity) -> Run | None:
-    tests = "script = ? AND host = ? AND started < ? AND pid != ? AND steps_per_second"
-    query = f"{_RUNS} WHERE {tests} ORDER BY started DESC LIMIT 1"
+    """Return the latest earlier run of the job's script that has a known speed."""
+    where = "script = ? AND host = ? AND started < ? AND pid != ? AND steps_per_second"
+    query = f"{_RUNS} WHERE {where} ORDER BY started DESC LIMIT 1"
     row = connection.execute(query, (job.script, job.host, job.started, job.pid)).fetchone()
     return _run(row) if row else None
 
 
 def run_of(connection: sqlite3.Connection, job: Identity) -> int | None:
-    query = "SELECT max(id) FROM runs WHERE pid = ? AND host = ? AND abs(started - ?) <= 2"
-    found: int | None = connection.execute(query, (job.pid, job.host, job.started)).fetchone()[0]
-    return found
+    query = "SELECT max(id) FROM runs WHERE pid = ? AND host = ? AND abs(started - ?) <= ?"
+    row = connection.execute(query, (job.pid, job.host, job.started, SAME_START_S)).fetchone()
+    run: int | None = row[0]
+    return run
 
 
 def open_run(
     connection: sqlite3.Connection, run: int, part: tuple[int, int] | None = None
 ) -> WholeRun | None:
-    """`part` limits its readings to those between two seconds, counted from its start."""
-    row = (
-        connection.execute(f"{_RUNS} WHERE id = ?", (run,)).fetchone()
-        if 0 < run < 1 << 63
-        else None
-    )
+    """Load a run. `part` limits its readings to a range of seconds from its start."""
+    if not 0 < run < 1 << 63:  # SQLite takes no larger integer.
+        return None
+    row = connection.execute(f"{_RUNS} WHERE id = ?", (run,)).fetchone()
     if row is None:
         return None
     found = _run(row)
     first, last = (found.first_seen + each for each in part or (0, found.span_s - 1))
     rows = connection.execute(_ENTRIES, (run,)).fetchall()
-    entries = [Entry(*_sound(entry)[1:]) for entry in rows]
+    entries = [Entry(*_validated(entry)[1:]) for entry in rows]
     return WholeRun(found, list(_readings_to_draw(connection, run, first, last)), entries)
 
 
@@ -99,13 +101,13 @@ def readings_of(
     # A half-read cursor keeps the file open, and Windows could not then set a damaged one aside.
     span = {"run": run, "first": first, "last": last}
     with contextlib.closing(connection.execute(_READINGS, span)) as samples:
-        yield from (Reading(*_sound(sample)) for sample in samples)
+        yield from (Reading(*_validated(sample)) for sample in samples)
 
 
 def _readings_to_draw(
     connection: sqlite3.Connection, run: int, first: int, last: int
 ) -> Iterator[Reading]:
-    """A long span is merged, with its peaks kept, so that it takes no more memory than an hour."""
+    """Yield a span's readings, merged down to `MOST_READINGS` with their peaks kept."""
     width = math.ceil((last - first + 1) / MOST_READINGS)
     if width <= 1:
         yield from readings_of(connection, run, first, last)
@@ -118,9 +120,12 @@ def _readings_to_draw(
 
 
 def outline_of(connection: sqlite3.Connection, run: Run) -> list[float]:
-    """Its GPU load at a few even moments, with NaN for none. A long run costs no more."""
-    step = run.span_s / _POINTS_IN_AN_OUTLINE
-    spans = ((run.first_seen + n * step, min(step, 60)) for n in range(_POINTS_IN_AN_OUTLINE))
+    """Return the GPU load at evenly spaced moments of a run, with NaN where it is unknown.
+
+    The cost does not depend on the run's length.
+    """
+    step = run.span_s / _OUTLINE_POINTS
+    spans = ((run.first_seen + n * step, min(step, 60)) for n in range(_OUTLINE_POINTS))
     # A merged sample can begin long before the moment that it covers.
     covering = """SELECT iif(time + seconds > :at, time, NULL) FROM samples
         WHERE run = :run AND time <= :at ORDER BY time DESC LIMIT 1"""
@@ -146,7 +151,7 @@ def delete_runs(connection: sqlite3.Connection, runs: Sequence[int]) -> None:
 
 
 def _run(row: Sequence[Any]) -> Run:
-    row = _sound(row)
+    row = _validated(row)
     job, first_seen, last_seen = Identity(*row[1:6]), row[6], row[7]
     kinds = (StoredEnding, Diagnosis, RunProgress)
     figures: list[Any] = [*row[10:18], *map(_decoded, row[18:21], kinds)]
@@ -154,10 +159,10 @@ def _run(row: Sequence[Any]) -> Run:
     return Run(row[0], job, first_seen, last_seen, bool(row[8]), json.loads(row[9]), *figures)
 
 
-def _sound(row: Sequence[Any]) -> Sequence[Any]:
-    """Its last column says whether it is."""
+def _validated(row: Sequence[Any]) -> Sequence[Any]:
+    """Return a row without its last column, which says whether the row is valid."""
     if not row[-1]:
-        raise UnsoundRowError("a row is damaged")
+        raise InvalidRowError("a row is damaged")
     return row[:-1]
 
 

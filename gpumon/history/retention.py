@@ -1,39 +1,43 @@
-"""Keeps the history within its limits. A run with a name or a note is never touched."""
+"""This module keeps the history within its limits. It never touches a run with a name or note."""
 
 import math
 import sqlite3
 
-from gpumon.history import sample_columns
+from gpumon.history import columns
 
 THINNED_TO_S = 30
+"""Thinning first leaves one sample for this long. By judgement, that still shows each alert."""
 FEWEST_SAMPLES = 120
 """A run's graphs are made no coarser than this, which still shows their shape."""
-_WHOLE_FOR_S = 3600
-_AT_ONCE_S = 6 * 3600
+_KEPT_WHOLE_FOR_S = 3600
+"""The last hour is never thinned, as the user is most likely to zoom in on it."""
+_THINNED_AT_ONCE_S = 6 * 3600
+"""One step thins this much of a run, so that its transaction stays short."""
 _LONGEST_DOUBT_S = 7 * 86400
+"""By judgement, a clock that is years off gets corrected within a week."""
 _UNLABELLED = "title = '' AND note = ''"
-# A run that was recorded after a young one only looks old: the clock was behind.
-_IN_TURN = """id < ifnull(
+# A run that was recorded after a recent one only looks old, because the clock was behind.
+_IN_ORDER = """id < ifnull(
     (SELECT min(id) FROM runs WHERE first_seen BETWEEN :before AND :now), 1 << 62)"""
 _SPAN = "run = :run AND time >= :since AND time < :until"
 
 
-def believed_time(connection: sqlite3.Connection, now: float) -> float:
-    """An earlier reading of the clock, which `now` bears out. Runs age by this alone.
+def _trusted_time(connection: sqlite3.Connection, now: float) -> float:
+    """Return an earlier reading of the clock that `now` confirms. Runs age by this time alone.
 
-    A leap ahead looks the same as a long time switched off. Either is believed once the clock has
+    A leap ahead looks the same as a long time switched off. Either is trusted once the clock has
     gone on from there for half as long again, or for a week.
     """
     stored = connection.execute("SELECT believed + 0, doubted + 0 FROM clock").fetchone()
     if not stored or None in stored:
         (oldest,) = connection.execute("SELECT min(first_seen + 0) FROM runs").fetchone()
         stored = (oldest or now, oldest or now)
-    believed, doubted = (min(each, now) for each in stored)
-    if now - doubted >= min((doubted - believed) / 2, _LONGEST_DOUBT_S):
-        believed, doubted = doubted, now
+    trusted, doubted = (min(each, now) for each in stored)
+    if now - doubted >= min((doubted - trusted) / 2, _LONGEST_DOUBT_S):
+        trusted, doubted = doubted, now
     connection.execute("DELETE FROM clock")
-    connection.execute("INSERT INTO clock VALUES (?, ?)", (believed, doubted))
-    return float(believed)
+    connection.execute("INSERT INTO clock VALUES (?, ?)", (trusted, doubted))
+    return float(trusted)
 
 
 def trim_one_step(connection: sqlite3.Connection, now: float, days: int, megabytes: int) -> bool:
@@ -41,20 +45,21 @@ def trim_one_step(connection: sqlite3.Connection, now: float, days: int, megabyt
 
     Runs are deleted only by age, and never if `days` is 0. Samples are thinned only for room.
     """
-    believed = believed_time(connection, now)
-    if days and _delete(connection, believed - days * 86400, now):
+    trusted = _trusted_time(connection, now)
+    if days and _delete(connection, trusted - days * 86400, now):
         return True
-    if not is_over(connection, megabytes):
+    if not is_too_large(connection, megabytes):
         return False
-    return _thin(connection, now - _WHOLE_FOR_S) or _thin_further(connection, now - _WHOLE_FOR_S)
+    before = now - _KEPT_WHOLE_FOR_S
+    return _thin(connection, before) or _thin_further(connection, before)
 
 
-def is_over(connection: sqlite3.Connection, megabytes: int) -> bool:
-    return _size(connection) > megabytes * 10**6
+def is_too_large(connection: sqlite3.Connection, megabytes: int) -> bool:
+    return _used_bytes(connection) > megabytes * 10**6
 
 
 def _delete(connection: sqlite3.Connection, before: float, now: float) -> bool:
-    old = f"SELECT id FROM runs WHERE last_seen < :before AND {_UNLABELLED} AND {_IN_TURN}"
+    old = f"SELECT id FROM runs WHERE last_seen < :before AND {_UNLABELLED} AND {_IN_ORDER}"
     query = f"DELETE FROM runs WHERE id = ({old} ORDER BY last_seen LIMIT 1)"
     return connection.execute(query, {"before": before, "now": now}).rowcount > 0
 
@@ -70,7 +75,7 @@ def _thin(connection: sqlite3.Connection, before: float) -> bool:
     if found is None:
         return False
     run, since = found
-    until = min(limit, since // THINNED_TO_S * THINNED_TO_S + _AT_ONCE_S)
+    until = min(limit, since // THINNED_TO_S * THINNED_TO_S + _THINNED_AT_ONCE_S)
     _merge(connection, run, since, until, THINNED_TO_S)
     connection.execute("UPDATE runs SET thinned_until = ? WHERE id = ?", (until, run))
     return True
@@ -93,14 +98,14 @@ def _thin_further(connection: sqlite3.Connection, before: float) -> bool:
 def _merge(connection: sqlite3.Connection, run: int, since: int, until: int, width: int) -> bool:
     """Merge samples into one for each `width` seconds. Return whether fewer are left."""
     span = {"run": run, "since": since, "until": until, "width": width}
-    merged = f"SELECT run, min(time), sum(seconds), {sample_columns.MERGED} FROM samples"
+    merged = f"SELECT run, min(time), sum(seconds), {columns.MERGED} FROM samples"
     rows = connection.execute(f"{merged} WHERE {_SPAN} GROUP BY time / :width", span).fetchall()
     deleted = connection.execute(f"DELETE FROM samples WHERE {_SPAN}", span).rowcount
-    connection.executemany(sample_columns.INSERT, rows)
+    connection.executemany(columns.INSERT_SAMPLE, rows)
     return deleted > len(rows)
 
 
-def _size(connection: sqlite3.Connection) -> int:
+def _used_bytes(connection: sqlite3.Connection) -> int:
     pages, free, size = (
         connection.execute(f"PRAGMA {name}").fetchone()[0]
         for name in ("page_count", "freelist_count", "page_size")

@@ -1,4 +1,4 @@
-"""Copies all that can still be read of a damaged history into a new file."""
+"""This module copies every readable row of a damaged history into a new file."""
 
 import contextlib
 import sqlite3
@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpumon.history.migrations import APPLICATION_ID, migrate
-from gpumon.history.soundness import SOUND_ROW, as_text
+from gpumon.history.columns import IS_VALID_ROW, decode_text
+from gpumon.history.migrations import APPLICATION_ID, DELETE_REPEATED_FINDINGS, migrate
 
-_MOST_ROWS_AT_ONCE = 512
-_MOST_FAILURES_IN_A_ROW = 50_000
-_MOST_NAMED = 10
+# These limits are judgements. They bound the time of a salvage, and the length of its message.
+_MOST_ROWS_AT_ONCE, _MOST_FAILURES_IN_A_ROW, _MOST_RUNS_NAMED = 512, 50_000, 10
 # A damaged name of a table or column reaches Python in an error message that is not UTF-8.
 _UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError)
 _Row = tuple[Any, ...]
@@ -27,21 +26,25 @@ class Salvaged(NamedTuple):
     def in_words(self) -> str:
         if not self.runs:
             return "No run could be read from it, so a new one begins."
-        losses = [f"up to {_runs(self.lost_runs)}"] * bool(self.lost_runs)
-        if gaps := self.runs_with_gaps:
-            named = f"run{'s' * (len(gaps) > 1)} {', '.join(map(str, gaps))}"
-            losses.append(f"some samples of {_runs(len(gaps)) if gaps[_MOST_NAMED:] else named}")
-        losses += ["some alerts and findings"] * self.lost_entries
+        losses = [f"up to {_runs(self.lost_runs)}"] if self.lost_runs else []
+        gaps = self.runs_with_gaps
+        if len(gaps) > _MOST_RUNS_NAMED:
+            losses.append(f"some samples of {_runs(len(gaps))}")
+        elif gaps:
+            noun = "run" if len(gaps) == 1 else "runs"
+            losses.append(f"some samples of {noun} {', '.join(map(str, gaps))}")
+        if self.lost_entries:
+            losses.append("some alerts and findings")
         return f"gpumon saved {_runs(self.runs)}, and lost {' and '.join(losses) or 'none'}."
 
 
 def salvage(damaged: Path, new: sqlite3.Connection) -> Salvaged:
-    """`new` is empty. It raises sqlite3.Error only if that cannot be written."""
+    """Fill the empty database `new`. Raise sqlite3.Error only if it cannot be written."""
     migrate(new)
     address = f"{damaged.absolute().as_uri()}?mode=ro"
     with contextlib.closing(sqlite3.connect(address, uri=True)) as old, new:
-        old.text_factory = as_text
-        old.execute("PRAGMA writable_schema = ON")  # Or a file that was cut short is refused whole.
+        old.text_factory = decode_text
+        old.execute("PRAGMA writable_schema = ON")  # Otherwise a truncated file is refused.
         new.execute("BEGIN")
         if _value(old, "PRAGMA application_id") != APPLICATION_ID:
             return Salvaged(0, 0, [], False)
@@ -54,6 +57,7 @@ def salvage(damaged: Path, new: sqlite3.Connection) -> Salvaged:
         ]
         lost_entries = entries.copy("rowid", 1, _value(old, "SELECT max(rowid) FROM entries"))
         new.execute("DELETE FROM entries WHERE run NOT IN (SELECT id FROM runs)")
+        new.execute(DELETE_REPEATED_FINDINGS)  # The copied rows have been through no migration.
         return Salvaged(len(spans), lost_runs, with_gaps, lost_entries > 0)
 
 
@@ -69,7 +73,7 @@ class _Table:
         ]
 
     def copy(self, key: str, first: int, last: object, where: str = "1") -> int:
-        """Gives the number of keys that could not be read or used."""
+        """Copy the rows in a range of keys, and return how many were unreadable or invalid."""
         if not self._columns:
             return 1
         names, failures = ", ".join(self._columns), 0
@@ -78,16 +82,16 @@ class _Table:
             f"VALUES ({', '.join('?' * len(self._columns))})"
         )
         select = (
-            f"SELECT {key}, {SOUND_ROW[self._name]}, {names} FROM {self._name} "
+            f"SELECT {key}, {IS_VALID_ROW[self._name]}, {names} FROM {self._name} "
             f"WHERE {where} AND {key} >= ? ORDER BY {key} LIMIT ?"
         )
         for rows in self._batches(select, first, last if isinstance(last, int) else 1 << 62):
-            sound = [row[2:] for row in rows if row[1]]
-            failures += max(len(rows), 1) - max(self._new.executemany(insert, sound).rowcount, 0)
+            valid = [row[2:] for row in rows if row[1]]
+            failures += max(len(rows), 1) - max(self._new.executemany(insert, valid).rowcount, 0)
         return failures
 
     def _batches(self, select: str, key: int, last: int) -> Iterator[list[_Row]]:
-        """Steps over a damaged page key by key, with an empty batch for each that fails."""
+        """Yield batches of rows. In a damaged page, yield an empty batch for each failed key."""
         size, failures = _MOST_ROWS_AT_ONCE, 0
         while key <= last and failures < _MOST_FAILURES_IN_A_ROW:
             rows: list[_Row] = []
@@ -113,4 +117,4 @@ def _value(old: sqlite3.Connection, query: str, *values: str) -> object:
 
 
 def _runs(count: int) -> str:
-    return f"{count:,} run{'s' * (count != 1)}"
+    return "1 run" if count == 1 else f"{count:,} runs"

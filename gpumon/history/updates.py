@@ -1,25 +1,35 @@
-"""Adds to runs. Any gpumon that watches a job adds samples, and only the lease holder the rest."""
+"""This module writes updates of runs.
+
+Several gpumons may watch one job. All of them add samples, but only the one that holds the run's
+lease adds the rest.
+"""
 
 import json
 import sqlite3
 from dataclasses import astuple, dataclass, field
 
-from gpumon.history import sample_columns
-from gpumon.history.soundness import SOUND_ENVIRONMENT, SOUND_ROW, UnsoundRowError
+from gpumon.history import columns
+from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
 from gpumon.model.readings.profiles import Pace
 from gpumon.model.readings.progress import RunProgress
-from gpumon.model.results.runs import Diagnosis, Entry, Identity, Reading, StoredEnding
+from gpumon.model.results.runs import (
+    SAME_START_S,
+    Diagnosis,
+    Entry,
+    Identity,
+    Reading,
+    StoredEnding,
+)
 from gpumon.model.wire import codec
 
 _LEASE_S = 8
-_KEPT_ONCE = ("finding", "comparison")
-# A process's start time is worked out from the clock, and so shifts a little with it.
-_SAME_START_S = 2
+"""A writer holds a run for this long after a write. A live one writes again within 4.5 s."""
+_KINDS_KEPT_ONCE = ("finding", "comparison")
 
 
 @dataclass
 class RunUpdate:
-    """What is not yet written of one job."""
+    """A RunUpdate holds the data of one job that has yet to be written."""
 
     job: Identity
     environment: dict[str, str] = field(default_factory=dict)
@@ -32,54 +42,57 @@ class RunUpdate:
     progress: RunProgress | None = None
     arguments: tuple[str, ...] = ()
     leap_s: int = 0
-    """By how much the clock leapt ahead before or among these readings."""
+    """The clock leapt ahead by this much before or among these readings."""
 
 
 def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: float) -> bool:
-    """False if another writer has this run for now. The readings are written even so."""
+    """Write an update. If another writer holds the lease, add only readings and return False."""
     job = update.job
     found = connection.execute(
-        f"SELECT id, last_seen, writer, ifnull(written_at, 0), {SOUND_ROW['runs']} FROM runs "
+        f"SELECT id, last_seen, writer, ifnull(written_at, 0), {IS_VALID_ROW['runs']} FROM runs "
         "WHERE pid = ? AND host = ? AND abs(started - ?) <= ? ORDER BY id DESC",
-        (job.pid, job.host, job.started, _SAME_START_S),
+        (job.pid, job.host, job.started, SAME_START_S),
     ).fetchone()
     if found is None and not update.readings:
         return True
-    found = found or (_begin(connection, update), 0, writer, now, True)
-    run, last_seen, holder, written_at, is_sound = found
-    if not is_sound:
-        raise UnsoundRowError
-    # Samples wait for no lease, as its holder may have been killed, and this writer may be next.
-    if readings := [reading for reading in update.readings if reading.time > last_seen]:
+    found = found or (_insert_run(connection, update), 0, writer, now, True)
+    run, last_seen, holder, written_at, is_valid = found
+    if not is_valid:
+        raise InvalidRowError
+    # Samples do not wait for the lease: its holder may be dead, and this writer may die too.
+    readings = [reading for reading in update.readings if reading.time > last_seen]
+    if readings:
         missing_s = readings[-1].time - last_seen - len(readings)
         _add_readings(connection, run, readings, min(update.leap_s, missing_s))
     entries = update.entries
     if holder != writer:
-        # Nor does an ending, after which there is nothing more to wait for.
+        # An ending does not wait either, as no later update would write it.
         if holder and abs(now - written_at) < _LEASE_S and not update.ended:
             return False
-        # What came before is there already, unless the other was killed before it wrote it.
-        entries = [e for e in entries if e.time > written_at or not _has(connection, run, e)]
+        # Earlier entries are stored already, unless the holder was killed before writing them.
+        entries = [e for e in entries if e.time > written_at or not _has_entry(connection, run, e)]
     for entry in entries:
-        if entry.kind in _KEPT_ONCE:
+        if entry.kind in _KINDS_KEPT_ONCE:
             same = (run, entry.kind, entry.name)
             connection.execute("DELETE FROM entries WHERE run = ? AND kind = ? AND name = ?", same)
         row = (run, *map(_storable, astuple(entry)))
         connection.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-    pace, alerts = update.pace or Pace(), [entry.name for entry in entries if entry.kind == "alert"]
+    pace = update.pace or Pace()
+    alerts = [entry.name for entry in entries if entry.kind == "alert"]
     connection.execute(
         "UPDATE runs SET writer = ?, written_at = ?, ended = ?, alert = coalesce(?, alert), "
         "diagnosis = coalesce(?, diagnosis), progress = coalesce(?, progress), "
-        f"environment = json_patch({SOUND_ENVIRONMENT}, ?), "
+        f"environment = json_patch({VALID_ENVIRONMENT}, ?), "
         "steps_per_second = coalesce(?, steps_per_second), batch_size = coalesce(?, batch_size) "
         "WHERE id = ?",
         (
             *(writer, now, update.ended, alerts[-1] if alerts else None),
-            *(each and codec.encode(each) for each in (update.diagnosis, update.progress)),
+            *(codec.encode(each) if each else None for each in (update.diagnosis, update.progress)),
             *(json.dumps(update.environment), pace.steps_per_second, pace.batch_size, run),
         ),
     )
-    if ending := update.ending:
+    ending = update.ending
+    if ending:
         # A notebook keeps its last training cell's outcome when its idle kernel is shut down.
         connection.execute(
             "UPDATE runs SET outcome = ?, ending = ? WHERE id = ? AND (? OR ending IS NULL)",
@@ -89,10 +102,11 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
 
 
 def release(connection: sqlite3.Connection, writer: str) -> None:
+    """Give up a writer's leases, so that another gpumon can take over at once."""
     connection.execute("UPDATE runs SET writer = NULL WHERE writer = ? AND NOT ended", (writer,))
 
 
-def _begin(connection: sqlite3.Connection, update: RunUpdate) -> int:
+def _insert_run(connection: sqlite3.Connection, update: RunUpdate) -> int:
     first = update.readings[0].time
     inserted = connection.execute(
         "INSERT INTO runs (host, pid, started, name, script, first_seen, last_seen, arguments) "
@@ -103,11 +117,11 @@ def _begin(connection: sqlite3.Connection, update: RunUpdate) -> int:
 
 
 def _storable(value: object) -> object:
-    """A path in a finding can hold bytes that are no text."""
+    """Replace the undecodable bytes that a path in a finding can hold."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-def _has(connection: sqlite3.Connection, run: int, entry: Entry) -> bool:
+def _has_entry(connection: sqlite3.Connection, run: int, entry: Entry) -> bool:
     query = "SELECT 1 FROM entries WHERE run = ? AND kind = ? AND name = ?"
     return connection.execute(query, (run, entry.kind, entry.name)).fetchone() is not None
 
@@ -115,8 +129,8 @@ def _has(connection: sqlite3.Connection, run: int, entry: Entry) -> bool:
 def _add_readings(
     connection: sqlite3.Connection, run: int, readings: list[Reading], skipped_s: int
 ) -> None:
-    rows = [sample_columns.row_of(run, reading) for reading in readings]
-    connection.executemany(sample_columns.INSERT, rows)
+    rows = [columns.sample_row(run, reading) for reading in readings]
+    connection.executemany(columns.INSERT_SAMPLE, rows)
     # The totals are kept with the run, so that they outlast thinning and cost nothing to list.
     connection.execute(
         """UPDATE runs SET

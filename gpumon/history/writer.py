@@ -1,4 +1,4 @@
-"""Writes updates of runs on a thread of its own, so that a slow disk holds nothing up."""
+"""The writer stores runs on a thread of its own, so that a slow disk delays nothing else."""
 
 import contextlib
 import os
@@ -14,16 +14,17 @@ from gpumon.history.updates import RunUpdate
 from gpumon.model.results.runs import Identity
 
 WRITE_WITHIN_S = 4.5
-"""Of a sample's own time, as it may have waited in the agent."""
+"""A sample is written this soon after it was taken, so that a killed gpumon loses under 5 s."""
+_NEW_LIMITS_WAIT_S = 600
+"""New limits wait, so that the user can undo a slip in the settings before it deletes anything."""
+# These values are judgements. They keep writes few and short, and memory small while writes fail.
 _SHORTEST_WAIT_S = 0.25
 _TRIM_EVERY_S = 3600
-_NEW_LIMITS_WAIT_S = 600
-"""So that a slip in the settings can be put right before it deletes anything."""
 _TRIM_STEPS_AT_ONCE = 12
-_TRY_AGAIN_AFTER_S = 30
-_READINGS_KEPT_IN_TROUBLE = 600
-_ENTRIES_KEPT = 50
-_JOBS_KEPT_IN_TROUBLE = 200
+_RETRY_AFTER_S = 30
+_MOST_UNWRITTEN_JOBS = 200
+_MOST_UNWRITTEN_READINGS = 600
+_MOST_UNWRITTEN_ENTRIES = 50
 
 
 class HistoryWriter:
@@ -34,7 +35,7 @@ class HistoryWriter:
         complain: Callable[[str], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """`limits` gives days and megabytes. `complain` is called on the writer's thread."""
+        """`limits` returns days and megabytes. `complain` is called on the writer's thread."""
         self._database = Database(path, repairs=True)
         self._limits, self._complain, self._clock = limits, complain, clock
         self._name = os.urandom(8).hex()
@@ -42,7 +43,7 @@ class HistoryWriter:
         self._unwritten: dict[Identity, RunUpdate] = {}
         self._known_limits, self._trim_at = limits(), 0.0
         self._failed_at: float | None = None
-        self._has_written = self._has_told_of_its_size = False
+        self._has_written = self._has_reported_size = False
         self._oldest_unwritten = 0.0
         self._has_updates, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -72,8 +73,8 @@ class HistoryWriter:
 
     def write(self) -> None:
         now = self._clock()
-        self._gather()
-        if self._failed_at is not None and abs(now - self._failed_at) < _TRY_AGAIN_AFTER_S:
+        self._drain_inbox()
+        if self._failed_at is not None and abs(now - self._failed_at) < _RETRY_AFTER_S:
             return
         self._try_writing(now)
 
@@ -82,7 +83,7 @@ class HistoryWriter:
             self._write_all(now)
             self._trim(now)
         except DamagedError as error:
-            if error.is_news:
+            if error.should_report:
                 self._complain(str(error))
         except HistoryError as error:
             if self._failed_at is None:
@@ -100,9 +101,9 @@ class HistoryWriter:
         self._finish()
 
     def _finish(self) -> None:
-        # This is the last chance, so it does not wait out a failure. A repair takes up one try.
+        # This is the last chance, so it retries at once. A repair uses up the first try.
         for _try in range(2):
-            self._gather()
+            self._drain_inbox()
             self._try_writing(self._clock())
         if self._failed_at is not None and any(each.readings for each in self._unwritten.values()):
             self._complain("The history still cannot be written, so its last minutes are lost.")
@@ -111,7 +112,7 @@ class HistoryWriter:
                 updates.release(connection, self._name)
         self._database.close()
 
-    def _gather(self) -> None:
+    def _drain_inbox(self) -> None:
         while not self._inbox.empty():
             update = self._inbox.get()
             known = self._unwritten.get(update.job)
@@ -129,9 +130,10 @@ class HistoryWriter:
                 known.ending = update.ending
             known.ended = update.ended or (known.ended and not update.readings)
         if self._failed_at is not None:
-            self._unwritten = dict(list(self._unwritten.items())[-_JOBS_KEPT_IN_TROUBLE:])
+            self._unwritten = dict(list(self._unwritten.items())[-_MOST_UNWRITTEN_JOBS:])
             for known in self._unwritten.values():
-                del known.readings[:-_READINGS_KEPT_IN_TROUBLE], known.entries[:-_ENTRIES_KEPT]
+                del known.readings[:-_MOST_UNWRITTEN_READINGS]
+                del known.entries[:-_MOST_UNWRITTEN_ENTRIES]
 
     def _write_all(self, now: float) -> None:
         if not self._unwritten:
@@ -145,7 +147,7 @@ class HistoryWriter:
         self._unwritten = {each.job: each for each in left}
         for each in left:
             each.readings, each.leap_s = [], 0
-            del each.entries[:-_ENTRIES_KEPT]
+            del each.entries[:-_MOST_UNWRITTEN_ENTRIES]
 
     def _trim(self, now: float) -> None:
         limits = self._limits()
@@ -154,12 +156,12 @@ class HistoryWriter:
         is_early = now < self._trim_at <= now + _TRIM_EVERY_S
         if is_early or self._stopping.is_set() or not self._database.path.exists():
             return
-        for _step in range(_TRIM_STEPS_AT_ONCE):  # The rest waits, so that new samples do not.
+        for _step in range(_TRIM_STEPS_AT_ONCE):  # More steps would delay new samples.
             with self._database.use(to_write=True) as connection:
                 more = retention.trim_one_step(connection, now, *limits)
-                is_over = not more and retention.is_over(connection, limits[1])
-            if is_over and not self._has_told_of_its_size:
-                self._has_told_of_its_size = True
+                is_too_large = not more and retention.is_too_large(connection, limits[1])
+            if is_too_large and not self._has_reported_size:
+                self._has_reported_size = True
                 self._complain(
                     f"The history is larger than its limit of {limits[1]} MB, and gpumon deletes "
                     "no run for that. Raise the limit in Settings, or delete runs in History."

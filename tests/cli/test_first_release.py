@@ -102,7 +102,7 @@ def test_events_metrics_and_then_the_history(folders, processes, driver, tmp_pat
 def test_settings_that_it_saved(folders, tmp_path):
     path = tmp_path / "xdg_config_home/gpumon/settings.json"
     save = (
-        "from gpumon.monitor.settings.store import *\n"
+        "from gpumon.monitor.settings import *\n"
         "SettingsFile().save(Settings(theme='dark', muted_scripts=('/a.py',), history_days=9))"
     )
     subprocess.run([GPUMON[0], "-c", save], cwd=folders[0], check=True)

@@ -1,8 +1,13 @@
-"""`released/` holds a history that commit 2a64f26 wrote, and that release's exports of its runs."""
+"""`released/` holds histories that the releases wrote, and the first one's exports of its runs.
+
+Commit 2a64f26 wrote `history-1*.sqlite`, and bb306fd `history-2.sqlite`: see `write_files.py`.
+"""
 
 import contextlib
 import shutil
 import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +21,21 @@ from gpumon.monitor.history.sink import history_path
 from tests.rig.runs import START, run_update, store
 
 RELEASED = Path(__file__).parent / "released"
+WITH_REPEATS = pytest.mark.parametrize("name", ["history-1-repeats.sqlite", "history-2.sqlite"])
+DIES_BEFORE_COMMIT = """
+import os, sqlite3, sys
+from gpumon.history.migrations import migrate
+connection = sqlite3.connect(sys.argv[1], isolation_level=None)
+has_deleted = []
+def trace(statement):
+    if statement.startswith("DELETE"):
+        has_deleted.append(True)
+    elif has_deleted and statement == "COMMIT":
+        os._exit(9)
+connection.execute("PRAGMA cache_size = 1")  # The unfinished changes can spill to the disk.
+connection.set_trace_callback(trace)
+migrate(connection)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +54,24 @@ def add_step():
 def query(sql):
     with contextlib.closing(sqlite3.connect(history_path())) as connection:
         return connection.execute(sql).fetchall()
+
+
+def install(name):
+    """Make a released file the history. Return each table's rows, by a query that finds them."""
+    shutil.copy(RELEASED / name, history_path())
+    tables = {}
+    for (table,) in query("SELECT name FROM sqlite_master WHERE type = 'table'"):
+        columns = ", ".join(row[1] for row in query(f"PRAGMA table_info({table})"))
+        select = f"SELECT {columns} FROM {table}"
+        tables[select] = query(select)
+    return tables
+
+
+def check_only_repeats_are_gone(tables):
+    assert sum("superseded" in row for rows in tables.values() for row in rows) == 3
+    for select, rows in tables.items():
+        assert query(select) == [row for row in rows if "superseded" not in row]
+    assert query("PRAGMA user_version") == [(len(MIGRATIONS),)]
 
 
 def check_it_is_whole(folder):
@@ -91,3 +129,61 @@ def test_a_step_that_fails_leaves_the_file_as_it_was(add_step):
     with pytest.raises(UserError, match="cannot be used"):
         actions.find_runs()
     assert (query("PRAGMA user_version"), query("SELECT count(*) FROM samples")) == ([(1,)], before)
+
+
+@WITH_REPEATS
+def test_a_repeated_finding_is_kept_once_and_nothing_else_is_lost(tmp_path, name):
+    tables = install(name)
+    check_it_is_whole(tmp_path)
+    check_only_repeats_are_gone(tables)
+    assert [entry.headline for entry in actions.open_run(1).events] == [
+        *("train.py is underfed", "found only once", "the latest by time"),
+        *("first notice", "second notice", "second alert"),
+    ]
+
+
+def test_a_run_of_the_second_release_opens_whole():
+    install("history-2.sqlite")
+    whole = actions.open_run(3)
+    run = whole.run
+    assert (run.title, run.note, run.arguments) == ("Baseline", "Keep it.", ("--lr", "1e-3"))
+    assert (run.ending.exit_code, run.diagnosis.id, run.progress.step) == (1, "python-input", 150)
+    assert (len(whole.readings), len(whole.entries)) == (60, 4)
+
+
+@WITH_REPEATS
+def test_a_migration_that_is_killed_loses_nothing_and_is_done_again(name):
+    tables, version = install(name), query("PRAGMA user_version")
+    killed = subprocess.run([sys.executable, "-c", DIES_BEFORE_COMMIT, history_path()])
+    assert killed.returncode == 9
+    assert {select: query(select) for select in tables} == tables
+    assert query("PRAGMA user_version") == version
+    actions.find_runs()
+    check_only_repeats_are_gone(tables)
+
+
+@WITH_REPEATS
+def test_a_salvage_brings_no_repeated_finding_back(tmp_path, name):
+    tables = install(name)
+    with contextlib.closing(sqlite3.connect(tmp_path / "new", isolation_level=None)) as new:
+        assert salvage(history_path(), new)[1:] == (0, [], False)
+    (tmp_path / "new").replace(history_path())
+    # A salvage copies the runs, and begins its bookkeeping anew.
+    bookkeeping = ("clock", "sqlite_sequence")
+    check_only_repeats_are_gone(
+        {q: rows for q, rows in tables.items() if not q.endswith(bookkeeping)}
+    )
+
+
+def test_the_second_release_s_file_can_be_read_where_it_cannot_be_written(tmp_path, monkeypatch):
+    def read_only(address, *arguments, connect=sqlite3.connect, **options):
+        connection = connect(address, *arguments, **options)
+        connection.execute("PRAGMA query_only = ON")
+        return connection
+
+    install("history-2.sqlite")
+    monkeypatch.setattr(sqlite3, "connect", read_only)
+    check_it_is_whole(tmp_path)
+    with pytest.raises(UserError, match="read-only"):
+        actions.delete_runs([1])
+    assert query("PRAGMA user_version") == [(2,)]

@@ -1,4 +1,4 @@
-"""A run is one job's stay in the history."""
+"""A run is the record of one job in the history."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Optional
@@ -11,17 +11,21 @@ from gpumon.model.results.verdicts import Band, Verdict
 from gpumon.model.source_lines import Location
 
 REMOTE_USER = "User"
-"""In a run's environment, so that a report can leave that name out."""
+"""This key of a run's environment holds the remote user's name, so that a report can omit it."""
+SAME_START_S = 2
+"""Two start times this close are one process's. The system derives a start time from the wall
+clock, so it shifts a little between readings. The value is a judgement."""
 _JITTER_S = 3
+"""A reading that is later than this marks a gap. By judgement, less is only a busy machine."""
 SAME_SPEED_WITHIN = 0.12
-"""Two runs of one script differ by this much with no change to it."""
+"""Two runs of an unchanged script can differ in speed by this share. The value is a judgement."""
 _POSITIONS = {series: position for position, series in enumerate(STORED, start=2)}
 
 
 class Reading(tuple[Any, ...]):
-    """One sample of a run: its time, its length in seconds, and a value for each stored series.
+    """A reading is one sample of a run: its time, its seconds, and each stored series' value.
 
-    After thinning it stands for longer.
+    After thinning, one reading stands for several samples.
     """
 
     __slots__ = ()
@@ -45,24 +49,24 @@ class Reading(tuple[Any, ...]):
 
 @dataclass(frozen=True)
 class Entry:
-    """A verdict, an alert, a finding, a notice, a comparison or an ending."""
+    """An entry records a verdict, an alert, a finding, a notice, a comparison or an ending."""
 
     time: float
     kind: str
     name: str
-    """The verdict, or the finding's id."""
+    """The name is an id, such as that of the verdict or the finding."""
     headline: str
     text: str = ""
     advice: str = ""
     lasted_s: float = 0.0
-    """For a verdict, how far back its evidence reaches."""
+    """A verdict's evidence reaches back this far."""
 
 
 class Identity(NamedTuple):
     host: str
     pid: int
     started: float
-    """By its own machine's clock."""
+    """The start time is by the clock of the job's own machine."""
     name: str
     script: str
 
@@ -81,12 +85,12 @@ class StoredEnding:
     location: Optional[Location] = None
     was_training: bool = False
     lasted_s: float = 0.0
-    """From the job's start, which gpumon may not have seen."""
+    """This counts from the job's start, which gpumon may not have seen."""
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The main fault that was last found in a run."""
+    """A diagnosis is the main fault that was last found in a run."""
 
     id: str
     title: str
@@ -102,9 +106,9 @@ class Run:
     ended: bool
     environment: dict[str, str]
     alert: Optional[str]
-    """The verdict that last raised one."""
+    """This is the verdict that last raised an alert."""
     gpu_seconds: float
-    """For how long there was a reading of the GPU's load."""
+    """The GPU's load was known for this long."""
     worked_seconds: float
     energy_wh: Optional[float]
     peak_gpu_memory_mib: Optional[float]
@@ -112,21 +116,21 @@ class Run:
     steps_per_second: Optional[float]
     batch_size: Optional[int]
     ending: Optional[StoredEnding] = None
-    """Of a notebook, that of its last training cell."""
+    """A notebook has the ending of its last training cell."""
     diagnosis: Optional[Diagnosis] = None
     progress: Optional[RunProgress] = None
-    """As it was last seen."""
+    """This is the progress that was last seen."""
     arguments: tuple[str, ...] = ()
     title: str = ""
-    """A name that the user gave it."""
+    """The title is a name that the user gave the run."""
     note: str = ""
     skipped_s: int = 0
-    """By how much the clock leapt ahead during it."""
+    """The clock leapt ahead by this much during the run."""
 
     @property
     def ran_for_s(self) -> float:
-        """As its ending says. `duration_s` is only the time that it was watched."""
-        return (self.ending and self.ending.lasted_s) or self.duration_s
+        """Return how long the job ran. `duration_s` is only the time for which it was watched."""
+        return self.ending.lasted_s if self.ending and self.ending.lasted_s else self.duration_s
 
     @property
     def items_per_second(self) -> Optional[float]:
@@ -135,12 +139,13 @@ class Run:
 
     @property
     def last_ending(self) -> StoredEnding:
-        """For a run that is over."""
-        how = "before gpumon noted how runs end" if self.ended else "while gpumon was not watching"
-        headline = f"{self.job.name} has ended"
-        return self.ending or StoredEnding(
-            Outcome.UNKNOWN, self.last_seen, headline, f"It ended {how}."
-        )
+        """Return the ending of a run that is over, with an unknown outcome if none is stored."""
+        if self.ending:
+            return self.ending
+        reason = "It ended while gpumon was not watching."
+        if self.ended:
+            reason = "The history does not say how it ended."
+        return StoredEnding(Outcome.UNKNOWN, self.last_seen, f"{self.job.name} has ended", reason)
 
     @property
     def has_trained(self) -> bool:
@@ -148,7 +153,7 @@ class Run:
 
     @property
     def span_s(self) -> int:
-        """The length of its time axis."""
+        """Return the length of the run's time axis, which includes any leaps of the clock."""
         return self.last_seen - self.first_seen + 1
 
     @property
@@ -172,7 +177,7 @@ class WholeRun:
 
     @property
     def bands(self) -> list[Band]:
-        """A verdict is true of all the time that it took to reach."""
+        """Return each verdict's span of time, which begins where its evidence begins."""
         bands: list[Band] = []
         known, run = {verdict.value for verdict in Verdict}, self.run
         for entry in (e for e in self.entries if e.kind == "verdict" and e.name in known):
@@ -194,16 +199,13 @@ class WholeRun:
 
     @property
     def events(self) -> list[Entry]:
-        """Verdicts come and go, and would bury what matters. The run's own ending stands apart."""
+        """Return the entries to list, without the frequent verdicts or the run's own ending."""
         last = self.run.ending.time if self.run.ending and self.run.ended else None
         others = (e for e in self.entries if not (e.kind == "ending" and e.time == last))
-        told = [entry for entry in others if entry.kind != "verdict"]
-        # An earlier release stored a finding again each time that it was found.
-        latest = {e.name: e for e in told if e.kind == "finding"}
-        return [e for e in told if e.kind != "finding" or latest[e.name] is e]
+        return [entry for entry in others if entry.kind != "verdict"]
 
     def stretches(self) -> list[list[Reading]]:
-        """Its readings, split wherever some are missing."""
+        """Return the readings, split at each gap."""
         found: list[list[Reading]] = []
         expected = 0
         for reading in self.readings:

@@ -37,7 +37,7 @@ def after_any_repair(work: Callable[[], _T], tell: Callable[[str], None]) -> _T:
     try:
         return work()
     except DamagedError as error:
-        if error.is_news:
+        if error.should_report:
             tell(str(error))
         return work()
 
@@ -53,7 +53,7 @@ def open_runs(host: str) -> list[Run]:
     if not history_path().exists():
         return []
     with _opened(repairs=False) as connection:
-        return queries.open_runs(connection, host, time.time() - _SILENT_AFTER_S)
+        return queries.unfinished_runs(connection, host, time.time() - _SILENT_AFTER_S)
 
 
 def earlier_runs_and_titles(jobs: Sequence[Identity]) -> list[tuple[Run | None, str]]:

@@ -1,0 +1,93 @@
+"""These SQL fragments read and merge the columns of samples, and check rows for damage.
+
+The columns of samples follow from the table of series. SQLite has no checksums, so damage within a
+row shows only as an impossible value.
+"""
+
+import sqlite3
+
+from gpumon.model.results.runs import Reading
+from gpumon.model.results.series import PEAKS, RUN_GRAPHED, STORED, Stored
+
+
+def _value(stored: Stored) -> str:
+    """Return the SQL for a column's value. A sample that was never merged is its own peak."""
+    if stored.peak_of is None:
+        return stored.column
+    return f"ifnull({stored.column}, {STORED[stored.peak_of].column})"
+
+
+def _unscaled(stored: Stored, value: str) -> str:
+    """Return the SQL that undoes a column's scale. It yields a number even from a damaged value."""
+    return f"CAST({value} AS INTEGER)" if stored.scale == 1 else f"{value} / {stored.scale}.0"
+
+
+def _merged(stored: Stored) -> str:
+    return f"max({_value(stored)})" if stored.keeps_the_most else f"round(avg({_value(stored)}))"
+
+
+_NAMES = ["run", "time", "seconds", *(stored.column for stored in STORED.values())]
+INSERT_SAMPLE = (
+    f"INSERT OR IGNORE INTO samples ({', '.join(_NAMES)}) VALUES (?{', ?' * (len(_NAMES) - 1)})"
+)
+READ = ", ".join(_unscaled(stored, _value(stored)) for stored in STORED.values())
+MERGED = ", ".join(map(_merged, STORED.values()))
+_GRAPHED = {*RUN_GRAPHED, *PEAKS.values()}
+READ_MERGED = ", ".join(
+    _unscaled(stored, _merged(stored)) if series in _GRAPHED else "NULL"
+    for series, stored in STORED.items()
+)
+"""This reads only the graphed series, as each column makes a long run slower to open."""
+
+
+def sample_row(run: int, reading: Reading) -> list[int | None]:
+    row: list[int | None] = [run, reading.time, reading.seconds]
+    for series, stored in STORED.items():
+        value = reading.of(series)
+        row.append(None if value is None else round(value * stored.scale))
+    return row
+
+
+class InvalidRowError(sqlite3.DatabaseError):
+    """A row holds a value that gpumon cannot have written."""
+
+
+def decode_text(stored: bytes) -> str:
+    return stored.decode(errors="replace")
+
+
+def _are_texts(*columns: str) -> list[str]:
+    return [f"typeof({column}) = 'text'" for column in columns]
+
+
+def _are_numbers(*columns: str) -> list[str]:
+    # Text sorts after every number, and 3e10 is a time that every system can still format.
+    return [f"{column} BETWEEN 0 AND 3e10" for column in columns]
+
+
+def _are_numbers_or_null(*columns: str) -> list[str]:
+    return _are_numbers(*(f"ifnull({column}, 0)" for column in columns))
+
+
+_RUN_CHECKS = [
+    *_are_texts("host", "name", "script", "ifnull(alert, '')"),
+    *_are_numbers("pid", "started", "first_seen", "last_seen", "gpu_seconds", "worked_seconds"),
+    *_are_numbers("last_seen - first_seen", "thinned_until"),
+    *_are_numbers_or_null("energy_wh", "peak_gpu_memory_mib", "peak_ram_mib", "written_at"),
+    *_are_numbers_or_null("steps_per_second", "batch_size"),
+]
+_ENTRY_CHECKS = [
+    *_are_texts("kind", "name", "headline", "text", "advice"),
+    *_are_numbers("time", "lasted_s"),
+]
+IS_VALID_ROW = {
+    "runs": " AND ".join(_RUN_CHECKS),
+    "entries": " AND ".join(_ENTRY_CHECKS),
+    "samples": " AND ".join(_are_numbers("time", "seconds")),
+}
+"""Each table has one SQL condition, which names only columns that every schema has."""
+VALID_ENVIRONMENT = (
+    "iif(json_valid(CAST(environment AS TEXT)) AND environment LIKE '{%', "
+    "CAST(environment AS TEXT), "
+    """'{"Details": "They were lost to damage in the history file."}')"""
+)
