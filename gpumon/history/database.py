@@ -63,10 +63,8 @@ class Database:
                 yield connection
         except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
             self.close()
-            has_bad_content = isinstance(
-                error, _ForeignError | InvalidRowError | UnicodeDecodeError
-            )
-            if self._repairs and (has_bad_content or _primary_code(error) in _DAMAGE_CODES):
+            is_invalid = isinstance(error, _ForeignError | InvalidRowError | UnicodeDecodeError)
+            if self._repairs and (is_invalid or _primary_code(error) in _DAMAGE_CODES):
                 with _REPAIRING:
                     raise self._repair() from error
             raise HistoryError(

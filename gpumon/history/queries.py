@@ -25,7 +25,7 @@ from gpumon.model.results.verdicts import Verdict
 from gpumon.model.wire import codec
 
 MOST_READINGS = 3600
-"""A run's graphs load an hour's worth of readings at most, which is more than a screen is wide."""
+"""A run's graphs load at most an hour's worth of readings, about one for each pixel of a screen."""
 _OUTLINE_POINTS = 24
 _RUNS = f"""SELECT id, host, pid, started, name, script, first_seen, last_seen, ended,
     {VALID_ENVIRONMENT}, alert, gpu_seconds, worked_seconds, energy_wh, peak_gpu_memory_mib,

@@ -6,7 +6,7 @@ import sqlite3
 from gpumon.history import columns
 
 THINNED_TO_S = 30
-"""Thinning first leaves one sample for this long. By judgement, that still shows each alert."""
+"""Thinning first leaves one sample for this long. The value is a judgement."""
 FEWEST_SAMPLES = 120
 """A run's graphs are made no coarser than this, which still shows their shape."""
 _KEPT_WHOLE_FOR_S = 3600

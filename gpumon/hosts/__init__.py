@@ -1,1 +1,1 @@
-"""Ways to reach a stream of samples: an agent, a recording, or a simulation."""
+"""A host is a source of samples: an agent, a recording or a simulation."""

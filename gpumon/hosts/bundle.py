@@ -1,4 +1,4 @@
-"""The agent with its dependencies, as one zip for a Linux x86-64 machine that has only Python."""
+"""The bundle is a zip of the agent and its dependencies, for Linux x86-64 with only Python."""
 
 import io
 import shutil
@@ -13,13 +13,13 @@ from gpumon.model.errors import UserError
 from gpumon.resource_files import resource
 
 READY_MADE = "agent-bundle.zip"
-_OWN = ("__init__.py", "atomic_files.py", "children.py", "agent", "model")
+_OWN_CODE = ("__init__.py", "atomic_files.py", "children.py", "agent", "model")
 _LIBRARIES = ("psutil", "pynvml", "elftools")
 
 
 @cache
 def agent_bundle() -> bytes:
-    """Raises UserError."""
+    """Return the ready-made bundle or build one. Raise UserError if neither is possible."""
     if resource(READY_MADE).exists():
         return resource(READY_MADE).read_bytes()
     specs = [find_spec(name) for name in _LIBRARIES]
@@ -35,12 +35,13 @@ def agent_bundle() -> bytes:
 
 
 def make_bundle(libraries: list[Path], py_spy: Path | None) -> bytes:
-    """The same files give the same bytes, as its hash names its place on the remote machine."""
+    """Zip the files reproducibly, as the bundle's hash names its folder on the remote machine."""
     package = Path(__file__).parents[1]
-    files = [(file, package.parent) for name in _OWN for file in _files_in(package / name)]
+    files = [(file, package.parent) for name in _OWN_CODE for file in _files_in(package / name)]
     files += [(file, library.parent) for library in libraries for file in _files_in(library)]
     named = {file.relative_to(root).as_posix(): file for file, root in files}
-    named.update({"bin/py-spy": py_spy} if py_spy else {})
+    if py_spy:
+        named["bin/py-spy"] = py_spy
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as bundle:
         for name in sorted(named):

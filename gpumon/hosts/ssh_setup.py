@@ -1,4 +1,4 @@
-"""What the user's SSH set-up already has, and a key for someone who has none."""
+"""This module reads the user's SSH hosts and key, and makes a key for a user who has none."""
 
 import glob
 import re
@@ -20,13 +20,14 @@ def configured_hosts() -> list[str]:
 
 def public_key() -> str | None:
     for path in sorted(_folder().glob("id_*.pub"), key=lambda each: "ed25519" not in each.name):
-        if text := _text_of(path).strip():
+        text = _text_of(path).strip()
+        if text:
             return text
     return None
 
 
 def make_key() -> str:
-    """It has no passphrase, as gpumon cannot ask for one. Raises UserError."""
+    """Make a key with no passphrase, as gpumon cannot ask for one. Return its public part."""
     private = _folder() / "id_ed25519"
     if private.exists():
         raise UserError(f"There is a key in {private} already, but its .pub file is missing.")
@@ -36,7 +37,8 @@ def make_key() -> str:
         ran = subprocess.run(command, input=b"", capture_output=True, timeout=30, **detached())
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UserError("ssh-keygen could not be run. It is a part of OpenSSH's client.") from error
-    if key := public_key():
+    key = public_key()
+    if key:
         return key
     raise UserError(f"No key was made: {ran.stderr.decode(errors='replace').strip()}")
 

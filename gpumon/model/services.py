@@ -1,4 +1,4 @@
-"""The common ways to reach a user, and how what they type becomes an Apprise URL."""
+"""This module lists the common ways to reach a user, and turns their input into Apprise URLs."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _MAIL_SERVERS = {
     r"(yahoo\.(com?\.)?(?!jp)\w+|ymail\.com|rocketmail\.com)": "smtp.mail.yahoo.com",
     r"(icloud|me|mac)\.com": "smtp.mail.me.com",
     r"aol\.com": "smtp.aol.com",
-    # Apprise knows the servers of these.
+    # Apprise knows the servers of these domains.
     r"gmx\.(com|net|de|at|ch|fr)|yandex\.(com|ru)|fastmail\.(com|fm)|zoho(mail)?\.com": "",
     r"(163|qq|foxmail)\.com|comcast\.net": "",
 }
@@ -25,21 +25,22 @@ class Message(NamedTuple):
     title: str
     body: str
     kind: str = "info"
-    """Or "success", "warning" or "failure"."""
+    """The kind is "info", "success", "warning" or "failure"."""
     subject: str = ""
-    """What it is about, in words on which any two gpumons agree. Empty if it is never a copy."""
+    """Any two gpumons give the same event the same subject. With none, a message is never a copy.
+    """
     job_started: float = 0.0
     same_within_s: float = 0.0
-    """For how long one on that subject is the same message, after its gpumon has quit."""
+    """Another gpumon's message on the same subject counts as a copy for this long."""
 
 
 class NextStep(str, Enum):
-    """What is done about a message that was not confirmed."""
+    """The next step says what to do about a message that was not confirmed."""
 
     RETRY = "retry"
     GIVE_UP = "give up"
     UNSURE = "unsure"
-    """It may have arrived, so another try could make a copy."""
+    """The message may have arrived, so another try could make a copy."""
     PAUSE = "pause"
     """Further messages wait too, as more tries could lock the account."""
 
@@ -71,7 +72,7 @@ class Service(NamedTuple):
     to_url: Callable[..., str]
 
     def url_from(self, typed: Sequence[str]) -> str:
-        """Raises UserError, which never repeats what was typed."""
+        """Return the URL for the user's input, or raise a UserError that never quotes the input."""
         values = [text.strip() for text in typed]
         for field, value in zip(self.fields, values):
             if not (value or field.is_optional):
@@ -103,12 +104,12 @@ def _discord(address: str) -> str:
 
 
 def _telegram(token: str) -> str:
-    complaint = "A bot's token is a number, a colon, and a long row of letters."
+    complaint = "A bot's token is a number, a colon, and a long string of letters."
     return "tgram://" + _matched(r"(?:bot)?(\d+:[\w-]+)", token, complaint)[1] + "/"
 
 
 def _mail_server_of(domain: str) -> str:
-    """Never guess, as the password would go to whichever machine has that name."""
+    """Return a known domain's mail server. A guess could send the password to a stranger."""
     for pattern, server in _MAIL_SERVERS.items():
         if re.fullmatch(pattern, domain.lower()):
             return server
@@ -119,15 +120,17 @@ def _mail_server_of(domain: str) -> str:
 
 
 def _email(address: str, password: str, server: str) -> str:
-    domain = _matched(r"[^@\s]+@([\w.-]+)", address, "That is no e-mail address.")[1]
+    domain = _matched(r"[^@\s]+@([\w.-]+)", address, "That is not an e-mail address.")[1]
     if re.fullmatch(_AT_MICROSOFT, domain.lower()):
         raise UserError(f"{NO_PASSWORDS_AT_MICROSOFT}. Use another address, or your phone.")
     server = server or _mail_server_of(domain)
     complaint = "The mail server is a name such as smtp.example.org, with a port if it needs one."
     parts = _matched(r"(?:([\w.-]+)(:\d{1,5})?)?", server, complaint)
     options = {"user": address, "pass": password, "from": address, "to": address}
-    options.update({"smtp": parts[1]} if server else {})
-    options.update({"mode": "ssl"} if parts[2] == ":465" else {})
+    if server:
+        options["smtp"] = parts[1]
+    if parts[2] == ":465":
+        options["mode"] = "ssl"
     return f"mailtos://{domain}{parts[2] or ''}?{urlencode(options, quote_via=quote)}"
 
 
@@ -137,7 +140,8 @@ def _webhook(address: str) -> str:
     # Apprise takes a plain parameter as an option of its own.
     query = urlencode([(f"-{name}", value) for name, value in parse_qsl(parts.query)])
     scheme = "jsons" if parts.scheme == "https" else "json"
-    return f"{scheme}://{parts.netloc}{parts.path}{'?' * bool(query)}{query}"
+    url = f"{scheme}://{parts.netloc}{parts.path}"
+    return f"{url}?{query}" if query else url
 
 
 def _any(url: str) -> str:
@@ -209,7 +213,7 @@ _NAMES = {
 
 
 def service_name(url: str) -> str:
-    """It shows nothing of the URL but its scheme, as any other part may be a token."""
+    """Name a service from its URL's scheme alone, as any other part may be a token."""
     known = next((name for start, name in _NAMES.items() if re.match(start, url)), None)
     scheme = re.match(r"([a-z0-9]{1,15})://", url)
     return known or (f"the service {scheme[1]}" if scheme else "a service")

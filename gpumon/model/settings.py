@@ -1,4 +1,4 @@
-"""Every setting, declared once. The file's checks, the page and the manual all follow from this."""
+"""Each setting is declared once, here. Its checks, control and manual entry follow from that."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -9,7 +9,7 @@ from gpumon.model.hosts import Host
 
 
 class Section(Enum):
-    """The parts of the Settings page."""
+    """A section is a part of the Settings page."""
 
     ALERTS = "Alert me when"
     MESSAGES = "Reach me when I am away"
@@ -22,12 +22,12 @@ class Section(Enum):
 class Option:
     label: str
     section: Optional[Section] = None
-    """None for one that has no control of the usual kinds."""
+    """The section is None for a setting that has no standard control."""
     limits: Optional[tuple[float, float]] = None
     unit: str = ""
     step: float = 1
     choices: Mapping[str, str] = field(default_factory=dict)
-    """Each value, with its label."""
+    """This maps each allowed value to its label."""
     hint: str = ""
     zero_means: str = ""
 
@@ -93,7 +93,7 @@ class Settings:
     )
     muted_scripts: tuple[str, ...] = _option((), "Scripts that never alert")
     snoozed_until: float = _option(0.0, "When the snooze ends, in Unix seconds")
-    welcomed: bool = _option(False, "The first start is over")
+    welcomed: bool = _option(False, "gpumon has been started before")
     machines: tuple[str, ...] = _option((), "The machines that are watched over SSH")
     nicknames: tuple[str, ...] = _option((), "Your names for machines, each as machine=name")
     notify_when_ended: bool = _option(True, "A long job ends", Section.ALERTS)
@@ -156,7 +156,7 @@ class Settings:
         return replace(self, **{name: value})
 
     def check(self) -> None:
-        """Raises ValueError."""
+        """Raise ValueError if any setting has a value that is not allowed."""
         for name, option in OPTIONS.items():
             if not option.allows(self.value_of(name)):
                 raise ValueError(f"{name} is not {option.allowed}")

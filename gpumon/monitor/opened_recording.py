@@ -1,4 +1,4 @@
-"""What the window shows of a recording: each job as it was last seen, and what was said of it."""
+"""This module replays a recording for the window, which shows each job as it was last seen."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +9,7 @@ from gpumon.model.settings import Thresholds
 from gpumon.monitor.replay import replay
 from gpumon.monitor.state.views import AlertRaised, Explained, JobEnded, JobView, Replayed, Sampled
 
-MOST_JOBS = 50
+_MOST_JOBS = 50
 
 
 @dataclass
@@ -17,11 +17,11 @@ class RecordedJob:
     view: JobView
     alerts: list[AlertRaised] = field(default_factory=list)
     why: WhyReport | None = None
-    """The latest."""
+    """This is the latest report."""
 
     @property
     def key(self) -> str:
-        """The same job may still be running, under its own key."""
+        """Return a key that differs from the live job's, as that job may still be running."""
         return f"recording:{self.view.key}"
 
 
@@ -29,31 +29,31 @@ class RecordedJob:
 class OpenedRecording:
     name: str
     jobs: list[RecordedJob]
-    """Those that alerted come first."""
+    """Jobs that raised an alert come first."""
     summary: str
 
 
 def open_recording(path: Path, thresholds: Thresholds) -> OpenedRecording:
-    """Takes seconds for a long one, on any thread. Raises UserError."""
+    """Replay a whole recording, or raise UserError. This takes seconds, on any thread."""
     jobs: dict[str, RecordedJob] = {}
     summary = ""
 
-    def of(view: JobView) -> RecordedJob:
+    def job_of(view: JobView) -> RecordedJob:
         return jobs.setdefault(view.key, RecordedJob(view))
 
     for event in replay(path, thresholds):
         if isinstance(event, Sampled):
             for view in event.jobs:
-                of(view).view = view
+                job_of(view).view = view
         elif isinstance(event, JobEnded):
-            of(event.job).view = event.job
+            job_of(event.job).view = event.job
         elif isinstance(event, AlertRaised):
-            of(event.job).alerts.append(event)
+            job_of(event.job).alerts.append(event)
         elif isinstance(event, Explained) and event.report:
-            of(event.job).why = event.report
+            job_of(event.job).why = event.report
         elif isinstance(event, Replayed):
             summary = event.summary.in_words
     if not jobs:
         raise UserError(f"No job was running while {path.name} was recorded.")
     ordered = sorted(jobs.values(), key=lambda job: not job.alerts)
-    return OpenedRecording(path.name, ordered[:MOST_JOBS], summary)
+    return OpenedRecording(path.name, ordered[:_MOST_JOBS], summary)

@@ -1,4 +1,4 @@
-"""Puts a recording through the same monitor as a live job."""
+"""A replay puts a recording through the same monitor as a live job."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from gpumon.monitor.state.views import Event, Replayed
 def replay(
     path: Path, thresholds: Thresholds, gpu: int | None = None, columns: Sequence[str] = ()
 ) -> Iterator[Event]:
-    """Raises UserError, before the first event. The last one is its summary."""
+    """Yield a recording's events, and then its summary. A bad file raises UserError first."""
     try:
         recording = load_recording(path, gpu, columns)
         settings = _settings_for(recording.header, thresholds)
@@ -31,7 +31,7 @@ def replay(
 
 
 def _settings_for(header: Header, own: Thresholds) -> Settings:
-    """Those of the recording, but for thresholds that this user has changed.
+    """Return the recording's settings, with any thresholds that this user has changed.
 
     A snooze or a muted script belongs to the present, so neither applies.
     """
@@ -54,7 +54,7 @@ def _play(recording: Recording, monitor: Monitor) -> Iterator[Event]:
         if not isinstance(message, Request | Reply):
             recording.players[host].play(message)
         elif isinstance(message, Request):
-            # The monitor asks its own questions again, but not those that the user asked.
+            # The monitor repeats its own questions by itself, so only the user's are played.
             question = message.question
             if isinstance(question, ProfileJob) and question.attended:
                 monitor.ask_why(host, question.pid, question.started, lambda _: None)

@@ -1,1 +1,1 @@
-"""What leaves the app, and its redaction."""
+"""These modules write the reports and files that leave the app, and redact them."""

@@ -1,4 +1,4 @@
-"""A self-test's report as Markdown, for a forum post."""
+"""This module writes a self-test's report as Markdown, for a forum post."""
 
 import re
 from collections.abc import Iterator
@@ -42,23 +42,20 @@ class _Writer:
         details = [line for check in report.checks for line in check.details]
         details += [f"{each.name}={each.value}" for each in facts.variables if each.name != "PATH"]
         yield from ("", "### Details", *self._block(free_text("\n".join(details))))
-        if printed := report.output.strip().splitlines()[-_OUTPUT_LINES:]:
-            yield from (
-                "",
-                "### What the framework printed",
-                *self._block(free_text("\n".join(printed))),
-            )
+        printed = "\n".join(report.output.strip().splitlines()[-_OUTPUT_LINES:])
+        if printed:
+            yield from ("", "### What the framework printed", *self._block(free_text(printed)))
 
     def _finding(self, finding: Finding) -> Iterator[str]:
         kind = "Consequence" if finding.caused_by else finding.severity.value.capitalize()
         yield from ("", f"### {kind}: {self._text(finding.title)} (`{finding.id}`)", "")
         yield from (f"- {self._text(free_text(line))}" for line in finding.evidence)
-        if fix := finding.fix:
-            yield from (
-                "",
-                f"Fix: {self._text(' '.join(filter(None, (fix.text, fix.trial_result))))}",
-            )
-            yield from self._block(fix.command) if fix.command else ()
+        fix = finding.fix
+        if fix:
+            advice = " ".join(filter(None, (fix.text, fix.trial_result)))
+            yield from ("", f"Fix: {self._text(advice)}")
+            if fix.command:
+                yield from self._block(fix.command)
 
     def _text(self, text: str) -> str:
         private = redacted(" ".join(text.split()), self._report.facts.computer.private_words)

@@ -1,4 +1,4 @@
-"""A run's graphs as SVG, and its whole report as one HTML page."""
+"""This module draws a run's graphs as SVG, and writes its whole report as one HTML page."""
 
 import re
 import time
@@ -21,7 +21,7 @@ from gpumon.reports.summary import difference, figures
 from gpumon.resource_files import resource
 
 _WIDTH, _FIRST_HEIGHT, _OTHERS_HEIGHT = 960, 200, 130
-_MOST_POINTS = 480
+_MOST_POINTS = _WIDTH // 2
 _MOST_ENTRIES = 200
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -54,7 +54,7 @@ def graphs_as_svg(whole: WholeRun, private_words: Sequence[str]) -> str:
         panel: dict[str, Any] = {"title": title, "height": height, "left": left}
         for series in drawn:
             style = "cpu" if GRAPHED[series].colour == "cpu" else "gpu"
-            panel[f"{style}_name"] = GRAPHED[series].label if drawn[1:] else None
+            panel[f"{style}_name"] = GRAPHED[series].label if len(drawn) > 1 else None
             panel[style] = lines(series, top, height)
             panel[f"{style}_peaks"] = lines(PEAKS.get(series), top, height)
         panels.append(panel)
@@ -69,7 +69,7 @@ def graphs_as_svg(whole: WholeRun, private_words: Sequence[str]) -> str:
 
 
 def report_as_html(runs: Sequence[tuple[WholeRun, bool]], private_words: Sequence[str]) -> str:
-    """One run, or a later and an earlier one. With each comes whether it is over."""
+    """Report on one run, or on a later and an earlier one, each paired with whether it is over."""
 
     def part(whole: WholeRun, is_over: bool) -> dict[str, Any]:
         run, entries = whole.run, whole.events[-_MOST_ENTRIES:]
@@ -90,7 +90,7 @@ def report_as_html(runs: Sequence[tuple[WholeRun, bool]], private_words: Sequenc
         private=lambda text: _shareable(text, private_words),
         private_code=lambda text: _shareable_code(text, private_words),
         parts=[part(*each) for each in runs],
-        difference=difference(runs[1][0].run, runs[0][0].run) if runs[1:] else None,
+        difference=difference(runs[1][0].run, runs[0][0].run) if len(runs) > 1 else None,
         version=__version__,
     )
 
@@ -108,11 +108,12 @@ def text_of(page: str) -> str:
 def _points(
     stretch: list[Reading], series: Series, width: int
 ) -> Iterator[list[tuple[float, float]]]:
-    """One list for each unbroken piece of the line."""
+    """Yield the points of each unbroken piece of a series' line."""
     merged, points = max if series.keeps_the_most else fmean, []
     for _, group in groupby(stretch, lambda reading: reading.time // width):
         readings = list(group)
-        if values := [value for reading in readings if (value := reading.of(series)) is not None]:
+        values = [each for each in (r.of(series) for r in readings) if each is not None]
+        if values:
             points.append((float(readings[0].time), merged(values)))
         elif points:
             yield points
@@ -122,7 +123,7 @@ def _points(
 
 
 def _words_and_code(entry: Entry) -> tuple[str, str]:
-    """A finding's text ends with the line that it blames, after a colon."""
+    """Split off the line of code that a finding's text ends with, after a colon."""
     words, _, code = entry.text.partition(": ")
     return (words, code) if entry.kind == "finding" else (entry.text, "")
 

@@ -1,4 +1,4 @@
-"""Redacts the messages of a recording, and keeps what the rules need in order to judge them.
+"""This module redacts a recording's messages, and keeps what the rules need to judge them.
 
 Any text that is not named here counts as free text, so a new field is redacted from the start.
 """
@@ -25,21 +25,21 @@ from gpumon.model.wire.protocol import GpuResets, Outage, ReadPosition, ReadStac
 from gpumon.reports.redaction import redacted, redacted_code, without_names
 
 _CARD_ID = re.compile(r"\bGPU-[0-9a-f]+(?:-[0-9a-f]+)*\b")
-# What follows is a library's own layout, which a user who is called "data" must not garble.
+# The second group is a library's own layout. It must survive even if the user is called "data".
 _INSIDE_A_LIBRARY = re.compile(r"(.*-packages|.*/lib(?:64)?/python[\d.]+t?|.*/Lib)(/.*)")
-# The rules know these by their names, which Python or a library has made up.
+# Python or a library generates these file names, and the rules recognise them.
 _GENERATED = re.compile(
     r"(.*?)(/ipykernel_\d+/-?\d+\.py|<ipython-input-[\w-]+>|/__autograph_generated_file\w+\.py)"
 )
 _JOB_ID = re.compile(r"\d+-[\d.]+")
 _VERSION = re.compile(r"[\w.+!-]{1,60}")
-_FIGURES = re.compile(r"[\d:.TZ+ -]{1,40}")
-_MOST_REMEMBERED = 20_000
+_NUMERIC = re.compile(r"[\d:.TZ+ -]{1,40}")
+_MOST_CACHED_TEXTS = 20_000
 _Rule = Callable[[Any], Any]
 
 
 class RecordingRedactor:
-    """One for each recording, as a host or a card keeps its stand-in name throughout."""
+    """Use one redactor for each recording, so that hosts and cards keep their stand-in names."""
 
     def __init__(self, private_words: Iterable[str]) -> None:
         self._words = set(private_words)
@@ -49,17 +49,17 @@ class RecordingRedactor:
         self._texts: dict[str, str] = {}
         self._rules: dict[type, dict[str, _Rule]] = {
             Machine: {"user": lambda _: None, "gpu_holders": lambda _: ()},
-            Outage: {"detail": lambda _: None},  # That is all that ssh printed, with any banner.
+            Outage: {"detail": lambda _: None},  # It holds ssh's whole output, with any banner.
             Computer: {"private_words": lambda _: (), "gpu_resets": self._times},
             Job: {"id": self._kept_if(_JOB_ID), "arguments": self._arguments},
             ReadStacks: {"job_id": self._kept_if(_JOB_ID)},
             ReadPosition: {"job_id": self._kept_if(_JOB_ID)},
             Framework: {"version": self._kept_if(_VERSION)},
             Package: dict.fromkeys(("version", "conda_build"), self._kept_if(_VERSION)),
-            Variable: {"value": self._kept_if(_FIGURES)},
+            Variable: {"value": self._kept_if(_NUMERIC)},
             GpuResets: {"times": self._times},
             Build: {"requires": lambda texts: tuple(map(self._own_text, texts))},
-            Position: {"loop": lambda name: name and f"loop {self._number_of(name)}"},
+            Position: {"loop": lambda name: f"loop {self._number_of(name)}" if name else name},
             Source: {"file": self._file},
             Location: {"file": self._file, "source": self._code},
             ArrayLayout: {"name": self._code},
@@ -68,7 +68,7 @@ class RecordingRedactor:
         }
 
     def redact(self, host: Host, message: Message) -> Recorded:
-        """What a job has printed must be out of the message already."""
+        """Redact a message. The caller must already have removed whatever the job printed."""
         if host not in self._hosts:
             is_generic = host.is_on_this_computer or not host.is_real
             self._hosts[host] = host if is_generic else f"machine-{len(self._hosts) + 1}"
@@ -80,12 +80,13 @@ class RecordingRedactor:
         return Recorded(self._hosts[host], self._value(message))
 
     def _learn(self, words: Iterable[str]) -> None:
-        if new := set(words) - self._words:
+        new = set(words) - self._words
+        if new:
             self._words |= new
             self._texts.clear()
 
     def _value(self, value: Any) -> Any:
-        if type(value) is str:  # Not an enum's member.
+        if type(value) is str:  # This excludes members of enums.
             return self._text(value)
         if isinstance(value, tuple):
             return tuple(map(self._value, value))
@@ -103,7 +104,7 @@ class RecordingRedactor:
         return lambda text: text if text and pattern.fullmatch(text) else self._value(text)
 
     def _times(self, times: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(self._kept_if(_FIGURES), times))
+        return tuple(map(self._kept_if(_NUMERIC), times))
 
     def _frame(self, frame: Frame) -> Frame:
         is_a_library = not frame.is_users and _INSIDE_A_LIBRARY.fullmatch(frame.file)
@@ -126,21 +127,21 @@ class RecordingRedactor:
 
     def _text(self, text: str) -> str:
         if text not in self._texts:
-            if len(self._texts) >= _MOST_REMEMBERED:
+            if len(self._texts) >= _MOST_CACHED_TEXTS:
                 self._texts.clear()
             plain = free_text(_CARD_ID.sub(self._card_name, text), self._stand_in)
             self._texts[text] = without_names(plain, self._words)
         return self._texts[text]
 
     def _stand_in(self, word: str) -> str:
-        """Two files whose names differ only in a hidden word must stay two files."""
+        """Give each hidden word a number, so that two files with hidden names stay distinct."""
         return f"hidden-{self._number_of(word)}"
 
     def _number_of(self, text: str) -> int:
         return self._numbers.setdefault(text, len(self._numbers) + 1)
 
     def _card_name(self, found: re.Match[str]) -> str:
-        """CUDA_VISIBLE_DEVICES may name a card by the start of its id."""
+        """Return a card's stand-in name. CUDA_VISIBLE_DEVICES may hold only the start of its id."""
         known = (name for uuid, name in self._cards.items() if uuid.startswith(found[0]))
         name = next(known, None)
         return name or self._cards.setdefault(found[0], f"GPU-n{len(self._cards):02}")

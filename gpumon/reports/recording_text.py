@@ -1,4 +1,4 @@
-"""Lists the text that a recording holds, for the user to read before it is saved."""
+"""This module lists the text in a recording, for the user to read before it is saved."""
 
 from collections.abc import Iterable
 from dataclasses import is_dataclass, replace

@@ -1,6 +1,6 @@
-"""Takes user names and host names out of text that is meant for sharing.
+"""This module removes user names and host names from text that is meant for sharing.
 
-They are plain words, so `model/safe/` lets them through.
+Such names are plain words, so `model/safe/` lets them through.
 """
 
 import re
@@ -10,35 +10,11 @@ from gpumon.model.safe.code import bare_code
 from gpumon.model.safe.words import plain_words
 
 # Replacing these would garble the report, and they identify nobody.
-_COMMON_WORDS = frozenset(
-    [
-        "root",
-        "user",
-        "admin",
-        "administrator",
-        "localhost",
-        "ubuntu",
-        "debian",
-        "home",
-        "pc",
-        "desktop",
-        "laptop",
-        "gpu",
-        "cpu",
-        "cuda",
-        "nvidia",
-        "python",
-        "tensorflow",
-        "torch",
-        "jax",
-        "keras",
-        "conda",
-        "test",
-        "dev",
-        "lib",
-        "bin",
-    ]
-)
+_COMMON_WORDS = {
+    *("root", "user", "admin", "administrator", "localhost", "ubuntu", "debian", "home", "pc"),
+    *("desktop", "laptop", "gpu", "cpu", "cuda", "nvidia", "python", "tensorflow", "torch", "jax"),
+    *("keras", "conda", "test", "dev", "lib", "bin"),
+}
 _RULES = tuple(
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (

@@ -1,5 +1,5 @@
 from gpumon.hosts.kinds.demo import DemoConnection
-from gpumon.hosts.simulation.scene import BACKLOG_S
+from gpumon.hosts.simulation import BACKLOG_S
 from gpumon.model.results.verdicts import Verdict
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.state.views import AlertKind, AlertRaised

@@ -93,7 +93,7 @@ def test_it_does_not_return_at_once_unless_the_distribution_was_restarted(wsl):
     def visits_after(seconds, *running):
         now[0] += seconds
         wsl.run(*running)
-        watcher.look()
+        watcher.poll()
         return len(found)
 
     assert (visits_after(0), visits_after(10, "Ubuntu"), visits_after(10, "Ubuntu")) == (0, 1, 1)

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.cli.events import as_json
+from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.model.errors import UserError
 from gpumon.model.readings.gpus import Gpu
 from gpumon.model.readings.profiles import Pace
@@ -80,8 +81,8 @@ def starved(recorded, path):
 
 
 def save(run, path):
-    messages = run.monitor.link(run.name).recent_messages(run.job)
-    draft_recording(run.name, messages, run.monitor.settings).save(path)
+    messages = run.monitor.link(run.host).recent_messages(run.job)
+    draft_recording(run.host, messages, run.monitor.settings).save(path)
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
@@ -210,8 +211,8 @@ def test_names_and_secrets_are_left_out_and_the_cause_stays(recorded, path, monk
 def test_another_machine_gets_a_stand_in_name(path):
     run = Simulation().run(5, gpu=90)
     run.tell(Outage(EPOCH + 6, "The link to ana@lab7 has dropped. lab7 is gone."))
-    messages = run.monitor.link(run.name).recent_messages(JOB)
-    draft_recording("ana@lab7", messages, run.monitor.settings).save(path)
+    messages = run.monitor.link(run.host).recent_messages(JOB)
+    draft_recording(host_named("ana@lab7"), messages, run.monitor.settings).save(path)
     assert "lab7" not in path.read_text()
     assert {event["host"] for event in replayed(path)} == {"machine-1"}
 
@@ -258,7 +259,7 @@ def test_of_a_job_s_log_only_the_lines_that_gpumon_knows_are_kept(path):
         "Could not load dynamic library 'libcudnn.so.8'; dlerror: cannot open shared object file"
     )
     log = f"Logged in as: asmith\npatient 17: positive\n{fatal}\n\npatient 18: negative\n"
-    draft_recording("local", [make_sample(), Reply(1, Output(log))], Settings()).save(path)
+    draft_recording(LOCAL, [make_sample(), Reply(1, Output(log))], Settings()).save(path)
     kept = path.read_text()
     assert ("libcudnn.so.8" in kept, "asmith" in kept, "patient" in kept) == (True, False, False)
 

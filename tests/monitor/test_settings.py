@@ -91,7 +91,7 @@ def test_no_damage_that_breaks_the_json_turns_the_history_back_on(path, at, leng
     path.write_text(damaged)
     file = SettingsFile(path)
     settings, _ = file.load()
-    assert file.is_sound or "keep_history" not in damaged or not settings.keep_history
+    assert file.is_valid or "keep_history" not in damaged or not settings.keep_history
     assert path.read_text() == damaged
 
 
@@ -176,7 +176,7 @@ def test_a_badly_written_opt_out_holds(path, content):
         ('"thresholds": 5', "thresholds has to be an object"),
         ('"read_stack": true', "Did you mean read_stacks?"),
         ('"busy_cores": 2', "Did you mean thresholds.busy_cores?"),
-        ('"thresholds": {"zzz": 2}', "“thresholds.zzz” is no setting"),
+        ('"thresholds": {"zzz": 2}', "“thresholds.zzz” is not a setting"),
     ],
 )
 def test_a_bad_key_is_refused_alone(path, bad, said):

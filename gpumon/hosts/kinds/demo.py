@@ -1,10 +1,10 @@
-"""A host that plays the simulated machine in real time."""
+"""The demo host plays the simulated machine in real time."""
 
 import itertools
 import threading
 import time
 
-from gpumon.hosts.simulation.scene import BACKLOG_S, DemoScene
+from gpumon.hosts.simulation import BACKLOG_S, DemoScene
 from gpumon.model.hosts import Deliver, Host
 from gpumon.model.wire.protocol import (
     Answer,
@@ -20,7 +20,7 @@ from gpumon.model.wire.protocol import (
 )
 
 _PAST_SECOND_S = 0.003
-"""So that the questions about a second of the past are answered for about that second."""
+"""Each second of the backlog takes this long, so that its questions are answered in time."""
 
 
 class DemoHost(Host):
@@ -36,7 +36,7 @@ KIND = DemoHost
 
 
 class DemoConnection:
-    """The user starts this from the window. No command can watch it by its name."""
+    """The user starts the demo from the window. No command can watch it by name."""
 
     def __init__(self) -> None:
         self.host: Host = DemoHost("demo")
@@ -63,8 +63,9 @@ class DemoConnection:
             return self._scene.position(question.job_id)
         if isinstance(question, ReadExit):
             return self._scene.exit_of(question.pid)
-        wants_stacks = isinstance(question, ReadStacks)
-        return self._scene.stacks() if wants_stacks else Failure("This job is simulated.")
+        if isinstance(question, ReadStacks):
+            return self._scene.stacks()
+        return Failure("This job is simulated.")
 
     def _play(self) -> None:
         opened = time.monotonic()

@@ -1,4 +1,4 @@
-"""Another machine, through the system's OpenSSH client and the user's own keys and config."""
+"""An SSH host is reached through the system's OpenSSH client, with the user's keys and config."""
 
 import base64
 import hashlib
@@ -23,7 +23,7 @@ _OPTIONS = (
     "ConnectTimeout=10",
     "ServerAliveInterval=3",
     "ServerAliveCountMax=3",
-    "ControlMaster=no",  # Or the user's own sessions would ride on ours, and end with it.
+    "ControlMaster=no",  # Otherwise the user's own sessions would share ours, and end with it.
     "ClearAllForwardings=yes",
     "ForwardAgent=no",
     "ForwardX11=no",
@@ -31,11 +31,11 @@ _OPTIONS = (
     "RequestTTY=no",
 )
 _NEW_KEY = re.compile(r"No \S+ host key is known")
-# Trying again soon cannot mend these, and repeated failed logins get an address banned.
-_LASTING = {
+# An early retry cannot fix these failures, and repeated failed logins get an address banned.
+_LASTING_FAULTS = {
     "IDENTIFICATION HAS CHANGED": (
-        "The host key of {0} has changed, which can mean that someone is in between. If you know "
-        "why it changed, remove the old one with ssh-keygen -R."
+        "The host key of {0} has changed, so someone may be intercepting the connection. If you "
+        "know why it changed, remove the old one with ssh-keygen -R."
     ),
     "Host key verification failed": (
         "The host key of {0} is not known yet. Add the machine in Settings, or connect once with "
@@ -91,13 +91,14 @@ class SshConnection(RemoteConnection):
             return AgentFailure(
                 f"The link to {self.host} has dropped. gpumon is reconnecting.", said
             )
-        if lasting := _lasting_fault(self.host, said):
+        lasting = _lasting_fault(self.host, said)
+        if lasting:
             return AgentFailure(lasting, said, AFTER_A_REFUSAL_S)
         return AgentFailure(_unreachable(self.host, said), said)
 
 
 def _trust(destination: SshHost, key: NewKey) -> None:
-    """Adds the very key that the user saw to their known_hosts. Raises UserError."""
+    """Add the key that the user saw to their known_hosts, or raise UserError."""
     ssh, *arguments = _ssh(destination)
     config = _run([ssh, "-G", *arguments]).stdout
     files = re.search(r"(?m)^userknownhostsfile (.*?)(?: (?:[/~]|[A-Z]:).*)?$", config)
@@ -125,7 +126,7 @@ def _ssh(destination: SshHost, *first: str) -> list[str]:
 
 
 def _fetch_key(destination: SshHost) -> NewKey:
-    """Through ssh itself, so that aliases and jump hosts apply. It does not log in."""
+    """Fetch the host key without logging in. This uses ssh, so aliases and jump hosts apply."""
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, "known_hosts")
         scratch.touch()
@@ -160,7 +161,9 @@ def _run(command: list[str]) -> "subprocess.CompletedProcess[str]":
 
 
 def _lasting_fault(destination: str, said: str) -> str | None:
-    return next((text.format(destination) for sign, text in _LASTING.items() if sign in said), None)
+    return next(
+        (text.format(destination) for sign, text in _LASTING_FAULTS.items() if sign in said), None
+    )
 
 
 def _unreachable(destination: str, said: str) -> str:

@@ -1,4 +1,4 @@
-"""WSL's distributions: an agent in each one that runs, and in none that does not."""
+"""A WSL host is one distribution. gpumon starts an agent only in those that are running."""
 
 import os
 import re
@@ -18,22 +18,24 @@ from gpumon.model.hosts import Host
 from gpumon.model.wire.protocol import Configure, ToAgent
 
 _PREFIX = "wsl:"
-_LOOK_EVERY_S = 10.0
-_STAY_AWAY_S = (120.0, 600.0)
-"""After leaving, and after leaving again without its having stopped in between."""
+_POLL_EVERY_S = 10.0
+"""Each poll starts wsl.exe. By judgement, this is cheap and still finds a new job soon."""
+_STAY_AWAY_S, _STAY_AWAY_AGAIN_S = 120.0, 600.0
+"""After its agent leaves, a distribution gets this long to stop, and longer if it did not stop
+last time. Both values are judgements."""
 _NOT_FOR_TRAINING = re.compile(r"(docker|rancher)-desktop|podman-machine", re.IGNORECASE)
 _DISTRIBUTIONS_KEY = r"Software\Microsoft\Windows\CurrentVersion\Lxss"
 _NAME = re.compile(r"\w[\w.-]*")
 
 
 def find_wsl() -> str | None:
-    """Inside a distribution, Windows' programs are on PATH too."""
+    """Return the path of wsl.exe, or None inside WSL, where Windows' programs are on PATH too."""
     is_inside = sys.platform == "linux" and "microsoft" in os.uname().release.lower()
     return None if is_inside else shutil.which("wsl.exe")
 
 
 def _has_distributions() -> bool:
-    """Without WSL, Windows' wsl.exe answers every call with an offer to install it."""
+    """Ask the registry, as wsl.exe without WSL answers every call with an offer to install it."""
     if sys.platform == "win32":
         import winreg
 
@@ -53,7 +55,7 @@ def distributions(wsl: str, *filters: str) -> list["WslHost"]:
         listing = subprocess.run(command, input=b"", capture_output=True, timeout=20, **detached())
     except (OSError, subprocess.TimeoutExpired):
         return []
-    # UTF-16 unless WSL_UTF8 is set. With none running, some versions print a sentence instead.
+    # The output is UTF-16 unless WSL_UTF8 is set. Some versions print a sentence for an empty list.
     codec = "utf-16-le" if b"\0" in listing.stdout else "utf-8"
     lines = listing.stdout.decode(codec, errors="replace").lstrip("\ufeff").splitlines()
     names = [line.strip() for line in lines if _NAME.fullmatch(line.strip())]
@@ -108,7 +110,7 @@ class WslConnection(RemoteConnection):
         super().send(message)
 
     def _is_there(self) -> bool:
-        """To run anything in a distribution that has stopped would start it."""
+        """Return whether the distribution runs, as any command would start a stopped one."""
         return self.host in distributions(self._wsl, "--running")
 
     def _explain(self, code: int | None, errors: str) -> AgentFailure:
@@ -122,7 +124,7 @@ class WslConnection(RemoteConnection):
 
 
 class WslWatcher:
-    """Calls `found` from its own thread."""
+    """The watcher calls `found`, on its own thread, for each distribution that starts running."""
 
     def __init__(
         self,
@@ -132,7 +134,7 @@ class WslWatcher:
     ) -> None:
         self._wsl, self._found, self._clock = wsl, found, clock
         self._lock = threading.Lock()
-        self._attended: set[str] = set()
+        self._connected: set[str] = set()
         self._away_until: dict[str, float] = {}
         self._stopping = threading.Event()
 
@@ -143,22 +145,23 @@ class WslWatcher:
         self._stopping.set()
 
     def note_left(self, name: str) -> None:
-        """A distribution takes a while to stop, and a visit in that time would keep it running."""
+        """Stay away from a distribution for a while, as a new agent would keep it from stopping."""
         with self._lock:
-            self._attended.discard(name)
-            self._away_until[name] = self._clock() + _STAY_AWAY_S[name in self._away_until]
+            self._connected.discard(name)
+            wait_s = _STAY_AWAY_AGAIN_S if name in self._away_until else _STAY_AWAY_S
+            self._away_until[name] = self._clock() + wait_s
 
-    def look(self) -> None:
+    def poll(self) -> None:
         running = distributions(self._wsl, "--running")
         with self._lock:
             self._away_until = {n: until for n, until in self._away_until.items() if n in running}
             due = [n for n in running if self._clock() >= self._away_until.get(n, 0)]
-            new = [name for name in due if name not in self._attended]
-            self._attended.update(new)
+            new = [name for name in due if name not in self._connected]
+            self._connected.update(new)
         for name in new:
             self._found(WslConnection(name, self._wsl))
 
     def _watch(self) -> None:
         while not self._stopping.is_set():
-            self.look()
-            self._stopping.wait(_LOOK_EVERY_S)
+            self.poll()
+            self._stopping.wait(_POLL_EVERY_S)

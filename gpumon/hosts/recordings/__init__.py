@@ -1,1 +1,1 @@
-"""Recordings: their files, and a host that plays one."""
+"""These modules read recordings, and play them as a host."""

@@ -1,4 +1,4 @@
-"""A host that plays a recording, and answers questions from the answers that were recorded."""
+"""A player acts as a host. It plays a recording, and answers with the recorded answers."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -12,14 +12,15 @@ from gpumon.model.results.recordings import Message, Topic, topic_of
 from gpumon.model.wire.protocol import Answer, Failure, FromAgent, Question, Reply, Request, ToAgent
 
 _NOT_RECORDED = Failure("The recording holds no such reading, so gpumon cannot tell.")
-_SAMPLES_AWAY = 600
-"""An answer from further away than this may be about other work."""
-_SAMPLES_AWAY_FOR_COUNTERS = 30
+_REACH_SAMPLES = 600
+"""By judgement, an answer from further away than this may be about other work."""
+_COUNTER_REACH_SAMPLES = 30
+"""A step count goes stale much sooner than a stack does. This too is a judgement."""
 
 
 @dataclass
 class _Exchange:
-    """Its times are counted in samples."""
+    """An exchange is a recorded question and its answer. Its times are counted in samples."""
 
     asked_at: int
     took: int = 0
@@ -28,28 +29,29 @@ class _Exchange:
 
 
 class Player:
-    """First `learn` each of a host's messages, and then `play` them in order."""
+    """Call `learn` with each of a host's messages first, and then `play` them in order."""
 
     def __init__(self, name: str) -> None:
         self.host = host_named(name)
         self._exchanges: dict[Topic, list[_Exchange]] = defaultdict(list)
         self._unanswered: dict[int, _Exchange] = {}
-        self._samples_learnt = 0
+        self._samples_learned = 0
         self._samples_played = 0
         self._replies_due: list[tuple[int, Reply]] = []
 
     def learn(self, message: Message) -> None:
         if isinstance(message, Sample):
-            self._samples_learnt += 1
+            self._samples_learned += 1
         elif isinstance(message, Request) and (topic := topic_of(message.question)):
-            asked = self._unanswered[message.id] = _Exchange(self._samples_learnt)
+            asked = self._unanswered[message.id] = _Exchange(self._samples_learned)
             self._exchanges[topic].append(asked)
         elif isinstance(message, Reply) and (exchange := self._unanswered.pop(message.id, None)):
-            exchange.took = self._samples_learnt - exchange.asked_at
+            exchange.took = self._samples_learned - exchange.asked_at
             exchange.answer = Packed(message.answer)
 
     def play(self, message: FromAgent) -> None:
-        self._samples_played += isinstance(message, Sample)
+        if isinstance(message, Sample):
+            self._samples_played += 1
         self._deliver(message)
         self._deliver_replies()
 
@@ -57,7 +59,7 @@ class Player:
         self._deliver = deliver
 
     def send(self, message: ToAgent) -> None:
-        """An answer takes as many samples as it took then, so that alerts come at the same time."""
+        """Answer a request after its recorded delay, so that alerts keep their times."""
         if not isinstance(message, Request):
             return
         exchange = self._exchange_for(message.question)
@@ -87,19 +89,19 @@ class Player:
         short = Topic("short profile", topic.pid)
         if topic == short or topic.kind == "position":
             # The same step count, served twice, would look like a stall.
-            nearby = self._nearby(topic, _SAMPLES_AWAY_FOR_COUNTERS)
+            nearby = self._nearby(topic, _COUNTER_REACH_SAMPLES)
             candidates = [each for each in nearby if not each.was_used]
         else:
-            candidates = self._nearby(topic, _SAMPLES_AWAY)
+            candidates = self._nearby(topic, _REACH_SAMPLES)
         if topic.kind == "profile" and not candidates:
-            candidates = self._nearby(short, _SAMPLES_AWAY)
+            candidates = self._nearby(short, _REACH_SAMPLES)
         now = self._samples_played
         return min(
             candidates, key=lambda each: (abs(each.asked_at - now), each.was_used), default=None
         )
 
     def _nearby(self, topic: Topic, reach: int) -> list[_Exchange]:
-        """A question that got no answer then gets none now, and stands in for no other."""
+        """Return the exchanges within reach. An unanswered one counts only at its own moment."""
         exchanges, now = self._exchanges.get(topic, []), self._samples_played
         first = bisect_left(exchanges, now - reach, key=lambda each: each.asked_at)
         end = bisect_left(exchanges, now + reach + 1, key=lambda each: each.asked_at)

@@ -1,4 +1,4 @@
-"""The round numbers of a graph's axes, in the window and in reports."""
+"""This module chooses round numbers for the axes of graphs, in the window and in reports."""
 
 import math
 
@@ -9,7 +9,7 @@ _MOST_TICKS = 7
 
 
 def round_top(value: float) -> float:
-    """The lowest top for an axis that fits `value` and halves into round numbers."""
+    """Return the lowest top for an axis that fits `value` and halves into round numbers."""
     top = 2.0
     while top < value:
         if top >= 4 and top * 1.5 >= value:

@@ -1,4 +1,4 @@
-"""The lines of a recording: a header, and then what passed between the app and its agents."""
+"""A recording is a header line, and then the messages between the app and its agents."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,6 +26,7 @@ from gpumon.model.wire.protocol import (
 FORMAT = "gpumon-recording"
 FORMAT_VERSION = 1
 _SHORT_PROFILE_S = 2
+"""This lies between a check of a job, which takes under a second, and a profile of 4 s or more."""
 
 Message = Union[Sample, Request, Reply, Outage, AgentLeft]
 
@@ -35,7 +36,7 @@ class Header:
     format: str = FORMAT
     version: int = FORMAT_VERSION
     gpumon: str = ""
-    """The release that made it."""
+    """This is the release that made the recording."""
     thresholds: Thresholds = field(default_factory=Thresholds)
     read_stacks: bool = True
 
@@ -48,14 +49,14 @@ class Recorded:
 
 @dataclass(frozen=True)
 class Topic:
-    """What questions have in common when the answer to one can stand in for another's."""
+    """Two questions have the same topic if the answer to one can stand in for the other's."""
 
     kind: str
     pid: int = 0
 
 
 def topic_of(question: Question) -> Optional[Topic]:
-    """None for a question that is not about a job, and so is never recorded."""
+    """Return a question's topic, or None if it is not about a job and so is never recorded."""
     if isinstance(question, ReadStacks):
         return Topic("stacks", _pid_in(question.job_id))
     if isinstance(question, ReadPosition):
@@ -79,7 +80,7 @@ def _pid_in(job_id: str) -> int:
 
 @dataclass(frozen=True)
 class Summary:
-    """What one card did over a whole recording."""
+    """A summary says what one card did over a whole recording."""
 
     seconds: float
     mean_gpu_percent: Optional[float]
@@ -99,13 +100,14 @@ class Summary:
             said.append("There is no CPU load in it, so the cause of a low load cannot be told.")
         if not self.has_times:
             said.append("Its rows have no times, and are taken to be a second apart.")
-        if rows := self.rows_cut_off:
+        rows = self.rows_cut_off
+        if rows:
             said.append("One row was cut off." if rows == 1 else f"{rows} rows were cut off.")
         return " ".join(said)
 
 
 def choose_card(loads: Mapping[int, Optional[float]], wanted: Optional[int]) -> Optional[int]:
-    """The busiest, unless one is wanted. Raises RecordingError."""
+    """Return the wanted card, or else the busiest. Raise RecordingError if it is missing."""
     if wanted is None:
         return max(loads, key=lambda number: loads[number] or 0, default=None)
     if wanted not in loads:

@@ -1,1 +1,1 @@
-"""What is worth telling the user, and the one interface through which it is told."""
+"""These modules decide what is worth telling the user, and deliver it."""

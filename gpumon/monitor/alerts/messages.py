@@ -1,4 +1,4 @@
-"""The sink that turns alerts into messages for a phone, a chat or a mailbox."""
+"""This sink turns alerts into messages for a phone, a chat or a mailbox."""
 
 import math
 import re
@@ -12,9 +12,9 @@ from gpumon.model.settings import Settings
 from gpumon.monitor.alerts.outbox import Outbox
 from gpumon.monitor.state.views import AlertRaised, Event, Sampled
 
-_LONGEST_TITLE, _LONGEST_BODY = 200, 1200
+_LONGEST_TITLE_CHARS, _LONGEST_BODY_CHARS = 200, 1200
 _SAME_ALERT_WITHIN_S, _SAME_CELL_WITHIN_S = 3600, 30
-"""A gpumon that starts again finds the same fault within minutes, but never the same cell's end."""
+"""A restarted gpumon finds a fault again within minutes, but never a cell's end."""
 # Chats act on mentions, links and code marks even in plain text, so look-alikes take their place.
 _INERT = str.maketrans({"@": "\uff20", "<": "\u2039", ">": "\u203a", "`": "'", "*": "\u2217"})
 
@@ -28,15 +28,14 @@ class MessageSink:
         settings = self._settings()
         for event in events if settings.notify_urls else ():
             if isinstance(event, Sampled):
-                self._users[event.host] = event.sample.machine.user or self._users.get(
-                    event.host, ""
-                )
+                if event.sample.machine.user:
+                    self._users[event.host] = event.sample.machine.user
             elif isinstance(event, AlertRaised) and _is_wanted(event, settings):
                 self._outbox.add(message_for(event, self._users.get(event.job.host, "")))
         self._outbox.start_sending()
 
     def close(self) -> None:
-        """The monitor closes the outbox."""
+        """Do nothing, as the monitor closes the outbox."""
 
 
 def message_for(alert: AlertRaised, user: str) -> Message:
@@ -55,16 +54,16 @@ def message_for(alert: AlertRaised, user: str) -> Message:
 
     name, headline = view.job.name, statement.headline
     title = headline if name in headline else f"{name}: {headline}"
-    # A message can arrive long after, when the network was down.
+    # The time is stated, as a message can arrive late after a network outage.
     when = time.strftime("%a %H:%M", time.localtime(max(alert.time, 0)))
     where = "" if view.host.is_on_this_computer else ", on another machine"
     body = f"{statement.details} ({when}{where})"
-    title, body = plain(title, _LONGEST_TITLE), plain(body, _LONGEST_BODY)
+    title, body = plain(title, _LONGEST_TITLE_CHARS), plain(body, _LONGEST_BODY_CHARS)
     return Message(title, body, _kind(alert), *_subject(alert))
 
 
 def _subject(alert: AlertRaised) -> tuple[str, float, float]:
-    """Return the fields of a `Message` by which another gpumon knows it for the same."""
+    """Return the fields by which another gpumon recognises a `Message` as the same one."""
     view, statement = alert.job, alert.statement
     job = f"{view.host} {view.job.pid}"
     if isinstance(statement, Ending) and statement.is_of_a_cell:
@@ -81,7 +80,9 @@ def _kind(alert: AlertRaised) -> str:
     if not isinstance(alert.statement, Ending):
         return "warning"
     outcome = alert.statement.outcome
-    return "failure" if outcome.is_failure else "success" if outcome is Outcome.FINISHED else "info"
+    if outcome.is_failure:
+        return "failure"
+    return "success" if outcome is Outcome.FINISHED else "info"
 
 
 def _is_wanted(alert: AlertRaised, settings: Settings) -> bool:

@@ -1,4 +1,4 @@
-"""Sends each message to each of the user's services once, through outages and restarts."""
+"""The outbox sends each message to each service once, through outages and restarts."""
 
 import contextlib
 import json
@@ -11,20 +11,21 @@ from collections.abc import Callable, Sequence
 
 from gpumon.children import detached, module_command
 from gpumon.model.services import UNANSWERED, Message, NextStep, SendFailure, service_name
-from gpumon.monitor.alerts.queue import RUNS_ON_FOR_S, MessageQueue, Waiting, queue_path
+from gpumon.monitor.alerts.queue import PRESUMED_ALIVE_S, MessageQueue, Waiting, queue_path
 
+# These times are judgements. Retries begin quickly, as most outages are short.
 _RETRY_AFTER_S = (3, 10, 20, 30, 60, 120, 300)
 _GIVE_UP_AFTER_S = 86_400
-_LOOK_EVERY_S = 60
-"""For messages that another gpumon has left behind."""
-_SENDING_TAKES_S = 120
-_CLOSING_WAITS_S = 15
+_CHECK_EVERY_S = 60
+"""The queue is checked this often for messages that another gpumon has left behind."""
+_SEND_TIMEOUT_S = 120
+_CLOSE_TIMEOUT_S = 15
 _FILE_ERRORS = (OSError, sqlite3.Error)
-_THEN = {
+_WHAT_NEXT = {
     NextStep.RETRY: "gpumon keeps trying.",
     NextStep.GIVE_UP: "Check it in Settings.",
     NextStep.UNSURE: "gpumon does not send it again.",
-    NextStep.PAUSE: "So as not to lock the account, gpumon sends no more until you add it again "
+    NextStep.PAUSE: "To avoid locking the account, gpumon sends no more until you add it again "
     "in Settings, or a test there succeeds.",
 }
 
@@ -34,16 +35,17 @@ TEST = Message("gpumon can reach you", "This is a test. Alerts and endings will 
 def send(
     url: str, message: Message, to_retry: tuple[int, int, float] | None = None
 ) -> SendFailure | None:
-    """Takes seconds. The URL goes through a pipe, as other users can read a command line.
+    """Send a message from a child process, which takes seconds. Return any failure.
 
-    With `to_retry`, the sender itself puts a message back in the file, as it may outlive gpumon.
+    The URL goes through a pipe, as other users can read a command line. With `to_retry`, the child
+    itself puts a failed message back in the file, as it may outlive gpumon.
     """
     words = {"title": message.title, "body": message.body, "kind": message.kind}
     request = json.dumps({"url": url, "to_retry": to_retry, **words}).encode()
     command = module_command("gpumon.monitor.alerts.sender")
     try:
         sent = subprocess.run(
-            command, input=request, capture_output=True, timeout=_SENDING_TAKES_S, **detached()
+            command, input=request, capture_output=True, timeout=_SEND_TIMEOUT_S, **detached()
         )
         failure = json.loads(sent.stdout.splitlines()[-1])
     except subprocess.TimeoutExpired:
@@ -65,13 +67,13 @@ class Outbox:
         """`complain` is called on other threads."""
         self._urls, self._complain, self._clock = urls, complain, clock
         self._threads: dict[str, threading.Thread] = {}
-        self._look_at: dict[str, float] = {}
-        # The second is in memory, so that word of a full disk still gets out.
+        self._check_at: dict[str, float] = {}
+        # The second queue is in memory, so that an alert about a full disk still gets out.
         self._queues = MessageQueue(queue_path()), MessageQueue(None)
         self._paused: set[str] = set()
-        self._is_past_closing = False
+        self._is_closed = False
         self.failures: dict[str, str] = {}
-        """For each URL whose last message did not arrive, the reason."""
+        """This gives the reason for each URL whose last message did not arrive."""
 
     def add(self, message: Message) -> None:
         stored, in_memory = self._queues
@@ -80,7 +82,7 @@ class Outbox:
                 stored.add(url, message, self._clock())
             except _FILE_ERRORS:
                 in_memory.add(url, message, self._clock())
-            self._look_at.pop(url, None)
+            self._check_at.pop(url, None)
 
     def test(self, url: str) -> SendFailure | None:
         """Send a test message now, which takes seconds. If it arrives, a pause is over."""
@@ -91,46 +93,46 @@ class Outbox:
         return failure
 
     def start_sending(self) -> None:
-        """Called about once a second. It never waits."""
+        """Start sending any due messages, without waiting. Call this about once a second."""
         now = self._clock()
         for url in set(self._urls()) - self._paused:
             thread = self._threads.get(url)
-            if (thread and thread.is_alive()) or _is_ahead(self._look_at.get(url), now):
+            if (thread and thread.is_alive()) or _is_ahead(self._check_at.get(url), now):
                 continue
-            self._look_at[url] = now + _LOOK_EVERY_S
+            self._check_at[url] = now + _CHECK_EVERY_S
             self._threads[url] = threading.Thread(target=self._send_all, args=(url,), daemon=True)
             self._threads[url].start()
 
     def finish(self) -> None:
-        """Give what is due a little time, as `watch` may end right after a job does."""
-        deadline = time.monotonic() + _CLOSING_WAITS_S
+        """Wait briefly for the messages that are due, as `watch` may end right after a job does."""
+        deadline = time.monotonic() + _CLOSE_TIMEOUT_S
         for _round in range(2):  # A message may have come just as a thread was ending.
             self.start_sending()
             for thread in self._threads.values():
                 thread.join(max(0.0, deadline - time.monotonic()))
 
     def close(self) -> None:
-        """What still waits afterwards stays in the file, for the next gpumon to send."""
+        """Stop sending. Unsent messages stay in the file, for the next gpumon to send."""
         if self._threads:  # Commands such as `doctor` send nothing.
             self.finish()
-        self._is_past_closing = True
+        self._is_closed = True
         with contextlib.suppress(*_FILE_ERRORS):
             self._queues[0].note_running(until=0)
 
     def _send_all(self, url: str) -> None:
         with contextlib.suppress(*_FILE_ERRORS):
-            self._queues[0].note_running(self._clock() + RUNS_ON_FOR_S)
+            self._queues[0].note_running(self._clock() + PRESUMED_ALIVE_S)
         for queue in self._queues:
             with contextlib.suppress(*_FILE_ERRORS):
                 self._send_what_is_due(url, queue)
 
     def _send_what_is_due(self, url: str, queue: MessageQueue) -> None:
-        while url not in self._paused and not self._is_past_closing:
+        while url not in self._paused and not self._is_closed:
             due_at = queue.due_at(url)
             if due_at is None:
                 return
             if _is_ahead(due_at, self._clock()):
-                self._look_at[url] = min(due_at, self._look_at.get(url, -math.inf))
+                self._check_at[url] = min(due_at, self._check_at.get(url, -math.inf))
                 return
             waiting = queue.take(url)
             if waiting is None:  # Another gpumon was quicker.
@@ -138,13 +140,13 @@ class Outbox:
             if self._clock() - waiting.added_at < _GIVE_UP_AFTER_S:
                 self._send_one(url, waiting, queue)
             else:
-                self._note(url, SendFailure("it could not be delivered for a whole day"))
+                self._report(url, SendFailure("it could not be delivered for a whole day"))
 
     def _send_one(self, url: str, waiting: Waiting, queue: MessageQueue) -> None:
         wait_s = _RETRY_AFTER_S[min(waiting.failures, len(_RETRY_AFTER_S) - 1)]
         place, is_stored = (waiting.id, waiting.failures + 1), queue is self._queues[0]
         failure = send(url, waiting.message, (*place, wait_s) if is_stored else None)
-        self._note(url, failure)
+        self._report(url, failure)
         if failure and failure.next_step is NextStep.PAUSE:
             self._paused.add(url)
         elif failure and failure.next_step is NextStep.RETRY:
@@ -153,16 +155,16 @@ class Outbox:
             except _FILE_ERRORS:
                 self._queues[1].add(url, waiting.message, waiting.added_at)
 
-    def _note(self, url: str, failure: SendFailure | None) -> None:
+    def _report(self, url: str, failure: SendFailure | None) -> None:
         if failure is None:
             self.failures.pop(url, None)
         elif self.failures.get(url) != failure.in_words:
             self.failures[url] = failure.in_words
             was = "was not confirmed" if failure.next_step is NextStep.UNSURE else "was not sent"
             said = f"A message to {service_name(url)} {was}: {failure.reason}."
-            self._complain(f"{said} {_THEN[failure.next_step]}")
+            self._complain(f"{said} {_WHAT_NEXT[failure.next_step]}")
 
 
 def _is_ahead(moment: float | None, now: float) -> bool:
-    """A moment that is further ahead than any wait shows that the clock has been put back."""
+    """Return whether a moment is to come. One beyond any wait means the clock was put back."""
     return moment is not None and now < moment <= now + _RETRY_AFTER_S[-1]

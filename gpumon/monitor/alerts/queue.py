@@ -1,6 +1,6 @@
-"""The messages that wait to be sent, in a file that all of the user's gpumons share.
+"""Messages wait to be sent in a file that all of the user's gpumons share.
 
-A message stays in it after it was sent, so that another gpumon does not send the same one.
+A message stays in the file after it is sent, so that another gpumon does not send it again.
 """
 
 import contextlib
@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpumon.atomic_files import make_private, make_private_folder
+from gpumon.model.results.runs import SAME_START_S
 from gpumon.model.services import Message
 from gpumon.monitor.folders import state_folder
 
-RUNS_ON_FOR_S = 180
-"""A gpumon that has given no sign for this long is taken to have been killed."""
-_KEPT_S = 30 * 86_400
+PRESUMED_ALIVE_S = 180
+"""A gpumon notes each minute that it runs, so one that misses three notes counts as killed."""
+# These limits are judgements, which keep the file small.
+_KEPT_FOR_S = 30 * 86_400
 _MOST_WAITING = 200
-_SAME_START_S = 2
 _SCHEMA = """CREATE TABLE IF NOT EXISTS messages (
     id INTEGER PRIMARY KEY AUTOINCREMENT, service TEXT, title TEXT, body TEXT, kind TEXT,
     subject TEXT, job_started REAL, added_at REAL, author TEXT, author_runs_until REAL,
@@ -43,25 +44,25 @@ def queue_path() -> Path:
 
 
 class MessageQueue:
-    """Any thread may use it. Each method raises OSError or sqlite3.Error."""
+    """Any thread may use the queue. Each method may raise OSError or sqlite3.Error."""
 
     def __init__(self, path: Path | None) -> None:
-        """With no path it is kept in memory."""
+        """With no path, the queue is kept in memory."""
         self._path, self._lock = path, threading.Lock()
         self._memory: sqlite3.Connection | None = None
         self._author, self._has_added = os.urandom(8).hex(), False
 
     def add(self, url: str, message: Message, now: float) -> None:
-        """Add a message, unless another gpumon has added it. Those before it become due at once."""
+        """Add a message, unless another gpumon has. Older waiting messages become due at once."""
         service = _service(url)
         with self._transaction() as database:
-            database.execute("DELETE FROM messages WHERE added_at < ?", (now - _KEPT_S,))
+            database.execute("DELETE FROM messages WHERE added_at < ?", (now - _KEPT_FOR_S,))
             if message.subject and self._is_a_copy(database, service, message, now):
                 return
             database.execute(
                 "INSERT INTO messages (service, title, body, kind, subject, job_started, author, "
                 "added_at, author_runs_until, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-                (service, *message[:5], self._author, now, now + RUNS_ON_FOR_S),
+                (service, *message[:5], self._author, now, now + PRESUMED_ALIVE_S),
             )
             self._has_added = True
             newest = f"SELECT id FROM messages WHERE {_WAITING} ORDER BY id DESC LIMIT ?"
@@ -71,7 +72,7 @@ class MessageQueue:
             )
 
     def note_running(self, until: float) -> None:
-        """Tell other gpumons that this one looks after its subjects until then."""
+        """Tell other gpumons that this one repeats its own alerts until the given time."""
         if self._has_added:
             with self._transaction() as database:
                 query = "UPDATE messages SET author_runs_until = ? WHERE author = ?"
@@ -107,19 +108,19 @@ class MessageQueue:
     def _is_a_copy(
         self, database: sqlite3.Connection, service: str, message: Message, now: float
     ) -> bool:
-        """The gpumon that first warned of a fault warns of it again, for as long as it runs."""
+        """Return whether another gpumon has sent this message, or still watches its fault."""
         latest = database.execute(
             "SELECT author, added_at, author_runs_until, kind FROM messages "
             "WHERE service = ? AND subject = ? AND abs(job_started - ?) <= ? ORDER BY id DESC",
-            (service, message.subject, message.job_started, _SAME_START_S),
+            (service, message.subject, message.job_started, SAME_START_S),
         ).fetchone()
         if latest is None or latest[0] == self._author:
             return False
         _, added_at, author_runs_until, kind = latest
         if message.kind == "failure" and kind != "failure":  # The other gpumon knew less.
             return False
-        is_looked_after = kind == "warning" and now < author_runs_until
-        return bool(now - added_at <= message.same_within_s or is_looked_after)
+        is_covered = kind == "warning" and now < author_runs_until
+        return bool(now - added_at <= message.same_within_s or is_covered)
 
     @contextlib.contextmanager
     def _replaced_if_damaged(self) -> Iterator[None]:

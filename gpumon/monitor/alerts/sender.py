@@ -1,4 +1,4 @@
-"""Sends one message through Apprise. It runs as a process of its own, and reads its input."""
+"""This process reads one message from its standard input, and sends it through Apprise."""
 
 import contextlib
 import json
@@ -17,18 +17,19 @@ from gpumon.model.services import NO_PASSWORDS_AT_MICROSOFT, UNANSWERED, NextSte
 from gpumon.monitor.alerts.queue import MessageQueue, queue_path
 from gpumon.monitor.folders import data_folder
 
-_CONNECTS_WITHIN_S, _ANSWERS_WITHIN_S = 10, 30
+_CONNECT_TIMEOUT_S, _ANSWER_TIMEOUT_S = 10, 30
+"""Apprise's own 4 s is too short for a slow service. These values are judgements."""
 _UNREACHED = SendFailure("it could not be reached", NextStep.RETRY)
 _BUSY = SendFailure("it is busy or out of order", NextStep.RETRY)
 _REFUSED = SendFailure("it refused the message")
 _STATUS = r"(?:error=|Telegram user: \()"
-_SAID = {
+_FAILURES_BY_LOG_TEXT = {
     # Telegram answers 404 to a token of the wrong shape.
     rf"{_STATUS}(?:401|403)|Telegram user: \(404|[Aa]uthenticat": SendFailure(
         "it refused the token or password"
     ),
     rf"{_STATUS}(?:404|410)": SendFailure("it does not know that address"),
-    rf"{_STATUS}(?:504|524)": UNANSWERED,  # From a gateway that has passed the message on.
+    rf"{_STATUS}(?:504|524)": UNANSWERED,  # A gateway has passed the message on.
     rf"{_STATUS}(?:408|429|5\d\d)": _BUSY,
     rf"{_STATUS}4\d\d": _REFUSED,
     r"error=[23]\d\d": SendFailure(
@@ -40,12 +41,12 @@ _SAID = {
     ),
     r"Connection|Socket|[Tt]ime(?:d )?out": _UNREACHED,
 }
-"""Apprise's own words can hold a token, so none of them is passed on."""
+"""Apprise's own words can hold a token, so they are matched here and never passed on."""
 _PERSONAL_OUTLOOK = "smtp-mail.outlook.com"
 
 
-class _Complaints(logging.Handler):
-    """Keeps what Apprise logs, and the errors that it was handling, which it never raises."""
+class _AppriseLog(logging.Handler):
+    """This handler keeps Apprise's warnings, and the exceptions that Apprise swallows."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,16 +59,17 @@ class _Complaints(logging.Handler):
             self.lines.append(record.getMessage())
         elif record.levelno == logging.INFO and record.getMessage().startswith("Sent "):
             self.has_reached_someone = True
-        if error := sys.exception():
+        error = sys.exception()
+        if error:
             self.errors.append(error)
 
 
 def send(url: str, title: str, body: str, kind: str) -> SendFailure | None:
     import apprise
 
-    complaints, logger = _Complaints(), logging.getLogger("apprise")
-    logger.handlers, logger.propagate = [complaints], False
-    logger.setLevel(logging.DEBUG)  # It tells of some errors at no other level.
+    log, logger = _AppriseLog(), logging.getLogger("apprise")
+    logger.handlers, logger.propagate = [log], False
+    logger.setLevel(logging.DEBUG)  # Apprise logs some errors only at this level.
     # Telegram tells a bot who its owner is only for a day, so Apprise has to remember that.
     has_storage = url.startswith("tgram")
     if has_storage:
@@ -86,18 +88,22 @@ def send(url: str, title: str, body: str, kind: str) -> SendFailure | None:
         return SendFailure("its address is not one that Apprise understands")
     if getattr(service, "smtp_host", None) == _PERSONAL_OUTLOOK:
         return SendFailure(NO_PASSWORDS_AT_MICROSOFT)
-    # Apprise's own 4 s is too short for a slow service, and it has one limit for all of an e-mail.
-    connects_s = _ANSWERS_WITHIN_S if hasattr(service, "smtp_host") else _CONNECTS_WITHIN_S
-    service.socket_connect_timeout = max(service.socket_connect_timeout, connects_s)
-    service.socket_read_timeout = max(service.socket_read_timeout, _ANSWERS_WITHIN_S)
+    # For an e-mail, Apprise uses the connection's timeout for the whole exchange.
+    connect_s = _ANSWER_TIMEOUT_S if hasattr(service, "smtp_host") else _CONNECT_TIMEOUT_S
+    service.socket_connect_timeout = max(service.socket_connect_timeout, connect_s)
+    service.socket_read_timeout = max(service.socket_read_timeout, _ANSWER_TIMEOUT_S)
     if services.notify(body, title, kind, apprise.NotifyFormat.TEXT):
         return None
-    if complaints.has_reached_someone:  # Another try would go to them as well.
+    if log.has_reached_someone:  # Another try would go to them as well.
         return SendFailure("it reached only some of its recipients", NextStep.UNSURE)
-    said = " ".join(complaints.lines)
+    said = " ".join(log.lines)
     failures = [
-        *filter(None, map(_meaning_of, complaints.errors)),
-        *(failure for pattern, failure in _SAID.items() if re.search(pattern, said)),
+        *filter(None, map(_meaning_of, log.errors)),
+        *(
+            failure
+            for pattern, failure in _FAILURES_BY_LOG_TEXT.items()
+            if re.search(pattern, said)
+        ),
         SendFailure("it did not take the message", NextStep.RETRY),
     ]
     return failures[0]
@@ -114,9 +120,9 @@ def _meaning_of(error: BaseException) -> SendFailure | None:
     if isinstance(error, smtplib.SMTPResponseException):
         return _BUSY if error.smtp_code < 500 else _REFUSED
     functions = set(_functions_in(error))
-    if "detect_bot_owner" in functions:  # That comes before the message.
+    if "detect_bot_owner" in functions:  # This precedes the sending.
         return _UNREACHED
-    # In these, http.client and smtplib wait for the answer to a message that has gone out.
+    # In these functions, http.client and smtplib await the answer to a message that has gone out.
     return UNANSWERED if functions & {"getresponse", "iter_content", "data"} else None
 
 
@@ -127,7 +133,7 @@ def _functions_in(error: BaseException | None) -> Iterator[str]:
 
 
 def main() -> None:
-    os.umask(0o077)  # For the files that Apprise keeps.
+    os.umask(0o077)  # This keeps Apprise's own files private.
     request = json.loads(sys.stdin.buffer.read())
     to_retry = request.pop("to_retry", None)
     failure = send(**request)

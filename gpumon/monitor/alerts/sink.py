@@ -8,9 +8,9 @@ from gpumon.monitor.state.views import Event
 
 class Sink(Protocol):
     def send(self, events: Sequence[Event]) -> None:
-        """Called on the monitor's thread after each poll, so it must not wait for anything.
+        """Take the events of one poll. This runs on the monitor's thread, so it must not block.
 
-        A sink that tells the user acts on `AlertRaised` alone, which the policy has let through.
+        A sink that tells the user acts only on `AlertRaised`, which the policy has let through.
         """
 
     def close(self) -> None: ...

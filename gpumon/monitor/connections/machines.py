@@ -1,4 +1,4 @@
-"""The machines beside this one: WSL's distributions, and those that the user has added."""
+"""This module manages the other machines: WSL's distributions, and those that the user added."""
 
 import shutil
 import threading
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from gpumon.hosts.kinds.wsl import WslWatcher
 
 Outcome = NewKey | str | None
-"""A key for the user to accept, or why it failed, or None when the machine was added."""
+"""Adding a machine ends in a key for the user to accept, a reason for failure, or None."""
 
 
 class Machines:
-    """Imports WSL's and SSH's code only where it is used."""
+    """The code for WSL and SSH is imported only when it is needed."""
 
     def __init__(self, links: Links, settings: SettingsStore, inbox: Inbox) -> None:
         self._links, self._settings, self._inbox = links, settings, inbox
@@ -37,7 +37,8 @@ class Machines:
         if self._wsl is None and shutil.which("wsl.exe"):
             from gpumon.hosts.kinds.wsl import WslWatcher, find_wsl
 
-            if program := find_wsl():
+            program = find_wsl()
+            if program:
                 self._wsl = WslWatcher(
                     program, lambda host: self._inbox.post(partial(self._add_if_new, host))
                 )
@@ -62,30 +63,30 @@ class Machines:
     def add(
         self, destination: str, done: Callable[[Outcome], None], accepted: NewKey | None = None
     ) -> Callable[[], None]:
-        """Gives the way to call it off."""
-        host, called_off = host_named(destination), threading.Event()
+        """Check a machine in the background, and add it. Return a function that cancels this."""
+        host, cancelled = host_named(destination), threading.Event()
 
         def finish(outcome: Outcome) -> None:
-            if called_off.is_set():
+            if cancelled.is_set():
                 return
             if outcome is None:
-                self._keep((*self._settings.current.machines, destination))
+                self._save((*self._settings.current.machines, destination))
                 self._links.remove(host)  # It may be waiting out a refusal.
                 self._links.add(host.connect())
             done(outcome)
 
         self._inbox.in_background(partial(host.check, accepted), finish, finish)
-        return called_off.set
+        return cancelled.set
 
     def look_at_ssh(self, done: Callable[[tuple[list[str], str | None]], None]) -> None:
-        """`done` gets the hosts of the user's SSH config that are not watched, and their key."""
+        """Call `done` with the unwatched hosts in the user's SSH config, and their public key."""
         from gpumon.hosts import ssh_setup
 
-        def look() -> tuple[list[str], str | None]:
+        def read() -> tuple[list[str], str | None]:
             watched, hosts = self._settings.current.machines, ssh_setup.configured_hosts()
             return [host for host in hosts if host not in watched], ssh_setup.public_key()
 
-        self._inbox.in_background(look, done, lambda _: None)
+        self._inbox.in_background(read, done, lambda _: None)
 
     def make_key(self, done: Callable[[str], None], failed: Callable[[str], None]) -> None:
         from gpumon.hosts import ssh_setup
@@ -93,10 +94,10 @@ class Machines:
         self._inbox.in_background(ssh_setup.make_key, done, failed)
 
     def remove(self, destination: str) -> None:
-        self._keep(tuple(name for name in self._settings.current.machines if name != destination))
+        self._save(tuple(name for name in self._settings.current.machines if name != destination))
         self._links.remove(host_named(destination))
 
-    def _keep(self, machines: tuple[str, ...]) -> None:
+    def _save(self, machines: tuple[str, ...]) -> None:
         settings = replace(self._settings.current, machines=tuple(dict.fromkeys(machines)))
         self._settings.change(settings)
 

@@ -1,4 +1,4 @@
-"""What the user can do with past runs. Each function may take a while, and raises UserError."""
+"""These are the user's actions on past runs. Each may take a while, and may raise UserError."""
 
 import contextlib
 import math
@@ -26,14 +26,15 @@ __all__ = ["MOST_READINGS", "Figure", "difference", "figures"]
 
 FORMATS = {".html": "Report to share", ".png": "Picture of the graphs", ".csv": "Samples"}
 DrawPng = Callable[[str], bytes]
-"""Takes SVG."""
+"""A DrawPng function turns SVG into PNG."""
 
 _SILENT_AFTER_S = 20
+"""A run with no sample for this long is unwatched, as it has missed about four writes."""
 _T = TypeVar("_T")
 
 
 def after_any_repair(work: Callable[[], _T], tell: Callable[[str], None]) -> _T:
-    """If `work` meets damage, this tells what was lost, and tries it on what was saved."""
+    """Run `work`. If it meets damage, report the losses and run it again on the repaired file."""
     try:
         return work()
     except DamagedError as error:
@@ -50,6 +51,7 @@ def find_runs(search: str = "", most: int = -1, repairs: bool = True) -> list[Ru
 
 
 def open_runs(host: str) -> list[Run]:
+    """Return a host's runs that have not ended, and that no gpumon is watching."""
     if not history_path().exists():
         return []
     with _opened(repairs=False) as connection:
@@ -57,7 +59,7 @@ def open_runs(host: str) -> list[Run]:
 
 
 def earlier_runs_and_titles(jobs: Sequence[Identity]) -> list[tuple[Run | None, str]]:
-    """For each: its script's last run if that had a fault, and any name that the user gave it."""
+    """Return each job's previous run if that had a fault, and the user's name for the job."""
     if not history_path().exists():
         return [(None, "")] * len(jobs)
     with _opened(repairs=False) as connection:
@@ -66,7 +68,7 @@ def earlier_runs_and_titles(jobs: Sequence[Identity]) -> list[tuple[Run | None, 
 
 
 def label_of(job: Identity) -> tuple[str, str]:
-    """The name and the note that the user gave its run."""
+    """Return the name and the note that the user gave a job's run."""
     if not history_path().exists():
         return "", ""
     with _opened(repairs=False) as connection:
@@ -86,7 +88,7 @@ def titles_of(runs: Sequence[Run]) -> list[str]:
 
 
 def listed_runs(search: str, most: int) -> list[tuple[Run, list[float]]]:
-    """Each with an outline of its GPU load."""
+    """Return the matching runs, each with an outline of its GPU load."""
     if not history_path().exists():
         return []
     with _opened() as connection:
@@ -97,16 +99,18 @@ def listed_runs(search: str, most: int) -> list[tuple[Run, list[float]]]:
 def run_of(job: Identity) -> int:
     if history_path().exists():
         with _opened() as connection:
-            if run := queries.run_of(connection, job):
+            run = queries.run_of(connection, job)
+            if run:
                 return run
     raise UserError(f"{job.name} is not in the history.")
 
 
 def open_run(run: int, part: tuple[int, int] | None = None) -> WholeRun:
-    """With enough readings to draw it, or that `part` of it, in seconds from its start."""
+    """Load enough of a run to draw it. `part` is a range of seconds from its start."""
     if history_path().exists():
         with _opened() as connection:
-            if whole := queries.open_run(connection, run, part):
+            whole = queries.open_run(connection, run, part)
+            if whole:
                 return whole
     raise UserError(f"There is no run {run} in the history.")
 
@@ -123,12 +127,12 @@ def is_running(run: Run) -> bool:
 
 
 def ending_of(run: Run) -> StoredEnding | None:
-    """None while it runs."""
+    """Return how a run ended, or None if it is still running."""
     return None if is_running(run) else run.last_ending
 
 
 def export(whole: WholeRun, path: Path, draw_png: DrawPng, earlier: WholeRun | None = None) -> None:
-    """Either the whole file appears, or what was there stays."""
+    """Write a run to a file in the format of its suffix. A failure keeps any old file."""
     from gpumon.reports import pages, spreadsheet
 
     kind = path.suffix.lower()
@@ -141,7 +145,7 @@ def export(whole: WholeRun, path: Path, draw_png: DrawPng, earlier: WholeRun | N
     elif kind == ".csv":
         draft = Draft(spreadsheet.as_csv(whole.run.job.name, _every_reading(whole.run)))
     else:
-        draft = Draft(draw_png(pages.graphs_as_svg(whole, _names(whole.run))))
+        draft = Draft(draw_png(pages.graphs_as_svg(whole, _private_words(whole.run))))
     draft.save(path)
 
 
@@ -150,12 +154,14 @@ def draft_report(whole: WholeRun, earlier: WholeRun | None = None) -> Draft:
     from gpumon.reports import pages
 
     runs = [(run_to_share(each), not is_running(each.run)) for each in (whole, earlier) if each]
-    page = pages.report_as_html(runs, [name for each, _ in runs for name in _names(each.run)])
+    page = pages.report_as_html(
+        runs, [name for each, _ in runs for name in _private_words(each.run)]
+    )
     return Draft(page.encode(), pages.text_of(page))
 
 
 def timelines_of(whole: WholeRun) -> tuple[Timeline, Timeline]:
-    """Its means, and the peaks of its loads."""
+    """Return a timeline of a run's means, and one of the peaks of its loads."""
     means, peaks = Timeline(), Timeline()
     means.bands, peaks.times = whole.bands, means.times
     means.endings = whole.endings
@@ -183,6 +189,6 @@ def _every_reading(run: Run) -> Iterator[Reading]:
         yield from queries.readings_of(connection, run.id, run.first_seen, run.last_seen)
 
 
-def _names(run: Run) -> list[str]:
+def _private_words(run: Run) -> list[str]:
     user_there = run.environment.get(REMOTE_USER, "")
     return [*names_on_this_computer(), *host_named(run.job.host).private_words, user_there]

@@ -1,4 +1,4 @@
-"""The alerts and endings that the user has not seen yet."""
+"""The news is the alerts and endings that the user has not seen yet."""
 
 import time
 from collections.abc import Sequence
@@ -9,19 +9,22 @@ from gpumon.model.results.runs import Identity, StoredEnding
 from gpumon.model.results.verdicts import Verdict
 from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobEnded, PastRunEnded
 
-_MOST = 50
+_MOST_ITEMS = 50
 _NEWS_FOR_S = 3 * 86_400
-_WORTH_TELLING_S = 60
+"""An ending is news for this long, which covers a weekend away."""
+_SHORTEST_RUN_S = 60
+"""By judgement, the user saw a shorter run finish, so only its failure is news."""
 
 
 class NewsItem(NamedTuple):
     time: float
     job: Identity
     key: str
-    """Of its page in the window, for as long as it has one. Then it is in the history."""
+    """This key finds the job's page in the window. Once the page is gone, the history has the job.
+    """
     headline: str
     kind: Verdict | Outcome | None
-    """None for a condition."""
+    """The kind is None for a condition."""
 
 
 def news_in(events: Sequence[Event]) -> list[NewsItem]:
@@ -37,16 +40,17 @@ def news_in(events: Sequence[Event]) -> list[NewsItem]:
             case JobEnded(_, view, ending) if _is_news(ending, ending.lasted_s):
                 items.append(_item(view.identity, view.key, ending, view.title))
             case PastRunEnded(job, ending) if _is_news(ending, ending.lasted_s):
-                items += [_item(job, "", ending)] * (time.time() - ending.time < _NEWS_FOR_S)
+                if time.time() - ending.time < _NEWS_FOR_S:
+                    items.append(_item(job, "", ending))
     return items
 
 
 def news_in_history(seen_until: float) -> list[NewsItem]:
-    """Endings from before gpumon last quit, or the computer restarted. Raises UserError."""
+    """Return the unseen endings from before gpumon last quit, or raise UserError."""
     from gpumon.monitor.history import actions
 
     since = max(seen_until, time.time() - _NEWS_FOR_S)
-    runs = actions.find_runs(most=_MOST, repairs=False)
+    runs = actions.find_runs(most=_MOST_ITEMS, repairs=False)
     return [
         _item(run.job, "", run.ending, title)
         for run, title in zip(runs, actions.titles_of(runs), strict=True)
@@ -55,17 +59,17 @@ def news_in_history(seen_until: float) -> list[NewsItem]:
 
 
 def merged(*lists: Sequence[NewsItem]) -> list[NewsItem]:
-    """The latest first, and each once."""
+    """Merge lists of news, latest first and without repeats."""
     unique = {
         (item.job.pid, item.headline, round(item.time)): item for each in lists for item in each
     }
-    return sorted(unique.values(), key=lambda item: -item.time)[:_MOST]
+    return sorted(unique.values(), key=lambda item: -item.time)[:_MOST_ITEMS]
 
 
 def _is_news(ending: Ending | StoredEnding, seconds: float) -> bool:
     if not ending.was_training or ending.outcome is Outcome.STOPPED:
         return False
-    return ending.outcome.is_failure or seconds >= _WORTH_TELLING_S
+    return ending.outcome.is_failure or seconds >= _SHORTEST_RUN_S
 
 
 def _item(job: Identity, key: str, ending: Ending | StoredEnding, title: str = "") -> NewsItem:

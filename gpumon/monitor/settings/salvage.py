@@ -1,4 +1,4 @@
-"""Reads what can still be read of a settings file that is not valid JSON, and finds the mistake."""
+"""This module reads what it can of a settings file with invalid JSON, and finds the mistake."""
 
 import contextlib
 import json
@@ -11,26 +11,26 @@ from gpumon.monitor.settings.values import CAUTIOUS, with_value
 _STRING = r'("(?:\\.|[^"\\\n])*")'
 _COMMENT = re.compile(rf"{_STRING}|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
-_LIMITS = ("history_days", "history_mb")
+_HISTORY_LIMITS = ("history_days", "history_mb")
 _AFTER_A_VALUE = re.compile(r'[\s,]*(["}]|\Z)')
-_LONGEST = 1_000_000
+_LONGEST_BYTES = 1_000_000
 
 
 def salvage(content: bytes, known: Settings) -> dict[str, Any]:
     """Return each setting whose value can be read, and a cautious value for each that is in doubt.
 
-    One is in doubt if the file names it, or if the file's end is missing. Where no value is more
-    cautious than another, it keeps the one that was `known` before. No limit of the history is
-    taken from such a file, as a misread one would cost runs.
+    A setting is in doubt if the file names it, or if the file's end is missing. If it has no
+    cautious value, it keeps its `known` one. The history's limits are never taken from such a file,
+    as a misread limit would delete runs.
     """
-    text = content[:_LONGEST].decode(json.detect_encoding(content), errors="replace")
+    text = content[:_LONGEST_BYTES].decode(json.detect_encoding(content), errors="replace")
     for pattern in (_COMMENT, _TRAILING_COMMA):
         text = pattern.sub(lambda found: found[1] or "", text)
     is_whole = text.rstrip(", \t\r\n").endswith("}") and text.count("{") == text.count("}")
     stored: dict[str, Any] = {}
     for name in OPTIONS:
         value = _value_of(name, text)
-        if name in _LIMITS:
+        if name in _HISTORY_LIMITS:
             value = CAUTIOUS.value_of(name)
         elif value is None and (name in text or not is_whole):
             has_a_safe_side = CAUTIOUS.value_of(name) != Settings().value_of(name)
@@ -45,7 +45,7 @@ def _value_of(name: str, text: str) -> Any:
     for found in list(re.finditer(rf'"{name}"\s*:\s*', text))[-1:]:
         with contextlib.suppress(ValueError, RecursionError):
             value, end = json.JSONDecoder().raw_decode(text, found.end())
-            return value if _AFTER_A_VALUE.match(text, end) else None  # Not the 1 of "1,000".
+            return value if _AFTER_A_VALUE.match(text, end) else None  # "1,000" is not 1.
     return None
 
 

@@ -1,4 +1,4 @@
-"""The file that keeps the user's settings. The user and other gpumons may change it too."""
+"""This module keeps the settings file, which the user and other gpumons may also change."""
 
 import json
 from collections.abc import Callable
@@ -17,30 +17,30 @@ class SettingsFile:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or config_folder() / "settings.json"
         self._last_loaded = Settings()
-        self.is_sound = True
-        """Whether the last `load` could parse the file, or found none."""
+        self.is_valid = True
+        """This is True if the last `load` could parse the file, or found none."""
 
     def load(self) -> tuple[Settings, str | None]:
         """Return the settings, and a message for the user if any of the file could not be used."""
-        self.is_sound = True
+        self.is_valid = True
         try:
             settings, complaints = parse(self._read())
         except _UnusableError as error:
-            self.is_sound = False
+            self.is_valid = False
             return error.settings, f"{error} {_meanwhile(error.settings)}"
         self._last_loaded = settings
         return settings, f"In {self.path}: {complaints}" if complaints else None
 
     def save(self, settings: Settings, before: Settings | None = None) -> None:
-        """Write what has changed since `before` into the file as it is now, and keep the rest.
+        """Write the changes since `before` into the file as it is now, and keep the rest.
 
-        Raises UserError, and then the file is as it was.
+        A failure raises UserError, and leaves the file as it was.
         """
         stored = self._read()
         on_disk = parse(stored)[0]
         before = before or on_disk
         wanted = with_changes(on_disk, before, settings)
-        # Always stated, as 0.2.0 would add its own default, which deletes runs.
+        # If `history_days` were missing, 0.2.0 would store its 180, which would then delete runs.
         stored = {"version": FORMAT_VERSION, "history_days": wanted.history_days, **stored}
         for name in OPTIONS:
             if settings.value_of(name) != before.value_of(name):
@@ -61,7 +61,7 @@ class SettingsFile:
         return details.st_ino, details.st_size, details.st_mtime_ns, details.st_mode
 
     def _read(self) -> dict[str, Any]:
-        """Return the file's JSON in today's format. Raises _UnusableError."""
+        """Return the file's JSON in the current format, or raise _UnusableError."""
         try:
             content = self.path.read_bytes()
         except (FileNotFoundError, NotADirectoryError):
@@ -109,7 +109,9 @@ def with_changes(settings: Settings, before: Settings, after: Settings) -> Setti
 
 
 class SettingsStore:
-    """The settings in use. With no file it has the defaults, and leaves nothing on disk."""
+    """The store holds the settings in use. With no file, it starts from the defaults and saves
+    nothing.
+    """
 
     def __init__(self, file: SettingsFile | None, complain: Callable[[str], None]) -> None:
         self._file, self._complain = file, complain
@@ -117,46 +119,46 @@ class SettingsStore:
         self.current, self._problem = file.load() if file else (Settings(), None)
         self._saved = self.current
         """Where `current` differs from this, a change has yet to reach the file."""
-        self._told: str | None = None
+        self._last_complaint: str | None = None
         if self._problem:
-            self._tell(self._problem)
+            self._report(self._problem)
 
     def change(self, settings: Settings) -> None:
         self.current = settings
         if self._file is None:
             return
-        if self._file.is_sound and self._file.stamp() is None:
-            self._saved = Settings()  # Even if it was deleted, all that is in use is written.
+        if self._file.is_valid and self._file.stamp() is None:
+            self._saved = Settings()  # With no file, every changed setting has to be written.
         try:
             self._file.save(settings, self._saved)
         except UserError as error:
-            self._tell(
+            self._report(
                 f"The settings could not be saved, so changes end when gpumon quits. {error}"
             )
         else:
             self._saved = settings
 
     def take_edits(self) -> str | None:
-        """Follow a change that someone else has made to the file. Called about once a second.
+        """Follow any change that someone else has made to the file. Call this about once a second.
 
         Return an earlier complaint, if the change has put it out of date.
         """
         if self._file is None:
             return None
         seen, self._seen_stamp = self._seen_stamp, self._file.stamp()
-        # It has to stay the same for a moment, as an editor may be in the middle of writing it.
+        # The file must be unchanged since the last call, as an editor may still be writing it.
         if seen != self._seen_stamp or seen == self._read_stamp:
             return None
-        if seen is None and self._file.is_sound:  # To lose the file undoes no choice.
+        if seen is None and self._file.is_valid:  # Losing the file undoes no choice.
             return None
         self._read_stamp = seen
         on_disk, problem = self._file.load()
         if problem and problem != self._problem:
-            self._tell(problem)
+            self._report(problem)
         self._problem = problem
         self.current, self._saved = with_changes(on_disk, self._saved, self.current), on_disk
-        return None if problem else self._told
+        return None if problem else self._last_complaint
 
-    def _tell(self, message: str) -> None:
-        self._told = message
+    def _report(self, message: str) -> None:
+        self._last_complaint = message
         self._complain(message)

@@ -1,4 +1,4 @@
-"""From the JSON of the settings file to settings. A bad value costs only its own key."""
+"""This module turns the settings file's JSON into settings. A bad value costs only its own key."""
 
 import json
 import math
@@ -9,12 +9,10 @@ from typing import Any
 from gpumon.model.settings import OPTIONS, Settings, Thresholds
 from gpumon.model.units import shortened
 
-_MOST_TOLD = 5
+_MOST_COMPLAINTS = 5
 _KINDS = {bool: "true or false", str: "text", tuple: "a list of texts"}
 _THRESHOLDS = [each.name for each in fields(Thresholds)]
-_OTHERS = ["version", *(each.name for each in fields(Settings))]
-
-
+_TOP_LEVEL_KEYS = ["version", *(each.name for each in fields(Settings))]
 FORMAT_VERSION = 2
 _OLD_DEFAULT_DAYS = 180
 
@@ -26,11 +24,11 @@ CAUTIOUS = Settings(
     send_finishes=False,
     history_mb=int(max(OPTIONS["history_mb"].limits or ())),
 )
-"""Stands in for a value that cannot be read, so that no opt-out is undone and nothing is lost."""
+"""These values replace unreadable ones, so that no opt-out is undone and nothing is lost."""
 
 
 def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
-    """Return a file's JSON in today's format. Version 1 stored its defaults as if chosen."""
+    """Migrate a file's JSON to the current format. Version 1 stored its defaults as if chosen."""
     version = stored.get("version")
     if isinstance(version, int) and version >= FORMAT_VERSION:
         return stored
@@ -61,15 +59,13 @@ def parse(stored: dict[str, Any]) -> tuple[Settings, str]:
     is_newer = stored.get("version", FORMAT_VERSION) > FORMAT_VERSION
     for key, meant in () if is_newer else _unknown_keys(stored, thresholds):
         guess = f" Did you mean {key_of(meant)}?" if meant else ""
-        complaints.append(f"“{shortened(key, 40)}” is no setting, and is ignored.{guess}")
-        if (
-            meant in OPTIONS
-            and meant not in {**stored, **thresholds}
-            and stored.get(key) is not True
-        ):
+        complaints.append(f"“{shortened(key, 40)}” is not a setting, and is ignored.{guess}")
+        is_unset = meant in OPTIONS and meant not in stored and meant not in thresholds
+        if is_unset and stored.get(key) is not True:
             settings = settings.with_value(meant, CAUTIOUS.value_of(meant))
-    if more := len(complaints[_MOST_TOLD:]):
-        complaints[_MOST_TOLD:] = [f"{more} more cannot be used."]
+    more = len(complaints) - _MOST_COMPLAINTS
+    if more > 0:
+        complaints[_MOST_COMPLAINTS:] = [f"{more} more cannot be used."]
     return settings, " ".join(complaints)
 
 
@@ -86,27 +82,29 @@ def key_of(name: str) -> str:
 
 
 def _unknown_keys(stored: dict[str, Any], thresholds: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each with the setting that was probably meant, if any."""
-    unknown = [("", key) for key in stored if key not in _OTHERS]
+    """Yield each unknown key, with the setting that was probably meant, or "" if none."""
+    unknown = [("", key) for key in stored if key not in _TOP_LEVEL_KEYS]
     unknown += [("thresholds.", key) for key in thresholds if key not in _THRESHOLDS]
     for prefix, key in unknown:
-        import difflib  # Only now, as most files have no such key.
+        import difflib  # Most files have no unknown key, and so never need this.
 
-        near = difflib.get_close_matches(key[:60].lower(), [*_OTHERS, *_THRESHOLDS], 1, 0.75)
+        near = difflib.get_close_matches(
+            key[:60].lower(), [*_TOP_LEVEL_KEYS, *_THRESHOLDS], 1, 0.75
+        )
         yield prefix + key, "".join(near)
 
 
 def _checked(name: str, value: Any) -> Any:
-    """Raises ValueError, with what the value has to be."""
+    """Return a setting's value, or raise ValueError with what the value has to be."""
     default, option = Settings().value_of(name), OPTIONS[name]
-    typed = _like(default, value)
+    typed = _converted(default, value)
     if typed is None or not option.allows(typed):
         raise ValueError(option.allowed or _KINDS.get(type(default), "a number"))
     return typed
 
 
-def _like(default: object, value: Any) -> Any:
-    """None if it is of another kind."""
+def _converted(default: object, value: Any) -> Any:
+    """Convert a JSON value to the type of `default`, or return None if it is of another kind."""
     match default, value:
         case tuple(), list() if all(isinstance(item, str) for item in value):
             return tuple(value)

@@ -1,4 +1,4 @@
-"""Takes what a job has printed out of whatever is shared, and puts gpumon's reading of it there.
+"""This module replaces a job's output with gpumon's reading of it, in anything that is shared.
 
 The log reader is imported only when needed, as most runs of the tray never meet an error.
 """
@@ -29,13 +29,13 @@ _MOST_KNOWN_LINES = 40
 
 
 class Draft(NamedTuple):
-    """A file that is ready to be saved, so that the user can first see what it says."""
+    """A draft is a file that is ready to be saved, so that the user can first see what it says."""
 
     content: bytes | Iterable[bytes]
     text: str = ""
 
     def save(self, path: Path) -> None:
-        """Either the whole file appears, or what was there stays. Raises UserError."""
+        """Write the whole file, or raise UserError and leave any old file as it was."""
         try:
             write_atomically(path, self.content)
         except OSError as error:
@@ -53,8 +53,11 @@ def ending_to_share(ending: _AnyEnding) -> _AnyEnding:
 
 
 def run_to_share(whole: WholeRun) -> WholeRun:
-    """An earlier cell's ending loses its text, as the history does not say where its error is."""
-    ending = whole.run.ending and ending_to_share(whole.run.ending)
+    """Return a run without the text of its errors.
+
+    An earlier cell's ending loses all its text, as the history does not mark the error within it.
+    """
+    ending = ending_to_share(whole.run.ending) if whole.run.ending else None
     entries = [replace(each, text="") if each.kind == "ending" else each for each in whole.entries]
     return WholeRun(replace(whole.run, ending=ending), whole.readings, entries)
 
@@ -62,7 +65,7 @@ def run_to_share(whole: WholeRun) -> WholeRun:
 def message_to_share(message: Message) -> Message:
     """Return a message for a recording, which replays to the same answer without any log."""
     if isinstance(message, Sample) and any(each.cell_end for each in message.jobs):
-        jobs = (replace(j, cell_end=j.cell_end and _cell(j.cell_end)) for j in message.jobs)
+        jobs = (replace(j, cell_end=_cell(j.cell_end)) if j.cell_end else j for j in message.jobs)
         return replace(message, jobs=tuple(jobs))
     if isinstance(message, Reply) and isinstance(message.answer, ExitReport):
         return Reply(message.id, _exit(message.answer))
@@ -76,7 +79,8 @@ def _exit(report: ExitReport) -> ExitReport:
         note = process.note
         if note is None:
             return process
-        return replace(process, note=replace(note, traceback="…" * bool(note.traceback), crash=""))
+        placeholder = "…" if note.traceback else ""
+        return replace(process, note=replace(note, traceback=placeholder, crash=""))
 
     summary = _summary_of(last_words_of_job(report, LOG_READER))
     main, workers = without_text(report.main), tuple(map(without_text, report.workers))
@@ -96,7 +100,7 @@ def _summary_of(words: LastWords) -> LogSummary:
 
 
 def _log(output: Output) -> Output:
-    """The known messages stay, cut down, for whoever looks into a wrong answer."""
+    """Reduce a log to its known phrases, which help whoever looks into a wrong answer."""
     from gpumon.analysis.logs.known_phrases import known_phrases
     from gpumon.analysis.logs.scanner import scan
     from gpumon.monitor.knowledge import knowledge
@@ -115,7 +119,7 @@ def _summary(finding: Finding, error: str) -> LogSummary:
 
 
 def _location(location: Location | None, error: str) -> Location | None:
-    """In a line that Python could not parse, nobody can tell where the strings are."""
+    """Drop a line that Python could not parse, as its strings cannot be found and removed."""
     is_unparsable = error.startswith(("SyntaxError", "IndentationError", "TabError"))
     return replace(location, source="") if location and is_unparsable else location
 

@@ -1,4 +1,4 @@
-"""The names that a report or a recording made on this computer has to leave out."""
+"""This module finds the names that a report or a recording from this computer must omit."""
 
 import contextlib
 import getpass

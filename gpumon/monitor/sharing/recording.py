@@ -1,4 +1,4 @@
-"""Writes recordings: of all that is watched, as it happens, or of one job's last ten minutes."""
+"""This module records everything as it happens, or one job's last ten minutes afterwards."""
 
 import contextlib
 import itertools
@@ -20,16 +20,16 @@ from gpumon.reports.recording_text import texts_in
 
 
 class RecordingFile:
-    """Each line is flushed, so that a crash loses at most the last."""
+    """A RecordingFile flushes each line, so that a crash loses at most the last one."""
 
     def __init__(self, path: Path, settings: Settings, complain: Callable[[str], None]) -> None:
-        """Raises UserError."""
+        """Open the file and write its header, or raise UserError."""
         self._path, self._complain = path, complain
         self._redactor = RecordingRedactor(names_on_this_computer())
         try:
             self._keep_earlier_file()
             self._file = open(path, "wb", opener=open_private)  # noqa: SIM115 (until `close`)
-            if path.is_file():  # It may have been there, and empty.
+            if path.is_file():  # An empty file that existed already has kept its old mode.
                 make_private(path)
             self._write(_header(settings))
         except OSError as error:
@@ -67,12 +67,12 @@ class RecordingFile:
 
 
 def draft_recording(host: Host, messages: Iterable[Message], settings: Settings) -> Draft:
-    """Takes a moment, on any thread. Raises UserError."""
+    """Redact a job's messages into a draft, or raise UserError. It may run on any thread."""
     redactor = RecordingRedactor(names_on_this_computer())
     messages = list(map(message_to_share, messages))
     if not any(isinstance(message, Sample) for message in messages):
         raise UserError("That job's readings are no longer kept.")
-    for message in messages:  # A name may be learnt only after a message that holds it.
+    for message in messages:  # A first pass learns names that earlier messages may hold.
         redactor.redact(host, message)
     records = [redactor.redact(host, message) for message in messages]
     return Draft(b"".join(map(_line, [_header(settings), *records])), texts_in(records))

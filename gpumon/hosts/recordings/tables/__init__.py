@@ -1,1 +1,1 @@
-"""Reads a table of readings: gpumon's own CSV, or the log of another tool."""
+"""These modules read a table of readings: gpumon's own CSV, or another tool's log."""

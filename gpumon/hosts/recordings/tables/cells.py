@@ -1,4 +1,4 @@
-"""Numbers and times as tools and spreadsheets write them. Each raises ValueError with the cause."""
+"""These functions parse the numbers and times in a table's cells, or raise ValueError."""
 
 import math
 import re
@@ -16,14 +16,14 @@ _CLOCK = re.compile(r"(\d\d?):(\d\d?):(\d\d?(?:[.,]\d+)?)$")
 _DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})$")
 _SERIAL_DAY_0 = datetime(1899, 12, 30)
 _SERIAL_DATES = range(32_874, 73_051)
-"""Excel's numbers for the days from 1990 to 2100."""
+"""Excel gives these numbers to the days from 1990 to 2100."""
 _YEAR_2001_MS = 10**12
 _YEAR_3000 = 32_503_680_000
 
 
 @lru_cache(maxsize=8192)
 def quantity(text: str, column: str, most: float, decimal_comma: bool) -> float:
-    """NaN for an empty cell, which is a missing reading and not a zero."""
+    """Parse a reading. An empty cell gives NaN, as it is a missing reading and not a zero."""
     text = text.strip()
     if _NO_READING.fullmatch(text):
         return math.nan
@@ -36,8 +36,8 @@ def quantity(text: str, column: str, most: float, decimal_comma: bool) -> float:
     return value
 
 
-def moment(text: str, is_local: bool) -> float:
-    """Unix seconds or milliseconds, or ISO 8601. One that names no zone is local, or else UTC."""
+def unix_time(text: str, is_local: bool) -> float:
+    """Parse Unix seconds, milliseconds or ISO 8601. With no zone, it is UTC unless `is_local`."""
     text = text.strip()
     if not text:
         raise ValueError("time is empty")
@@ -63,12 +63,14 @@ def are_spreadsheet_times(texts: Sequence[str]) -> bool:
 
     No table has rows a hundredth of a second apart, or begins so early in 1970 and stands still.
     """
-    numbers = [number for text in texts if (number := _number(text.strip())) is not None]
+    numbers = [number for number in map(_number, map(str.strip, texts)) if number is not None]
     if len(numbers) < 2 or not all(0 <= number < _SERIAL_DATES.stop for number in numbers):
         return False
     steps = [abs(later - earlier) for earlier, later in pairwise(numbers) if later != earlier]
     are_dates = min(numbers) >= _SERIAL_DATES.start
-    if not (median(steps) < (0.05 if are_dates else 0.005) if steps else are_dates):
+    longest_step_days = 0.05 if are_dates else 0.005
+    counts_days = median(steps) < longest_step_days if steps else are_dates
+    if not counts_days:
         return False
     # A second is 0.0000116 days.
     if all(round(number, 4) == number for number in numbers):
@@ -86,18 +88,18 @@ def spreadsheet_seconds(text: str) -> float:
         raise ValueError(
             f"time is {text.strip()[:40]!r}, and not a date like the others in its column"
         )
-    # With five digits it is good to half a second, and a spreadsheet leaves out trailing zeros.
+    # Five decimals are accurate to half a second, and a spreadsheet omits trailing zeros.
     return round(days * 86_400, 0 if round(days, 5) == days else 1)
 
 
-def serial_moment(seconds: float, is_local: bool) -> float:
+def spreadsheet_unix_time(seconds: float, is_local: bool) -> float:
     """Return the Unix time of a moment that is given in seconds from Excel's day 0."""
     parsed = _SERIAL_DAY_0 + timedelta(seconds=seconds)
     return (parsed if is_local else parsed.replace(tzinfo=UTC)).timestamp()
 
 
 def time_of_day(text: str) -> float | None:
-    """In seconds. None if it is something else, such as a date with a time."""
+    """Parse a time of day into seconds, or return None for anything else, such as a date."""
     found = _CLOCK.match(text.strip())
     if found is None:
         return None
@@ -106,7 +108,7 @@ def time_of_day(text: str) -> float | None:
 
 @lru_cache(maxsize=16)
 def midnight(text: str) -> float:
-    """Of a day such as 20260131, 2026/01/31 or 31.1.2026, in local time."""
+    """Return the local start of a day that is written like 20260131, 2026/01/31 or 31.1.2026."""
     text = text.strip()
     try:
         if found := _DAY_FIRST.match(text):
@@ -129,4 +131,5 @@ def _number(text: str, comma_may_group: bool = False) -> float | None:
         text = text.replace(",", ".")
         if not _PLAIN.match(text):
             return None
-    return value if math.isfinite(value := float(text)) else None
+    value = float(text)
+    return value if math.isfinite(value) else None

@@ -1,23 +1,26 @@
-"""What each tool calls its columns. The first name that a header has counts."""
+"""This module knows each tool's column names, and finds a table's header and format by them."""
 
+import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from gpumon.model.errors import RecordingError
 
 
 class Format(NamedTuple):
     name: str
     columns: Mapping[str, tuple[str, ...]]
     required: tuple[str, ...] = ("gpu_percent",)
-    is_a_tool_s: bool = True
-    """It has local times, and may have been stopped and started again in mid-row."""
+    is_tool_log: bool = True
+    """A tool's log has local times, and the tool may have been restarted in mid-row."""
 
     def names_of(self, column: str) -> list[tuple[str, ...]]:
-        """In groups, of which the first that a header has counts."""
+        """Return a column's names in groups. The first group that a header matches is used."""
         names = self.columns.get(column, ())
         if self.name != "HWiNFO" or column != "gpu_percent":
             return [(name,) for name in names]
-        # Each maker's card has another name for its load.
+        # One log can hold cards of several makers, each with its own name for the load.
         return [tuple(name for name in names if name not in _D3D_LOADS), _D3D_LOADS]
 
 
@@ -30,22 +33,22 @@ QUANTITIES = {
     "gpu_memory_total_mib": 1e12,
     "ram_total_mib": 1e12,
 }
-"""Each with the most that it can be."""
+"""Each quantity has its greatest valid value."""
 
 _D3D_LOADS = (
     *("gpu_d3d_usage", "gpu_d3d_auslastung", "gpu_d3d_使用率"),
     *("utilização_de_d3d_gpu", "использование_d3d_гп"),
 )
-"""They leave CUDA's work out, and so serve only where a log has no other load."""
+"""These loads omit CUDA's work, so they are used only if a log has no other load."""
 
-OWN = Format(
+_OWN = Format(
     "gpumon",
     {name: (name,) for name in ("time", "seconds", *QUANTITIES)},
     required=("time", "gpu_percent", "cpu_cores"),
-    is_a_tool_s=False,
+    is_tool_log=False,
 )
-FORMATS = (
-    OWN,
+_FORMATS = (
+    _OWN,
     Format(
         "nvidia-smi",
         {
@@ -102,20 +105,101 @@ FORMATS = (
         required=("time", "gpu_percent"),
     ),
 )
-NAMED_BY_THE_USER = Format(
+_USER_NAMED = Format(
     "table",
     {
         **{name: (name,) for name in ("date", *QUANTITIES)},
         **{
-            column: (column, *names, *FORMATS[2].columns.get(column, ()))
-            for column, names in FORMATS[1].columns.items()
+            column: (column, *names, *_FORMATS[2].columns.get(column, ()))
+            for column, names in _FORMATS[1].columns.items()
         },
     },
 )
-ONE_CPU_THREAD = re.compile(r"(\w\w?_){0,2}(core|cpu)_?#?\d+(_(t|thread_#)\d+)?_(usage|使用率)")
-"""HWiNFO has a column for each, and gives the CPU's load as a share of them all."""
+_CPU_THREAD_COLUMN = re.compile(r"(\w\w?_){0,2}(core|cpu)_?#?\d+(_(t|thread_#)\d+)?_(usage|使用率)")
+"""HWiNFO has a column for each CPU thread, and gives the CPU's load as a share of them all."""
 
 
 def plain_name(heading: str) -> str:
-    """Without its unit, as in "GPU Load [%]"."""
+    """Turn a heading such as "GPU Load [%]" into a name such as "gpu_load"."""
     return re.sub(r"[\s-]+", "_", re.sub(r"\[.*|\(%\)", "", heading).strip("# \t\ufeff").lower())
+
+
+_DELIMITERS = ",;\t| "
+_NO_HEADER = (
+    "row 1: there is no header that gpumon knows, such as time,gpu_percent,cpu_cores. Name its "
+    "columns with gpumon replay --columns, as in --columns timestamp,utilization.gpu,memory.used"
+)
+
+
+class Header(NamedTuple):
+    format: Format
+    names: list[str]
+    delimiter: str
+    rows_before_data: int
+
+    def places(self, column: str) -> list[int]:
+        """Return a column's indices. There are several if each card has its own column."""
+        for names in self.format.names_of(column):
+            places = [place for place, each in enumerate(self.names) if each in names]
+            if places:
+                return places
+        return []
+
+    def place(self, column: str) -> int | None:
+        return next(iter(self.places(column)), None)
+
+    @property
+    def cpu_threads(self) -> int:
+        return sum(_CPU_THREAD_COLUMN.fullmatch(name) is not None for name in set(self.names))
+
+
+def find_header(lines: Sequence[str]) -> Header:
+    """Find the header among a file's first lines, as a title may stand above it."""
+    most_found, complaint = 0, _NO_HEADER
+    for number, line in enumerate(lines, start=1):
+        for delimiter in _DELIMITERS:
+            names = _names_in(line, delimiter)
+            for each in _FORMATS:
+                header = Header(each, names, delimiter, number)
+                if all(header.places(column) for column in each.required):
+                    return _checked(header)
+            missing = [name for name in _OWN.required if name not in names]
+            found = len(_OWN.required) - len(missing)
+            is_meant_for_us = "gpu_percent" in names or "cpu_cores" in names
+            if found > most_found and is_meant_for_us and delimiter != " ":
+                most_found = found
+                complaint = f"row {number}: the header has no column named {', '.join(missing)}"
+    raise RecordingError(complaint)
+
+
+def header_named(columns: Sequence[str], lines: Sequence[str]) -> Header:
+    """Make a header from the column names that the user gave for a file that has none."""
+    names = list(map(plain_name, columns))
+    first = next(line for line in lines if line.strip())
+    counts = {each: len(_names_in(first, each)) for each in _DELIMITERS}
+    delimiter = next((each for each, count in counts.items() if count >= len(names)), None)
+    delimiter = next((each for each, count in counts.items() if count == len(names)), delimiter)
+    header = Header(_USER_NAMED, names, delimiter or ",", 0)
+    if not header.places("gpu_percent"):
+        raise RecordingError("--columns has to name the GPU's load: utilization.gpu or gpu_percent")
+    if delimiter is None or (delimiter == " " and counts[","] > 1):
+        count = max(counts[each] for each in _DELIMITERS.strip(" "))
+        raise RecordingError(f"--columns names {len(names)} columns, but its rows have {count}")
+    return header
+
+
+def _names_in(line: str, delimiter: str) -> list[str]:
+    line = line.strip("\r\n").lstrip("# ").rstrip(" ")
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return list(map(plain_name, cells))
+
+
+def _checked(header: Header) -> Header:
+    for name in _OWN.required if header.format is _OWN else ():
+        if header.names.count(name) > 1:
+            row = header.rows_before_data
+            raise RecordingError(f"row {row}: there are two columns named {name}")
+    return header

@@ -1,26 +1,20 @@
-"""The demo's simulated machine. It makes up readings only: the real rules judge them."""
+"""This module simulates the demo's machine. It makes up readings, and the real rules judge them."""
 
 import math
 import random
 from dataclasses import dataclass, replace
 
-from gpumon.hosts.simulation.stacks import (
-    HEALTHY_RATE,
-    IN_FIT,
-    OUT_OF_MEMORY,
-    STARVED_RATE,
-    made_up_profile,
-)
 from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess, ProcessName, Throttle
 from gpumon.model.readings.jobs import Framework, FrameworkName, Job, JobReading
-from gpumon.model.readings.profiles import Profile
+from gpumon.model.readings.profiles import Pace, ProcessUse, Profile, Source, ThreadTrace
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Machine, Sample
-from gpumon.model.readings.stacks import StackRead
+from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
+from gpumon.model.source_lines import Line
 
 BACKLOG_S = 420
-"""The demo opens on this much past, so that a two-minute verdict need not take two minutes."""
+"""The demo opens with this much past, so that a two-minute verdict shows at once."""
 
 _TENSORFLOW = Framework(FrameworkName.TENSORFLOW, "2.20.0", "envs/tf", True, (80, 89, 90), (90,))
 _TENSORFLOW_CPU = Framework(FrameworkName.TENSORFLOW, "2.20.0", "envs/course", False)
@@ -31,6 +25,31 @@ _CARDS = (
     Gpu("demo-1", 1, "GeForce RTX 3070", capability=86, memory_total_mib=8192, power_limit_w=220),
     Gpu("demo-2", 2, "GeForce RTX 5070", capability=120, memory_total_mib=12288, power_limit_w=250),
 )
+_READS = 100
+_FIT = Frame("fit", "site-packages/keras/src/backend/tensorflow/trainer.py")
+_STEP = (
+    Frame("quick_execute", "site-packages/tensorflow/python/eager/execute.py"),
+    Frame("__call__", "site-packages/tensorflow/python/eager/polymorphic_function/function.py"),
+    Frame("wrapper", _FIT.file),
+)
+_FETCH = Frame("iterator_get_next", "site-packages/tensorflow/python/ops/gen_dataset_ops.py")
+_LOADER = Frame("__call__", "site-packages/tensorflow/python/ops/script_ops.py")
+_FORWARD = Frame("_call_impl", "site-packages/torch/nn/modules/module.py")
+_AUGMENT = Line(31, "image = scipy.ndimage.rotate(image, angle, reshape=False)")
+_AROUND_AUGMENT = (
+    Line(29, "def augment(image, label):"),
+    Line(30, "    angle = random.uniform(-15, 15)"),
+    Line(31, f"    {_AUGMENT.text}"),
+    Line(32, "    return image, label"),
+)
+_DOWNLOAD = Line(18, "data = session.get(url).content")
+
+_HEALTHY_RATE, _STARVED_RATE = 14.0, 3.1
+_OUT_OF_MEMORY = """Traceback (most recent call last):
+  File "/demo/sweep.py", line 41, in train
+    loss = criterion(model(images), labels)
+torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 1.53 GiB.
+"""
 
 
 @dataclass(frozen=True)
@@ -38,7 +57,7 @@ class _Script:
     name: str
     framework: Framework
     begins: int
-    """Seconds from the moment the demo opens."""
+    """Times are in seconds from the moment at which the demo opens."""
     cores: float
     ram_mib: float
     card: int | None = None
@@ -52,6 +71,12 @@ class _Script:
     ends: int = 10**9
     traceback: str = ""
     leak_mib_s: float = 0
+
+    def cores_at(self, second: int) -> float:
+        return self.later_cores if second >= self.changes_at else self.cores
+
+    def gpu_percent_at(self, second: int) -> float:
+        return self.later_gpu_percent if second >= self.changes_at else self.gpu_percent
 
 
 _SCRIPTS = (
@@ -76,11 +101,11 @@ _SCRIPTS = (
         88,
         arguments=("--lr", "1e-3", "--batch", "512"),
         ends=-150,
-        traceback=OUT_OF_MEMORY,
+        traceback=_OUT_OF_MEMORY,
     ),
 )
 _HOT_AFTER_S = 50
-"""So that its alert does not come on top of the others."""
+"""A card overheats only after this time, so that its alert does not come with the others."""
 _WARM_UP_S = 12
 _LEAKS_FOR_S = 900
 _DESKTOP = GpuProcess(900, compute=False, graphics=True, memory_mib=200)
@@ -95,14 +120,10 @@ class DemoScene:
         self._second = 0
 
     def stacks(self) -> StackRead:
-        return StackRead((IN_FIT,))
+        return StackRead((ThreadStack((_FIT,)),))
 
     def profile(self, pid: int) -> Profile:
-        script, second = _SCRIPTS[pid - _FIRST_PID], self._second
-        later = second >= script.changes_at
-        cores = script.later_cores if later else script.cores
-        load = script.later_gpu_percent if later else script.gpu_percent
-        return made_up_profile(script.name, pid, script.framework.name, cores, load, second)
+        return _made_up_profile(_SCRIPTS[pid - _FIRST_PID], pid, self._second)
 
     def position(self, job_id: str) -> Position:
         script, second = _SCRIPTS[int(job_id.partition("-")[0]) - _FIRST_PID], self._second
@@ -110,9 +131,9 @@ class DemoScene:
             return Position()
         at_first_s = max(0, min(second, script.changes_at) - script.begins - _WARM_UP_S)
         later_s = max(0, second - script.changes_at) if script.later_cores else 0
-        steps = round(at_first_s * HEALTHY_RATE + later_s * STARVED_RATE)
+        steps = round(at_first_s * _HEALTHY_RATE + later_s * _STARVED_RATE)
         epoch, step = divmod(steps, _STEPS_IN_AN_EPOCH)
-        loss = (0.4 + 2 * math.exp(-steps / 2500)) * self._wobble(0.02)
+        loss = (0.4 + 2 * math.exp(-steps / 2500)) * self._noise(0.02)
         position = Position("demo", second, step, _STEPS_IN_AN_EPOCH, epoch, 40, batch_size=64)
         return replace(position, loss=loss, loss_is_finite=True)
 
@@ -155,19 +176,18 @@ class DemoScene:
             other_gpu_route=script.other_gpu_route,
             arguments=script.arguments,
         )
-        cores = script.later_cores if second >= script.changes_at else script.cores
         grown = 1 - 0.8 * math.exp((script.begins - second) / 10)
         leaked = script.leak_mib_s * min(second - script.begins, _LEAKS_FOR_S)
         ram = script.ram_mib * grown + leaked
-        return JobReading(job, (pid,), cores * self._wobble(0.05), ram, 0.0)
+        return JobReading(job, (pid,), script.cores_at(second) * self._noise(0.05), ram, 0.0)
 
     def _process(self, pid: int, script: _Script, second: int) -> GpuProcess:
-        load = script.later_gpu_percent if second >= script.changes_at else script.gpu_percent
+        load = script.gpu_percent_at(second)
         if second - script.begins < _WARM_UP_S:
             load = 0
         elif second % 70 == 0:  # The end of an epoch.
             load *= 0.55
-        load = min(100.0, load * self._wobble(0.03 if load > 50 else 0.25))
+        load = min(100.0, load * self._noise(0.03 if load > 50 else 0.25))
         return GpuProcess(pid, memory_mib=script.gpu_memory_mib, load_percent=load or None)
 
     def _gpu(self, card: Gpu, processes: list[GpuProcess], second: int) -> Gpu:
@@ -185,8 +205,40 @@ class DemoScene:
             throttles=(Throttle.HEAT,) if hot else (),
             processes=(*processes, _DESKTOP),
             fan_percent=round(max(0, temperature - 45) * 2),
-            pcie_mib_s=load * 21 * self._wobble(0.2),
+            pcie_mib_s=load * 21 * self._noise(0.2),
         )
 
-    def _wobble(self, spread: float) -> float:
+    def _noise(self, spread: float) -> float:
         return max(0.0, self._random.gauss(1, spread))
+
+
+def _made_up_profile(script: _Script, pid: int, second: int) -> Profile:
+    name, framework, cores = script.name, script.framework.name, script.cores_at(second)
+    file, is_keras = f"demo/{name}", framework is FrameworkName.TENSORFLOW
+    call = Line(58, "model.fit(batches, epochs=40)" if is_keras else "outputs = model(images)")
+    supply, function = (_AUGMENT, "augment") if cores else (_DOWNLOAD, "fetch")
+    main = Frame("<module>", file, call.number)
+    stacks = (
+        ThreadStack((*_STEP, _FIT, main) if is_keras else (_FORWARD, main), False),
+        ThreadStack((_FETCH, _FIT, main), False),
+        ThreadStack((Frame(function, file, supply.number), _LOADER), bool(cores)),
+        ThreadStack((Frame("_run_once", "/lib/python3.12/asyncio/base_events.py"),), False),
+    )
+    waits = 0 if cores else _READS
+    if cores and 0 < script.gpu_percent_at(second) < 30:
+        waits = 78
+    spread_out = tuple(int(n * 37 % _READS < waits) for n in range(_READS))
+    driver = (3,) * _READS if name.endswith(".ipynb") else spread_out
+    rate = _STARVED_RATE if waits else _HEALTHY_RATE
+    stalled = Pace(None, 412, 6, 64, False)
+    pace = Pace(rate, round(abs(second) * rate), 6, 64, True) if cores else stalled
+    return Profile(
+        name,
+        6.0,
+        (ProcessUse(pid, _READS, cores),),
+        (framework,),
+        stacks,
+        (ThreadTrace(pid, driver), ThreadTrace(pid, (2,) * waits)),
+        (Source(file, call), Source(file, supply, neighbours=_AROUND_AUGMENT if cores else ())),
+        Pace() if name.endswith(".ipynb") else pace,
+    )

@@ -1,1 +1,0 @@
-"""The made-up machine that the demo shows."""
