@@ -74,7 +74,7 @@ def test_each_format_gives_the_busiest_card_s_readings(saved, name):
     assert read == [(40, 900), (60, 900)]
     assert (recording.summary.seconds, recording.summary.mean_gpu_percent) == (2, 50)
     assert samples[0].jobs[0].cpu_cores == (1 if name == "HWiNFO" else None)
-    assert ("cannot be told" in recording.summary.in_words) == (name != "HWiNFO")
+    assert ("cannot tell why" in recording.summary.in_words) == (name != "HWiNFO")
 
 
 def test_another_card_can_be_chosen(saved):
@@ -148,7 +148,7 @@ def test_with_no_cpu_load_the_verdict_stands_still_and_blames_nothing(saved, low
     verdicts = [e.job.assessment for e in events if isinstance(e, VerdictChanged)]
     assert len(verdicts) <= (6 if (low, high) == (10, 55) else 3)
     assert not any(isinstance(event, AlertRaised) for event in events)
-    assert ("the cause cannot be told" in verdicts[-1].reason) == (high < 50) or high == 55
+    assert ("gpumon cannot tell why" in verdicts[-1].reason) == (high < 50) or high == 55
 
 
 def test_a_long_table_is_merged_and_still_alerts_in_time(saved):

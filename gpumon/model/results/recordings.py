@@ -97,7 +97,7 @@ class Summary:
         did = "had no reading" if load is None else f"was {units.percent(load)} busy on average"
         said = [f"Over {units.duration(self.seconds)}, {card} {did}."]
         if not self.has_cpu:
-            said.append("There is no CPU load in it, so the cause of a low load cannot be told.")
+            said.append("It has no CPU load, so gpumon cannot tell why a GPU's load is low.")
         if not self.has_times:
             said.append("Its rows have no times, and are taken to be a second apart.")
         rows = self.rows_cut_off
