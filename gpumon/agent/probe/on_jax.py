@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-from .work import Framework, Placed, Work, check_sum_of_twos, matrix_product, sample_of
+from .work import Framework, Placed, check_sum_of_twos, sample_of
 
 
 class Jax(Framework):
@@ -41,10 +41,7 @@ class Jax(Framework):
     def is_gpu(self, device: str) -> bool:
         return device == str(self.gpu)
 
-    def work(self, stage: str) -> Work:
-        return matrix_product(self._product)
-
-    def _product(self, size: int, device: Any) -> Placed:
+    def product(self, size: int, device: Any) -> Placed:
         jax = self._jax
         numbers = self._numpy.random.RandomState(1).randn(2, size, size).astype("float32")
         left, right = (jax.device_put(matrix, device) for matrix in numbers)

@@ -6,7 +6,7 @@ import importlib
 import sys
 from typing import Any
 
-from .work import Framework, Placed, Work, check_sum_of_twos, matrix_product, sample_of
+from .work import Framework, Placed, check_sum_of_twos, sample_of
 
 
 class PyTorch(Framework):
@@ -38,10 +38,7 @@ class PyTorch(Framework):
     def is_gpu(self, device: str) -> bool:
         return device.startswith("cuda")
 
-    def work(self, stage: str) -> Work:
-        return matrix_product(self._product)
-
-    def _product(self, size: int, device: str) -> Placed:
+    def product(self, size: int, device: str) -> Placed:
         self._torch.manual_seed(1)
         left, right = (self._torch.randn(size, size).to(device) for _ in range(2))
         latest: list[Any] = []

@@ -51,13 +51,13 @@ class TensorFlow(Framework):
 
     def work(self, stage: str) -> Work:
         return {
-            "matmul": matrix_product(self._product),
+            "matmul": matrix_product(self.product),
             "convolution": Work((2, 8, 32, 128, 512), 4, "batch {}", self._convolution),
             "lstm": Work((4, 16, 64, 256, 1024), 4, "batch {}", self._lstm),
             "fit": Work((8, 64, 512, 4096), 8, "batch {}", self._fit),
         }[stage]
 
-    def _product(self, size: int, device: str) -> Placed:
+    def product(self, size: int, device: str) -> Placed:
         left, right = (self._data([size, size], device, seed) for seed in (1, 2))
         return self._placed(lambda: self._tf.matmul(left, right), device)
 

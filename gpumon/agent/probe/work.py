@@ -53,8 +53,11 @@ class Framework:
     def is_gpu(self, device: str) -> bool:
         raise NotImplementedError
 
-    def work(self, stage: str) -> Work:
+    def product(self, size: int, device: Any) -> Placed:
         raise NotImplementedError
+
+    def work(self, stage: str) -> Work:
+        return matrix_product(self.product)
 
 
 def check_sum_of_twos(total: float) -> None:

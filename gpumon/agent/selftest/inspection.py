@@ -25,6 +25,7 @@ from gpumon.agent.selftest.libraries.builds import read_build
 from gpumon.agent.selftest.libraries.needs import BuildNeeds
 from gpumon.agent.system.interface import System
 from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.selftest.changes import Applied
 from gpumon.model.selftest.facts import (
     Computer,
     CudaView,
@@ -61,6 +62,7 @@ def inspect(launch: Launch, wanted: Optional[FrameworkName], system: System) -> 
         masked = "CUDA_VISIBLE_DEVICES" in survey.variables
         unmasked = pool.submit(_cuda, launch, True) if masked else None
         installed = _installed_packages(survey.prefix, survey.search_path)
+        added = journal.read(survey.prefix)
         choices = (wanted,) if wanted else (*launch.loaded, *survey.frameworks)
         name = next((name for name in choices if name in survey.frameworks), None)
         facts = Facts(
@@ -73,7 +75,7 @@ def inspect(launch: Launch, wanted: Optional[FrameworkName], system: System) -> 
                 for other, origin in survey.frameworks.items()
                 if other is not name
             ),
-            applied=journal.applied(survey.prefix),
+            applied=tuple(Applied(change, tuple(files)) for change, files in added.items()),
         )
         if name:
             build = read_build(name, survey.frameworks[name], installed)

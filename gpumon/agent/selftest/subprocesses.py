@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from typing import IO, Callable, NamedTuple, Optional
+from typing import IO, Callable, Optional
 
 import psutil
 
@@ -132,20 +132,14 @@ def _contain(pid: int) -> Callable[[], None]:
     return end_group
 
 
-class Completed(NamedTuple):
-    code: Optional[int]
-    """The exit code is None if the process was cancelled or reached the time limit."""
-    output: str
-
-
 def run(
     command: Sequence[str],
     variables: Optional[Mapping[str, str]],
     limit_s: float,
     cancelled: threading.Event,
     on_latest_line: Callable[[str], None],
-) -> Completed:
-    """Run a command, and pass on its latest line of output whenever it prints more."""
+) -> tuple[Optional[int], str]:
+    """Return the command's exit code, or None if it had to be stopped, and its output."""
     with BoundedProcess(command, variables) as child:
         code, size = None, 0
         for _ in range(int(limit_s * 4)):
@@ -155,4 +149,4 @@ def run(
                 on_latest_line(child.transcript.text.strip().rpartition("\n")[2])
             if code is not None or cancelled.is_set():
                 break
-    return Completed(code, child.transcript.text)
+    return code, child.transcript.text

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gpumon.analysis.builds import visible_gpus
-from gpumon.analysis.knowledge import CudaRelease, Knowledge, Version, version
+from gpumon.analysis.knowledge import Knowledge, Version, version
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu
 from gpumon.model.readings.jobs import Framework, FrameworkName
@@ -86,7 +86,6 @@ def found(finding: Finding, details: Sequence[str] = ()) -> Result:
 class CheckContext:
     def __init__(self, facts: Facts, knowledge: Knowledge) -> None:
         self.facts = facts
-        self.knowledge = knowledge
         self.finding = knowledge.catalogue.finding
         self.windows = facts.computer.windows
         self.framework: Framework | None = facts.build.framework if facts.build else None
@@ -94,19 +93,14 @@ class CheckContext:
         self.release: Version = version(self.framework.version if self.framework else None)
         self.python: Version = version(facts.interpreter.version)[:2]
         self.built_for: Version = version(facts.build.cuda if facts.build else None)[:2]
+        self.cuda_release = knowledge.cuda_release(self.built_for)
+        self.has_cuda_build = bool(self.framework and self.framework.cuda_build)
+        self.in_conda = facts.interpreter.kind in (Kind.CONDA, Kind.CONDA_BASE)
         self.unmasked_cuda = facts.unmasked_cuda or facts.cuda
         self.search_variable = "PATH" if self.windows else "LD_LIBRARY_PATH"
 
     def uses(self, name: FrameworkName) -> bool:
         return self.framework is not None and self.framework.name is name
-
-    @property
-    def has_cuda_build(self) -> bool:
-        return self.framework is not None and bool(self.framework.cuda_build)
-
-    @property
-    def in_conda(self) -> bool:
-        return self.facts.interpreter.kind in (Kind.CONDA, Kind.CONDA_BASE)
 
     @cached_property
     def cards(self) -> list[Card]:
@@ -127,10 +121,6 @@ class CheckContext:
         stated = filter(None, (self.facts.nvml.cuda_ceiling, self.facts.cuda.version))
         lowest = min(stated, default=0)
         return (lowest // 1000, lowest % 1000 // 10) if lowest else ()
-
-    @property
-    def cuda_release(self) -> CudaRelease | None:
-        return self.knowledge.cuda_release(self.built_for)
 
     def search_path(self, first: Sequence[str] = (), without: Sequence[str] = ()) -> Variable:
         """Return the library search path with some folders put first, and some removed."""

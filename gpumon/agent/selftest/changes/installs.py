@@ -62,18 +62,18 @@ def preview(
         report = Path(folder, "report.json")
         if "-m" in dry_run:  # Only pip writes a report.
             dry_run += ["--report", str(report)]
-        ran = subprocesses.run(
+        code, output = subprocesses.run(
             dry_run, variables, _DRY_RUN_LIMIT_S, cancelled, lambda line: tell(Output(line))
         )
-        size = download_mib(ran.output, report)
-    if "no such option: --dry-run" in ran.output:
+        size = download_mib(output, report)
+    if "no such option: --dry-run" in output:
         return Preview(steps, refusal="Its pip is too old to show a dry run. Upgrade pip first.")
     noise = ("Requirement already satisfied", "WARNING: Location")
-    shown = "\n".join(line for line in ran.output.splitlines() if not line.startswith(noise))
+    shown = "\n".join(line for line in output.splitlines() if not line.startswith(noise))
     if "--force-reinstall" in dry_run:
         shown += "\nAny of these that is already installed is kept, unless it is removed first."
-    refusal = None if ran.code == 0 else "The dry run failed, so nothing will be installed."
-    added, removed = packages_in(ran.output)
+    refusal = None if code == 0 else "The dry run failed, so nothing will be installed."
+    added, removed = packages_in(output)
     removed += [name for name in change.remove if name not in (r.split()[0] for r in removed)]
     return Preview(steps, shown.strip(), refusal, (), tuple(added), tuple(removed), size)
 

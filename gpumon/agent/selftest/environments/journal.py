@@ -7,7 +7,6 @@ from pathlib import Path
 
 from gpumon.agent.selftest.environments.layout import is_inside, text_of
 from gpumon.atomic_files import AS_USUAL, write_atomically
-from gpumon.model.selftest.changes import Applied
 
 _FILE = "gpumon-changes.json"
 _FORMAT_VERSION = 1
@@ -41,10 +40,6 @@ def write(prefix: Path, entries: Entries) -> None:
     }
     stored = json.dumps({"version": _FORMAT_VERSION, "changes": changes}, indent=2)
     write_atomically(prefix / _FILE, stored.encode(), AS_USUAL)
-
-
-def applied(prefix: Path) -> tuple[Applied, ...]:
-    return tuple(Applied(name, tuple(files)) for name, files in read(prefix).items())
 
 
 def _relative(prefix: Path, file: Path) -> str:

@@ -131,7 +131,8 @@ def current_variables(system: System, for_a_new_terminal: bool) -> dict[str, str
         before, now = system.stored_variables()
         if for_a_new_terminal:  # The agent may have inherited variables older than itself.
             before = {name: value for name, value in before.items() if name in variables}
-            before["PATH"] = os.pathsep.join(_in_both_paths(before, variables))
+            own, stored = (each.get("PATH", "").split(os.pathsep) for each in (variables, before))
+            before["PATH"] = os.pathsep.join(entry for entry in stored if entry in own)
         return with_changes(variables, before, now, os.pathsep) if now else variables
     is_remote = variables.pop("GPUMON_IS_REMOTE", None) is not None
     skipped_the_shell = for_a_new_terminal and variables.get("SHLVL", "0") == "0"
@@ -151,11 +152,6 @@ def with_changes(
         added_by_hand = [entry for entry in own if entry not in old and entry not in new]
         result["PATH"] = separator.join(filter(None, [*added_by_hand, *new]))
     return result
-
-
-def _in_both_paths(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
-    others = other.get("PATH", "").split(os.pathsep)
-    return [entry for entry in one.get("PATH", "").split(os.pathsep) if entry in others]
 
 
 def _after_shell_startup(variables: dict[str, str], logs_in: bool) -> dict[str, str]:

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, Optional
 
@@ -36,7 +36,7 @@ class LinuxLoader:
         presumed_folders: Sequence[Path],
     ) -> None:
         """Work out the search path of `opener`, or use `presumed_folders` if it is unreadable."""
-        self._binaries: dict[Path, Optional[_Binary]] = {}
+        self._read = cache(_read_binary)
         own, python = (self._read(opener) if opener else None), self._read(program) or _Binary()
         self.search_is_known = own is not None
         self._machine = (own or python).machine
@@ -63,7 +63,7 @@ class LinuxLoader:
         return rf"lib{role}\.so\.\d+(\.\d)?"
 
     def find(self, name: str) -> Optional[Found]:
-        return next(self._search(name, self._route), None)
+        return self._search(name, self._route)
 
     def damage(self, path: Path) -> Optional[str]:
         if not os.access(path, os.R_OK):
@@ -78,7 +78,7 @@ class LinuxLoader:
             binary = self._read(file) or _Binary()
             for name in (name for name in binary.needed if name not in seen):
                 seen.add(name)
-                found = next(self._search(name, self._route_of(binary, origin)), None)
+                found = self._search(name, self._route_of(binary, origin))
                 if found is None:
                     unmet.append(name)
                 elif found.via is not Via.SYSTEM or name.startswith(("libcu", "libnv")):
@@ -100,10 +100,10 @@ class LinuxLoader:
             *((folder, Via.BUILT_IN) for folder in _expand(binary.runpath or "", origin)),
         ]
 
-    def _search(self, name: str, route: list[tuple[Path, Via]]) -> Iterator[Found]:
+    def _search(self, name: str, route: list[tuple[Path, Via]]) -> Optional[Found]:
         def places() -> Iterator[Found]:
             yield from (Found(folder / name, via) for folder, via in route)
-            yield from (Found(path, Via.SYSTEM) for path in self._cache.get(name, ()))
+            yield from (Found(path, Via.SYSTEM) for path in self._ld_cache.get(name, ()))
             yield from (Found(Path(folder, name), Via.SYSTEM) for folder in _SYSTEM_FOLDERS)
 
         for found in places():
@@ -111,7 +111,8 @@ class LinuxLoader:
                 binary = self._read(found.path)
                 # The loader skips a library for another processor, but not a damaged one.
                 if binary is None or binary.machine == (self._machine or binary.machine):
-                    yield found
+                    return found
+        return None
 
     def _best_for_links(self, opener: Path) -> Optional[Path]:
         packages = opener.parent.parent
@@ -120,18 +121,13 @@ class LinuxLoader:
         return min(own, key=lambda f: (f != opener.parent, "cublas" not in f.parts), default=None)
 
     @cached_property
-    def _cache(self) -> dict[str, list[Path]]:
+    def _ld_cache(self) -> dict[str, list[Path]]:
         paths: dict[str, list[Path]] = {}
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             listing = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, timeout=5)
             for name, path in re.findall(r"(\S+) \(.*\) => (.*)", os.fsdecode(listing.stdout)):
                 paths.setdefault(name, []).append(Path(path))
         return paths
-
-    def _read(self, path: Path) -> Optional[_Binary]:
-        if path not in self._binaries:
-            self._binaries[path] = _read_binary(path)
-        return self._binaries[path]
 
 
 def _read_binary(path: Path) -> Optional[_Binary]:

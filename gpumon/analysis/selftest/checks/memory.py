@@ -105,11 +105,6 @@ def resets(context: CheckContext) -> Result | None:
     times = context.facts.computer.gpu_resets
     if not times:
         return None
-    return found(
-        context.finding(
-            "gpu-watchdog-timeout",
-            *(f"Windows reset the NVIDIA driver at {time}." for time in times),
-            title="Windows has reset the GPU in the past week",
-            severity=Severity.WARNING,
-        )
-    )
+    evidence = (f"Windows reset the NVIDIA driver at {time}." for time in times)
+    title, severity = "Windows has reset the GPU in the past week", Severity.WARNING
+    return found(context.finding("gpu-watchdog-timeout", *evidence, title=title, severity=severity))

@@ -1,7 +1,6 @@
 """This check asks whether the other installed packages are compatible with the framework."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 
 from packaging.requirements import Requirement
@@ -9,6 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from gpumon.analysis.knowledge import dotted, version
 from gpumon.analysis.selftest.advice import right_build, tensorflow_packages
+from gpumon.analysis.selftest.checks.libraries import folder_of
 from gpumon.analysis.selftest.context import CheckContext, Result
 from gpumon.model import units
 from gpumon.model.readings.jobs import FrameworkName
@@ -47,7 +47,7 @@ def _clashes(context: CheckContext) -> Iterator[Finding]:
     if not context.uses(FrameworkName.TENSORFLOW):
         return
     everywhere = tensorflow_packages(context)
-    rivals = [p for p in everywhere if _parent(p) == _parent(everywhere[0])]
+    rivals = [p for p in everywhere if folder_of(p.folder) == folder_of(everywhere[0].folder)]
     # On Windows, `tensorflow` only pulls in `tensorflow-intel`.
     names = {package.name for package in rivals} - {"tensorflow-intel"}
     one_version = len({package.version for package in rivals}) <= 1
@@ -143,7 +143,3 @@ def _install(context: CheckContext, package: Package, wanted: SpecifierSet) -> F
 
 def _named(installed: list[Package]) -> str:
     return units.listed([f"{package.name} {package.version}" for package in installed])
-
-
-def _parent(package: Package) -> str:
-    return re.sub(r"[^/\\]*$", "", package.folder)
