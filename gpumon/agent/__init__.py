@@ -1,1 +1,1 @@
-"""Gathers readings on the job's machine and judges nothing. Runs on Python 3.9."""
+"""The agent gathers readings on the job's machine, and judges nothing. It runs on Python 3.9."""

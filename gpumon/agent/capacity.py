@@ -1,4 +1,4 @@
-"""The slow readings behind forecasts: how full the disks are, and who holds the most RAM."""
+"""This module takes the slow readings behind forecasts: the disks' use, and the RAM's holders."""
 
 import contextlib
 import os
@@ -14,19 +14,29 @@ from gpumon.agent.system.interface import System
 from gpumon.model.readings.samples import Disk, RamHolder
 from gpumon.model.units import MIB
 
-_DISKS_EVERY, _MOUNTS_EVERY, _HOLDERS_EVERY = 10, 300, 60
-_FILLED_MIB, _RAM_WORTH_A_LIST_MIB = 100, 100
+_DISKS_EVERY_S = 10
+"""A forecast needs minutes of growth, so this gives it dozens of readings."""
+_HOLDERS_EVERY_S = 60
+"""The list of the largest processes reads every process, so it is made seldom."""
+_MOUNTS_EVERY_S = 300
+"""Disks are seldom mounted during a run."""
+_WORTH_NOTING_MIB = 100
+"""A disk or the RAM has to change by this much to be reported. Less would fill neither."""
+_JITTER_S = 0.5
+"""A sample that comes this much too early still counts as on time."""
 _MOST_DISKS, _MOST_HOLDERS = 6, 8
+"""These keep a sample small on a large server. A forecast names only one of each."""
 _WINDOWS_DRIVE_IN_WSL = "/mnt/c"
-"""It holds WSL's own disk, which claims a terabyte however full the real one is."""
+"""This drive holds WSL's own disk, which claims a terabyte however full the drive is."""
 
 
 class CapacityMeter:
-    """It is called once a second, while there are jobs. Most calls give nothing."""
+    """The sampler calls this for each sample that has a job, and most calls return nothing."""
 
     def __init__(self, system: System) -> None:
         self._system = system
-        self._ticks = 0
+        self._age_s = self._disks_due_s = self._mounts_due_s = 0.0
+        self._holders_due_s: float = _DISKS_EVERY_S
         self._used_at_last_list = 0.0
         self._disks: tuple[Disk, ...] = ()
         self._reading: Optional[threading.Thread] = None
@@ -34,14 +44,15 @@ class CapacityMeter:
         self._mounts: list[str] = []
         self._least_used: dict[str, float] = {}
 
-    def disks(self, folders: Mapping[int, str]) -> tuple[Disk, ...]:
-        """`folders` has each job's working folder. A network disk can hang, so a thread reads."""
-        is_due = self._ticks % _DISKS_EVERY == 0
-        if is_due and not (self._reading and self._reading.is_alive()):
-            self._reading = threading.Thread(target=self._read, args=(folders, self._ticks))
-            self._reading.daemon = True
+    def disks(self, folders: Mapping[int, str], interval: float) -> tuple[Disk, ...]:
+        """Return any new reading of the disks. `folders` has each job's working folder, by pid."""
+        self._age_s += interval
+        is_reading = self._reading is not None and self._reading.is_alive()
+        if self._age_s >= self._disks_due_s and not is_reading:
+            self._disks_due_s = self._age_s + _DISKS_EVERY_S - _JITTER_S
+            # A network disk can hang, so a thread does the reading.
+            self._reading = threading.Thread(target=self._read, args=(folders,), daemon=True)
             self._reading.start()
-        self._ticks += 1
         found, self._disks = self._disks, ()
         return found
 
@@ -55,15 +66,18 @@ class CapacityMeter:
         return tuple(RamHolder(pid, printable(name), size / MIB) for size, pid, name in largest)
 
     def wants_ram_holders(self, used_mib: float) -> bool:
-        """The list reads every process, and is only there to say whose RAM has grown."""
-        is_due = self._ticks % _HOLDERS_EVERY == _DISKS_EVERY
-        if not is_due or abs(used_mib - self._used_at_last_list) < _RAM_WORTH_A_LIST_MIB:
+        """Return whether the RAM in use has changed enough to look for whose it is."""
+        if self._age_s < self._holders_due_s:
+            return False
+        self._holders_due_s = self._age_s + _HOLDERS_EVERY_S - _JITTER_S
+        if abs(used_mib - self._used_at_last_list) < _WORTH_NOTING_MIB:
             return False
         self._used_at_last_list = used_mib
         return True
 
-    def _read(self, folders: Mapping[int, str], ticks: int) -> None:
-        if not self._mounts or ticks % _MOUNTS_EVERY == 0:
+    def _read(self, folders: Mapping[int, str]) -> None:
+        if not self._mounts or self._age_s >= self._mounts_due_s:
+            self._mounts_due_s = self._age_s + _MOUNTS_EVERY_S
             self._find_mounts()
         homes = {pid: self._mount_of(folder) for pid, folder in folders.items()}
         disks = []
@@ -72,7 +86,7 @@ class CapacityMeter:
                 usage = psutil.disk_usage(mount)
                 used, pids = usage.used / MIB, [pid for pid in homes if homes[pid] == mount]
                 least = self._least_used[mount] = min(used, self._least_used.get(mount, used))
-                if usage.total and (pids or used - least >= _FILLED_MIB):
+                if usage.total and (pids or used - least >= _WORTH_NOTING_MIB):
                     disks.append(Disk(printable(mount), used, usage.free / MIB, tuple(pids)))
         self._disks = tuple(disks[:_MOST_DISKS])
 
@@ -81,7 +95,8 @@ class CapacityMeter:
             self._mounts = [each.mountpoint for each in psutil.disk_partitions(all=True)]
             real = (each for each in psutil.disk_partitions() if "rw" in each.opts.split(","))
             self._local = list({each.device: each.mountpoint for each in list(real)[::-1]}.values())
-            self._local += [_WINDOWS_DRIVE_IN_WSL] * self._system.in_wsl
+            if self._system.in_wsl:
+                self._local.append(_WINDOWS_DRIVE_IN_WSL)
 
     def _mount_of(self, folder: str) -> Optional[str]:
         inside = os.path.normcase(os.path.join(folder, ""))

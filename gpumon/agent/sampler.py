@@ -1,4 +1,4 @@
-"""Takes one sample of the machine: its cards, its jobs and itself."""
+"""The sampler reads the machine, its cards and its jobs into one sample."""
 
 import contextlib
 import getpass
@@ -13,8 +13,9 @@ import psutil
 from gpumon.agent.capacity import CapacityMeter
 from gpumon.agent.endings.tracker import ExitTracker
 from gpumon.agent.gpu.holders import HolderNames
+from gpumon.agent.gpu.report import Wanted
 from gpumon.agent.gpu.rest import RestPolicy
-from gpumon.agent.gpu.supervisor import GpuSupervisor
+from gpumon.agent.gpu.supervisor import GpuReadings, GpuSupervisor
 from gpumon.agent.jobs.grouping import Group, Grouper
 from gpumon.agent.jobs.meter import ACTIVE_CORES, JobMeter
 from gpumon.agent.jobs.naming import name_job, printable
@@ -24,11 +25,12 @@ from gpumon.model.readings.gpus import Gpu, GpuProcess
 from gpumon.model.readings.jobs import JobReading, PythonProcess
 from gpumon.model.readings.samples import Machine, Sample
 from gpumon.model.units import MIB
-from gpumon.model.wire.protocol import Configure
+from gpumon.model.wire.protocol import SLOW_SAMPLE_EVERY_S, Configure
 
 _GPU_WAIT_S = 0.5
+"""A driver that takes over half of a sample's second has its answer used in the next sample."""
 _MAY_SWAP_PERCENT = 85
-_CLEARLY_WORKING_PERCENT = 30
+"""Swap is read only once RAM is this full. It is a judgement, which saves a read in most runs."""
 
 
 class Sampler:
@@ -49,42 +51,49 @@ class Sampler:
         with contextlib.suppress(OSError, KeyError, ImportError):
             self._user = printable(getpass.getuser())
         self._sampled_at: Optional[float] = None
-        self._job_is_busy = False
+        self._refreshed_at = clock()
+        self._job_is_busy = self._list_is_in_doubt = False
+        self._cuda_pids: set[int] = set()
         self._list_has_shown_ours = False
         self._disk_bytes: Optional[int] = None
 
-    def sample(self, configuration: Configure, is_profiling: bool = False) -> Sample:
-        is_needed = configuration.keep_gpu_awake or self._job_is_busy
-        is_needed = is_needed or (self._system.in_wsl and self._may_be_unlisted())
-        self._gpus.in_detail = configuration.keep_gpu_awake or is_profiling
-        if self._rest.should_rest(self._clock(), is_needed):
-            readings = self._gpus.sleep()
-        else:
-            readings = self._gpus.read(_GPU_WAIT_S)
-        self._table.refresh()
+    @property
+    def is_settled(self) -> bool:
+        """Return whether the driver has answered, and has no fault that may soon clear."""
+        return self._gpus.is_settled
+
+    def sample(
+        self, configuration: Configure, is_profiling: bool = False, planned_s: int = 1
+    ) -> Sample:
+        self._refresh_table()
+        readings = self._read_gpus(configuration, is_profiling, planned_s)
         gpus = tuple(self._without_mere_drawing(gpu) if gpu.wddm else gpu for gpu in readings.gpus)
         self._groups = self._grouper.groups(gpus, configuration.watched)
-        self._gpus.by_process = bool(self._groups)
         now, previous = self._clock(), self._sampled_at
         interval = 1.0 if previous is None else max(now - previous, 1e-3)
         self._sampled_at = now
+        machine = self._machine(previous is None, interval)
+        if configuration.keep_gpu_awake:
+            machine = replace(machine, gpu_holders=self._holders.of(gpus))
+        jobs = self._measure_jobs(gpus, interval, configuration.underfed_below_percent)
+        is_complete = self._gpu_pids_complete(gpus)
+        self._list_is_in_doubt = is_complete and _has_a_busy_unlisted_job(jobs, gpus)
         return Sample(
             time=time.time(),
             interval=interval,
-            machine=self._machine(previous is None, gpus if configuration.keep_gpu_awake else ()),
+            machine=machine,
             driver=readings.driver,
             gpus=gpus,
-            jobs=self._only_disk_reads(self._measure_jobs(gpus, interval), interval),
-            gpu_pids_complete=self._gpu_pids_complete(gpus),
+            jobs=self._only_disk_reads(jobs, interval),
+            gpu_pids_complete=is_complete,
+            planned_interval=planned_s,
         )
 
-    @property
-    def has_nothing_to_follow(self) -> bool:
-        return self._sampled_at is not None and not self._groups and self._gpus.is_settled
-
-    def finds_a_job(self, configuration: Configure, seconds: int) -> bool:
-        """Far cheaper than a sample. `seconds` have passed since the last look."""
-        self._table.refresh(seconds)
+    def finds_a_job(self, configuration: Configure) -> bool:
+        """Return whether there may be a job. With none, this is far cheaper than a sample."""
+        if self._groups:
+            return True
+        self._refresh_table()
         return bool(self._grouper.groups((), configuration.watched)) or self._may_be_unlisted()
 
     def close(self) -> None:
@@ -112,8 +121,37 @@ class Sampler:
             if not (entry.command.is_worker and entry in in_jobs)
         )
 
+    def _refresh_table(self) -> None:
+        now = self._clock()
+        self._table.refresh(max(1, min(round(now - self._refreshed_at), 2 * SLOW_SAMPLE_EVERY_S)))
+        self._refreshed_at = now
+
+    def _read_gpus(self, configuration: Configure, is_profiling: bool, span_s: int) -> GpuReadings:
+        is_needed = configuration.keep_gpu_awake or self._job_is_busy
+        is_needed = is_needed or (self._system.in_wsl and self._may_be_unlisted())
+        if self._rest.should_rest(self._clock(), is_needed):
+            return self._gpus.sleep()
+        before, self._cuda_pids = self._cuda_pids, self._pids_that_may_use_cuda()
+        wanted = Wanted(
+            span_s=span_s,
+            by_process=bool(self._groups),
+            in_detail=configuration.keep_gpu_awake or is_profiling,
+            fresh_list=self._list_is_in_doubt or self._cuda_pids != before,
+        )
+        return self._gpus.read(_GPU_WAIT_S, wanted)
+
+    def _pids_that_may_use_cuda(self) -> set[int]:
+        pythons = self._table.pythons
+        loaded = (
+            each for each in pythons if each.loaded.cuda_driver or each.loaded.package_folders
+        )
+        roots = (group.root for group in self._groups if group.root.pid in self._table)
+        return {each.pid for each in (*loaded, *roots)}
+
     def _may_be_unlisted(self) -> bool:
-        """A job that uses no known framework is found only in the driver's list."""
+        """Return whether a Python with no known framework may be using CUDA, which only NVML can
+        tell.
+        """
         in_jobs = {member for group in self._groups for member in group.members}
         return any(
             entry.loaded.cuda_driver and entry.was_active and entry not in in_jobs
@@ -121,7 +159,7 @@ class Sampler:
         )
 
     def _without_mere_drawing(self, gpu: Gpu) -> Gpu:
-        """Under WDDM, the driver's compute list also holds every program that draws a window."""
+        """Unmark the programs that only draw a window, which WDDM lists as computing too."""
         pythons = {entry.pid: entry for entry in self._table.pythons}
 
         def computes(process: GpuProcess) -> bool:
@@ -136,11 +174,13 @@ class Sampler:
             return gpu
         return replace(gpu, processes=tuple(replace(p, compute=computes(p)) for p in gpu.processes))
 
-    def _measure_jobs(self, gpus: Sequence[Gpu], interval: float) -> tuple[JobReading, ...]:
+    def _measure_jobs(
+        self, gpus: Sequence[Gpu], interval: float, underfed_below_percent: Optional[int]
+    ) -> tuple[JobReading, ...]:
         on_loaded_card = {
             process.pid
             for gpu in gpus
-            if (gpu.load_percent or 0) >= _CLEARLY_WORKING_PERCENT
+            if underfed_below_percent and (gpu.load_percent or 0) >= underfed_below_percent
             for process in gpu.processes or ()
         }
         meters, readings, self._job_is_busy = {}, [], False
@@ -148,7 +188,8 @@ class Sampler:
             root = group.root
             meter = self._meters.get(root.id) or JobMeter(root, self._table, self._system)
             uses_gpu = any(member.pid in on_loaded_card for member in group.members)
-            if reading := meter.measure(group, interval, uses_gpu):
+            reading = meter.measure(group, interval, uses_gpu)
+            if reading:
                 meters[root.id] = meter
                 readings.append(self.exits.follow(group, reading, meter.busiest_pid))
                 self._job_is_busy |= uses_gpu or (reading.cpu_cores or 0) >= ACTIVE_CORES
@@ -159,7 +200,7 @@ class Sampler:
     def _only_disk_reads(
         self, jobs: tuple[JobReading, ...], interval: float
     ) -> tuple[JobReading, ...]:
-        """Windows counts a job's pipes and cached reads too, but no job outreads the disks."""
+        """Cap each job's reads at the disks' own, as Windows counts pipes and cached reads too."""
         before, self._disk_bytes = (
             self._disk_bytes,
             self._system.disk_bytes_read() if jobs else None,
@@ -173,9 +214,10 @@ class Sampler:
         )
 
     def _gpu_pids_complete(self, gpus: Sequence[Gpu]) -> bool:
-        """In a container the driver lists the host's pids, which do not exist here.
+        """Return whether a job that the cards do not list surely holds no GPU.
 
-        In WSL some drivers list nothing, so the list counts only once it has shown one of ours.
+        In a container the driver lists the host's pids, which do not exist here. In WSL some
+        drivers list nothing, so the list counts only once it has shown one of our jobs.
         """
         if self._system.in_wsl:
             listed = {p.pid for gpu in gpus for p in gpu.processes or () if p.compute}
@@ -188,10 +230,10 @@ class Sampler:
             for gpu in gpus
         )
 
-    def _machine(self, first: bool, looked_at: Sequence[Gpu]) -> Machine:
+    def _machine(self, first: bool, interval: float) -> Machine:
         cpu_percent, memory = psutil.cpu_percent(), psutil.virtual_memory()
         folders = {m.stack_targets[0].pid: m.folder for m in self._meters.values() if m.folder}
-        disks = self._capacity.disks(folders) if self._meters else ()
+        disks = self._capacity.disks(folders, interval) if self._meters else ()
         used_mib = (memory.total - memory.available) / MIB
         wants_holders = self._meters and self._capacity.wants_ram_holders(used_mib)
         return Machine(
@@ -205,8 +247,13 @@ class Sampler:
             swap_used_mib=_swap_used_mib() if memory.percent >= _MAY_SWAP_PERCENT else None,
             disks=disks,
             ram_holders=self._capacity.ram_holders(self._table.programs) if wants_holders else (),
-            gpu_holders=self._holders.of(looked_at),
         )
+
+
+def _has_a_busy_unlisted_job(jobs: Sequence[JobReading], gpus: Sequence[Gpu]) -> bool:
+    """Return whether a job could be told that it trains on the CPU, which needs a fresh list."""
+    listed = {process.pid for gpu in gpus for process in gpu.processes or () if process.compute}
+    return any((job.cpu_cores or 0) >= ACTIVE_CORES and listed.isdisjoint(job.pids) for job in jobs)
 
 
 def _swap_used_mib() -> Optional[float]:

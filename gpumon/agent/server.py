@@ -1,4 +1,4 @@
-"""The agent's main loop: a sample each second, and an answer to each request."""
+"""The agent's main loop sends samples at the configured pace, and answers each request."""
 
 import contextlib
 import os
@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Callable, Optional, Union, get_args
 
-from gpumon.agent.held_samples import HeldSamples
 from gpumon.agent.sampler import Sampler
 from gpumon.agent.selftest.changes.companion_updates import update_companions
 from gpumon.agent.system import this_system
@@ -18,7 +17,7 @@ from gpumon.model.errors import UserError
 from gpumon.model.readings.samples import Sample
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import (
-    RESTING_SAMPLE_EVERY_S,
+    SLOW_SAMPLE_EVERY_S,
     AgentLeft,
     Answer,
     Cancel,
@@ -37,74 +36,71 @@ from gpumon.model.wire.protocol import (
     SetUpQuestion,
     ToAgent,
 )
+from gpumon.model.wire.rows import RowWriter
 
 if TYPE_CHECKING:
     from gpumon.agent.selftest.handlers import SelfTestHandlers
     from gpumon.agent.stacks.job_reader import JobReader
 
-_TICK_S, _RESTING_TICK_S = 1, 3
 _LOOK_FOR_USERS_EVERY_S = 5
+"""An agent in WSL leaves after two such checks have found no other user of the distribution."""
 
 
 class Server:
     """The sampler belongs to the main thread. Slow answers are worked out on other threads."""
 
     def __init__(self) -> None:
-        self._inbox: queue.SimpleQueue[Union[Configure, Request]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Union[Configure, Request, None]] = queue.SimpleQueue()
         self._link = ParentLink(self._hear)
         self._system = this_system()
         self._sampler = Sampler(self._system)
         self._configuration = Configure()
-        self._held = HeldSamples()
-        self._sampled_at = 0.0
+        self._rows = RowWriter()
         self._unused_s = 0
         self._has_left = False
         self._reader: Optional[JobReader] = None
         self._reader_lock = threading.Lock()
         self._cancels: dict[int, threading.Event] = {}
         self._profiles: set[int] = set()
-        """The ids of the requests for a profile that are under way."""
+        """These requests for a profile are under way."""
 
     def run(self) -> None:
         self._link.listen()
         release_free_memory()
-        ticked_at = time.monotonic() - _TICK_S
+        ticked_at, planned_s = time.monotonic() - 1, 1
         while not self._has_left:
-            tick_s = _RESTING_TICK_S if self._rests else _TICK_S
-            wait = ticked_at + tick_s - time.monotonic()
-            if wait > 0:
+            tick_s = SLOW_SAMPLE_EVERY_S if self._is_slow else 1
+            planned_s = max(planned_s, tick_s)  # A slow wait may be cut short.
+            wait_s = ticked_at + tick_s - time.monotonic()
+            if wait_s > 0:
                 with contextlib.suppress(queue.Empty):
-                    self._handle(self._inbox.get(timeout=wait))
+                    self._handle(self._inbox.get(timeout=wait_s))
                 continue
-            if self._is_sample_due():
-                self._sample()
-            # After a slow tick, or the machine's sleep, do not hurry to catch up.
-            ticked_at = max(ticked_at + tick_s, time.monotonic() - _TICK_S * 3 / 4)
+            # With no job, every other tick only looks for one.
+            may_skip = self._is_slow and planned_s == tick_s
+            if may_skip and not self._sampler.finds_a_job(self._configuration):
+                planned_s += tick_s
+            else:
+                self._sample(planned_s)
+                planned_s = 1
+            # A late tick may catch up a little, but not after the machine has slept.
+            ticked_at, now = ticked_at + tick_s, time.monotonic()
+            ticked_at = ticked_at if now - ticked_at < 0.75 else now
 
     @property
-    def _rests(self) -> bool:
-        return self._configuration.may_rest and self._sampler.has_nothing_to_follow
+    def _is_slow(self) -> bool:
+        # A profile is set against the load of the same seconds, so it needs each of them.
+        may_slow_down = self._configuration.may_slow_down and not self._profiles
+        return may_slow_down and self._sampler.is_settled
 
-    def _is_sample_due(self) -> bool:
-        if not self._rests or self._sampler.finds_a_job(self._configuration, _RESTING_TICK_S):
-            return True
-        return time.monotonic() - self._sampled_at >= RESTING_SAMPLE_EVERY_S - _TICK_S
-
-    def _sample(self) -> None:
-        sample = self._sampler.sample(self._configuration, is_profiling=bool(self._profiles))
-        self._sampled_at = time.monotonic()
+    def _sample(self, planned_s: int) -> None:
+        sample = self._sampler.sample(self._configuration, bool(self._profiles), planned_s)
         if self._reader:
             sample = replace(sample, jobs=self._reader.marked(sample.jobs))
-        # A profile is judged against the load of the same seconds, so those samples cannot wait.
-        may_hold = self._configuration.may_hold_samples and not self._profiles
-        self._send_samples(self._held.add(sample, may_hold))
+        self._link.send(self._rows.encode(sample))
         if self._configuration.leave_when_alone and self._has_long_been_unused(sample):
             self._link.send(codec.encode(AgentLeft()))
             self._has_left = True
-
-    def _send_samples(self, samples: list[Sample]) -> None:
-        if samples:
-            self._link.send("\n".join(map(codec.encode, samples)))
 
     def _has_long_been_unused(self, sample: Sample) -> bool:
         from gpumon.agent.system.linux_users import has_other_users
@@ -117,7 +113,7 @@ class Server:
         return before > 0 and self._unused_s >= 2 * _LOOK_FOR_USERS_EVERY_S
 
     def _hear(self, line: str) -> None:
-        """On the listening thread, so that a question never waits for a sample."""
+        """Take a message on the listening thread, so that it never waits for a sample."""
         try:
             message = codec.decode(line, ToAgent)
         except codec.WireError as error:
@@ -129,13 +125,15 @@ class Server:
             self._start_set_up_question(message.id, message.question)
         elif isinstance(message, Request) and isinstance(message.question, ProfileJob):
             self._start_profile(message.id, message.question)
+            self._inbox.put(None)  # This wakes the main loop, which may have to speed up.
         else:
             self._inbox.put(message)
 
-    def _handle(self, message: Union[Configure, Request]) -> None:
+    def _handle(self, message: Union[Configure, Request, None]) -> None:
+        if message is None:
+            return
         if isinstance(message, Configure):
             self._configuration = message
-            self._send_samples(self._held.release())
         elif isinstance(message.question, ReadStacks):
             pids = self._sampler.stack_targets(message.question.job_id)
             self._answer_later(message.id, lambda: self._job_reader().stacks(pids))

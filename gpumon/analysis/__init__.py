@@ -1,1 +1,1 @@
-"""From readings to verdicts. No I/O and no clock: time comes in with the samples."""
+"""This package turns readings into verdicts. It has no I/O, and takes its time from the samples."""

@@ -1,4 +1,4 @@
-"""Keeps an agent running, and restarts it when it dies or goes silent."""
+"""This connection keeps an agent running, and restarts it when it dies or goes silent."""
 
 import contextlib
 import logging
@@ -13,6 +13,7 @@ from gpumon.children import LineChild, describe_exit
 from gpumon.model.hosts import Deliver, Host
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import AgentLeft, Configure, FromAgent, Outage, ToAgent
+from gpumon.model.wire.rows import RowReader
 
 _log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Timeouts:
     silent_ticks: int = 8
-    """Counted, not timed, so that the machine's own sleep is not taken for a hang."""
+    """Ticks are counted and not timed, so that the machine's own sleep is not taken for a hang."""
     starting_ticks: int = 60
     tick_s: float = 1.0
     restart_delays_s: tuple[float, ...] = (0.5, 2, 5, 10)
@@ -30,7 +31,7 @@ class AgentFailure(NamedTuple):
     reason: str
     detail: str = ""
     wait_s: float | None = None
-    """Before the next try, where trying soon would not help."""
+    """The next try waits this long, if trying soon would not help."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class AgentConnection:
         self._agent: LineChild | None = None
         self._configuration = Configure()
         self._held: list[ToAgent] | None = None
-        """What was sent before the agent was ready for it."""
+        """These messages were sent before the agent was ready for them."""
         self._ticks_left = 0
         self._failures = 0
         self._runs = 0
@@ -75,19 +76,18 @@ class AgentConnection:
 
     @property
     def _tick_s(self) -> float:
-        """An agent that may rest or hold its samples gets more time."""
-        allowed = self._configuration
-        return self._timeouts.tick_s * (3 if allowed.may_rest or allowed.may_hold_samples else 1)
+        """An agent that may sample slowly gets long enough to miss two samples."""
+        return self._timeouts.tick_s * (3 if self._configuration.may_slow_down else 1)
 
     def _handshake(self, agent: LineChild, lines: Iterator[str]) -> AgentFailure | None:
-        """Whatever has to pass before the protocol begins."""
+        """Exchange whatever has to pass before the protocol begins."""
         return None
 
     def _adjusted(self, message: FromAgent) -> FromAgent:
         return message
 
     def _explain(self, code: int | None, errors: str) -> AgentFailure:
-        """`code` is None if it went silent."""
+        """Say why the agent failed, given its exit code, or None if it went silent."""
         how = "stopped answering" if code is None else f"ended ({describe_exit(code)})"
         return AgentFailure(
             f"The process that takes the readings {how}. gpumon is restarting it.", errors
@@ -98,7 +98,10 @@ class AgentConnection:
 
     def _supervise(self, deliver: Deliver) -> None:
         delays = self._timeouts.restart_delays_s
-        while (failure := self._run_once(deliver)) and self._should_go_on():
+        while True:
+            failure = self._run_once(deliver)
+            if failure is None or not self._should_go_on():
+                break
             _log.warning("%s: %s %s", self.host, failure.reason, failure.detail)
             deliver(Outage(time.time(), failure.reason, failure.detail or None))
             self._stopping.wait(failure.wait_s or delays[min(self._failures, len(delays) - 1)])
@@ -112,7 +115,7 @@ class AgentConnection:
         return not self._stopping.is_set() and self._is_there()
 
     def _run_once(self, deliver: Deliver) -> AgentFailure | None:
-        """None if the agent has left of its own accord."""
+        """Run one agent, and return its failure, or None if it has left by itself."""
         self._runs += 1
         try:
             agent = self._agent = LineChild(self._command, self._line_collector(self._runs))
@@ -129,22 +132,24 @@ class AgentConnection:
 
     def _relay(self, agent: LineChild, lines: Iterator[str], deliver: Deliver) -> bool:
         held, self._held = self._held or [], None
-        for message in (self._configuration, *held):
-            agent.send(codec.encode(message))
+        for sent in (self._configuration, *held):
+            agent.send(codec.encode(sent))
+        rows = RowReader()
         for line in lines:
             with contextlib.suppress(codec.WireError):  # Noise is skipped, and counts as silence.
-                message = codec.decode(line, FromAgent)
+                message = rows.decode(line)
                 if isinstance(message, AgentLeft):
                     return True
                 self._ticks_left, self._failures = self._timeouts.silent_ticks, 0
-                deliver(self._adjusted(message))
+                if message is not None:
+                    deliver(self._adjusted(message))
         return False
 
     def _line_collector(self, run: int) -> Callable[[str | None], None]:
         return lambda text: self._inbox.put(_Line(text, run))
 
     def _lines(self, agent: LineChild) -> Iterator[str]:
-        """Until it ends or goes silent. Meanwhile, it passes on what the app sends."""
+        """Yield the agent's lines until it ends or goes silent, and pass it the app's messages."""
         ticked_at = time.monotonic()
         while self._ticks_left > 0 and not self._stopping.is_set():
             if time.monotonic() >= ticked_at + self._tick_s:

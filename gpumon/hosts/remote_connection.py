@@ -1,4 +1,4 @@
-"""An agent on another machine, which travels there over the same pipe that it then speaks on."""
+"""This connection sends the agent to another machine, over the pipe that it then speaks on."""
 
 import base64
 import hashlib
@@ -14,10 +14,11 @@ from gpumon.hosts.bundle import agent_bundle
 from gpumon.model.errors import UserError
 from gpumon.model.hosts import REMOTE_AGENT_PROGRAM, Host
 from gpumon.model.readings.samples import Sample
-from gpumon.model.wire.protocol import Configure, FromAgent, ToAgent
+from gpumon.model.wire.protocol import FromAgent
 
 PYTHON = ("python3", "-c", REMOTE_AGENT_PROGRAM)
 AFTER_A_REFUSAL_S = 120.0
+"""A refused login is retried this seldom, as servers ban an address that fails often."""
 _MARK = "@gpumon "
 _BOOTSTRAP = Path(__file__).parents[1] / "agent" / "bootstrap.py"
 
@@ -29,11 +30,6 @@ class RemoteConnection(AgentConnection):
         super().__init__(host, command, timeouts)
         self._noise: deque[str] = deque(maxlen=10)
         self._has_started = False
-
-    def send(self, message: ToAgent) -> None:
-        if isinstance(message, Configure):  # Its samples get their time as they arrive.
-            message = replace(message, may_hold_samples=False)
-        super().send(message)
 
     def _handshake(self, agent: LineChild, lines: Iterator[str]) -> AgentFailure | None:
         self._noise.clear()
@@ -59,7 +55,7 @@ class RemoteConnection(AgentConnection):
         return None
 
     def _adjusted(self, message: FromAgent) -> FromAgent:
-        """Everything is shown and kept by this machine's clock."""
+        """Give a sample this machine's time, by which everything is shown and stored."""
         if not isinstance(message, Sample):
             return message
         now = time.time()

@@ -1,1 +1,1 @@
-"""The frozen records that every other package passes around. Runs on Python 3.9."""
+"""The model holds the records that every other package passes around. It runs on Python 3.9."""

@@ -1,1 +1,1 @@
-"""What the user can do, wired from hosts and analysis. No Qt."""
+"""The monitor joins the hosts to the analysis, and offers all that a user can do. It has no Qt."""

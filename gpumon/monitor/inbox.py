@@ -1,4 +1,4 @@
-"""The queue through which other threads hand work to the monitor's thread."""
+"""Other threads hand work to the monitor's thread through the inbox."""
 
 import queue
 import threading
@@ -12,20 +12,21 @@ from gpumon.monitor.state.views import Event
 
 _T = TypeVar("_T")
 Task = Callable[[], Iterable[Event | None] | None]
-"""A long one yields None wherever it can be paused."""
+"""A task returns its events. A long one yields None wherever it can be paused."""
 
 
 class Inbox:
     def __init__(self, wake: Callable[[], None] | None) -> None:
-        """`wake` is called, from any thread, when there is something to run."""
+        """Make an inbox that calls `wake`, from any thread, when there is something to run."""
         self._wake, self.is_closed = wake, False
         self._tasks: queue.SimpleQueue[Task] = queue.SimpleQueue()
         self._under_way: Iterator[Event | None] = iter(())
 
     def post(self, task: Task) -> None:
-        """From any thread."""
+        """Add a task, from any thread."""
         self._tasks.put(task)
-        if wake := self._wake:
+        wake = self._wake  # Another thread may clear it meanwhile.
+        if wake:
             wake()
 
     def tell(self, event: Event) -> None:
@@ -34,7 +35,7 @@ class Inbox:
     def in_background(
         self, work: Callable[[], _T], done: Callable[[_T], None], failed: Callable[[str], None]
     ) -> None:
-        """`done`, or `failed` with the reason, is called on the monitor's thread."""
+        """Run `work` on a new thread, then call `done` or `failed` on the monitor's thread."""
 
         def run() -> None:
             try:
@@ -52,7 +53,7 @@ class Inbox:
         threading.Thread(target=run, daemon=True).start()
 
     def run_tasks(self, wait_s: float, may_pause: bool) -> Iterator[Event]:
-        """Waits that long for the first, and then runs them until none is left or one pauses."""
+        """Wait up to `wait_s` for a task, then run tasks until none is left or one pauses."""
         while True:
             for event in self._under_way:
                 if event is not None:

@@ -1,4 +1,4 @@
-"""The running monitor: its hosts, its settings, and what the user can ask of them."""
+"""The monitor watches the hosts, and is the one object that the window and the commands use."""
 
 import logging
 import time
@@ -39,7 +39,7 @@ from gpumon.monitor.diagnose.job_reads import JobReads
 from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.selftest.environments import Environments
 from gpumon.monitor.settings.store import SettingsFile, SettingsStore
-from gpumon.monitor.state.host_state import HostState
+from gpumon.monitor.state.host_state import HostState, SampleResult
 from gpumon.monitor.state.views import CardView, Event, JobView
 
 if TYPE_CHECKING:
@@ -49,29 +49,29 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _QUITTING_WAITS_S = 3
-"""For an agent that does not answer. One that does takes milliseconds."""
+"""Quitting waits this long for an agent that does not answer. A healthy one takes milliseconds."""
 
 
 class Monitor:
-    """Belongs to one thread. Other threads post to its inbox, and `poll` acts on that."""
+    """A monitor belongs to one thread. Other threads post to its inbox, and `poll` acts on that."""
 
     def __init__(
         self, settings_file: SettingsFile | None, wake: Callable[[], None] | None = None
     ) -> None:
-        """`wake` is called, from any thread, when there is something to poll.
+        """Make a monitor, which calls `wake` from any thread when there is something to poll.
 
-        With no settings file it has the defaults, and leaves nothing on disk.
+        With no settings file it uses the defaults, and leaves nothing on disk.
         """
         self.problem: str | None = None
-        """A message about the settings or the history that the user should see."""
+        """The user should see this message about the settings or the history."""
         self._is_stored = settings_file is not None
         self._settings = SettingsStore(settings_file, self._complain)
         self._inbox = Inbox(wake)
-        self._links = Links(self._inbox, self._handle, self._record)
+        self._links = Links(self._inbox, self._handle, self._record, lambda: self.settings)
         self._policy = AlertPolicy()
         self._sinks: list[Sink] = []
         self._lasting_sinks: list[Sink] = []
-        """The history and the messages, once everything is watched."""
+        """These are the history and the messages, which exist once everything is watched."""
         self._recording: RecordingFile | None = None
         self.environments = Environments(self.link)
         self.machines = Machines(self._links, self._settings, self._inbox)
@@ -92,7 +92,7 @@ class Monitor:
 
     @property
     def jobs(self) -> list[JobView]:
-        """Those that are running."""
+        """Return the running jobs of all hosts."""
         return [view for state in self.hosts.values() for view in state.jobs.values()]
 
     @property
@@ -101,7 +101,7 @@ class Monitor:
 
     @property
     def cards(self) -> list[CardView]:
-        """Each once, though Windows and its WSL distributions all see it."""
+        """Return each card once, though Windows and its WSL distributions all see it."""
         shown: dict[str, CardView] = {}
         for card in (card for state in self.hosts.values() for card in state.cards.values()):
             if card.identity not in shown or (card.gpu and not shown[card.identity].gpu):
@@ -109,7 +109,7 @@ class Monitor:
         return list(shown.values())
 
     def link(self, host: str) -> Link:
-        """Starts watching a host that is new. Raises UserError for a name that is none."""
+        """Return a host's link, and start watching it if it is new, or raise UserError."""
         return self._links.get(host)
 
     def add_host(self, connection: Connection) -> None:
@@ -119,11 +119,11 @@ class Monitor:
         self._links.remove(host)
 
     def add_sink(self, sink: Sink) -> None:
-        """The monitor closes it."""
+        """Send all events to this sink from now on, and close it with the monitor."""
         self._sinks.append(sink)
 
     def watch_everything(self) -> None:
-        """This machine, its WSL distributions and the added machines, with a history of all."""
+        """Watch this machine, its WSL distributions and the added machines, and keep a history."""
         from gpumon.monitor.history.sink import HistorySink
 
         self.link(LOCAL)
@@ -137,7 +137,7 @@ class Monitor:
             self._sinks[:0] = self._lasting_sinks
 
     def record_to(self, path: Path) -> None:
-        """Raises UserError."""
+        """Record everything from now on in this file, or raise UserError."""
         from gpumon.monitor.sharing.recording import RecordingFile
 
         self._recording = RecordingFile(path, self.settings, self._complain)
@@ -190,19 +190,19 @@ class Monitor:
         for sink in [sink for sink in self._sinks if sink not in self._lasting_sinks]:
             self._sinks.remove(sink)
             sink.close()
-        self._links.may_wait = False
+        self._links.may_slow_down = False
         for link in self.links.values():
-            link.release_held_samples()
+            link.take_last_sample()
         deadline = time.monotonic() + _QUITTING_WAITS_S
         self.poll()
         while time.monotonic() < deadline and not all(k.is_settled for k in self.links.values()):
             self.poll(wait_s=0.1)
 
     def poll(self, wait_s: float = 0, may_pause: bool = False) -> list[Event]:
-        """Acts on all that is waiting. The sinks get the same events that it returns.
+        """Act on all that is waiting, and return the events, which the sinks get too.
 
-        With `may_pause` it takes a sample of very many jobs in parts, so that a window can answer
-        in between, and calls `wake` for the rest.
+        With `may_pause`, a sample of very many jobs is taken in parts, so that a window can answer
+        in between. `wake` is then called for the rest.
         """
         if self._settings.take_edits() == self.problem:
             self.problem = None
@@ -216,9 +216,9 @@ class Monitor:
     def change_settings(self, settings: Settings) -> None:
         self._settings.change(settings)
 
-    def let_samples_wait(self) -> None:
-        """For the tray: while nobody looks and all is well, they come in batches, or seldom."""
-        self._links.may_wait = True
+    def allow_slow_pace(self) -> None:
+        """Let the agents sample slowly whenever nobody is looking and every job is well."""
+        self._links.may_slow_down = True
 
     def set_viewing(self, viewing: bool) -> None:
         self._links.set_viewing(viewing)
@@ -231,7 +231,7 @@ class Monitor:
     def list_processes(
         self, host: str, done: Callable[[tuple[PythonProcess, ...] | str], None]
     ) -> None:
-        """`done` gets that machine's Python processes, or the reason why not."""
+        """Pass the host's Python processes to `done`, or the reason why they cannot be listed."""
 
         def answered(answer: Answer) -> None:
             if isinstance(answer, ProcessList):
@@ -242,7 +242,7 @@ class Monitor:
         self.link(host).ask(ListProcesses(), answered)
 
     def watch_process(self, host: str, process: PythonProcess) -> str:
-        """Gives the key that its job will have."""
+        """Treat a process as a job, and return the key that the job will have."""
         link = self.link(host)
         if not process.is_job:
             watched = (*link.configuration.watched, process.id)
@@ -255,7 +255,7 @@ class Monitor:
     def with_history(
         self, work: Callable[[], _T], done: Callable[[_T], None], failed: Callable[[str], None]
     ) -> None:
-        """As `in_background`. Damage that `work` meets is repaired, and becomes the `problem`."""
+        """Run `work` in the background. Any damage that it meets is repaired and reported."""
         from gpumon.monitor.history.actions import after_any_repair
 
         self.in_background(partial(after_any_repair, work, self._complain_later), done, failed)
@@ -264,7 +264,7 @@ class Monitor:
         self.problem = message
 
     def _complain_later(self, message: str) -> None:
-        """From any thread. While gpumon quits there is no other place for it than the log."""
+        """Report a problem from any thread. While gpumon quits, it can only go to the log."""
         if self._inbox.is_closed:
             logging.getLogger(__name__).warning(message)
         self._inbox.post(partial(self._complain, message))
@@ -277,22 +277,12 @@ class Monitor:
             self._inbox.tell(event)
         link.note_ended(view.job)
 
-    def _consult_history(self, link: Link, sample: Sample) -> None:
-        from gpumon.monitor.history import past_runs
-
-        watched_s = link.state.watched_s
-        if any(watched_s - sample.interval <= each < watched_s for each in past_runs.AFTER_S):
-            past_runs.settle_past_runs(link, self._inbox)
-        if link.state.new_jobs:
-            past_runs.find_earlier_runs(link.state, self._inbox)
-
     def _record(self, host: Host, message: Message) -> None:
         if self._recording:
             self._recording.add(host, message)
 
     def _handle(self, link: Link, message: FromAgent) -> Iterator[Event | None]:
-        name = link.host
-        if self.links.get(name) is not link:
+        if self.links.get(link.host) is not link:
             return
         if isinstance(message, Reply | Progress):
             link.take_response(message)
@@ -303,20 +293,24 @@ class Monitor:
             yield from link.state.take_outage(message)
             return
         if isinstance(message, AgentLeft):
-            self.remove_host(name)
-            self.machines.note_left(name)
+            self.remove_host(link.host)
+            self.machines.note_left(link.host)
             yield from link.state.take_agent_left()
             return
-        events = yield from link.state.take_sample(message, self.settings)
-        if self.links.get(name) is not link:  # It was removed during a pause.
-            return
-        for view, seen in link.state.endings_to_find:
+        result = yield from link.state.take_sample(message, self.settings)
+        if self.links.get(link.host) is link:  # It may have been removed during a pause.
+            self._act_on(link, message, result)
+            yield from result.events
+
+    def _act_on(self, link: Link, sample: Sample, result: SampleResult) -> None:
+        for view, seen in result.gone:
             find_ending(link, self.links.get(LOCAL), view, seen, partial(self._end, link, view))
-        if self._lasting_sinks and self.settings.keep_history and name.is_real:
-            self._consult_history(link, message)
-        for view, read in link.state.reads_to_start:
+        if self._lasting_sinks and self.settings.keep_history and link.host.is_real:
+            from gpumon.monitor.history.past_runs import consult_history
+
+            consult_history(link, self._inbox, sample, result.new_jobs)
+        for view, read in result.reads:
             self._reads_on(link).start(view, read)
         self._links.configure(link)
-        if name.is_local and self._is_stored:
+        if link.host.is_local and self._is_stored:
             self.environments.note_jobs(link.state.jobs.values())
-        yield from events

@@ -9,6 +9,7 @@ from typing import Any
 import pynvml as nvml
 
 from gpumon.agent.gpu.reader import Reader
+from gpumon.agent.gpu.report import Wanted
 
 Answers = dict[str, tuple[str, str]]
 """Each field of each call maps to the type of its value, and the value as text."""
@@ -20,9 +21,9 @@ def main() -> None:
         if name.startswith(("nvmlDeviceGet", "nvmlSystemGet")) and "Handle" not in name:
             setattr(nvml, name, _recording(name, getattr(nvml, name), answers))
     reader = Reader()
-    reader.read(by_process=True, in_detail=True)
+    reader.read(Wanted(in_detail=True))
     time.sleep(1)  # NVML's sample buffers return only what is new since the last reading.
-    reader.read(by_process=True, in_detail=True)
+    reader.read(Wanted(in_detail=True))
     print(json.dumps(answers))
 
 

@@ -27,7 +27,7 @@ class Session(QObject):
     def __init__(self, settings_file: SettingsFile) -> None:
         super().__init__()
         self.monitor = Monitor(settings_file, wake=self._woken.emit)
-        self.monitor.let_samples_wait()
+        self.monitor.allow_slow_pace()
         self.unread = 0
         """This counts the alerts since the user last looked at the window."""
         self.news: list[NewsItem] = []

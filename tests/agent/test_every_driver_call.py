@@ -17,10 +17,10 @@ HEALTHY = (
 ERRORS = (1, 2, 3, 4, 6, 7, 10, 13, 15, 17, 18, 20, 999, 12345)
 TRACE = """
 import pynvml
-from gpumon.agent.gpu.reader import Reader
+from gpumon.agent.gpu.reader import Reader, Wanted
 find = pynvml._nvmlGetFunctionPointer
 pynvml._nvmlGetFunctionPointer = lambda name: (find(name), print(name))[0]
-Reader().read(True)
+Reader().read(Wanted())
 """
 
 

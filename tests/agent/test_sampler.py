@@ -59,13 +59,16 @@ def test_a_shim_that_becomes_python_under_the_same_name_is_found(processes, obse
     assert job.pid in observer.tick(4)
 
 
-def test_one_look_of_a_resting_agent_finds_a_late_import(processes, observer):
+def test_one_look_of_a_slow_agent_finds_a_late_import(processes, observer, clock):
+    def look():
+        clock.now += 5
+        return observer.sampler.finds_a_job(Configure())
+
     job = processes.job("obey.py")
     observer.with_gpus()
-    assert not any(observer.sampler.finds_a_job(Configure(), 3) for _ in range(10))
-    assert observer.sampler.has_nothing_to_follow
+    assert not any(look() for _ in range(10))
     tell(job, LOAD_JAX)
-    assert observer.sampler.finds_a_job(Configure(), 3)
+    assert look()
 
 
 def test_the_environment_is_the_framework_s_even_behind_a_launcher(processes, observer, tmp_path):

@@ -23,6 +23,8 @@ from tests.rig.processes import GPUMON
 PINS = Path(__file__).parents[2] / "packaging/peers.txt"
 IN_THE_TRAY = "gpumon, in the tray"
 STARTS_IN_S, EARLY_S = 10, 80
+REAL_LIST_MS = 4.5
+"""MangoHud's issue 2104 measured this on an RTX 4090 laptop."""
 
 
 def install_peers():
@@ -93,7 +95,8 @@ def settled(setup):
         time.sleep(SETTLE_S)
         before = used(running)
         time.sleep(MEASURE_S)
-        report(f"{setup.gpus} GPUs, {setup.jobs} jobs", running, before, MEASURE_S)
+        title = f"{setup.gpus} GPUs, {setup.jobs} jobs, {setup.list_ms} ms for a list"
+        report(title, running, before, MEASURE_S)
 
 
 def early():
@@ -118,6 +121,8 @@ def first_start():
 PARTS = {
     "small": partial(settled, SMALL),
     "large": partial(settled, LARGE),
+    "small-costly-lists": partial(settled, SMALL._replace(list_ms=REAL_LIST_MS)),
+    "large-costly-lists": partial(settled, LARGE._replace(list_ms=REAL_LIST_MS)),
     "no-job": partial(settled, NO_JOB),
     "early": early,
     "first-start": first_start,

@@ -14,6 +14,8 @@ class SetUp(NamedTuple):
     gpus: int
     jobs: int
     processes: int
+    list_ms: float = 0
+    """The driver takes this much CPU time for each list of a card's processes."""
 
 
 NO_JOB, SMALL, LARGE = SetUp(1, 0, 130), SetUp(1, 2, 130), SetUp(8, 50, 1190)
@@ -39,7 +41,7 @@ class BusyMachine:
             self._change()
 
     def _change(self):
-        lines = []
+        lines = [f"system list_ms={self._setup.list_ms}"]
         for index in range(self._setup.gpus):
             load, pids = self._random.randint(70, 100), self._pids[index :: self._setup.gpus]
             lines.append(f"{CARD} util={load} mem_used={1000 * len(pids)}")

@@ -2,9 +2,9 @@ import math
 from dataclasses import replace
 
 from gpumon.model.results.series import CPU_CORES, GPU_PERCENT
+from gpumon.model.results.timeline import KEPT_ROWS, Timeline
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.wire.protocol import Outage
-from gpumon.monitor.state.timeline import KEPT_S, Timeline
 from gpumon.monitor.state.views import DriverChanged, JobEnded
 from tests.rig.simulation import CARD, EPOCH, HUNG, JOB, Simulation, make_sample
 
@@ -69,7 +69,8 @@ def test_a_fault_s_band_reaches_back_over_its_evidence():
 def test_a_timeline_keeps_an_hour_and_stays_in_order_when_the_clock_is_set_back():
     timeline = Timeline()
     for second in [*range(9000), *range(8000, 8010)]:
-        timeline.add(second, {CPU_CORES: 1.0}, Verdict.IDLE)
-    assert list(timeline.times) == sorted(set(timeline.times))
-    assert timeline.times[-1] == timeline.bands[-1].end == 8009
-    assert 8999 - KEPT_S - 400 < timeline.times[0] <= 8999 - KEPT_S
+        timeline.add(second, {CPU_CORES: 1.0})
+        timeline.note_verdict(Verdict.IDLE)
+    assert list(timeline.times) == list(range(int(timeline.times[0]), 8010))
+    assert timeline.bands[-1].end == 8009
+    assert KEPT_ROWS <= len(timeline.times) < KEPT_ROWS + 400

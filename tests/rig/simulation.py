@@ -1,6 +1,7 @@
 """Made-up readings, put through the real judging on a clock that the test turns."""
 
 from dataclasses import replace
+from operator import attrgetter
 
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess
@@ -9,6 +10,7 @@ from gpumon.model.readings.samples import Machine, Sample
 from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
 from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import (
+    SLOW_SAMPLE_EVERY_S,
     Failure,
     ProfileJob,
     ReadExit,
@@ -83,6 +85,42 @@ def make_sample(
     )
 
 
+def as_one_sample(samples):
+    """What an agent reads after a slow wait: the mean loads, and the latest of everything else."""
+    latest = samples[-1]
+    if len(samples) == 1:
+        return latest
+
+    def mean(record, name, others, key):
+        values = [getattr(each, name) for each in others if key(each) == key(record)]
+        known = [value for value in values if value is not None]
+        return {name: sum(known) / len(known) if known else None}
+
+    jobs = [reading for sample in samples for reading in sample.jobs]
+    cards = [gpu for sample in samples for gpu in sample.gpus]
+    processes = [process for gpu in cards for process in gpu.processes or ()]
+    return replace(
+        latest,
+        interval=sum(sample.interval for sample in samples),
+        planned_interval=SLOW_SAMPLE_EVERY_S,
+        jobs=tuple(
+            replace(each, **mean(each, "cpu_cores", jobs, attrgetter("job.id")))
+            for each in latest.jobs
+        ),
+        gpus=tuple(
+            replace(
+                gpu,
+                **mean(gpu, "load_percent", cards, attrgetter("uuid")),
+                processes=tuple(
+                    replace(each, **mean(each, "load_percent", processes, attrgetter("pid")))
+                    for each in gpu.processes
+                ),
+            )
+            for gpu in latest.gpus
+        ),
+    )
+
+
 class Simulation:
     """It is also the monitor's host, and answers each question at once."""
 
@@ -97,7 +135,8 @@ class Simulation:
         self.changes = []
         self.exit_report = None
         self.position = lambda _clock: None
-        self.position_reads = 0
+        self.position_reads = self.samples_sent = 0
+        self._unsent = []
         self.stack_reads = self.stall_checks = 0
         self._stacks, self._profile = TRAINING, None
         self.monitor = Monitor(None)
@@ -134,8 +173,17 @@ class Simulation:
         for step in range(round(seconds / interval)):
             self.clock += interval
             now = {"job": self.job, **{name: _nth(value, step) for name, value in readings.items()}}
-            self.tell(make_sample(EPOCH + self.clock, interval=interval, **now))
+            self.take(make_sample(EPOCH + self.clock, interval=interval, **now))
         return self
+
+    def take(self, sample):
+        """Pass on one second's readings, at the pace that the monitor has asked for."""
+        self._unsent.append(sample)
+        is_slow = self.monitor.links[self.host].configuration.may_slow_down
+        if not is_slow or len(self._unsent) >= SLOW_SAMPLE_EVERY_S:
+            unsent, self._unsent = self._unsent, []
+            self.samples_sent += 1
+            self.tell(as_one_sample(unsent))
 
     def tell(self, message):
         self._deliver(message)

@@ -73,19 +73,18 @@ def test_during_an_apply_it_is_whole_or_not_begun(app, window, miniature, click,
     assert state in ((0, False, False), (3, True, True))
 
 
-def test_the_samples_that_the_agent_holds_reach_the_history(processes, driver):
+def test_the_seconds_since_a_slow_sample_reach_the_history(processes, driver):
     job = processes.job("ends.py")
     driver.set(f"{CARD} util=90", f"proc pid={job.pid} mem=500 sm=90")
     with contextlib.closing(Monitor(SettingsFile())) as monitor:
-        monitor.let_samples_wait()
+        monitor.allow_slow_pace()
         monitor.watch_everything()
-        link = monitor.link("local")
 
-        def has_just_had_a_batch():
-            times = [e.sample.time for e in monitor.poll(1) if isinstance(e, Sampled)]
-            return link.configuration.may_hold_samples and times[1:] and times[-1]
+        def has_just_had_a_slow_sample():
+            samples = [e.sample for e in monitor.poll(1) if isinstance(e, Sampled)]
+            return next((each.time for each in samples if each.seconds_covered == 5), None)
 
-        last_sent = wait_for(has_just_had_a_batch)
+        last_sent = wait_for(has_just_had_a_slow_sample)
         time.sleep(2.6)
     (run,) = (each for each in find_runs() if each.job.pid == job.pid)
     assert run.last_seen >= int(last_sent) + 2

@@ -1,1 +1,1 @@
-"""Readings from NVIDIA's management library, NVML, taken in a process of their own."""
+"""These modules read NVIDIA's management library, NVML, in a process of their own."""

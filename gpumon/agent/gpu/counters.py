@@ -1,4 +1,4 @@
-"""Fills in, from Windows' counters, the figures for each process that NVML lacks under WDDM."""
+"""Windows' counters supply the figures for each process that NVML lacks under WDDM."""
 
 import re
 from collections import defaultdict
@@ -15,19 +15,23 @@ _INSTANCE = re.compile(
 # CUDA's engine is called Cuda, Compute, Graphics or 3D, by driver and by scheduling mode.
 _NOT_COMPUTING = re.compile(r"copy|video|timer|security|overlay|ofa|jpeg|legacy|vr", re.I)
 _UNEXPLAINED_PERCENT = 15
+"""The counters are trusted if they explain half of the card's load, less this. It is a judgement.
+"""
 
 _Figures = dict[tuple[Optional[int], int], list[float]]
-"""By PCI bus and pid."""
+"""This maps a PCI bus and a pid to that process's figures on that card."""
 
 
 class GpuCounters(Protocol):
-    """Windows' own figures for each process on a GPU."""
+    """These are Windows' own figures for each process on a GPU."""
 
     def read(self) -> tuple[dict[str, float], ...]:
-        """Engines' load in per cent, then dedicated and shared memory in bytes, by instance."""
+        """Return each instance's load in percent, then its dedicated and its shared memory in
+        bytes.
+        """
 
     def bus_of(self, luid: int) -> Optional[int]:
-        """The PCI bus of the adapter that an instance's name refers to."""
+        """Return the PCI bus of the adapter that an instance's name refers to."""
 
 
 def with_counters(gpus: Sequence[Gpu], counters: GpuCounters) -> tuple[Gpu, ...]:

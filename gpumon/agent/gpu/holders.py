@@ -1,4 +1,4 @@
-"""Names the processes that hold a card, whether or not they are jobs."""
+"""This module names the processes that hold a card, whether or not they are jobs."""
 
 import contextlib
 from collections.abc import Sequence

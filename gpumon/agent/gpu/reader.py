@@ -1,4 +1,4 @@
-"""The only process that loads NVML. It answers each line with one Report."""
+"""The driver reader is the only process that loads NVML. It answers each line with a report."""
 
 import contextlib
 import queue
@@ -10,7 +10,7 @@ import pynvml as nvml
 
 from gpumon.agent.gpu.counters import GpuCounters, with_counters
 from gpumon.agent.gpu.nvml_card import NvmlCard
-from gpumon.agent.gpu.report import BY_PROCESS, IN_DETAIL, Fault, Report
+from gpumon.agent.gpu.report import Fault, Report, Wanted
 from gpumon.children import ParentLink, crash_quietly, release_free_memory
 from gpumon.model.wire import codec
 
@@ -22,7 +22,7 @@ class Reader:
         self._cuda_ceiling: Optional[int] = None
         self._cards: dict[int, NvmlCard] = {}
 
-    def read(self, by_process: bool, in_detail: bool = False) -> Report:
+    def read(self, wanted: Wanted) -> Report:
         try:
             if not self._open:
                 self._initialise()
@@ -34,10 +34,11 @@ class Reader:
             try:
                 if index not in self._cards:
                     self._cards[index] = NvmlCard(index)
-                gpus.append(self._cards[index].read(in_detail))
+                gpus.append(self._cards[index].read(wanted))
             except nvml.NVMLError as error:
                 self._cards.pop(index, None)
                 faults.append(Fault(error.value, index if count > 1 else None))
+        by_process = wanted.by_process or wanted.in_detail
         counters = self._counters if by_process and any(gpu.wddm for gpu in gpus) else None
         filled = with_counters(gpus, counters) if counters else tuple(gpus)
         return Report(self._version, filled, tuple(faults), self._cuda_ceiling)
@@ -67,6 +68,4 @@ def main() -> None:
     link.listen()
     reader = Reader()
     while True:
-        wanted = asked.get()
-        report = reader.read(wanted in (BY_PROCESS, IN_DETAIL), in_detail=wanted == IN_DETAIL)
-        link.send(codec.encode(report))
+        link.send(codec.encode_row(reader.read(codec.decode(asked.get(), Wanted))))

@@ -1,14 +1,9 @@
-"""What the driver reader tells the agent, and what NVML's error codes mean."""
+"""This module defines the driver reader's messages, and explains NVML's error codes."""
 
 from dataclasses import dataclass
 from typing import Optional
 
 from gpumon.model.readings.gpus import Gpu
-
-BY_PROCESS = "by process"
-"""Asks the reader for figures for each process too, even where they cost extra."""
-IN_DETAIL = "detail"
-"""As that, and with what only the window or a profile needs."""
 
 UNINITIALIZED = 1
 NO_PERMISSION = 4
@@ -45,10 +40,24 @@ _CAUSES = {
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """The agent sends this to ask for one report."""
+
+    span_s: int = 1
+    """The loads are to be means over this many seconds."""
+    by_process: bool = True
+    """Figures for each process are wanted even where they cost extra, as on Windows."""
+    in_detail: bool = False
+    """The fan and the PCIe link are wanted, which only the window and a profile use."""
+    fresh_list: bool = True
+    """The cards' processes have to be listed again, whether or not they seem to have changed."""
+
+
+@dataclass(frozen=True)
 class Fault:
     code: int
     gpu_index: Optional[int] = None
-    """None when the whole driver failed."""
+    """This is None when the whole driver has failed."""
 
     def describe(self) -> str:
         cause = _CAUSES.get(self.code, f"The NVIDIA driver reports error {self.code}.")

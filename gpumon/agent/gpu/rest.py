@@ -1,12 +1,16 @@
-"""Decides when to close NVML, so that a laptop's card can switch itself off."""
+"""This module decides when to close NVML, so that a laptop's card can switch itself off."""
 
 from typing import Optional
 
 from gpumon.agent.system.interface import System
 
 _LINGER_S = 15.0
+"""NVML stays open this long after its last use, so that a short pause does not restart the reader.
+"""
 _BUS_CHECK_EVERY_S = 30.0
+"""A card's power state matters only for long rests, so it is read seldom."""
 _PEEK_EVERY_S = 120.0
+"""This is several times `_LINGER_S`, so that the peeks themselves never keep a card awake."""
 
 
 class RestPolicy:
@@ -17,7 +21,7 @@ class RestPolicy:
         self._resting = False
 
     def should_rest(self, now: float, needed: bool) -> bool:
-        """`needed`: a job is busy, or someone is looking at the readings."""
+        """Return whether to close NVML, which is `needed` for a busy job or an open window."""
         if needed:
             self._needed_at, self._resting, self._next_check = now, False, now + _LINGER_S
         elif now >= self._next_check:

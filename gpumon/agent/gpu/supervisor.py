@@ -1,4 +1,4 @@
-"""Runs the driver reader, so that a driver that hangs or crashes costs only its readings."""
+"""The supervisor runs the driver reader, so that a failing driver costs only the GPU readings."""
 
 import queue
 import time
@@ -6,18 +6,22 @@ from dataclasses import dataclass
 from typing import Callable, Optional
 
 from gpumon.agent.gpu import report as codes
-from gpumon.agent.gpu.report import Report
+from gpumon.agent.gpu.report import Report, Wanted
 from gpumon.agent.system.interface import System
 from gpumon.children import LineChild, describe_exit, module_command
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu
 from gpumon.model.wire import codec
 
 _STALE_AFTER_S = 3.0
+"""An answer that is older than this is dropped, as it would be shown as current."""
 _HUNG_AFTER_S = 5.0
-# Starting a card can take seconds, so a reader that has never answered gets longer.
+"""A healthy call takes milliseconds. This reports a hang within the promised 10 s."""
 _KILL_STARTING_AFTER_S = 14.0
+"""Starting a card can take seconds, so a reader that has never answered gets this long."""
 _RETRY_AFTER_S = 8.0
+"""This keeps restarts cheap, and still shows a recovery within the promised 20 s."""
 _MOST_STUCK_READERS = 3
+"""A reader that is stuck in the kernel cannot be killed, so no more are started beyond this."""
 
 _HUNG = Driver(DriverState.FAILING, "The NVIDIA driver is not responding: a call to it hangs.")
 _SLOW = Driver(DriverState.FAILING, "The NVIDIA driver takes seconds to answer each call.")
@@ -47,10 +51,11 @@ class GpuSupervisor:
         self._retry_at = 0.0
         self._seen_a_card = False
         self.latest_report: Optional[Report] = None
-        self.by_process, self.in_detail = True, False
+        self._wanted = Wanted()
 
-    def read(self, wait_s: float) -> GpuReadings:
-        """Gives fresh readings or none, and never blocks for much longer than `wait_s`."""
+    def read(self, wait_s: float, wanted: Optional[Wanted] = None) -> GpuReadings:
+        """Return fresh readings or none, and never block for much longer than `wait_s`."""
+        self._wanted = wanted or Wanted()
         if self._asked_at is None and self._clock() >= self._retry_at:
             self._ask()
         gpus = () if self._asked_at is None else self._collect(self._asked_at, wait_s)
@@ -58,12 +63,12 @@ class GpuSupervisor:
 
     @property
     def is_settled(self) -> bool:
-        """It awaits no answer, and has no fault that may soon clear."""
+        """Return whether no answer is awaited, and there is no fault that may soon clear."""
         is_failing = self._driver is None or self._driver.state is DriverState.FAILING
         return self._asked_at is None and not is_failing
 
     def sleep(self) -> GpuReadings:
-        """Close NVML: merely holding it open keeps a laptop's card awake."""
+        """Close NVML, as merely holding it open keeps a laptop's card awake."""
         self.close()
         self._driver = _ASLEEP
         return GpuReadings(_ASLEEP)
@@ -92,8 +97,7 @@ class GpuSupervisor:
                 return
             if self._driver is _ASLEEP:
                 self._driver = None
-        wanted = codes.BY_PROCESS if self.by_process else "cards"
-        self._reader.send(codes.IN_DETAIL if self.in_detail else wanted)
+        self._reader.send(codec.encode_row(self._wanted))
         self._asked_at = self._clock()
 
     def _collect(self, asked_at: float, wait_s: float) -> tuple[Gpu, ...]:

@@ -1,1 +1,1 @@
-"""Finding jobs in the process list, and measuring them."""
+"""These modules find the jobs in the process list, and measure them."""

@@ -1,4 +1,4 @@
-"""What a command line says about a process: whether it is Python, and what it runs."""
+"""This module tells from a command line whether a process is Python, and what it runs."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _NEVER_JOBS = ("tensorboard", "gpumon")
 
 
 def file_name(path: str) -> str:
-    """The last part of a path from any operating system."""
+    """Return the last part of a path from any operating system."""
     return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
 
 
@@ -39,7 +39,7 @@ def is_python(program: str) -> bool:
 
 @dataclass(frozen=True)
 class Command:
-    """What a Python was asked to run. With none of the three, it is interactive."""
+    """A Python was asked to run this. With no script, module or code, it is interactive."""
 
     script: Optional[str] = None
     module: Optional[str] = None
@@ -52,7 +52,7 @@ class Command:
 
     @cached_property
     def is_worker(self) -> bool:
-        """Started by multiprocessing or joblib, on behalf of its parent."""
+        """Return whether multiprocessing or joblib started this Python for its parent."""
         if self.module:
             return self.module.startswith("joblib.externals.loky")
         return self.code is not None and _WORKER_CODE.match(self.code) is not None
@@ -65,7 +65,7 @@ class Command:
 
     @cached_property
     def users_script(self) -> Optional[str]:
-        """The script itself, seen through launchers and debuggers."""
+        """Return the user's own script, also when a launcher or a debugger runs it."""
         if self._is_one_of(_RUNNERS):
             scripts = (argument for argument in self.arguments if argument.endswith(".py"))
             return next(scripts, self.script)

@@ -1,4 +1,4 @@
-"""Which frameworks a process has loaded, and what their files say. Imports none of them."""
+"""This module finds the frameworks that a process has loaded, without importing any of them."""
 
 import os
 import re
@@ -29,7 +29,7 @@ _PACKAGES_FOLDER = re.compile(r"/lib(?:64)?/(?:python[^/]*/)?(?:site|dist)-packa
 
 @dataclass(frozen=True)
 class Loaded:
-    """What the files mapped into a process show."""
+    """The files that are mapped into a process show this much about it."""
 
     package_folders: tuple[tuple[FrameworkName, str], ...] = ()
     other_gpu_route: Optional[str] = None
@@ -40,14 +40,15 @@ def find_loaded(mapped_files: Iterable[str]) -> Loaded:
     paths = sorted(filter(_WORTH_A_LOOK.search, mapped_files))
     folders = {}
     for name, marker in _MARKERS.items():
-        if found := next(filter(None, map(marker.match, paths)), None):
+        found = next(filter(None, map(marker.match, paths)), None)
+        if found:
             folders[name] = found[1]
     routes = (name for name, marker in _OTHER_ROUTES.items() if any(map(marker.search, paths)))
     return Loaded(tuple(folders.items()), next(routes, None), any(map(_CUDA_DRIVER.search, paths)))
 
 
 def describe_install(name: FrameworkName, folder: str, readable_at: Path) -> Framework:
-    """`folder` is the path as the job knows it, and `readable_at` is where we can open it."""
+    """Describe the install that the job finds in `folder`, and the agent at `readable_at`."""
     return _READERS[name](readable_at, _PACKAGES_FOLDER.sub("", folder))
 
 

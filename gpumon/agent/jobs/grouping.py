@@ -1,4 +1,4 @@
-"""Which processes are jobs, and which work for them."""
+"""This module decides which processes are jobs, and which ones work for a job."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from gpumon.agent.jobs.process_table import Entry, ProcessTable
 from gpumon.model.readings.gpus import Gpu
 
 _SMALLEST_WITH_A_FRAMEWORK_MIB = 150
+"""A bare Python takes some 20 MiB, and one that has imported a framework takes hundreds."""
 
 
 class Group(NamedTuple):
@@ -38,17 +39,16 @@ class Grouper:
         ]
 
     def _may_train(self, entry: Entry) -> bool:
-        """On Windows, a Python that hides its libraries is most likely the user's own, elevated."""
+        """Return whether a Python has a framework, or may have one that Windows hides."""
         if entry.is_protected and not self._forks:
             return entry.ram_mib >= _SMALLEST_WITH_A_FRAMEWORK_MIB
         return bool(entry.loaded.package_folders)
 
     def _root_of(self, entry: Entry) -> Entry:
-        seen = {entry}
-        while (parent := self._table.parent(entry)) and parent not in seen:
-            if not works_for(entry, parent, self._forks):
-                break
-            seen.add(entry := parent)
+        seen, parent = {entry}, self._table.parent(entry)
+        while parent and parent not in seen and works_for(entry, parent, self._forks):
+            seen.add(parent)
+            entry, parent = parent, self._table.parent(parent)
         return entry
 
     def _members(self, root: Entry, roots: Collection[Entry]) -> list[Entry]:
@@ -63,7 +63,7 @@ class Grouper:
 
 
 def works_for(entry: Entry, parent: Entry, forks: bool) -> bool:
-    """A script that another Python merely started, say from a notebook, is its own job."""
+    """Return whether a process is its parent's worker. A script that it merely started is not."""
     if entry.command is None or parent.command is None:
         return False
     # Without fork, a parent with the same command line is a venv's launcher.

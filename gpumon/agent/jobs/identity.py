@@ -11,14 +11,17 @@ _SAME_START_S = 1
 
 
 def start_time(process: psutil.Process) -> float:
-    """For a Process that has not been asked yet. Raises psutil.Error."""
+    """Return when a process started, or raise psutil.Error.
+
+    The Process must be a new one, as psutil caches the time from before any change of the clock.
+    """
     # Linux counts from a boot time that follows the clock, which WSL2 sets after every sleep.
     shift = psutil.boot_time() - _BOOTED if sys.platform == "linux" else 0.0
     return process.create_time() - shift
 
 
 def portable_start(process: psutil.Process) -> float:
-    """Its start time, in a form that another process of gpumon's can use."""
+    """Return the start time in a form that another of gpumon's processes can use."""
     return start_time(process) - _ORIGIN
 
 
@@ -27,7 +30,7 @@ def from_portable_start(started: float) -> float:
 
 
 def find_process(pid: int, started: Optional[float]) -> psutil.Process:
-    """Raises psutil.NoSuchProcess also when the pid has a new owner."""
+    """Return the process, or raise psutil.NoSuchProcess, also when its pid has a new owner."""
     if not 0 < pid < 1 << 31:
         raise psutil.NoSuchProcess(0)
     process = psutil.Process(pid)

@@ -1,13 +1,13 @@
-"""Measures one job, tick after tick."""
+"""A meter measures one job from sample to sample, by the growth of its cumulative counters."""
 
 import contextlib
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple, Optional
 
 import psutil
 
-from gpumon.agent.jobs.compile_cache import cache_size_mib
 from gpumon.agent.jobs.frameworks import describe_install
 from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.naming import arguments_of, name_job
@@ -17,12 +17,16 @@ from gpumon.model.readings.jobs import FrameworkName, Job, JobReading
 from gpumon.model.units import MIB
 
 ACTIVE_CORES = 0.1
+"""A job that uses fewer cores than this is resting. The analysis uses the same level."""
 _SLOW_READINGS_EVERY_S = 4.0
+"""These readings cost milliseconds, and this gives two before the earliest alert, at 8 s."""
+_MOST_CACHE_FILES = 5000
+"""This bounds the time that counting a huge compile cache can take from a sample."""
 _AT_BIRTH = Usage(0, 0.0, 0, 0)
 
 
 class _SlowReadings(NamedTuple):
-    """The fields of a JobReading that follow `stopped`."""
+    """These are the fields of a JobReading that follow `stopped`, in the same order."""
 
     xla_cores: Optional[float] = None
     gpu_device_open: Optional[bool] = None
@@ -62,11 +66,12 @@ class JobMeter:
         self._slow_age_s = _SLOW_READINGS_EVERY_S
         self._xla_seconds: Optional[float] = None
         self.stack_targets = [root]
-        """The processes whose stacks best show what the job is doing."""
+        """These processes' stacks best show what the job is doing."""
 
     def measure(self, group: Group, interval_s: float, uses_gpu: bool) -> Optional[JobReading]:
-        """None if the job has just ended."""
-        counters = {m: c for m in group.members if (c := self._read_counters(m)) is not None}
+        """Return the job's reading, or None if the job has just ended."""
+        read = {member: self._read_counters(member) for member in group.members}
+        counters = {member: usage for member, usage in read.items() if usage is not None}
         if group.root.pid not in self._table:
             return None
         self._note_frameworks(group)
@@ -107,7 +112,7 @@ class JobMeter:
         return None
 
     def _growth(self, counters: dict[Entry, Usage]) -> tuple[dict[Entry, float], list[int]]:
-        """CPU seconds and bytes read since the last tick, for the members where we can tell."""
+        """Return the CPU seconds and bytes read since the last sample, where they are known."""
         cpu, disk = {}, []
         for member, now in counters.items():
             newborn = bool(self._counters) and self._table.is_newborn(member)
@@ -132,15 +137,29 @@ class JobMeter:
                         self._job = replace(self._job, frameworks=(*self._job.frameworks, install))
 
     def _take_slow_readings(self, busiest: Entry, in_doubt: bool) -> None:
-        """These cost milliseconds, and matter only for a busy job that leaves the GPU idle."""
+        """Take the costly readings, which matter only for a busy job that leaves the GPU idle."""
         xla_seconds = xla_cores = cache_mib = None
         device_open = self._slow.gpu_device_open
         if in_doubt:
             device_open = self._system.gpu_device_open(busiest.process)
-            cache_mib = cache_size_mib(self._cache) if self._cache else None
+            cache_mib = _cache_size_mib(self._cache) if self._cache else None
             if any(framework.name is FrameworkName.JAX for framework in self._job.frameworks):
                 xla_seconds = self._system.xla_cpu_seconds(busiest.process)
         if xla_seconds is not None and self._xla_seconds is not None:
             xla_cores = max(0.0, xla_seconds - self._xla_seconds) / self._slow_age_s
         self._xla_seconds, self._slow_age_s = xla_seconds, 0.0
         self._slow = _SlowReadings(xla_cores, device_open, cache_mib)
+
+
+def _cache_size_mib(folder: Path) -> float:
+    """Return the size of the driver's compile cache, which grows while it compiles for a card."""
+    total, seen, pending = 0, 0, [str(folder)]
+    while pending and seen < _MOST_CACHE_FILES:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                seen += 1
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                else:
+                    total += entry.stat(follow_symlinks=False).st_size
+    return total / MIB

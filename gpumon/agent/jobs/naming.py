@@ -1,4 +1,4 @@
-"""The name that a user knows a job by."""
+"""This module works out the name that a user knows a job by."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from gpumon.agent.jobs.commands import Command, file_name
 from gpumon.model.safe.arguments import arguments_to_keep
 from gpumon.model.units import shortened
 
+# These limits only keep a hostile command line from bloating the samples and the window.
 _LONGEST_NAME, _LONGEST_PATH = 255, 1024
 _MOST_ARGUMENTS, _LONGEST_ARGUMENT = 80, 100
 
@@ -28,7 +29,7 @@ def name_job(command: Command, variables: Mapping[str, str], folder: Optional[st
 
 
 def printable(text: str) -> str:
-    """File names can hold control characters, and bytes that are no text at all."""
+    """Replace the control characters and the undecodable bytes that a file name can hold."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
@@ -38,8 +39,8 @@ def _name(command: Command, variables: Mapping[str, str], folder: str) -> tuple[
         if notebook:
             return file_name(notebook), _in_folder(folder, notebook)
         return _with_folder("Jupyter kernel", folder)
-    if script := command.users_script:
-        return file_name(script), _in_folder(folder, script)
+    if command.users_script:
+        return file_name(command.users_script), _in_folder(folder, command.users_script)
     if command.module:
         return command.module, _with_folder(command.module, folder)[1]
     return _with_folder("python -c" if command.code is not None else "Python console", folder)
@@ -54,7 +55,7 @@ def _with_folder(name: str, folder: str) -> tuple[str, str]:
 
 
 def _notebook_in_connection_file(command: Command) -> Optional[str]:
-    """Jupyter Server also records the notebook there. The file's key is never kept."""
+    """Return the notebook that Jupyter Server has recorded there. The file's key is never kept."""
     for argument in command.arguments:
         path = Path(re.sub(r"^--?f=", "", argument).strip('"'))
         if path.suffix == ".json":
@@ -68,7 +69,7 @@ def _notebook_in_connection_file(command: Command) -> Optional[str]:
 
 
 def arguments_of(command: Command) -> tuple[str, ...]:
-    """Those of the user's script, and not of a launcher or a kernel."""
+    """Return the arguments of the user's script, without those of a launcher or a kernel."""
     words, script = command.arguments, command.users_script
     if command.is_kernel:
         return ()

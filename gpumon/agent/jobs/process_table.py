@@ -1,4 +1,7 @@
-"""Every process on the machine, kept current by diffing the pid list."""
+"""The process table knows every process on the machine, by comparing lists of pids.
+
+A tick is one second, whatever the pace of the samples.
+"""
 
 import contextlib
 from collections import defaultdict
@@ -19,16 +22,19 @@ UNREADABLE = (psutil.Error, OSError)
 
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh"})
 _YOUNG_FOR_TICKS = 10
+"""A new process is checked at every refresh for this long, as launchers soon run their program."""
 _TRUST_THE_STAMP_FOR_TICKS = 4
-"""Some sandboxes never change it."""
+"""The pids are listed at least this often, as some sandboxes never change the stamp."""
 _CLOSE_WATCH_TICKS = 2
+"""This finds a late import of a framework within the promised 5 s."""
 _LOOSE_WATCH_TICKS = 60
+"""Other programs hardly ever become a Python, so they are checked only every minute or two."""
 # Loading a framework changes a process's size by far more, and its size is cheap to read.
 _GROWTH_WORTH_A_LOOK = 2 * MIB
 
 
 class Entry:
-    """One process. Raises one of UNREADABLE if it has already gone."""
+    """An entry is one process. The constructor raises one of UNREADABLE if it has already gone."""
 
     def __init__(self, pid: int, first_tick: int) -> None:
         self.process = psutil.Process(pid)
@@ -42,12 +48,12 @@ class Entry:
         self.id = f"{pid}-{self.started:.2f}"
         self.argv: tuple[str, ...] = ()
         self.command: Optional[Command] = None
-        """None unless it is Python."""
+        """This is None unless the process is a Python."""
         self.loaded = Loaded()
         self.is_protected = False
-        """Its libraries cannot be seen, as it is another user's or an administrator's."""
+        """The libraries cannot be seen, as the process is another user's or an administrator's."""
         self.was_active = True
-        """Between the last two looks."""
+        """The process used some resource between the last two checks."""
         self._usage: Optional[Usage] = None
         self._program: Optional[bytes] = None
         self._size_at_last_look = (0, 0)
@@ -64,7 +70,7 @@ class Entry:
         return False
 
     def may_have_changed(self, system: System) -> bool:
-        """A Python that has done nothing since the last look has imported nothing."""
+        """Return whether to check it closely. A Python that did nothing has imported nothing."""
         if self.command is None:
             last, self._program = self._program, system.program_stamp(self.pid)
             return last is None or last != self._program
@@ -101,7 +107,7 @@ class Entry:
 
     @property
     def ram_mib(self) -> float:
-        """At the last look at its libraries."""
+        """Return the size of the process at the last check of its libraries."""
         return self._size_at_last_look[0] / MIB
 
     def _python_command(self) -> Optional[Command]:
@@ -133,11 +139,11 @@ class ProcessTable:
 
     @property
     def programs(self) -> list[Entry]:
-        """All but the kernel's own threads."""
+        """Return all processes but the kernel's own threads."""
         return [entry for entry in self._entries.values() if entry.argv]
 
     def refresh(self, ticks: int = 1) -> None:
-        """A tick is a second, and so many have passed since the last time."""
+        """Bring the table up to date, this many seconds after the last refresh."""
         due = [entry for n in range(ticks) for entry in self._due.pop(self._tick + n, [])]
         self._tick += ticks - 1
         stamp, known, pids = self._system.process_list_stamp(), self._entries.keys(), None
@@ -157,7 +163,7 @@ class ProcessTable:
         self._tick += 1
 
     def forget(self, entry: Entry) -> None:
-        """If its pid is in use again, the next refresh meets the new owner."""
+        """Drop an entry. If its pid is in use again, the next refresh finds the new owner."""
         if self._entries.get(entry.pid) is entry:
             del self._entries[entry.pid]
             self._stamp = None
@@ -166,7 +172,7 @@ class ProcessTable:
             self._children.get(entry.parent_pid, set()).discard(entry.pid)
 
     def is_newborn(self, entry: Entry) -> bool:
-        """It began between the last two refreshes."""
+        """Return whether the process began between the last two refreshes."""
         return 0 < entry.first_tick == self._tick - 1
 
     def parent(self, entry: Entry) -> Optional[Entry]:
@@ -203,7 +209,7 @@ class ProcessTable:
         self._due[self._tick + self._ticks_until_next_look(entry)].append(entry)
 
     def _ticks_until_next_look(self, entry: Entry) -> int:
-        """Any Python may import a framework later, and a shell or launcher may exec Python."""
+        """Return the wait. Any Python may import a framework later, and a shell may exec Python."""
         if entry.first_tick and self._tick - entry.first_tick < _YOUNG_FOR_TICKS:
             return 1
         if entry.loaded.package_folders:

@@ -1,3 +1,5 @@
+"""The agent reaches everything that differs between operating systems through `System`."""
+
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -14,17 +16,17 @@ from gpumon.model.selftest.facts import Computer
 
 @dataclass(frozen=True)
 class Card:
-    """An NVIDIA card on the bus, as seen without its driver and without waking it."""
+    """This is an NVIDIA card on the bus, as seen without its driver and without waking it."""
 
     awake: bool
     can_sleep: bool
 
 
 class Usage(NamedTuple):
-    """One process's totals so far."""
+    """These are one process's totals so far."""
 
     birth: float
-    """Changes only when the pid has a new owner."""
+    """This changes only when the pid has a new owner."""
     cpu_seconds: float
     ram_bytes: int
     read_bytes: Optional[int] = None
@@ -35,10 +37,10 @@ class Usage(NamedTuple):
 
 class ExitStatuses(Protocol):
     def watch(self, pid: int) -> None:
-        """While it is alive."""
+        """Begin to watch a process, which must still be alive."""
 
     def status(self, pid: int) -> Optional[Status]:
-        """None while it runs, and where the system does not give it."""
+        """Return the exit status, or None while it runs and where the system does not give it."""
 
     def forget(self, pid: int) -> None: ...
 
@@ -47,74 +49,78 @@ class ExitStatuses(Protocol):
 
 class System(Protocol):
     forks: bool
-    """Whether a process can copy itself, or turn into another program, under one pid."""
+    """A process can copy itself, or turn into another program under the same pid."""
     in_wsl: bool
-    """There, the driver's process lists are known to leave processes out."""
+    """This is WSL, where the driver's lists are known to leave processes out."""
 
     def cards(self) -> Optional[list[Card]]:
-        """None when the bus cannot be seen."""
+        """Return the NVIDIA cards on the bus, or None if the bus cannot be seen."""
 
     def hides_a_card_that_can_sleep(self) -> bool:
-        """In WSL on a laptop, where the bus cannot be seen."""
+        """Return whether this is WSL on a laptop, where the bus cannot be seen."""
 
     def mapped_files(self, process: psutil.Process) -> set[str]:
-        """Paths with forward slashes. Raises psutil.Error, or OSError if it is worth a retry."""
+        """Return paths with forward slashes, or raise psutil.Error, or OSError for a retry."""
 
     def path_in(self, process: psutil.Process, path: str) -> Path:
-        """Where we find the file that the process calls `path`."""
+        """Return where the agent finds the file that the process calls `path`."""
 
     def usage(self, process: psutil.Process, with_shared_ram: bool = True) -> Usage:
-        """Raises psutil.Error, and for a process that has ended, NoSuchProcess."""
+        """Return the totals, or raise psutil.Error, which is NoSuchProcess if it has ended."""
 
     def process_list_stamp(self) -> Optional[bytes]:
-        """Changes when a process comes or goes, and is far cheaper than the list."""
+        """Return a cheap value that changes when a process comes or goes, if there is one."""
 
     def program_stamp(self, pid: int) -> Optional[bytes]:
-        """Changes when another program runs under that pid. None where there is no cheap one."""
+        """Return a cheap value that changes when another program runs under the pid, if there is
+        one.
+        """
 
     def xla_cpu_seconds(self, process: psutil.Process) -> Optional[float]:
-        """CPU time off the main thread, once XLA has started its CPU runtime."""
+        """Return the CPU time outside the main thread, once XLA has started its CPU runtime."""
 
     def disk_bytes_read(self) -> Optional[int]:
-        """By the whole machine. None where a process's own count needs no such check."""
+        """Return the whole machine's count, or None where each process's own count is exact."""
 
     def gpu_device_open(self, process: psutil.Process) -> Optional[bool]: ...
 
     def error_log(self, process: psutil.Process) -> Optional[Path]:
-        """Its standard error, if that is a regular file. Reading a pipe would take from it."""
+        """Return the standard error if it is a regular file, as reading a pipe would empty it."""
 
     def open_memory(self, pid: int) -> AbstractContextManager[Callable[[int, int], bytes]]:
-        """Read-only, and without pausing it. Raises OSError, as each read may."""
+        """Open the memory read-only, without pausing the process. Any step may raise OSError."""
 
     def why_refused(self, process: psutil.Process) -> Refusal: ...
 
     def run_elevated(self, command: Sequence[str], cancelled: threading.Event) -> str:
-        """Asks through the system's own prompt, and gives what it printed. Raises UserError."""
+        """Run a command after the system's own prompt, and return its output or raise UserError."""
 
     def channel_address(self, name: str) -> str:
-        """For `multiprocessing.connection`, between the agent and an administrator's reader."""
+        """Return an address at which the agent and an administrator's reader can connect."""
 
     def is_connected_to(self, descriptor: int, users: Sequence[int]) -> bool:
-        """Whether the other end of such a channel belongs to one of these users."""
+        """Return whether the other end of such a connection belongs to one of these users."""
 
     def stored_variables(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Those that the system keeps for new programs: when the agent started, and now."""
+        """Return the variables that new programs got when the agent started, and those they get
+        now.
+        """
 
     def default_compile_cache(self, variables: Mapping[str, str]) -> Optional[str]: ...
 
     def describe_setup(self, general: Computer) -> Computer:
-        """Adds what only this operating system has."""
+        """Add the facts that only this operating system has."""
 
     def gpu_resets(self, within_s: float) -> tuple[str, ...]:
-        """When the system lately reset NVIDIA's driver, in words."""
+        """Return the recent times at which the system reset NVIDIA's driver, in words."""
 
     def exit_statuses(self) -> ExitStatuses: ...
 
     def kills_for_ram(self) -> Optional[int]:
-        """How many processes the kernel has killed for want of RAM, since it started."""
+        """Return how many processes the kernel has killed for lack of RAM since it started."""
 
     def ram_limit_mib(self, pid: int) -> Optional[float]:
-        """As a container or a scheduler sets it."""
+        """Return the limit that a container or a scheduler has set, if any."""
 
     def with_events(self, report: ExitReport) -> ExitReport:
-        """Adds what the system's own log says about a job that has just failed."""
+        """Add what the system's own log says about a job that has just failed."""

@@ -1,3 +1,5 @@
+"""This is the `System` for Linux, WSL included."""
+
 import contextlib
 import os
 import re
@@ -64,7 +66,7 @@ class Linux:
         return {os.fsdecode(path) for path in set(_MAPPED_PATH.findall(maps))}
 
     def path_in(self, process: psutil.Process, path: str) -> Path:
-        """Goes through the process's own root, which may be a container's."""
+        """Return a path through the process's own root, which may be a container's."""
         return Path(f"/proc/{process.pid}/root", path.lstrip("/"))
 
     usage = staticmethod(linux_usage.usage)

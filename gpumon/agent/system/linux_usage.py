@@ -1,4 +1,4 @@
-"""What is read for every job every second. psutil's way to these files costs four times as much."""
+"""Each sample reads these files for every job, at a quarter of the cost of psutil's way."""
 
 import mmap
 import os
@@ -33,7 +33,7 @@ def usage(process: psutil.Process, with_shared_ram: bool = True) -> Usage:
 
 
 def process_list_stamp() -> Optional[bytes]:
-    """The number of tasks, and the newest pid."""
+    """Return the number of tasks and the newest pid."""
     try:
         return _read("/proc/loadavg").rpartition(b"/")[2]
     except OSError:
@@ -41,7 +41,7 @@ def process_list_stamp() -> Optional[bytes]:
 
 
 def program_stamp(pid: int) -> Optional[bytes]:
-    """Its name, start and size. The name can stay the same, as when pyenv's shim runs Python."""
+    """Return the name, start and size, as the name stays the same when pyenv's shim runs Python."""
     try:
         name, _, rest = _read(f"/proc/{pid}/stat").rpartition(b")")
         return b" ".join([name, *rest.split(None, _RESIDENT)[_START:_RESIDENT]])
@@ -50,7 +50,7 @@ def program_stamp(pid: int) -> Optional[bytes]:
 
 
 def _disk_bytes(pid: int) -> tuple[Optional[int], Optional[int]]:
-    """Another user's are refused, and some kernels keep no count."""
+    """Return the bytes read and written. They are unknown for other users, and on some kernels."""
     try:
         words = _read(f"/proc/{pid}/io").split()
         at = words.index(b"read_bytes:")

@@ -1,3 +1,5 @@
+"""This is the `System` for Windows."""
+
 import contextlib
 import sys
 from collections.abc import Mapping, Sequence
@@ -58,7 +60,10 @@ class Windows:
         return Path(path)
 
     def usage(self, process: psutil.Process, with_shared_ram: bool = True) -> Usage:
-        """Its state would cost a snapshot of every thread, and a suspended job shows as idle."""
+        """Return the totals without the state, which would cost a snapshot of every thread.
+
+        A suspended job therefore shows as idle.
+        """
         if not process.is_running():
             raise psutil.NoSuchProcess(process.pid)
         with process.oneshot():

@@ -1,15 +1,30 @@
 """This module sums up what a job's samples show, before any stack is read or any rule is run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpumon.analysis.live.gpu.card_shares import Listing
 from gpumon.analysis.live.gpu.gpu_use import GpuHistory
-from gpumon.analysis.live.gpu.window import KEPT_S, LATELY_S, NOW_S, Point, Window
+from gpumon.analysis.live.window import (
+    BUSIEST_PERCENT,
+    CACHE_MIB,
+    CPU_BOUND,
+    FED_PERCENT,
+    FOR_THE_RULES,
+    HARD_AT_WORK,
+    KEPT_S,
+    LATELY_S,
+    NOW_S,
+    OWN_PERCENT,
+    WAITS_FOR_DATA,
+    Window,
+)
 from gpumon.analysis.load import Cores, Disk, GpuLoad
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.samples import Sample
-from gpumon.model.results.usage import Hold
+from gpumon.model.results.series import Row, Series, job_row
+from gpumon.model.results.timeline import KEPT_ROWS, Timeline
+from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.settings import Settings, Thresholds
 
 LAPSES_AFTER_S = 45
@@ -27,13 +42,25 @@ class Readings(NamedTuple):
     sample: Sample
     thresholds: Thresholds
     may_read_stacks: bool
+    window: Window
     age: float = 0.0
     usual_interval: float | None = None
-    window: Window = Window()
+    row: Mapping[Series, float | None] = {}
+    """The latest sample added this row to the timeline, once for each second that it covers."""
+    row_count: int = 0
+    seconds: float = 0.0
+    """The latest sample stands for this long."""
     gpu: GpuHistory = GpuHistory()
     active_since: float | None = None
     gpu_work_at: float | None = None
     gpu_loaded_s: float = 0.0
+
+    @classmethod
+    def before_the_first(
+        cls, reading: JobReading, sample: Sample, settings: Settings
+    ) -> "Readings":
+        window = Window(Timeline(recent=FOR_THE_RULES), 0, 0)
+        return cls(reading, sample, settings.thresholds, settings.read_stacks, window)
 
     def after(
         self,
@@ -47,31 +74,30 @@ class Readings(NamedTuple):
     ) -> "Readings":
         """Add a sample. The stacks say whether the job waits for data."""
         usual = self.usual_interval or min(sample.interval, KEPT_S / 2)
-        seconds = min(sample.interval, 3 * usual) if self.age else 1.0
-        age, before = self.age + seconds, self
+        seconds = (
+            min(sample.interval, max(3 * usual, sample.planned_interval + 2)) if self.age else 1.0
+        )
+        age, before, timeline = self.age + seconds, self, self.window.timeline
         if sample.interval > max(KEPT_S, seconds):  # The machine may have slept.
-            before = self._replace(window=Window(), active_since=None)
+            before = self._replace(
+                window=Window(timeline, timeline.end, timeline.end), active_since=None
+            )
 
         rests = reading.cpu_cores is not None and reading.cpu_cores < Cores.QUIET
         is_asleep = rests and not before.gpu.use.surely_active and before.is_quiet
         shares = before.gpu.shares_in(listings, reading, is_asleep)
         gpu = before.gpu.after(age, reading, sample, shares, fails_a_check)
 
-        reads_data = reading.waiting_on_disk or (reading.disk_read_mib_s or 0) >= Disk.STORAGE_BOUND
-        loads = [card.load_percent for card in sample.gpus if card.load_percent is not None]
-        point = Point(
-            age=age,
-            seconds=seconds,
-            cores=reading.cpu_cores,
-            cpu_bound=_is_cpu_bound(reading, sample, settings.thresholds),
-            waits_for_data=reads_data or is_seen_waiting,
-            fed_percent=gpu.use.fed_percent,
-            own_percent=gpu.use.load_percent,
-            busiest_percent=max(loads, default=None),
-            disk_mib_s=reading.disk_read_mib_s,
-            cache_mib=reading.compile_cache_mib,
-        )
+        row = job_row(reading, gpu.latest, sample)
+        row.update(_for_the_rules(reading, gpu.use, sample, settings.thresholds, is_seen_waiting))
+        if reading.job.known_to_train:  # A table's rows may be further apart than live samples.
+            timeline.reach_s = 1.5 * max(1.0, seconds)
+        count = sample.seconds_covered if self.age else 1
+        timeline.add(sample.time, row, count, seconds)
         keep_s = max(settings.thresholds.underfed_after_s, KEPT_S)
+        start = max(before.window.start, timeline.end - KEPT_ROWS)
+        window = Window(timeline, start, timeline.end).last(keep_s)
+        timeline.forget(window.start)
         return before._replace(
             reading=reading,
             sample=sample,
@@ -79,18 +105,21 @@ class Readings(NamedTuple):
             may_read_stacks=settings.read_stacks,
             age=age,
             usual_interval=max(1.0, seconds) if self.age else None,
-            window=before.window.with_point(point, keep_s),
+            window=window,
+            row=row,
+            row_count=count,
+            seconds=seconds,
             gpu=gpu,
         )
 
     def with_activity_noted(self) -> "Readings":
         """Note whether the CPU and the GPU are at work. Only a sample that is judged needs this."""
         is_loaded = (self.gpu.latest.load_percent or 0) >= GpuLoad.NOISE
-        active_since = self.age - 1 if self.active_since is None else self.active_since
+        active_since = self.age - self.row_count if self.active_since is None else self.active_since
         return self._replace(
             active_since=active_since if (self.now.cores or 0) >= Cores.ACTIVE else None,
             gpu_work_at=self.age if self.gives_gpu_work else self.gpu_work_at,
-            gpu_loaded_s=self.gpu_loaded_s + (self.window.points[-1].seconds if is_loaded else 0),
+            gpu_loaded_s=self.gpu_loaded_s + (self.seconds if is_loaded else 0),
         )
 
     @property
@@ -153,18 +182,31 @@ class Readings(NamedTuple):
 
     @property
     def waits_on_storage(self) -> bool:
-        return self.now.share(lambda point: point.waits_for_data) >= 0.5
+        return self.now.share(WAITS_FOR_DATA) >= 0.5
 
     def is_unlisted_with_cards_below(self, percent: float, seconds: float = NOW_S) -> bool:
         """Return whether the driver cannot say that the job holds a GPU, and no card is busy."""
         if self.gpu.use.hold is not Hold.UNKNOWN or self.reading.job.other_gpu_route:
             return False
-        load = self.window.last(seconds).busiest_percent
+        load = self.window.last(seconds).mean(BUSIEST_PERCENT)
         return bool(self.sample.gpus) and load is not None and load < percent
 
 
-def _is_cpu_bound(reading: JobReading, sample: Sample, thresholds: Thresholds) -> bool:
+def _for_the_rules(
+    reading: JobReading, use: GpuUse, sample: Sample, thresholds: Thresholds, is_seen_waiting: bool
+) -> Row:
     enough = thresholds.busy_cores
     if (sample.machine.cpu_percent or 0) >= Cores.SATURATED_MACHINE_PERCENT:
         enough *= _BUSY_SHARE_WHEN_SATURATED
-    return (reading.cpu_cores or 0) >= enough
+    is_cpu_bound = (reading.cpu_cores or 0) >= enough
+    reads_data = reading.waiting_on_disk or (reading.disk_read_mib_s or 0) >= Disk.STORAGE_BOUND
+    loads = [card.load_percent for card in sample.gpus if card.load_percent is not None]
+    return {
+        CPU_BOUND: is_cpu_bound,
+        WAITS_FOR_DATA: reads_data or is_seen_waiting,
+        HARD_AT_WORK: is_cpu_bound or reads_data or is_seen_waiting,
+        FED_PERCENT: use.fed_percent,
+        OWN_PERCENT: use.load_percent,
+        BUSIEST_PERCENT: max(loads, default=None),
+        CACHE_MIB: reading.compile_cache_mib,
+    }

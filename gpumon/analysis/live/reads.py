@@ -3,7 +3,6 @@
 from gpumon.analysis.live.activity.quiet_check import TRY_AGAIN_AFTER_S
 from gpumon.analysis.live.activity.stall_watch import CHECKS_TO_BE_SURE, GpuIdle
 from gpumon.analysis.live.activity.training import Training
-from gpumon.analysis.live.gpu.window import NOW_S
 from gpumon.analysis.live.progress.loop_watch import (
     FIRST_READS_EVERY_S,
     IN_DOUBT_EVERY_S,
@@ -13,6 +12,7 @@ from gpumon.analysis.live.progress.loop_watch import (
 from gpumon.analysis.live.rules.cpu_only import IMPORT_TAKES_S, is_off_the_gpu
 from gpumon.analysis.live.rules.underfed import is_plainly_starved
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
+from gpumon.analysis.live.window import CPU_BOUND, NOW_S, WAITS_FOR_DATA
 from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.usage import Hold
@@ -147,10 +147,10 @@ def _stacks_could_decide_an_alert(job: Snapshot) -> bool:
     recent = readings.window.last(_LOW_LOAD_FOR_S)
     if recent.fed_percent is None or recent.fed_percent >= threshold:
         return False
-    if recent.share(lambda point: point.cpu_bound) >= 0.5:
+    if recent.share(CPU_BOUND) >= 0.5:
         return not job.evidence.span or job.evidence.rests_on_stacks
     # With little CPU and GPU load, only the stacks tell waiting for data from light work.
-    waits = recent.share(lambda point: point.waits_for_data) > 0.5
+    waits = recent.share(WAITS_FOR_DATA) > 0.5
     return not readings.is_quiet and (recent.fed_percent > 0 or waits)
 
 

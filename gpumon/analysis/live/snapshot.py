@@ -16,10 +16,10 @@ from gpumon.analysis.live.activity.training import (
 )
 from gpumon.analysis.live.capacity.forecasts import Forecaster
 from gpumon.analysis.live.gpu.gpu_use import GpuHistory
-from gpumon.analysis.live.gpu.window import NOW_S, Window
 from gpumon.analysis.live.progress.loop_watch import SLOWEST_READS_EVERY_S, LoopWatch
 from gpumon.analysis.live.readings import Readings
-from gpumon.analysis.load import GpuLoad
+from gpumon.analysis.live.window import NOW_S, Window
+from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.model import units
 from gpumon.model.readings.jobs import Framework, JobReading
 from gpumon.model.readings.progress import RunProgress
@@ -98,6 +98,16 @@ class Snapshot(NamedTuple):
             return False
         use, recovered = readings.gpu.latest, GpuLoad.recovered(readings.thresholds)
         return use.load_percent is not None and (use.fed_percent or 0) >= recovered
+
+    @property
+    def is_calm(self) -> bool:
+        """Return whether the job is healthy or at rest, so that samples may be seconds apart."""
+        readings = self.readings
+        if self.verdict is Verdict.IDLE:
+            is_resting = (readings.reading.cpu_cores or 0) < Cores.QUIET
+            return is_resting and readings.is_quiet and not readings.gives_gpu_work
+        has_dipped = (readings.gpu.latest.fed_percent or 0) < GpuLoad.recovered(readings.thresholds)
+        return self.is_healthy and not (has_dipped or readings.reading.stopped)
 
     @property
     def is_in_its_loop(self) -> bool:

@@ -36,7 +36,7 @@ def with_sample(
 ) -> Snapshot:
     """Return the job's snapshot after a sample. A new job has no snapshot `before`."""
     if before is None:
-        readings = Readings(reading, sample, settings.thresholds, settings.read_stacks)
+        readings = Readings.before_the_first(reading, sample, settings)
         before = Snapshot(readings, first_ram_mib=reading.ram_mib)
     if reading.is_read_as_administrator and not before.reading.is_read_as_administrator:
         before = _with_refusals_forgotten(before)
@@ -105,7 +105,7 @@ def _with_training_followed(job: Snapshot) -> Snapshot:
     stretch = job.stretch.after(readings, training)
     # A notebook's next cell may be another training, so each loop gets its own quiet check.
     loop_key = stretch.began, job.loop.began, bool(job.loop.positions), job.fills_a_cache
-    quiet_check = job.quiet_check.after(loop_key, readings.window)
+    quiet_check = job.quiet_check.after(loop_key, readings)
     return job._replace(outlook=forecaster, stretch=stretch, quiet_check=quiet_check)
 
 

@@ -1,4 +1,4 @@
-"""Records kept in memory in compressed batches, at about a fiftieth of their size."""
+"""This module keeps records in memory in compressed batches, at about a fiftieth of their size."""
 
 import pickle
 import zlib
@@ -7,10 +7,11 @@ from typing import Generic, TypeVar
 
 _T = TypeVar("_T")
 _BATCH, _MOST_JOBS_IN_A_BATCH = 30, 1500
+"""A batch of this size compresses well, and packing it holds the window up for milliseconds."""
 
 
 class Packed(Generic[_T]):
-    """Only what this process has itself pickled is ever loaded."""
+    """A packed value is a pickle, and only this process's own pickles are ever loaded."""
 
     def __init__(self, value: _T) -> None:
         self._data = zlib.compress(pickle.dumps(value), 1)
@@ -21,21 +22,23 @@ class Packed(Generic[_T]):
 
 
 class PackedList(Generic[_T]):
-    def __init__(self, keep_at_least: int | None = None) -> None:
-        """With `keep_at_least`, older items are dropped, a batch at a time."""
-        self._keep_at_least = keep_at_least
+    def __init__(self, keep_s: int | None = None) -> None:
+        """With `keep_s`, items that are older are dropped, a batch at a time."""
+        self._keep_s = keep_s
         self._batches: list[tuple[int, Packed[list[_T]]]] = []
-        """Each with the number of its items."""
+        """Each batch comes with the seconds that it covers."""
         self._newest: list[_T] = []
+        self._newest_s = 0
 
-    def append(self, item: _T, jobs: int = 1) -> None:
-        """Items that tell of many `jobs` go into smaller batches, as packing takes time."""
+    def append(self, item: _T, jobs: int = 1, seconds: int = 1) -> None:
+        """Add an item. Those about many `jobs` go into smaller batches, as packing takes time."""
         if len(self._newest) >= min(_BATCH, _MOST_JOBS_IN_A_BATCH / max(jobs, 1)):
-            self._batches.append((len(self._newest), Packed(self._newest)))
-            self._newest = []
-            if self._keep_at_least and sum(n for n, _ in self._batches[1:]) >= self._keep_at_least:
+            self._batches.append((self._newest_s, Packed(self._newest)))
+            self._newest, self._newest_s = [], 0
+            while self._keep_s and sum(each for each, _ in self._batches[1:]) >= self._keep_s:
                 del self._batches[0]
         self._newest.append(item)
+        self._newest_s += seconds
 
     def copy(self) -> "PackedList[_T]":
         twin: PackedList[_T] = PackedList()

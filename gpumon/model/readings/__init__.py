@@ -1,1 +1,1 @@
-"""The records in which an agent reports what it has read on its machine."""
+"""An agent reports what it has read on its machine in these records."""

@@ -1,4 +1,4 @@
-"""What the NVIDIA driver reports. A reading that is missing is None, never 0."""
+"""These records hold what the NVIDIA driver reports. A missing reading is None, never 0."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -18,7 +18,7 @@ class Driver:
     reason: str
     version: Optional[str] = None
     blocks_new_jobs: bool = False
-    """The fault is one that stops any program from opening the GPU, not only our readings."""
+    """The fault stops any program from opening the GPU, and not only gpumon's readings."""
 
 
 class Throttle(str, Enum):
@@ -37,12 +37,12 @@ class GpuProcess:
     memory_mib: Optional[float] = None
     load_percent: Optional[float] = None
     shared_memory_mib: Optional[float] = None
-    """RAM that Windows has given it in place of the card's own memory."""
+    """Windows has given the process this much RAM in place of the card's own memory."""
 
 
 @dataclass(frozen=True)
 class ProcessName:
-    """Of a process that holds a card."""
+    """This names a process that holds a card."""
 
     pid: int
     name: str
@@ -57,7 +57,7 @@ class Gpu:
     name: str
     pci: Optional[str] = None
     capability: Optional[int] = None
-    """Compute capability, with 86 for 8.6."""
+    """This is the compute capability, with 86 for 8.6."""
     wddm: bool = False
     load_percent: Optional[float] = None
     memory_used_mib: Optional[float] = None
@@ -71,12 +71,12 @@ class Gpu:
     throttles: Optional[tuple[Throttle, ...]] = None
     processes: Optional[tuple[GpuProcess, ...]] = None
     xids: tuple[int, ...] = ()
-    """The faults that the driver has reported since the last reading."""
+    """The driver has reported these faults since the last reading."""
     fan_percent: Optional[float] = None
     pcie_mib_s: Optional[float] = None
-    """Both ways together. Like the fan, it is read only for the window or for a profile."""
+    """This counts both directions. Like the fan, it is read only for the window or a profile."""
     pcie_limit_mib_s: Optional[float] = None
-    """What the link can carry one way, as it runs now."""
+    """The link can carry this much in one direction, at its current speed."""
 
     @property
     def short_name(self) -> str:

@@ -9,7 +9,7 @@ from gpumon.model.readings.exits import CellEnd
 TENSORFLOW_PACKAGES = (
     r"((intel|nvidia)[-_])?tensorflow([-_](cpu|gpu|intel|rocm))?|tf[-_]nightly([-_]\w+)?"
 )
-"""A pattern for the names that TensorFlow is installed under, as pip or its folders spell them."""
+"""This matches the names that TensorFlow is installed under, as pip or its folders spell them."""
 
 
 class FrameworkName(str, Enum):
@@ -20,17 +20,17 @@ class FrameworkName(str, Enum):
 
 @dataclass(frozen=True)
 class Framework:
-    """One install of a framework, as its files describe it."""
+    """This is one install of a framework, as its files describe it."""
 
     name: FrameworkName
     version: Optional[str] = None
     environment: Optional[str] = None
-    """The folder of the Python environment that holds it."""
+    """The install lies in the Python environment in this folder."""
     cuda_build: Optional[bool] = None
     machine_code: tuple[int, ...] = ()
-    """Compute capabilities that it has ready code for. Empty when the files do not say."""
+    """The build has ready code for these compute capabilities. It is empty if that is unknown."""
     portable_code: tuple[int, ...] = ()
-    """Compute capabilities that it has PTX for, which the driver compiles for newer cards."""
+    """The build has PTX for these capabilities, which the driver compiles for newer cards."""
 
     @property
     def label(self) -> str:
@@ -39,31 +39,33 @@ class Framework:
 
 @dataclass(frozen=True)
 class Job:
-    """What stays the same from one second to the next."""
+    """This describes the parts of a job that stay the same from one sample to the next."""
 
     id: str
-    """Unique on its host: the pid and the start time."""
+    """The id joins the pid and the start time, so it is unique on its host."""
     pid: int
     started: float
     name: str
     script: str
-    """What a later run of the same work has in common with this one, such as a full path."""
+    """A later run of the same work has the same value here, such as the script's full path."""
     frameworks: tuple[Framework, ...] = ()
     visible_devices: Optional[str] = None
-    """CUDA_VISIBLE_DEVICES, as it was when the job started."""
+    """This was the value of CUDA_VISIBLE_DEVICES when the job started."""
     other_gpu_route: Optional[str] = None
-    """A way to a GPU that NVIDIA's driver does not list, such as DirectML."""
+    """The job can reach a GPU in this way, such as DirectML, which NVIDIA's driver does not list.
+    """
     has_log: bool = False
-    """Its standard error goes to a regular file."""
+    """The job's standard error goes to a regular file."""
     known_to_train: bool = False
-    """True for a recording, where there is no process to look into."""
+    """This is set for a job in another tool's recording, which has no process to inspect."""
     is_protected: bool = False
-    """It is another user's or an administrator's, so its libraries and variables are hidden."""
+    """The job is another user's or an administrator's, so its libraries and variables are hidden.
+    """
     is_notebook: bool = False
     ram_limit_mib: Optional[float] = None
-    """Its cgroup's."""
+    """The job's cgroup limits its RAM to this."""
     arguments: tuple[str, ...] = ()
-    """Its script's, without secrets."""
+    """These are the script's arguments, without secrets."""
 
 
 @dataclass(frozen=True)
@@ -76,21 +78,21 @@ class JobReading:
     waiting_on_disk: bool = False
     stopped: bool = False
     xla_cores: Optional[float] = None
-    """The part of cpu_cores spent in XLA's CPU runtime, which no Python stack shows."""
+    """This part of `cpu_cores` goes to XLA's CPU runtime, which no Python stack shows."""
     gpu_device_open: Optional[bool] = None
     compile_cache_mib: Optional[float] = None
     is_read_as_administrator: bool = False
     written_mib: Optional[float] = None
-    """To disks, since gpumon first saw it."""
+    """The job has written this much to disks since gpumon first saw it."""
     notes_its_cells: bool = False
-    """It is a notebook with the companion."""
+    """The job is a notebook whose companion notes the end of each cell."""
     cell_end: Optional[CellEnd] = None
-    """In the one sample after it."""
+    """This is set only in the first sample after a cell has ended."""
 
 
 @dataclass(frozen=True)
 class PythonProcess:
-    """A process that the user may choose to watch."""
+    """The user may choose to watch this process."""
 
     id: str
     pid: int

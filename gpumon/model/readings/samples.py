@@ -1,4 +1,4 @@
-"""One tick's readings of a whole machine."""
+"""A sample holds the readings of a whole machine at one time."""
 
 from dataclasses import dataclass
 from typing import Optional
@@ -13,7 +13,7 @@ class Disk:
     used_mib: float
     free_mib: float
     job_pids: tuple[int, ...] = ()
-    """Of the jobs whose working folder is on it."""
+    """These jobs have their working folder on the disk."""
 
 
 @dataclass(frozen=True)
@@ -33,30 +33,37 @@ class Machine:
     wsl: bool = False
     user: Optional[str] = None
     swap_used_mib: Optional[float] = None
-    """Only while RAM is nearly full."""
+    """This is read only while RAM is nearly full."""
     disks: tuple[Disk, ...] = ()
-    """Every few seconds: those that jobs work in, and those that are filling."""
+    """Every 10 s, this lists the disks that jobs work on, and those that are filling."""
     ram_holders: tuple[RamHolder, ...] = ()
-    """Once a minute, if the RAM in use has changed: the largest processes."""
+    """Once a minute, this lists the largest processes, if the RAM in use has changed."""
     gpu_holders: tuple[ProcessName, ...] = ()
-    """Only while somebody looks. One that cannot be seen from here is left out."""
+    """While the window is open, this names the cards' processes that the agent can see."""
 
 
 @dataclass(frozen=True)
 class Sample:
     time: float
-    """Unix seconds. The wall clock can jump, so durations come from `interval`."""
+    """This is in Unix seconds. The wall clock can jump, so durations come from `interval`."""
     interval: float
-    """Seconds since the previous sample."""
+    """This many seconds have passed since the previous sample."""
     machine: Machine
     driver: Optional[Driver]
-    """None while the driver has yet to give its first answer."""
+    """This is None until the driver has given its first answer."""
     gpus: tuple[Gpu, ...] = ()
     jobs: tuple[JobReading, ...] = ()
     gpu_pids_complete: bool = True
-    """Whether a pid missing from the cards' process lists shows that it holds no GPU."""
+    """A process that the cards do not list surely holds no GPU."""
     clock_ahead_s: float = 0.0
-    """How far a remote machine's clock, in which its jobs' start times are given, is from ours."""
+    """A remote machine's clock, which gives its jobs' start times, is this far ahead of ours."""
+    planned_interval: float = 1.0
+    """The agent meant to wait up to this many seconds. The loads are means over the whole wait."""
+
+    @property
+    def seconds_covered(self) -> int:
+        """Return how many seconds the readings stand for. Any more since the last are a gap."""
+        return max(1, round(min(self.interval, self.planned_interval)))
 
     @property
     def has_no_card(self) -> bool:

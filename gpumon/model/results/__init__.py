@@ -1,1 +1,1 @@
-"""The records that hold the app's conclusions. An agent never uses them."""
+"""These records hold the app's conclusions. An agent never uses them."""

@@ -1,4 +1,4 @@
-"""The one table of readings. Graphs, the history, CSV and Prometheus all follow from it."""
+"""This is the one table of series. The graphs, history, CSV and Prometheus all follow from it."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Unit:
     least_top: float = 0
 
     def axis(self, highest: float) -> tuple[float, list[tuple[float, str]]]:
-        """The value at the top of an axis that holds that much, and its labelled levels."""
+        """Return the top of an axis that can hold the value, and the axis' labelled levels."""
         top = self.axis_top or axes.round_top(max(highest / self.per_axis_unit, self.least_top))
         if self.is_of_any_size and highest > 0:
             tens = 10.0 ** (math.floor(math.log10(highest)) - 1)
@@ -35,21 +35,21 @@ class Unit:
 
 class Graphed(NamedTuple):
     graph: str
-    """Its title. A graph draws its first series as an area, and a second one as a line."""
+    """This is the graph's title. It draws its first series as an area, and a second as a line."""
     label: str
     unit: Unit
     colour: str = "gpu"
-    """Or "cpu", or "special"."""
+    """The choices are "gpu", "cpu" and "special"."""
     is_of_cards_only: bool = False
 
 
 class Stored(NamedTuple):
     column: str
-    """In the history's `samples`. A new one needs a migration, in `history/migrations.py`."""
+    """This is a column of the history's `samples`. A new one needs a step in `migrations.py`."""
     scale: int = 1
-    """It is multiplied by this, and stored as a whole number."""
+    """The value is multiplied by this, and stored as a whole number."""
     keeps_the_most: bool = False
-    """When samples are merged. Otherwise their mean is kept."""
+    """Merged samples keep their highest value, and not their mean."""
     peak_of: Optional["Series"] = None
 
 
@@ -57,19 +57,19 @@ class Metric(NamedTuple):
     name: str
     meaning: str
     factor: float = 1
-    """To Prometheus' base unit."""
+    """This converts the value to Prometheus' base unit."""
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
     name: str
-    """Its column in a CSV file."""
+    """The name is also the column's in a CSV file."""
     of_job: Callable[[JobReading, GpuUse], Optional[float]] = lambda _job, _use: None
     of_card: Callable[[Gpu], Optional[float]] = lambda _gpu: None
     of_machine: Callable[[Machine], Optional[float]] = lambda _machine: None
     of_progress: Optional[Callable[[RunProgress], Optional[float]]] = None
     card_stands_in: bool = False
-    """A job with no figure of its own is shown the card's, or 0 if it holds no card."""
+    """A job with no figure of its own gets the card's, or 0 if it holds no card."""
     machine_stands_in: bool = False
     graphed: Optional[Graphed] = None
     stored: Optional[Stored] = None
@@ -137,18 +137,20 @@ RAM_MIB = Series(
     stored=Stored("ram_mib", keeps_the_most=True),
     job_metric=Metric("resident_memory_bytes", "RAM in use.", units.MIB),
 )
-
-# Add rows at the end, as the order of the stored ones is that of the columns in a CSV file.
+DISK_READ_MIB_S = Series(
+    "disk_read_mib_s", lambda job, _: job.disk_read_mib_s, stored=Stored("disk", scale=100)
+)
 PCIE_MIB_S = Series(
     "pcie_mib_s", of_card=lambda gpu: gpu.pcie_mib_s, graphed=_of_cards("PCIe", "MB/s")
 )
 
+# Add new series at the end, as the stored ones are the columns of a CSV file, in this order.
 SERIES = (
     GPU_PERCENT,
     CPU_CORES,
     GPU_MEMORY_MIB,
     RAM_MIB,
-    Series("disk_read_mib_s", lambda job, _: job.disk_read_mib_s, stored=Stored("disk", scale=100)),
+    DISK_READ_MIB_S,
     Series(
         "power_w",
         of_job=lambda _, use: use.card.power_w if use.card else None,
@@ -223,7 +225,7 @@ SERIES = (
 GRAPHED = {series: series.graphed for series in SERIES if series.graphed}
 STORED = {series: series.stored for series in SERIES if series.stored}
 PEAKS = {stored.peak_of: series for series, stored in STORED.items() if stored.peak_of}
-"""For each series that has one, the series that keeps its peaks."""
+"""This maps a series to the one that keeps its peaks, if it has one."""
 RUN_GRAPHED = [series for series, graphed in GRAPHED.items() if not graphed.is_of_cards_only]
 CARD_GRAPHED = [series for series in GRAPHED if series.of_progress is None]
 
@@ -235,18 +237,20 @@ def _graphs_of(drawn: list[Series]) -> dict[str, list[Series]]:
 
 GRAPHS, CARD_GRAPHS = _graphs_of(RUN_GRAPHED), _graphs_of(CARD_GRAPHED)
 OPTIONAL_GRAPHS = ("Loss", "Power", "Temperature", "Clock", "Fan", "PCIe")
-"""Shown only where there is something to draw."""
+"""These graphs are shown only when they have something to draw."""
 _KEPT = [series for series in SERIES if series in RUN_GRAPHED or series.stored]
+_MEASURED = [each for each in _KEPT if not each.of_progress and each not in PEAKS.values()]
+_OF_PROGRESS = {series: series.of_progress for series in _KEPT if series.of_progress}
 
-Readings = dict[Series, Optional[float]]
+Row = dict[Series, Optional[float]]
+"""A row holds each series' value in one sample. A series that it lacks is unknown."""
 
 
-def job_readings(
-    reading: JobReading, use: GpuUse, sample: Sample, progress: Optional[RunProgress] = None
-) -> Readings:
-    readings = {}
-    for series in _KEPT:
-        value = series.of_a_job(reading, use, progress)
+def job_row(reading: JobReading, use: GpuUse, sample: Sample) -> Row:
+    """Return what a sample shows of a job, for the series that are graphed or stored."""
+    row = {}
+    for series in _MEASURED:
+        value = series.of_job(reading, use)
         if value is None and series.card_stands_in:
             if use.card:
                 value = series.of_card(use.card)
@@ -254,21 +258,25 @@ def job_readings(
                 value = 0.0
         elif series.machine_stands_in:
             value = series.of_machine(sample.machine)
-        readings[series] = value
-    return readings
+        row[series] = value
+    return row
 
 
-def card_readings(gpu: Optional[Gpu], machine: Machine) -> Readings:
-    """With those of the machine around it."""
-    readings = {}
+def progress_row(progress: RunProgress) -> Row:
+    return {series: value_in(progress) for series, value_in in _OF_PROGRESS.items()}
+
+
+def card_row(gpu: Optional[Gpu], machine: Machine) -> Row:
+    """Return the graphed readings of a card, and of the machine around it."""
+    row = {}
     for series in CARD_GRAPHED:
         value = series.of_card(gpu) if gpu else None
-        readings[series] = series.of_machine(machine) if value is None else value
-    return readings
+        row[series] = series.of_machine(machine) if value is None else value
+    return row
 
 
 def graph_axis(
     drawn: list[Series], highest: Callable[[Series], float]
 ) -> tuple[float, list[tuple[float, str]]]:
-    """The top and the levels of the axis that these series share."""
+    """Return the top and the levels of the axis that these series share."""
     return GRAPHED[drawn[0]].unit.axis(max(map(highest, drawn)))

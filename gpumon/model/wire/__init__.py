@@ -1,1 +1,1 @@
-"""The messages that pass between the app and an agent, and their JSON form."""
+"""These modules define the messages between the app and an agent, and their JSON form."""

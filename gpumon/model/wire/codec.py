@@ -1,17 +1,19 @@
-"""Records as JSON lines, and back, led by the records' own type annotations."""
+"""This module turns records into JSON lines and back, guided by their type annotations.
+
+A record is written as an object with named fields, or as a row: a list of its fields' values.
+Only the named form may be stored, as a row can be read only by the release that wrote it.
+"""
 
 import dataclasses
 import json
 from enum import Enum
 from functools import cache
+from operator import attrgetter
 from typing import Any, Callable, Union, get_args, get_origin, get_type_hints
 
-from gpumon.model.readings.jobs import Job
-
-_MOST_REUSED = 600
 _TAG = "type"
 _LARGEST = 1e11
-"""No reading or time comes near it. Python's JSON also takes NaN and Infinity."""
+"""No reading or time comes near this. The limit also refuses NaN and Infinity."""
 _Decoder = Callable[[Any], Any]
 
 
@@ -20,19 +22,41 @@ class WireError(ValueError):
 
 
 def encode(record: object) -> str:
-    return json.dumps(record, default=_tagged_fields, separators=(",", ":"), check_circular=False)
+    return _dumps(record, _named_fields)
 
 
-def decode(line: str, expected: Any) -> Any:
-    """Build `expected`, a record type or a union of them. Unknown fields are ignored."""
+def row_of(record: Any) -> tuple[Any, ...]:
+    kind: type = type(record)
+    return _row_getter(kind)(record)
+
+
+def encode_row(record: object, fields_of: Callable[[Any], Any] = row_of) -> str:
+    """Write a record without its fields' names. `fields_of` is called for each record inside."""
+    return _dumps(record, fields_of)
+
+
+def decode(line: str, expected: Any, prepare: Callable[[Any], Any] = lambda values: values) -> Any:
+    """Build `expected`, a record type or a union of them. Unknown fields are ignored.
+
+    `prepare` may change the parsed JSON first, and may put finished records into it.
+    """
     try:
-        return _decoder(expected)(json.loads(line))
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        return _decoder(expected)(prepare(json.loads(line)))
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise WireError(f"{type(error).__name__}: {error}") from error
 
 
-def _tagged_fields(record: object) -> dict[str, Any]:
+def _dumps(record: object, fields_of: Callable[[Any], Any]) -> str:
+    return json.dumps(record, default=fields_of, separators=(",", ":"), check_circular=False)
+
+
+def _named_fields(record: object) -> dict[str, Any]:
     return {_TAG: type(record).__name__, **vars(record)}
+
+
+@cache
+def _row_getter(kind: Any) -> Callable[[Any], tuple[Any, ...]]:
+    return attrgetter(*(field.name for field in dataclasses.fields(kind)))
 
 
 @cache
@@ -52,37 +76,28 @@ def _decoder(annotation: Any) -> _Decoder:
 def _record_decoder(kind: Any) -> _Decoder:
     hints = get_type_hints(kind)
     fields = {name: _decoder(hint) for name, hint in hints.items()}
-    plain = {name: _types_taken_as_they_are(hint) for name, hint in hints.items()}
+    ready = {name: _types_that_need_no_decoding(hint) for name, hint in hints.items()}
     declared = dataclasses.fields(kind)
     defaults = {f.name: f.default for f in declared if f.default is not dataclasses.MISSING}
-    latest: dict[str, tuple[Any, Any]] = {}
 
     def build(values: Any) -> Any:
-        """As pickle does it, since a frozen record's own constructor takes twice as long."""
+        # The record is filled in directly, as a frozen record's constructor takes twice as long.
         record = object.__new__(kind)
         state = record.__dict__
         state.update(defaults)
-        for name, value in values.items():
+        for name, value in zip(fields, values) if type(values) is list else values.items():
             if name in fields:
-                state[name] = value if type(value) in plain[name] else fields[name](value)
-        # Only the constructor knows whether what is missing has a factory, or is an error.
+                state[name] = value if type(value) in ready[name] else fields[name](value)
+        # Only the constructor knows whether a missing field has a factory, or is an error.
         return record if len(state) == len(fields) else kind(**state)
 
-    def reuse(values: Any) -> Any:
-        """A job is the same in every sample."""
-        known = latest.get(values["id"])
-        if known is None or known[0] != values:
-            if len(latest) >= _MOST_REUSED:
-                latest.clear()
-            known = latest[values["id"]] = values, build(values)
-        return known[1]
-
-    return reuse if kind is Job else build
+    return build
 
 
-def _types_taken_as_they_are(annotation: Any) -> set[type]:
+def _types_that_need_no_decoding(annotation: Any) -> set[Any]:
     members = get_args(annotation) if get_origin(annotation) is Union else (annotation,)
-    return {str, int, bool, type(None)}.intersection(members)
+    plain = (str, int, bool, type(None))
+    return {each for each in members if each in plain or dataclasses.is_dataclass(each)}
 
 
 def _union_decoder(members: tuple[Any, ...]) -> _Decoder:

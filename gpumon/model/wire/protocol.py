@@ -1,4 +1,4 @@
-"""The lines that pass between the app and an agent."""
+"""These messages pass between the app and an agent, one on each line."""
 
 from dataclasses import dataclass
 from typing import Optional, Union
@@ -14,23 +14,23 @@ from gpumon.model.selftest.environments import EnvironmentList, Target
 from gpumon.model.selftest.facts import Facts
 from gpumon.model.selftest.live import LiveRun, Overdue, Stage, StageBegan, StageResult
 
-SAMPLES_AT_ONCE = 4
-RESTING_SAMPLE_EVERY_S = 9
+SLOW_SAMPLE_EVERY_S = 5
+"""At this pace, a change is seen at most 4 s later than with a sample each second."""
 
 
 @dataclass(frozen=True)
 class Configure:
-    """The whole configuration, so that sending the latest one restores a restarted agent."""
+    """This holds the whole configuration, so sending the latest one restores a restarted agent."""
 
     keep_gpu_awake: bool = False
     watched: tuple[str, ...] = ()
-    """Ids of processes that count as jobs because the user said so."""
+    """These processes count as jobs because the user said so."""
     leave_when_alone: bool = False
-    """For a WSL distribution, which the agent would otherwise keep running."""
-    may_rest: bool = False
-    """While there is no job, a sample need only be taken every `RESTING_SAMPLE_EVERY_S`."""
-    may_hold_samples: bool = False
-    """Each second's sample is taken, but up to `SAMPLES_AT_ONCE` may be sent together."""
+    """The agent exits once nothing else runs, as it would keep a WSL distribution running."""
+    may_slow_down: bool = False
+    """The agent may sample every `SLOW_SAMPLE_EVERY_S`, and half as often if there is no job."""
+    underfed_below_percent: Optional[int] = None
+    """This is the user's setting. The agent takes its costly readings only below this load."""
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,14 @@ class ProfileJob:
     started: Optional[float]
     seconds: float
     attended: bool = False
-    """The user has asked for it, and may have left a reading that they took as administrator."""
+    """The user asked for this profile, so it may use a reading that they took as administrator."""
     elevated: bool = False
-    """Gets administrator rights for it, which then last for as long as the job does."""
+    """The agent asks for administrator rights, which then last for as long as the job does."""
 
 
 @dataclass(frozen=True)
 class ReadExit:
-    """About a job that is gone, also one that this agent never saw."""
+    """This asks how a job ended, and may be about one that this agent never saw."""
 
     pid: int
     started: float
@@ -70,7 +70,7 @@ class ReadExit:
 @dataclass(frozen=True)
 class FindEnvironments:
     remembered: tuple[str, ...] = ()
-    """Interpreters and environment folders to list too, wherever they lie."""
+    """These interpreters and environment folders are listed too, wherever they lie."""
 
 
 @dataclass(frozen=True)
@@ -91,12 +91,12 @@ class RunLive:
     stages: tuple[Stage, ...]
     variables: tuple[Variable, ...] = ()
     card_uuid: Optional[str] = None
-    """The card that the framework will take, whose load is to be watched."""
+    """The framework will take this card, so its load is watched."""
     timed: bool = True
     patient: bool = False
     """Someone is there to say whether to keep waiting for the first kernel."""
     limit_s: Optional[float] = None
-    """In place of each stage's own time limit."""
+    """This replaces each stage's own time limit."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ SetUpQuestion = Union[
     EndProcess,
     FindGpuResets,
 ]
-"""A question about the machine's set-up, which may take long to answer."""
+"""These questions are about the machine's set-up, and may take long to answer."""
 Question = Union[ListProcesses, ReadStacks, ReadPosition, ProfileJob, ReadExit, SetUpQuestion]
 Answer = Union[
     ProcessList,
@@ -182,7 +182,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Cancel:
-    """The request still gets its reply."""
+    """This asks the agent to stop working on a request, which still gets its reply."""
 
     id: int
 
@@ -201,7 +201,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Outage:
-    """Samples have stopped. The host is trying to bring them back."""
+    """Samples have stopped, and the connection is trying to bring them back."""
 
     time: float
     reason: str

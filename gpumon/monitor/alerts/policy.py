@@ -1,10 +1,9 @@
-"""The one policy for verdicts, conditions and endings: once each, and never when unwanted."""
+"""The policy picks the alerts among the events, so each is raised once and only if wanted."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpumon.analysis.thresholds import Seconds
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.verdicts import ALERTS, Statement
 from gpumon.model.settings import Settings
@@ -17,8 +16,12 @@ from gpumon.monitor.state.views import (
     Sampled,
 )
 
+_LASTING_RECOVERY_S = 240
+"""A verdict alerts again only after this long in good health, twice the wait for `underfed`."""
+_CONDITION_STAYS_AWAY_S = 3600
+"""A condition alerts again only after this long away, as a laptop throttles every few minutes."""
 _ALWAYS_TOLD = ("gpu-watchdog-timeout",)
-"""It ends every job on the card, and could not be told once a snooze is over."""
+"""A GPU reset ends every job on the card, and could not be reported after a snooze."""
 
 
 class AlertPolicy:
@@ -26,7 +29,7 @@ class AlertPolicy:
 
     def __init__(self) -> None:
         self._told: dict[str, set[str]] = defaultdict(set)
-        """For each job or card, the verdicts and conditions that have alerted."""
+        """This holds the verdicts and conditions that have alerted, for each job or card."""
         self._recovered_s: dict[str, dict[str, float]] = defaultdict(dict)
 
     def alerts_for(self, event: Event, settings: Settings) -> list[AlertRaised]:
@@ -51,7 +54,7 @@ class AlertPolicy:
         return is_first
 
     def _note_recoveries(self, event: Sampled) -> None:
-        """After a lasting recovery, the same thing may alert again."""
+        """Count the time since each alert's cause went away, after which it may alert again."""
         seconds = event.sample.interval
         for job in event.jobs:
             self._count(job.key, job.is_healthy, job.conditions, seconds)
@@ -66,10 +69,10 @@ class AlertPolicy:
     ) -> None:
         for topic in list(self._told.get(key, ())):
             if ALERTS[topic].is_a_verdict:
-                is_well, needed_s = is_healthy, Seconds.LASTING_RECOVERY
+                is_well, needed_s = is_healthy, _LASTING_RECOVERY_S
             else:
                 is_well = all(condition.id != topic for condition in conditions)
-                needed_s = Seconds.CONDITION_STAYS_AWAY
+                needed_s = _CONDITION_STAYS_AWAY_S
             recovered_s = self._recovered_s[key].pop(topic, 0.0) + seconds
             if is_well and recovered_s >= needed_s:
                 self._told[key].remove(topic)
@@ -96,7 +99,7 @@ def _ending_alerts(ending: Ending, settings: Settings) -> bool:
 
 
 def _of_a_job(job: JobView, event: Sampled) -> Iterator[AlertRaised]:
-    """A card's conditions matter only to the jobs on it, so a hot card in a game never alerts."""
+    """Yield a job's possible alerts. A card alerts only through its jobs, so never in a game."""
     time = event.sample.time
     if job.assessment.verdict.alerts and not job.awaits_its_cause:
         yield AlertRaised(time, job, AlertKind.VERDICT, job.assessment)

@@ -1,1 +1,1 @@
-"""The monitor's connections to the hosts that it watches."""
+"""These modules manage the monitor's connections to the hosts that it watches."""

@@ -1,4 +1,4 @@
-"""One host, what is known of it, and the questions that await its answers."""
+"""A link joins a host's connection, its state, and the questions that await its answers."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -50,7 +50,7 @@ class Link:
             self.connection.send(configuration)
 
     def ask(self, question: Question, answered: Answered, told: Told | None = None) -> int:
-        """`answered` is always called, once. Gives the request's id."""
+        """Ask the agent, and return the request's id. `answered` is always called exactly once."""
         request = Request(next(self._ids), question)
         self._waiting[request.id] = (answered, told, question)
         if topic_of(question):
@@ -62,16 +62,16 @@ class Link:
             self.connection.send(request)
         return request.id
 
-    def release_held_samples(self) -> None:
-        """Have the agent send what it holds. `is_settled` says when all of it has come."""
-        if self.configuration.may_hold_samples:
-            self.configure(replace(self.configuration, may_hold_samples=False))
-            # The agent answers in order, so any answer comes after the samples.
+    def take_last_sample(self) -> None:
+        """Have a slow agent sample now. `is_settled` says when that sample has come."""
+        if self.configuration.may_slow_down:
+            self.configure(replace(self.configuration, may_slow_down=False))
+            # The agent answers in order, so any answer comes after the sample.
             self.ask(ListProcesses(), lambda _: None)
 
     @property
     def is_settled(self) -> bool:
-        """Whether no held sample and no ending is on its way."""
+        """Return whether no last sample and no ending is on its way."""
         awaited = ReadExit | FindGpuResets | ListProcesses
         return not any(isinstance(question, awaited) for *_, question in self._waiting.values())
 
@@ -82,9 +82,10 @@ class Link:
     def take_response(self, response: Reply | Progress) -> None:
         if response.id not in self._waiting:
             return
+        _, told, _ = self._waiting[response.id]
         if isinstance(response, Reply):
             self._answer(response)
-        elif told := self._waiting[response.id][1]:
+        elif told:
             told(response.update)
 
     def fail_all(self, reason: str) -> None:
@@ -99,14 +100,14 @@ class Link:
         self._record(self.host, message)
 
     def note_ended(self, job: Job) -> None:
-        """Its last minutes are kept for as long as it stays listed."""
+        """Keep a job's last minutes for as long as it stays in the list of ended jobs."""
         listed = {view.job.id for view in self.state.ended}
         kept = {**self._recent_of_ended, job.id: self._recent.copy()}
         self._recent_of_ended = {name: each for name, each in kept.items() if name in listed}
         self._recent.forget(job)
 
     def recent_messages(self, job: Job) -> Iterator[Message]:
-        """As of now, whenever and on whichever thread they are read."""
+        """Return a job's last minutes as of now. They may be read later, and on any thread."""
         is_running = job.id in self.state.jobs
         kept = None if is_running else self._recent_of_ended.get(job.id)
         return (kept or self._recent.copy()).of_job(job)
@@ -119,7 +120,7 @@ class Link:
         answered(reply.answer)
 
     def close(self, later: Callable[[Callable[[], None]], None]) -> None:
-        """Pages may still hold it. What they ask from now on fails, by way of `later`."""
+        """Stop the connection. A page may still ask this link, and then fails by way of `later`."""
         fail = partial(self.fail_all, f"{self.host.label} is no longer watched.")
         self.connection.stop()
         self._refuse = partial(later, fail)

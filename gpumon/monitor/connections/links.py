@@ -1,4 +1,4 @@
-"""The hosts that are being watched, each through its link."""
+"""This module opens and closes the link to each host, and sets each agent's pace."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -6,6 +6,7 @@ from functools import partial
 
 from gpumon.hosts.kinds import host_named
 from gpumon.model.hosts import Connection, Host
+from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import Configure, FromAgent
 from gpumon.monitor.connections.link import Link, Record
 from gpumon.monitor.inbox import Inbox
@@ -15,17 +16,20 @@ Handle = Callable[[Link, FromAgent], Iterable[Event | None]]
 
 
 class Links:
-    def __init__(self, inbox: Inbox, handle: Handle, record: Record) -> None:
-        """`handle` gets each message of each host, on the monitor's thread."""
+    def __init__(
+        self, inbox: Inbox, handle: Handle, record: Record, settings: Callable[[], Settings]
+    ) -> None:
+        """Make an empty set of links. `handle` will get each message, on the monitor's thread."""
         self._inbox, self._handle, self._record = inbox, handle, record
+        self._settings = settings
         self.open: dict[Host, Link] = {}
         self._closed: dict[Host, Link] = {}
         self._viewing = False
-        self.may_wait = False
-        """Whether samples can be late, while nobody looks and all is well."""
+        self.may_slow_down = False
+        """Samples may be seconds apart while nobody looks and every job is well."""
 
     def get(self, name: str) -> Link:
-        """Starts watching a host that is new. Raises UserError for a name that is none."""
+        """Return a host's link, and start watching it if it is new, or raise UserError."""
         host = host_named(name)
         if host in self._closed:  # A visit would start a WSL distribution that has stopped.
             return self._closed[host]
@@ -46,21 +50,21 @@ class Links:
             link.close(self._inbox.post)
 
     def set_viewing(self, viewing: bool) -> None:
-        """While someone is looking, the cards are read even if no job is busy."""
+        """Note whether someone is looking, in which case everything is read each second."""
         self._viewing = viewing
         for link in self.open.values():
             self.configure(link)
 
     def configure(self, link: Link) -> None:
-        now, can_wait = link.configuration, self.may_wait and not self._viewing
-        can_wait = can_wait and link.state.is_calm
-        has_jobs = bool(link.state.jobs)
-        wanted = (self._viewing, can_wait and not has_jobs, can_wait and has_jobs)
-        if wanted != (now.keep_gpu_awake, now.may_rest, now.may_hold_samples):
-            awake, rests, holds = wanted
-            link.configure(
-                replace(now, keep_gpu_awake=awake, may_rest=rests, may_hold_samples=holds)
+        may_slow_down = self.may_slow_down and not self._viewing and link.state.is_calm
+        link.configure(
+            replace(
+                link.configuration,
+                keep_gpu_awake=self._viewing,
+                may_slow_down=may_slow_down,
+                underfed_below_percent=self._settings().thresholds.underfed_below_percent,
             )
+        )
 
     def close(self) -> None:
         while self.open:

@@ -1,23 +1,20 @@
 """This module asks for a job's profile, and sets it against the GPU's load in those seconds."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import fmean
 
 from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.profiles import Profile
-from gpumon.model.results.series import GPU_PERCENT, PCIE_MIB_S, Series
+from gpumon.model.results.series import GPU_PERCENT, PCIE_MIB_S
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.why import WhyReport
 from gpumon.model.wire.protocol import Answer, Failure, ProfileJob
 from gpumon.monitor.connections.link import Link
 from gpumon.monitor.knowledge import knowledge
 from gpumon.monitor.state.host_state import HostState
-from gpumon.monitor.state.timeline import Timeline
 
 _LONGER_PROFILE_S = 12.0
 """This is twice the usual length. It is a judgement of how long a user will wait."""
@@ -84,11 +81,11 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
     uses = [view for view in state.jobs.values() if pids.intersection(view.reading.pids)]
     held = [view for view in uses if view.use.hold is Hold.HELD]
     if held:
-        view = max(held, key=lambda view: _load(view.timeline, profile.seconds) or 0)
-        load, use = _load(view.timeline, profile.seconds), view.use
+        view = max(held, key=lambda view: view.timeline.mean(GPU_PERCENT, profile.seconds) or 0)
+        load, use = view.timeline.mean(GPU_PERCENT, profile.seconds), view.use
         whole_card = use.rivals > 0 and use.load_percent is None
         card = state.cards.get(use.card.uuid) if use.card else None
-        traffic = _mean(card.timeline, PCIE_MIB_S, profile.seconds) if card else None
+        traffic = card.timeline.mean(PCIE_MIB_S, profile.seconds) if card else None
         return GpuSide(
             True,
             load,
@@ -96,22 +93,14 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
             sharers=use.sharers,
             card=use.card,
             pcie_mib_s=traffic,
-            usual_load=_load(view.timeline, _USUAL_LOAD_SPAN_S),
+            usual_load=view.timeline.mean(GPU_PERCENT, _USUAL_LOAD_SPAN_S),
         )
     holds_none = all(view.use.hold is Hold.NOT_HELD for view in uses)
     # A busy card that lists nobody may be this job's, and an idle one is idle whoever holds it.
     cards = [c for c in state.cards.values() if c.gpu and not (holds_none and c.gpu.processes)]
-    load = max((_load(card.timeline, profile.seconds) or 0 for card in cards), default=None)
+    load = max(
+        (card.timeline.mean(GPU_PERCENT, profile.seconds) or 0 for card in cards), default=None
+    )
     if holds_none and (load or 0) < GpuLoad.BUSY:
         return GpuSide(False)
     return GpuSide(None, load, shared=True)
-
-
-def _load(timeline: Timeline, seconds: float) -> float | None:
-    return _mean(timeline, GPU_PERCENT, seconds)
-
-
-def _mean(timeline: Timeline, series: Series, seconds: float) -> float | None:
-    recent = timeline.values[series][-max(1, round(seconds)) :]
-    known = [value for value in recent if not math.isnan(value)]
-    return fmean(known) if known else None

@@ -16,10 +16,10 @@ from gpumon.model.errors import UserError
 from gpumon.model.results.arguments import differing_arguments
 from gpumon.model.results.runs import REMOTE_USER, Identity, Reading, Run, StoredEnding, WholeRun
 from gpumon.model.results.series import PEAKS, RUN_GRAPHED
+from gpumon.model.results.timeline import Timeline
 from gpumon.monitor.history.sink import history_path
 from gpumon.monitor.sharing.drafts import Draft, run_to_share
 from gpumon.monitor.sharing.private_words import names_on_this_computer
-from gpumon.monitor.state.timeline import Timeline
 from gpumon.reports.summary import Figure, difference, figures
 
 __all__ = ["MOST_READINGS", "Figure", "difference", "figures"]

@@ -1,4 +1,4 @@
-"""What a live monitor needs of the history: runs that ended unwatched, and each job's last run."""
+"""A live monitor looks up the runs that ended unwatched, and each new job's previous run."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.endings.outcomes import ending_of
 from gpumon.model.readings.exits import ExitReport
+from gpumon.model.readings.samples import Sample
 from gpumon.model.results.runs import Run
 from gpumon.model.wire.protocol import Answer, ReadExit
 from gpumon.monitor.connections.link import Link
@@ -13,13 +14,22 @@ from gpumon.monitor.history import actions
 from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.state.host_state import HostState
-from gpumon.monitor.state.views import Event, PastRunEnded
+from gpumon.monitor.state.views import Event, JobView, PastRunEnded
 
-AFTER_S = (0, 24)
-"""By the second, the hold of a gpumon that was killed has run out."""
+_SETTLE_AFTER_S = (0, 24)
+"""Open runs are settled at the start, and again once a killed gpumon's lease has run out."""
 
 
-def settle_past_runs(link: Link, inbox: Inbox) -> None:
+def consult_history(link: Link, inbox: Inbox, sample: Sample, new_jobs: list[JobView]) -> None:
+    """Start whatever lookups the latest sample calls for, in the background."""
+    watched_s = link.state.watched_s
+    if any(watched_s - sample.interval <= each < watched_s for each in _SETTLE_AFTER_S):
+        _settle_past_runs(link, inbox)
+    if new_jobs:
+        _find_earlier_runs(link.state, inbox, new_jobs)
+
+
+def _settle_past_runs(link: Link, inbox: Inbox) -> None:
     def found(runs: list[Run]) -> None:
         running = {view.job.pid for view in link.state.jobs.values()}
         for run in (run for run in runs if run.job.pid not in running):
@@ -28,8 +38,8 @@ def settle_past_runs(link: Link, inbox: Inbox) -> None:
     inbox.in_background(partial(actions.open_runs, link.host), found, lambda _: None)
 
 
-def find_earlier_runs(state: HostState, inbox: Inbox) -> None:
-    jobs = {view.job.id: view.identity for view in state.new_jobs}
+def _find_earlier_runs(state: HostState, inbox: Inbox, new_jobs: list[JobView]) -> None:
+    jobs = {view.job.id: view.identity for view in new_jobs}
 
     def found(runs: list[tuple[Run | None, str]]) -> None:
         for job_id, (run, title) in zip(jobs, runs, strict=True):

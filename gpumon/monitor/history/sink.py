@@ -1,4 +1,4 @@
-"""Turns the monitor's events into history."""
+"""The history sink turns the monitor's events into updates of runs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
@@ -16,7 +16,6 @@ from gpumon.model.results.runs import REMOTE_USER, Diagnosis, Entry, Identity, R
 from gpumon.model.results.series import (
     GPU_PERCENT,
     STORED,
-    job_readings,
 )
 from gpumon.model.results.verdicts import RERUN, Verdict
 from gpumon.model.settings import Settings
@@ -36,7 +35,9 @@ from gpumon.monitor.state.views import (
 )
 
 _LONGEST_SAMPLE_S = 3
+"""A late sample stands for at most this long, as the rest of its interval may be a gap."""
 _DESCRIBE_EVERY_S = 5
+"""A run's environment seldom changes, so it is described only once for each write."""
 _WHOLE_CARD = "The whole card's, where the driver gave no figure for this job"
 
 
@@ -46,7 +47,7 @@ def history_path() -> Path:
 
 class HistorySink:
     def __init__(self, settings: Callable[[], Settings], complain: Callable[[str], None]) -> None:
-        """`complain` is called on the writer's thread."""
+        """Start the writer, which calls `complain` on its own thread."""
         self._settings = settings
         self._clocks: dict[tuple[str, int], RunClock] = {}
         self.writer = HistoryWriter(
@@ -62,7 +63,8 @@ class HistorySink:
             return
         updates = [each for event in events for each in self._updates_in(event)]
         for update in updates:  # Only now, as a sample's events come before the sample.
-            if clock := self._clocks.get(_process(update.job)):
+            clock = self._clocks.get(_process(update.job))
+            if clock and update.entries:
                 update.entries = [_placed(entry, clock) for entry in update.entries]
             if update.ended:
                 self._clocks.pop(_process(update.job), None)
@@ -109,16 +111,21 @@ class HistorySink:
 
     def _sampled(self, view: JobView, sample: Sample) -> RunUpdate:
         process, now = _process(view.identity), uptime()
-        if is_new := process not in self._clocks:
-            self._clocks[process] = RunClock(sample.time, now)
+        clock = self._clocks.get(process)
+        if clock is None:
+            clock = self._clocks[process] = RunClock(sample.time, now)
+            readings, is_described = [Reading(clock.second, 1, *_stored_values(view))], True
         else:
-            self._clocks[process].advance(sample.time, sample.interval, now)
-        seconds = 1 if is_new else min(max(round(sample.interval), 1), _LONGEST_SAMPLE_S)
-        reading = _reading(view, sample, self._clocks[process].second, seconds)
-        is_due = is_new or reading.time % _DESCRIBE_EVERY_S == 0
-        update = RunUpdate(view.identity, _environment(view, sample) if is_due else {}, [reading])
-        update.arguments, update.leap_s = view.job.arguments, self._clocks[process].leap_s
-        if progress := view.progress:
+            before = clock.second
+            clock.advance(sample.time, sample.interval, now)
+            readings = _readings(view, sample, before, clock.second)
+            is_described = clock.second // _DESCRIBE_EVERY_S > before // _DESCRIBE_EVERY_S
+        update = RunUpdate(
+            view.identity, _environment(view, sample) if is_described else {}, readings
+        )
+        update.arguments, update.leap_s = view.job.arguments, clock.leap_s
+        progress = view.progress
+        if progress:
             speed = view.usual_steps_per_second or progress.steps_per_second
             update.pace, update.progress = Pace(speed, batch_size=progress.batch_size), progress
         return update
@@ -129,15 +136,24 @@ def _process(job: Identity) -> tuple[str, int]:
 
 
 def _placed(entry: Entry, clock: RunClock) -> Entry:
-    """An ending keeps the time that the user was told."""
+    """Move an entry onto the run's clock. An ending keeps the time that the user was told."""
     return entry if entry.kind == "ending" else replace(entry, time=clock.place(entry.time))
 
 
-def _reading(view: JobView, sample: Sample, second: int, seconds: int) -> Reading:
-    values = job_readings(view.reading, view.use, sample, view.progress)
+def _readings(view: JobView, sample: Sample, before: int, second: int) -> list[Reading]:
+    """Return a reading for each second that the sample covers, after the second `before`."""
+    values, count = _stored_values(view), sample.seconds_covered
+    if count == 1:
+        return [Reading(second, min(max(round(sample.interval), 1), _LONGEST_SAMPLE_S), *values)]
+    first = before + 1 if second - before <= count + 1 else second - count + 1
+    return [Reading(each, 1, *values) for each in range(first, second + 1)]
+
+
+def _stored_values(view: JobView) -> list[float | None]:
+    row = view.row
     if view.assessment.verdict is Verdict.IDLE and view.use.load_is_the_card_s:
-        values[GPU_PERCENT] = None  # That is somebody else's load.
-    return Reading(second, seconds, *(values[series] for series in STORED))
+        row = {**row, GPU_PERCENT: None}  # That is somebody else's load.
+    return [row.get(series) for series in STORED]
 
 
 def _ended(job: Identity, ending: Ending) -> RunUpdate:

@@ -1,1 +1,1 @@
-"""The monitor's current knowledge of each host, and the events that report its changes."""
+"""These modules hold the monitor's current knowledge of each host, and report its changes."""

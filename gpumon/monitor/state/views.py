@@ -1,5 +1,6 @@
-"""What the monitor knows now, for the window and the command line to show."""
+"""The window and the commands see the monitor's state through these views and events."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -12,11 +13,12 @@ from gpumon.model.results.endings import Ending
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.recordings import Summary
 from gpumon.model.results.runs import Identity
+from gpumon.model.results.series import Series
+from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import COULD_BE_FASTER, Assessment, Statement, Verdict
 from gpumon.model.results.why import WhyReport
 from gpumon.model.selftest.environments import Target
-from gpumon.monitor.state.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -26,30 +28,32 @@ class JobView:
     use: GpuUse
     assessment: Assessment
     card: Gpu | None
-    """The card that its graphs show: the one it holds, or else the one it could use."""
+    """The job's graphs show this card, which it holds or else could use."""
     timeline: Timeline = field(compare=False)
+    row: Mapping[Series, float | None] = field(compare=False)
+    """The latest sample added this row to the timeline."""
     ended_at: float | None = None
     trains_with: FrameworkName | None = None
     ahead_s: float = 0.0
-    """How far its machine's clock is from ours."""
+    """The clock of the job's machine is this far ahead of ours."""
     ending: Ending | None = None
-    """For a notebook that lives on, that of its last training cell."""
+    """For a notebook that lives on, this is the ending of its last training cell."""
     conditions: tuple[Statement, ...] = ()
     progress: RunProgress | None = None
     usual_steps_per_second: float | None = None
-    """Over the run so far."""
+    """This is the speed over the whole run so far."""
     own_title: str = ""
-    """The name that the user gave it, or its name with the arguments that tell it from others."""
+    """This is the user's name for the job, or its name with the arguments that set it apart."""
     cause: Finding | None = None
-    """Of its verdict."""
+    """This finding explains the verdict."""
     is_healthy: bool = False
     awaits_its_cause: bool = False
     is_refused: bool = False
-    """The system has refused to let its stacks be read."""
+    """The system has refused to let gpumon read the job's stacks."""
 
     @property
     def started(self) -> float:
-        """By our clock."""
+        """Return when the job started, by this machine's clock."""
         return self.job.started - self.ahead_s
 
     @property
@@ -66,20 +70,20 @@ class JobView:
 
     @property
     def identity(self) -> Identity:
-        """That of its run in the history."""
+        """Return the identity of the job's run in the history."""
         job = self.job
         return Identity(self.host, job.pid, job.started, job.name, job.script)
 
     @property
     def target(self) -> Target:
-        """What to self-test on its behalf."""
+        """Return the environment to self-test for this job."""
         job = self.job
         folder = job.frameworks[0].environment if job.frameworks else None
         return Target(folder, job.pid, job.started, activate=True, framework=self.trains_with)
 
     @property
     def needs_why(self) -> bool:
-        """Whether "Why?" is the next step for the user."""
+        """Return whether "Why?" is the next step for the user."""
         could_be_faster = any(each.id == COULD_BE_FASTER for each in self.conditions)
         return could_be_faster or self.assessment.verdict in (Verdict.UNDERFED, Verdict.STALLED)
 
@@ -95,11 +99,11 @@ class CardView:
     name: str
     index: int
     gpu: Gpu | None
-    """None when there is no current reading."""
+    """This is None when there is no current reading."""
     timeline: Timeline = field(compare=False)
     conditions: tuple[Statement, ...] = ()
     conditions_of_jobs: tuple[Statement, ...] = ()
-    """Of those that hold it."""
+    """These are the conditions of the jobs that hold the card."""
 
     @property
     def key(self) -> str:
@@ -107,7 +111,7 @@ class CardView:
 
     @property
     def identity(self) -> str:
-        """The same from Windows and from its WSL distributions, which all see the card."""
+        """Return a key that is the same from Windows and from its WSL distributions."""
         return self.uuid if self.host.is_on_this_computer else self.key
 
 
@@ -138,18 +142,18 @@ class AlertRaised:
     kind: AlertKind
     statement: Statement
     card: CardView | None = None
-    """Set for a condition of the card that the job works on."""
+    """This is set if the alert is about the card that the job works on."""
 
     @property
     def topic(self) -> str:
-        """The name by which the user can silence it."""
+        """Return the name by which the user can silence the alert."""
         is_verdict = self.kind is AlertKind.VERDICT
         return self.job.assessment.verdict.value if is_verdict else self.statement.id
 
 
 @dataclass(frozen=True)
 class JobEnded:
-    """Or a training cell of a notebook has."""
+    """A job has ended, or a training cell of a notebook has."""
 
     time: float
     job: JobView
@@ -158,7 +162,7 @@ class JobEnded:
 
 @dataclass(frozen=True)
 class PastRunEnded:
-    """While gpumon was not watching."""
+    """A run ended while gpumon was not watching."""
 
     job: Identity
     ending: Ending
@@ -172,7 +176,7 @@ class Explained:
     job: JobView
     findings: tuple[Finding, ...]
     report: WhyReport | None = None
-    """Set if it was a profile."""
+    """This is set if the findings come from a profile."""
 
 
 @dataclass(frozen=True)
@@ -209,3 +213,14 @@ Event = (
     | Sampled
     | Replayed
 )
+
+
+def condition_changes(
+    time: float, before: JobView | CardView | None, now: JobView | CardView
+) -> list[Event]:
+    """Return an event for each condition that was cleared or raised between two views."""
+    old = {each.id: each for each in before.conditions} if before else {}
+    new = {each.id: each for each in now.conditions}
+    cleared = [ConditionChanged(time, now, old[name], False) for name in old if name not in new]
+    raised = [ConditionChanged(time, now, new[name], True) for name in new if name not in old]
+    return [*cleared, *raised]

@@ -198,7 +198,9 @@ static int processes(Device d, char type, u32 *count, Process1 *v1, Process2 *v2
         if (v1) v1[n - 1] = (Process1){pid, bytes};
         else v2[n - 1] = (Process2){pid, bytes, ~0U, ~0U};
     }
-    return (*count = n) > room ? INSUFFICIENT_SIZE : OK;
+    if ((*count = n) > room) return INSUFFICIENT_SIZE;
+    for (u64 until = now_us() + number(line_of('s', 0), "list_ms", 0) * 1000; now_us() < until;) {} /* a real driver's cost */
+    return OK;
 }
 /* Size protocol: no buffer gives INSUFFICIENT_SIZE and a capacity. Idle processes have no sample. */
 static int process_samples(Device d, ProcessSample *out, u32 *count, u64 since) {
@@ -224,6 +226,8 @@ static int samples(Device d, u32 kind, u64 since, u32 *type, u32 *count, Sample 
     if (n > SAMPLE_SLOTS) n = SAMPLE_SLOTS;
     if (n < *count) *count = n;
     for (u32 i = 0; i < *count; i++) out[i] = (Sample){(last - *count + 1 + i) * period, {values[kind]}};
+    char *past = kind == 1 ? (char *)find(line_of('g', d), "past_util") : NULL; /* newest first, as in 90,85,0 */
+    for (u32 i = *count; past && i--; past = *past == ',' ? past + 1 : NULL) out[i].value = strtol(past, &past, 10);
     return n ? OK : NOT_FOUND;
 }
 

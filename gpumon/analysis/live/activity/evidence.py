@@ -5,6 +5,7 @@ from typing import NamedTuple
 from gpumon.analysis.live.activity.stack_summary import StackSummary, Work, summarise
 from gpumon.analysis.live.activity.stall_watch import StallWatch
 from gpumon.analysis.live.readings import LAPSES_AFTER_S, Readings
+from gpumon.analysis.live.window import HARD_AT_WORK, OWN_PERCENT
 from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.stacks import StackRead
@@ -139,9 +140,9 @@ def _is_a_sign(readings: Readings, is_blind: bool) -> bool:
     """Return whether the latest sample is a sign of training, whatever the stacks show."""
     use, reading = readings.gpu.latest, readings.reading
     computes_in_xla = use.hold is not Hold.HELD and (reading.xla_cores or 0) >= Cores.ACTIVE
-    is_known_to_train = reading.job.known_to_train and readings.window.points[-1].hard_at_work
+    is_known_to_train = reading.job.known_to_train and bool(readings.row[HARD_AT_WORK])
     loads_the_gpu = is_blind and (use.load_percent or 0) >= GpuLoad.NOISE
     if computes_in_xla or is_known_to_train or loads_the_gpu:
         return True
-    with_work = readings.window.last(60).where(lambda point: bool(point.own_percent))
+    with_work = readings.window.last(60).where(OWN_PERCENT)
     return use.surely_active and with_work.seconds >= _STEADY_SECONDS_A_MINUTE

@@ -4,7 +4,8 @@ import math
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from gpumon.analysis.live.gpu.window import Window
+from gpumon.analysis.live.readings import Readings
+from gpumon.analysis.live.window import Window
 from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.readings.progress import RunProgress
@@ -48,16 +49,18 @@ class QuietCheck(NamedTuple):
     load_then: float = 0.0
     """This was the mean load when the fault was found."""
 
-    def after(self, stretch: Hashable, window: Window) -> "QuietCheck":
+    def after(self, stretch: Hashable, readings: Readings) -> "QuietCheck":
         """Count the latest sample. Start over with a new stretch, or once the fault has gone."""
         gone_above = self.load_then + _TYPICAL_WITHIN_POINTS
-        if stretch != self.stretch or (self.fault and (window.fed_percent or 0) >= gone_above):
+        if stretch != self.stretch or (
+            self.fault and (readings.window.fed_percent or 0) >= gone_above
+        ):
             return QuietCheck(stretch)
-        point = window.points[-1]
-        if point.fed_percent is None:
+        fed_percent = readings.gpu.use.fed_percent
+        if fed_percent is None:
             return self
-        seconds = self.seconds + point.seconds
-        load = self.load + (point.fed_percent - self.load) * point.seconds / seconds
+        seconds = self.seconds + readings.seconds
+        load = self.load + (fed_percent - self.load) * readings.seconds / seconds
         return self._replace(seconds=seconds, load=load)
 
     def is_due(self, window: Window) -> bool:

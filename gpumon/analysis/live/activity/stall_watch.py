@@ -4,8 +4,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from gpumon.analysis.live.activity.stall_check import StallCheck
-from gpumon.analysis.live.gpu.window import NOW_S
 from gpumon.analysis.live.readings import Readings
+from gpumon.analysis.live.window import CPU_BOUND, NOW_S
 from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.model.results.usage import Hold
 
@@ -46,15 +46,15 @@ class StallWatch(NamedTuple):
     """At these recent times the CPU or the GPU did a little work, as a step would."""
 
     def after(self, readings: Readings, is_blind: bool, has_trained: bool) -> "StallWatch":
-        age, point = readings.age, readings.window.points[-1]
+        age = readings.age
         gpu_idle = None if is_blind else _gpu_idle(readings, has_trained)
         stall = self if gpu_idle is self.gpu_idle else StallWatch(gpu_idle, age, age, age)
         if gpu_idle is not GpuIdle.RESTING:
             return stall
-        if point.cpu_bound and stall.empty_checks:  # It may have entered its loop since.
+        if readings.row[CPU_BOUND] and stall.empty_checks:  # It may have entered its loop since.
             stall = stall._replace(began=age, empty_checks=0)
         times = [at for at in stall.activity_times if age - at < _SLOWEST_STEP_S]
-        if readings.gpu.latest.surely_active or (point.cores or 0) >= Cores.QUIET:
+        if readings.gpu.latest.surely_active or (readings.reading.cpu_cores or 0) >= Cores.QUIET:
             times.append(age)
         return stall._replace(activity_times=tuple(times))
 
@@ -126,4 +126,4 @@ def _gpu_idle(readings: Readings, has_trained: bool) -> GpuIdle | None:
         return GpuIdle.RESTING if has_trained and now.cores < Cores.ACTIVE else None
     if load is None or load >= readings.thresholds.underfed_below_percent:
         return None
-    return GpuIdle.BUSY if now.share(lambda point: point.cpu_bound) >= 0.5 else GpuIdle.RESTING
+    return GpuIdle.BUSY if now.share(CPU_BOUND) >= 0.5 else GpuIdle.RESTING

@@ -4,8 +4,8 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from gpumon.analysis.live.activity.evidence import LONGEST_FETCH_S, Evidence
-from gpumon.analysis.live.gpu.window import NOW_S
 from gpumon.analysis.live.readings import Readings
+from gpumon.analysis.live.window import NOW_S
 from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.model.results.usage import Hold
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 from gpumon.analysis.builds import missing_code
 from gpumon.analysis.live.activity.stack_summary import Work
-from gpumon.analysis.live.gpu.window import KEPT_S
 from gpumon.analysis.live.snapshot import Snapshot
+from gpumon.analysis.live.window import CACHE_MIB, KEPT_S
 from gpumon.analysis.load import GpuLoad
 from gpumon.model import units
 from gpumon.model.results.usage import Hold
@@ -65,8 +65,7 @@ def _cache_growth(job: Snapshot) -> float | None:
         for process in gpu.processes or ()
     ):
         return None  # The cache is shared, and another program is the likelier writer.
-    points = job.readings.window.last(KEPT_S).points
-    sizes = [(point.age, point.cache_mib) for point in points if point.cache_mib is not None]
+    sizes = job.readings.window.last(KEPT_S).by_age(CACHE_MIB)
     steps = [(age, new - old) for (_, old), (age, new) in pairwise(sizes) if new > old]
     growth = sum(step for _, step in steps)
     lasting = bool(steps) and steps[-1][0] - steps[0][0] >= _CACHE_GROWS_FOR_S

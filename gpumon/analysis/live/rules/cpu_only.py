@@ -1,8 +1,8 @@
 """This rule finds a job that trains on the CPU, on a machine that has a GPU."""
 
 from gpumon.analysis.builds import Obstacle, obstacle
-from gpumon.analysis.live.gpu.window import LATELY_S
 from gpumon.analysis.live.snapshot import Read, Snapshot
+from gpumon.analysis.live.window import CACHE_MIB, LATELY_S
 from gpumon.analysis.load import GpuLoad
 from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
@@ -62,7 +62,7 @@ def is_off_the_gpu(job: Snapshot) -> bool:
 
 
 def _compile_cache_grows(job: Snapshot) -> bool:
-    sizes = [p.cache_mib for p in job.readings.now.points if p.cache_mib is not None]
+    sizes = [size for _, size in job.readings.now.by_age(CACHE_MIB)]
     return bool(sizes) and sizes[-1] > sizes[0]
 
 

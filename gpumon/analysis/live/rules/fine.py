@@ -1,6 +1,7 @@
 """These rules give the verdicts that need no action: working and idle."""
 
 from gpumon.analysis.live.snapshot import Snapshot
+from gpumon.analysis.live.window import HARD_AT_WORK
 from gpumon.analysis.load import GpuLoad
 from gpumon.model import units
 from gpumon.model.results.usage import Hold
@@ -38,7 +39,7 @@ def working(job: Snapshot) -> Assessment | None:
     after_s = job.thresholds.underfed_after_s * 1.25  # By then the underfed rule has had its turn.
     if (recent.fed_percent or 0) >= threshold + load:
         remark = "Other programs are using the rest of the card."
-    elif not recent.share(lambda point: point.hard_at_work):
+    elif not recent.share(HARD_AT_WORK):
         remark = "The CPU is not what holds it back."
     elif job.verdict is Verdict.WORKING or job.training_for > after_s:
         remark = "That is low; gpumon will say so if it lasts."

@@ -1,14 +1,24 @@
 """These rules find a job that holds the GPU, but keeps it waiting most of the time."""
 
+import math
 from itertools import groupby
 
 from gpumon.analysis.live.activity.training import Training
-from gpumon.analysis.live.gpu.window import LATELY_S, NOW_S, Window
 from gpumon.analysis.live.rules.fine import task_manager_hint
 from gpumon.analysis.live.snapshot import Read, Snapshot
+from gpumon.analysis.live.window import (
+    BUSIEST_PERCENT,
+    CPU_BOUND,
+    FED_PERCENT,
+    HARD_AT_WORK,
+    LATELY_S,
+    NOW_S,
+    Window,
+)
 from gpumon.analysis.load import Disk, GpuLoad
 from gpumon.model import units
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.timeline import AGE
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 from gpumon.model.settings import Thresholds
@@ -36,7 +46,7 @@ def underfed(job: Snapshot) -> Assessment | None:
     at_work = _at_work(job, min(lasted, job.thresholds.underfed_after_s / 2))
     load = f"GPU {job.gpu_in_words(at_work)}, CPU {units.cores(at_work.cores or 0)}"
     headline = f"{job.name} is keeping the GPU waiting"
-    if at_work.share(lambda point: point.cpu_bound) >= 0.5:
+    if at_work.share(CPU_BOUND) >= 0.5:
         rule, why = "cpu-bound", "The GPU mostly idles while the CPU works."
         advice = (
             "The usual causes are slow data loading and batches too small to fill the GPU. "
@@ -71,7 +81,7 @@ def busy_beside_an_idle_card(job: Snapshot) -> Assessment | None:
         return None
     if job.training_for < after_s - _FINDING_SIGNS_TAKES_S:
         return None
-    load = units.percent(job.readings.window.last(after_s).busiest_percent or 0)
+    load = units.percent(job.readings.window.last(after_s).mean(BUSIEST_PERCENT) or 0)
     where = "WSL2" if job.sample.machine.wsl else "a container"
     found = job.causes.get(Read.PROFILE)
     return Assessment(
@@ -93,14 +103,13 @@ def _named(cause: Finding | None) -> str:
 
 def _at_work(job: Snapshot, seconds: float) -> Window:
     """Return the recent samples in which the job worked, so a pause is not taken for starving."""
-    recent = job.readings.window.last(seconds)
-    return recent.where(lambda point: point.hard_at_work and point.fed_percent is not None)
+    return job.readings.window.last(seconds).where(HARD_AT_WORK).where(FED_PERCENT, math.isfinite)
 
 
 def _starved_for(job: Snapshot) -> float | None:
     after_s = job.thresholds.underfed_after_s
     if job.verdict is Verdict.UNDERFED:
-        lasted = job.assessment.lasted_s + job.readings.window.points[-1].seconds
+        lasted = job.assessment.lasted_s + job.readings.seconds
         return lasted if _still_starved(job) else None
     if _starved(job, after_s, job.thresholds.underfed_below_percent):
         return after_s
@@ -128,7 +137,7 @@ def is_plainly_starved(job: Snapshot) -> bool:
     if progress and progress.step is not None:
         takes_steps = bool(progress.steps_per_second)
     else:
-        gets_work = job.readings.lately.share(lambda p: bool(p.fed_percent)) >= _STEPPING_SHARE
+        gets_work = job.readings.lately.share(FED_PERCENT) >= _STEPPING_SHARE
         takes_steps = gets_work or job.loop.has_moved_on
     return takes_steps and _starved(job, _EARLY_AFTER_S, threshold)
 
@@ -141,12 +150,12 @@ def _starved(job: Snapshot, after_s: float, threshold: float) -> bool:
         return False
     signs = job.evidence.signs
     since = min(signs.first if signs else 0, job.age - job.training_for)
-    counted = _after_warm_up(_at_work(job, after_s).where(lambda point: point.age >= since))
-    opening = counted.where(lambda point: point.age <= job.age - after_s * 0.75)
+    counted = _after_warm_up(_at_work(job, after_s).where(AGE, lambda age: age >= since))
+    opening = counted.where(AGE, lambda age: age <= job.age - after_s * 0.75)
     return (
         counted.seconds >= after_s / 2
         and (counted.fed_percent or 0) < threshold
-        and counted.share(lambda p: (p.fed_percent or 0) < clearly_above) >= _LOW_SHARE
+        and counted.share(FED_PERCENT, lambda load: load < clearly_above) >= _LOW_SHARE
         and (opening.fed_percent or 0) < clearly_above
         and _still_starved(job)
     )
@@ -154,19 +163,20 @@ def _starved(job: Snapshot, after_s: float, threshold: float) -> bool:
 
 def _after_warm_up(span: Window) -> Window:
     """Drop the longest early stretch with no GPU work, provided that work then began."""
+    loads = span.by_age(FED_PERCENT)
     runs = [
-        (idle, list(run))
-        for idle, run in groupby(span.points, lambda p: (p.fed_percent or 0) < GpuLoad.NO_WORK)
+        (is_idle, [age for age, _ in run])
+        for is_idle, run in groupby(loads, lambda each: each[1] < GpuLoad.NO_WORK)
     ]
     early = [
-        run
-        for idle, run in runs[:-1]
-        if idle and run[0].age <= span.points[0].age + _WARM_UP_BEGINS_WITHIN_S
+        ages
+        for is_idle, ages in runs[:-1]
+        if is_idle and ages[0] <= loads[0][0] + _WARM_UP_BEGINS_WITHIN_S
     ]
     if not early:
         return span
-    ended = max(early, key=len)[-1].age
-    return span.where(lambda point: point.age > ended)
+    ended = max(early, key=len)[-1]
+    return span.where(AGE, lambda age: age > ended)
 
 
 def _still_starved(job: Snapshot) -> bool:
@@ -175,7 +185,7 @@ def _still_starved(job: Snapshot) -> bool:
     whole = _at_work(job, job.thresholds.underfed_after_s)
     return (
         job.training >= Training.LIKELY
-        and recent.share(lambda point: point.hard_at_work) >= _HARD_AT_WORK_SHARE
+        and recent.share(HARD_AT_WORK) >= _HARD_AT_WORK_SHARE
         and recent.fed_percent is not None
         and recent.fed_percent < threshold + GpuLoad.CLEARLY_ABOVE
         and (whole.fed_percent or 0) < threshold + GpuLoad.STILL_STARVED

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpumon.model.results.series import Series
-from gpumon.monitor.state.timeline import Timeline
+from gpumon.model.results.timeline import Timeline
 
 Points = NDArray[np.float64]
 

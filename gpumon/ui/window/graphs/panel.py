@@ -19,7 +19,7 @@ from gpumon.model.results.series import (
     Series,
     graph_axis,
 )
-from gpumon.monitor.state.timeline import Timeline
+from gpumon.model.results.timeline import Timeline
 from gpumon.ui.theme import Theme, faded
 from gpumon.ui.window.graphs.curves import curve, peak, reading_at
 from gpumon.ui.window.graphs.graph import Curve, Graph, Ticks

@@ -9,13 +9,13 @@ from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.jobs import Framework
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.series import GPU_MEMORY_MIB, GPU_PERCENT, Series
+from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.results.verdicts import ALERTS, COULD_BE_FASTER, RERUN, Verdict
 from gpumon.model.selftest.environments import SYSTEM_PYTHON, environment_name
 from gpumon.model.settings import Settings
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.state.host_state import HostState
-from gpumon.monitor.state.timeline import Timeline
 from gpumon.monitor.state.views import JobView
 from gpumon.monitor.time_words import clock_time, finish_time, progress_in_brief, time_left
 from gpumon.ui import words

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.series import CPU_CORES, RAM_MIB, Series
+from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.verdicts import Verdict
-from gpumon.monitor.state.timeline import Timeline
 from gpumon.ui.glyphs import Glyph
 from gpumon.ui.window.widgets.figures import Shown
 

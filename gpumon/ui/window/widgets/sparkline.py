@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from gpumon.model.results.series import Series
-from gpumon.monitor.state.timeline import Timeline
+from gpumon.model.results.timeline import Timeline
 from gpumon.ui.theme import Theme, faded
 
 _SAMPLES, _SAMPLES_PER_POINT = 120, 3

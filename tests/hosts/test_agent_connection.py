@@ -8,7 +8,6 @@ from gpumon.hosts.agent_connection import AgentConnection, Timeouts
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.readings.samples import Sample
 from gpumon.model.wire.protocol import (
-    RESTING_SAMPLE_EVERY_S,
     Configure,
     ListProcesses,
     Outage,
@@ -117,11 +116,14 @@ def test_an_agent_that_prints_only_garbage_is_ended(start):
     assert "stopped answering" in start(AgentConnection("test", ["yes"], impatient))(Outage).reason
 
 
-def test_a_resting_agent_samples_seldom_and_still_finds_a_job(start, processes, driver):
+def test_a_slow_agent_samples_seldom_finds_a_job_and_speeds_up_when_told(start, processes, driver):
     host = LOCAL.connect()
     next_of = start(host)
-    host.send(Configure(may_rest=True))
-    wait_for(lambda: next_of(Sample).interval > RESTING_SAMPLE_EVERY_S / 2)
+    host.send(Configure(may_slow_down=True))
+    wait_for(lambda: next_of(Sample).planned_interval == 10)
     job = processes.job("obey.py")
     tell(job, LOAD_JAX)
     wait_for(lambda: job.pid in [reading.job.pid for reading in next_of(Sample).jobs])
+    assert next_of(Sample).planned_interval == 5
+    host.send(Configure())
+    wait_for(lambda: next_of(Sample).planned_interval == 1)

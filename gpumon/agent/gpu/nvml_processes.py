@@ -1,0 +1,118 @@
+"""This module follows the processes on one card, and lists them as seldom as it safely can.
+
+One list can take a real driver 4.5 ms, under a lock that the job's own calls need too. So the last
+list is kept until the card's memory or its per-process loads show a change.
+"""
+
+from collections import defaultdict
+from typing import Optional
+
+import pynvml as nvml
+
+from gpumon.agent.gpu.nvml_queries import BufferCursor, Queries
+from gpumon.agent.gpu.report import Wanted
+from gpumon.model.readings.gpus import GpuProcess
+from gpumon.model.units import MIB
+
+_MEMORY_CHANGE_MIB = 20
+"""This is a quarter of the smallest CUDA context, so no process can come or go unnoticed."""
+_LIST_EVERY_READS = 6
+"""This catches changes that cancel out: within 6 s, or 30 s at the slow pace."""
+
+_Memories = dict[int, Optional[float]]
+"""This maps the pid of each listed process to its memory in MiB."""
+
+
+class ProcessLists:
+    def __init__(self, queries: Queries) -> None:
+        self._queries = queries
+        self._version = "_v2" if _garbles_v3_lists() else "_v3"
+        self._cursor = BufferCursor()
+        self._compute: Optional[_Memories] = None
+        self._clients: _Memories = {}
+        """These compute through NVIDIA's Multi-Process Service (MPS)."""
+        self._graphics: _Memories = {}
+        self._listed_at_mib: Optional[float] = None
+        self._loaded_pids: set[int] = set()
+        self._reads = 0
+
+    def read(self, wanted: Wanted, used_mib: Optional[float]) -> Optional[tuple[GpuProcess, ...]]:
+        """Return the card's processes, or None if the driver does not list them."""
+        is_due = self._compute is None or self._reads % _LIST_EVERY_READS == 0
+        self._reads += 1
+        if is_due or wanted.fresh_list or self._memory_has_changed(used_mib):
+            self._list(used_mib, in_full=is_due)
+        loads = self._loads(wanted.span_s) if self._memories() else {}
+        # A pid counts as a stranger only once, as some drivers give loads for pids they never list.
+        if loads.keys() - self._loaded_pids - self._memories().keys() and not is_due:
+            self._list(used_mib, in_full=True)
+        self._loaded_pids = set(loads)
+        if self._compute is None:
+            return None
+        compute = self._computing()
+        return tuple(
+            GpuProcess(pid, pid in compute, pid in self._graphics, memory_mib, loads.get(pid))
+            for pid, memory_mib in self._memories().items()
+        )
+
+    def _memory_has_changed(self, used_mib: Optional[float]) -> bool:
+        if used_mib is None or self._listed_at_mib is None:
+            return True
+        return abs(used_mib - self._listed_at_mib) >= _MEMORY_CHANGE_MIB
+
+    def _list(self, used_mib: Optional[float], in_full: bool) -> None:
+        """List the computing processes, and the other kinds only if they may have changed too."""
+        self._listed_at_mib = used_mib
+        before, self._compute = self._compute or {}, self._listed("ComputeRunningProcesses")
+        if self._compute is None:
+            return
+        in_full = in_full or self._compute.keys() != before.keys()
+        has_server = any(map(_is_mps_server, self._compute))
+        if in_full or has_server:
+            self._clients = self._listed("MPSComputeRunningProcesses") or {}
+        if in_full:
+            self._graphics = self._listed("GraphicsRunningProcesses") or {}
+
+    def _computing(self) -> _Memories:
+        compute = self._compute or {}
+        if not self._clients:
+            return compute
+        # The clients' work is put down to the MPS server, which would pass for a busy rival.
+        others = {pid: mib for pid, mib in compute.items() if not _is_mps_server(pid)}
+        return {**others, **self._clients}
+
+    def _memories(self) -> _Memories:
+        return {**self._graphics, **self._computing()}
+
+    def _listed(self, kind: str) -> Optional[_Memories]:
+        entries = self._queries.ask_any((kind + self._version, kind + "_v2"))
+        if entries is None:
+            return None
+        return {
+            entry.pid: None if entry.usedGpuMemory is None else entry.usedGpuMemory / MIB
+            for entry in entries
+        }
+
+    def _loads(self, span_s: int) -> dict[int, float]:
+        since_us = self._cursor.since_us(span_s)
+        loads = defaultdict(list)
+        for sample in self._queries.ask("ProcessUtilization", since_us) or []:
+            if sample.timeStamp > since_us and sample.smUtil <= 100:
+                loads[sample.pid].append(sample.smUtil)
+                self._cursor.newest_us = max(self._cursor.newest_us, sample.timeStamp)
+        return {pid: sum(values) / len(values) for pid, values in loads.items()}
+
+
+def _is_mps_server(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/comm", "rb") as name:
+            return name.read().startswith(b"nvidia-cuda-mps")
+    except OSError:
+        return False
+
+
+def _garbles_v3_lists() -> bool:
+    """Early 535 drivers used a longer record under the _v3 name."""
+    return hasattr(nvml.nvmlLib, "nvmlDeviceGetConfComputeMemSizeInfo") and not hasattr(
+        nvml.nvmlLib, "nvmlDeviceGetRunningProcessDetailList"
+    )

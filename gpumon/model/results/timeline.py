@@ -1,0 +1,134 @@
+"""A timeline stores the series of one job, card or machine, with a row for each second.
+
+The rules, the graphs and "Why?" all read the same timeline, and the history gets the same rows.
+"""
+
+import math
+from array import array
+from collections.abc import Sequence
+from typing import Optional
+
+from gpumon.model.results.endings import Ending, Outcome
+from gpumon.model.results.series import RUN_GRAPHED, Row, Series
+from gpumon.model.results.verdicts import Band, Verdict
+
+KEPT_ROWS = 3600
+"""The longest graph spans an hour."""
+_TRIM_EVERY_ROWS = 100
+"""Old rows are dropped in batches, as each drop moves all the others."""
+_LATE_S = 2
+"""A sample may come this late on a busy machine without leaving a gap in the graphs."""
+
+AGE = Series("age")
+"""This counts the seconds that samples have covered, so no change of the clock can move it."""
+SECONDS = Series("seconds")
+"""A row stands for this long. A gap's row has 0, and another tool's log may have more than 1."""
+
+
+class Timeline:
+    """A missing reading is NaN, and so is a stretch with no samples, so graphs show a gap.
+
+    Rows are numbered from the first one ever added, so a row keeps its number when older ones go.
+    """
+
+    def __init__(
+        self, graphed: Sequence[Series] = RUN_GRAPHED, recent: Sequence[Series] = ()
+    ) -> None:
+        """Keep the `graphed` series for an hour, and the `recent` ones until `forget` is called."""
+        self.times = array("d")
+        self.values = {series: array("f") for series in graphed}
+        self._measured = {**self.values, **{series: array("d") for series in recent}}
+        self._columns = {**self._measured, AGE: array("d"), SECONDS: array("d")}
+        self._has_recent = bool(recent)
+        self.age = 0.0
+        self.end = 0
+        """The next row will get this number."""
+        self._forgotten = 0
+        self.bands: list[Band] = []
+        self.endings: list[tuple[float, Outcome]] = []
+        self.reach_s = 1.5
+        """A row stands for the moments that lie at most this far from it."""
+        self._is_unbroken = False
+
+    def add(self, time: float, row: Row, count: int = 1, seconds: float = 0) -> None:
+        """Add `count` rows with the same values, which end at `time` and age it by `seconds`."""
+        if self.times and time <= self.times[-1]:  # The clock was set back.
+            self._shift(time - count - self.times[-1])
+        latest = self.times[-1] if self.times else -math.inf
+        self._is_unbroken = time - (count - 1) - latest <= self.reach_s + _LATE_S
+        if self.times and not self._is_unbroken:
+            self._append([latest + 1], {}, 0)
+        step = min(1.0, (time - latest) / count)
+        self._append([time - ago * step for ago in range(count - 1, -1, -1)], row, seconds)
+        if len(self.times) > KEPT_ROWS + _TRIM_EVERY_ROWS:
+            for column in (self.times, *self.values.values()):
+                del column[:-KEPT_ROWS]
+            self.bands = [band for band in self.bands if band.end >= self.times[0]]
+
+    def fill_in(self, row: Row, count: int) -> None:
+        """Set values in the newest `count` rows that were not known when those were added."""
+        for series, column in self.values.items():
+            value = row.get(series)
+            if value is not None:
+                column[-count:] = array("f", [value]) * count
+
+    def read(self, series: Series, start: int, end: int) -> Sequence[float]:
+        """Return the values of a series in the rows from `start` up to, but without, `end`."""
+        column = self._columns[series]
+        first = self.end - len(column)
+        return column[max(0, start - first) : max(0, end - first)]
+
+    def mean(self, series: Series, seconds: float) -> Optional[float]:
+        """Return the mean of a series over the latest seconds, or None if it has no value there."""
+        recent = self.read(series, self.end - max(1, round(seconds)), self.end)
+        known = [value for value in recent if not math.isnan(value)]
+        return sum(known) / len(known) if known else None
+
+    def forget(self, before: int) -> None:
+        """Let the `recent` series drop the rows before this one."""
+        if before - self._forgotten >= _TRIM_EVERY_ROWS:
+            self._forgotten = before
+            for series in self._columns.keys() - self.values.keys():
+                del self._columns[series][: before - self.end]
+
+    def note_verdict(self, verdict: Verdict) -> None:
+        """Record the verdict of the newest row."""
+        time = self.times[-1]
+        if self.bands and self._is_unbroken:
+            self.bands[-1].end = time
+            if self.bands[-1].verdict is verdict:
+                return
+        self.bands.append(Band(time, time, verdict))
+
+    def backdate(self, seconds: float) -> None:
+        """Extend the newest verdict back over the time that it took to reach."""
+        newest = self.bands.pop()
+        newest.start = max(newest.end - seconds, self.times[0])
+        self.bands = [band for band in self.bands if band.start < newest.start]
+        if self.bands:
+            self.bands[-1].end = min(self.bands[-1].end, newest.start)
+        self.bands.append(newest)
+
+    def verdict_at(self, time: float) -> Optional[Verdict]:
+        bands = (band for band in reversed(self.bands) if band.start <= time <= band.end)
+        return next((band.verdict for band in bands), None)
+
+    def add_ending(self, ending: Ending) -> None:
+        recent = [each for each in self.endings if each[0] >= self.times[0]]
+        self.endings = [*recent, (ending.time, ending.outcome)]
+
+    def _append(self, times: list[float], row: Row, seconds: float) -> None:
+        count, each_s = len(times), seconds / len(times)
+        self.times.fromlist(times)
+        self.end, self.age = self.end + count, self.age + seconds
+        for series, column in self._measured.items():
+            value = row.get(series)
+            column.fromlist([math.nan if value is None else value] * count)
+        if self._has_recent:
+            self._columns[AGE].fromlist([self.age - n * each_s for n in range(count - 1, -1, -1)])
+            self._columns[SECONDS].fromlist([each_s] * count)
+
+    def _shift(self, seconds: float) -> None:
+        self.times = array("d", [time + seconds for time in self.times])
+        self.bands = [Band(b.start + seconds, b.end + seconds, b.verdict) for b in self.bands]
+        self.endings = [(time + seconds, outcome) for time, outcome in self.endings]
