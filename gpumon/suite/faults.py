@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpumon.analysis.why.causes import cause_named
 from gpumon.model import units
 from gpumon.model.results.findings import Finding, Gain
 from gpumon.model.results.why import WhyReport
@@ -37,7 +38,9 @@ def check_fault(script: str, plan: Plan) -> Iterator[Row]:
     twin, twin_speed = _run(script, plan, fixed=True)
     remains = any(each.id == cause and each.severity.is_fault for each in twin.findings)
     # A larger batch makes a tiny model faster, and yet may never fill a large card.
-    result = Result.NOTED if remains and cause == "small-workload" else passed_if(not remains)
+    declared = cause_named(cause)
+    may_remain = declared is not None and declared.means_small_steps
+    result = Result.NOTED if remains and may_remain else passed_if(not remains)
     yield Row(f"{script}: twin", f"no {cause}", in_words(twin), result)
     speed_up = twin_speed / speed
     seen = f"{speed_up:.2f} times, from {speed:.0f} to {twin_speed:.0f} samples a second"

@@ -9,7 +9,7 @@ from gpumon.model.results.verdicts import COULD_BE_FASTER, Verdict
 from gpumon.monitor.state.views import AlertRaised, ConditionChanged, Event, VerdictChanged
 from gpumon.suite.faults import in_words
 from gpumon.suite.harness import Plan
-from gpumon.suite.results import Result, Row, passed_if
+from gpumon.suite.results import Row, passed_if
 
 _HEALTHY_FOR_S = 300
 """This outlasts the default wait for every verdict, and the quiet check."""
@@ -32,7 +32,7 @@ def check_alert(topic: str, script: str, plan: Plan) -> Iterator[Row]:
     has_a_cause = topic in (Verdict.UNDERFED, COULD_BE_FASTER)
     is_right = alerts[0].topic == topic and (found.cause == cause or not has_a_cause)
     yield Row(name, topic, f"{found.headline}. {found.reason}", passed_if(is_right))
-    result = Result.NOTED if plan.workspace.on_cpu else passed_if(took <= limit_s)
+    result = plan.result_on_card(took <= limit_s)
     yield Row(f"{name}: time", f"{limit_s:.0f} s or less", f"{took:.0f} s", result)
 
 

@@ -10,7 +10,7 @@ import urllib.request
 import psutil
 import pytest
 
-from gpumon.analysis.thresholds import Reads
+from gpumon.analysis.live import reads
 from gpumon.cli.metrics import PrometheusSink
 from gpumon.resource_files import resource
 from tests.rig.doctor import run_gpumon
@@ -95,8 +95,8 @@ def test_every_rule_fires_on_its_own_series(tmp_path):
 
 def test_no_rule_fires_while_gpumon_s_own_alert_may_still_wait_for_its_cause(tmp_path):
     waits = {
-        "cpu-only": Reads.ALERT_WAITS_FOR_SET_UP_S,
-        "underfed": Reads.ALERT_WAITS_FOR_PROFILE_S,
+        "cpu-only": reads.ALERT_WAITS_FOR_SET_UP_S,
+        "underfed": reads.ALERT_WAITS_FOR_PROFILE_S,
     }
     firing = 'ALERTS{alertstate="firing"}'
     tests = [

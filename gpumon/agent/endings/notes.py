@@ -8,6 +8,7 @@ import re
 import socket
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Optional
 
@@ -18,9 +19,8 @@ from gpumon.agent.companion.gpumon_companion import (
     notes_folder,
 )
 from gpumon.model.readings.exits import CellEnd, Note, Status
+from gpumon.model.readings.jobs import SAME_START_S
 
-SAME_START_S = 2
-"""Start times this close are of one process, as they are worked out from a rounded boot time."""
 _MOST_BYTES_READ = 400_000
 """This is twice the size at which the companion starts its note afresh."""
 _NAME = re.compile(r"\d+-[\w.]+\.txt", re.ASCII)
@@ -68,14 +68,18 @@ class NoteFile:
         return note, None if mode == NO_STATUS else Status(mode & 0xFF)
 
     def newest_cell(self) -> Optional[CellEnd]:
-        """Return the cell that has ended since the last call, if there is one."""
-        with contextlib.suppress(OSError, StopIteration, TypeError, ValueError, KeyError):
+        """Return the longest cell that has ended since the last call, as it may have trained."""
+        with contextlib.suppress(OSError, TypeError, ValueError, KeyError):
             size = self.path.stat().st_size
             if size != self._size:
-                self._size = size
-                cell = next(each for each in _records(self._content()) if "cell_seconds" in each)
-                if cell["time"] != self._latest_cell:
-                    self._latest_cell = cell["time"]
+                is_first_read, self._size = not self._size, size
+                cells = (each for each in _records(self._content()) if "cell_seconds" in each)
+                unseen = list(takewhile(lambda each: each["time"] != self._latest_cell, cells))
+                if is_first_read:  # Older cells ended before gpumon began to watch.
+                    del unseen[1:]
+                if unseen:
+                    self._latest_cell = unseen[0]["time"]
+                    cell = max(unseen, key=lambda each: float(each["cell_seconds"]))
                     return CellEnd(float(cell["cell_seconds"]), str(cell["traceback"]))
         return None
 

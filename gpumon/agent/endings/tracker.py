@@ -10,13 +10,13 @@ from typing import IO, Callable, Optional
 
 import psutil
 
-from gpumon.agent.endings.notes import SAME_START_S, NoteFile, note_of, notes_in
+from gpumon.agent.endings.notes import NoteFile, note_of, notes_in
 from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
 from gpumon.agent.system.interface import System
 from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
-from gpumon.model.readings.jobs import JobReading
+from gpumon.model.readings.jobs import SAME_START_S, JobReading
 
 _KEPT_S = 45
 """An ended process is remembered this long, as a launcher waits 30 s after a rank has failed."""

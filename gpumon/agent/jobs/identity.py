@@ -5,9 +5,10 @@ from typing import Optional
 
 import psutil
 
+from gpumon.model.readings.jobs import SAME_START_S
+
 _BOOTED = psutil.boot_time()
 _ORIGIN = _BOOTED if sys.platform == "linux" else 0.0
-_SAME_START_S = 1
 
 
 def start_time(process: psutil.Process) -> float:
@@ -34,6 +35,6 @@ def find_process(pid: int, started: Optional[float]) -> psutil.Process:
     if not 0 < pid < 1 << 31:
         raise psutil.NoSuchProcess(0)
     process = psutil.Process(pid)
-    if started is not None and abs(start_time(process) - started) > _SAME_START_S:
+    if started is not None and abs(start_time(process) - started) > SAME_START_S:
         raise psutil.NoSuchProcess(pid)
     return process

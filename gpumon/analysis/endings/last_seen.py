@@ -55,10 +55,10 @@ def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSe
         ram_mib=ram,
         ram_share=used / total if total else 0.0,
         ram_limit_mib=limit if is_limited else None,
-        ram_growth=job.outlook.growth_in_words(RAM, job.age, job.loop.epoch_s)
+        ram_growth=job.forecaster.growth_in_words(RAM, job.age, job.loop.epoch_s)
         or _growth_in_all(job),
-        gpu_memory_growth=job.outlook.growth_in_words(GPU_MEMORY, job.age, job.loop.epoch_s),
-        card=job.gpu.latest.card,
+        gpu_memory_growth=job.forecaster.growth_in_words(GPU_MEMORY, job.age, job.loop.epoch_s),
+        card=job.readings.gpu.latest.card,
         xids=xids,
     )
 
@@ -68,13 +68,13 @@ def cell_seems_over(job: Snapshot, since: float) -> bool:
     if not job.reading.job.is_notebook or job.reading.notes_its_cells:
         return False
     # A cell that was only busy does not count, so this needs real signs of training too.
-    has_trained = job.has_trained and _trained_since(job, since)
-    has_rested = job.age - (job.trained_at or 0) >= _CELL_RESTS_S
-    return has_trained and has_rested and job.verdict is Verdict.IDLE and job.is_quiet
+    has_trained = job.evidence.has_trained and _trained_since(job, since)
+    has_rested = job.age - (job.stretch.last_at or 0) >= _CELL_RESTS_S
+    return has_trained and has_rested and job.verdict is Verdict.IDLE and job.readings.is_quiet
 
 
 def _trained_since(job: Snapshot, since: float) -> bool:
-    return job.trained_at is not None and job.trained_at > since
+    return job.stretch.last_at is not None and job.stretch.last_at > since
 
 
 def _growth_in_all(job: Snapshot) -> str | None:

@@ -109,10 +109,10 @@ def _idle_but_holds_memory(job: Snapshot) -> Iterator[Statement]:
 
 
 def _running_out(job: Snapshot) -> Iterator[Statement]:
-    if job.outlook.forecasts:
+    if job.forecaster.forecasts:
         progress = job.progress
         run_ends_in = progress.seconds_left if progress else None
-        yield from job.outlook.conditions(job.age, job.name, run_ends_in)
+        yield from job.forecaster.conditions(job.age, job.name, run_ends_in)
 
 
 def _could_be_faster(job: Snapshot) -> Iterator[Statement]:

@@ -14,10 +14,10 @@ from gpumon.analysis.live.rules.underfed import is_plainly_starved
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
 from gpumon.analysis.live.window import CPU_BOUND, NOW_S, WAITS_FOR_DATA
 from gpumon.analysis.load import Cores, GpuLoad
+from gpumon.analysis.why.causes import cause_named
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Verdict
-from gpumon.model.results.why import FILLING_CACHE
 
 STALL_CHECK_TAKES_S = 0.6
 """This is a judgement: long enough for a few stacks, and cheap enough to repeat."""
@@ -75,7 +75,8 @@ def with_reads_asked(job: Snapshot, reads: list[Read]) -> Snapshot:
 
 def with_cause(job: Snapshot, read: Read, cause: Finding | None) -> Snapshot:
     """Keep the cause that a profile or the quick checks found, or the fact that they found none."""
-    if cause and cause.id == FILLING_CACHE:
+    declared = cause_named(cause.id) if cause and read in PROFILES else None
+    if declared and declared.ends_with_the_first_epoch:
         causes = {each: found for each, found in job.causes.items() if each not in PROFILES}
         return job._replace(fills_a_cache=True, cache_epoch=job.loop.last_epoch, causes=causes)
     if job.fills_a_cache:  # The slow first epoch must not count against the later ones.

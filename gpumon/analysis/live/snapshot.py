@@ -15,7 +15,6 @@ from gpumon.analysis.live.activity.training import (
     seconds_of_training,
 )
 from gpumon.analysis.live.capacity.forecasts import Forecaster
-from gpumon.analysis.live.gpu.gpu_use import GpuHistory
 from gpumon.analysis.live.progress.loop_watch import SLOWEST_READS_EVERY_S, LoopWatch
 from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.window import NOW_S, Window
@@ -62,7 +61,7 @@ class Snapshot(NamedTuple):
     stretch: Stretch = Stretch()
     stall: StallWatch = StallWatch()
     loop: LoopWatch = LoopWatch()
-    outlook: Forecaster = Forecaster()
+    forecaster: Forecaster = Forecaster()
     quiet_check: QuietCheck = QuietCheck()
     earlier_run: Run | None = None
     """This is the last run of the same script, if a fault was found in it."""
@@ -183,27 +182,3 @@ class Snapshot(NamedTuple):
     @property
     def use(self) -> GpuUse:
         return self.readings.gpu.use
-
-    @property
-    def gpu(self) -> GpuHistory:
-        return self.readings.gpu
-
-    @property
-    def usual_interval(self) -> float | None:
-        return self.readings.usual_interval
-
-    @property
-    def is_quiet(self) -> bool:
-        return self.readings.is_quiet
-
-    @property
-    def has_trained(self) -> bool:
-        return self.evidence.has_trained
-
-    @property
-    def trained_at(self) -> float | None:
-        return self.stretch.last_at
-
-    @property
-    def training_began(self) -> float:
-        return self.stretch.began

@@ -98,7 +98,7 @@ def _with_readings(
 
 
 def _with_training_followed(job: Snapshot) -> Snapshot:
-    readings, training, forecaster = job.readings, job.training, job.outlook
+    readings, training, forecaster = job.readings, job.training, job.forecaster
     age, sample = readings.age, readings.sample
     if training is Training.YES and forecaster.is_due(age, sample):
         forecaster = forecaster.after(age, readings.reading, readings.gpu.latest, sample)
@@ -106,7 +106,7 @@ def _with_training_followed(job: Snapshot) -> Snapshot:
     # A notebook's next cell may be another training, so each loop gets its own quiet check.
     loop_key = stretch.began, job.loop.began, bool(job.loop.positions), job.fills_a_cache
     quiet_check = job.quiet_check.after(loop_key, readings)
-    return job._replace(outlook=forecaster, stretch=stretch, quiet_check=quiet_check)
+    return job._replace(forecaster=forecaster, stretch=stretch, quiet_check=quiet_check)
 
 
 def _time_slot(readings: Readings) -> float:

@@ -10,7 +10,6 @@ from itertools import groupby
 from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.analysis.stacks.classifier import Activity, calls_a_step, classify, gives_the_gpu_work
 from gpumon.analysis.stacks.frames import dialects_of, roles_of
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.why.own_code import OwnCode, step_lines, users_lines
 from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, GpuSide, with_idle_time
 from gpumon.analysis.why.shares import Shares
@@ -19,6 +18,7 @@ from gpumon.model.readings.profiles import Profile, Source, ThreadTrace
 from gpumon.model.readings.stacks import Frame, ThreadStack, is_notebook_cell
 from gpumon.model.safe.code import bare_line
 from gpumon.model.source_lines import Line, Location
+from gpumon.model.training.library import Phase, Role
 
 TIMES_THAT_RECUR = 3
 """Something seen this often is a habit of the loop. Twice could still be the ends of two epochs."""
@@ -145,10 +145,6 @@ class Breakdown:
         # A jitted step leaves no frame, so that only the wait for its result shows.
         waits = self.share(Phase.SYNC) if self.is_jax else 0
         return self.share(*_PHASES_OF_A_STEP) + waits > Shares.A_TRACE
-
-    @property
-    def is_training(self) -> bool:
-        return self.shows_steps
 
     @cached_property
     def fetches_in_the_graph(self) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from gpumon.analysis.stacks.library import Phase
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.results.findings import Fix
+from gpumon.model.training.library import Phase
 
 Examples = Mapping[str, str]
 """Each example shows a fix in code. Its key is a dialect, and may end in a variant."""

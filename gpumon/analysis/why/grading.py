@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from gpumon.analysis.stacks.library import Phase
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Observation
 from gpumon.analysis.why.causes import find_causes
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.shares import Shares
 from gpumon.model.results.findings import Severity
+from gpumon.model.training.library import Phase
 
 Graded = tuple[Observation, Severity]
 

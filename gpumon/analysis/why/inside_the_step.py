@@ -7,11 +7,11 @@ and new graphs from operations that are simply too small.
 import re
 
 from gpumon.analysis.stacks.classifier import calls_a_step, phase_of_line
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.why.breakdown import SMALL_STEPS_A_SECOND, Breakdown, most_blamed
 from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, PINNED_COPY_LINK_SHARE
 from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.stacks import Frame
+from gpumon.model.training.library import Phase, Role
 
 _TINY_STEPS_A_SECOND = 200
 """It is a judgement that a step of 5 ms or less is tiny, whatever the stacks show."""

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity, calls_a_step
 from gpumon.analysis.stacks.frames import library_of, package_of
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.model.readings.profiles import Source
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.source_lines import Line
+from gpumon.model.training.library import Phase, Role
 
 _REPORTS = re.compile(
     r"\b(plt|wandb|mlflow|writer|logger|logging)\.|metric|accura|histogram|_score|confusion"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from gpumon.analysis.load import Cores
 from gpumon.analysis.stacks.classifier import Activity
 from gpumon.analysis.stacks.frames import roles_of
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, hottest, works_for_a_loader
 from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.stacks import Frame
+from gpumon.model.training.library import Phase, Role
 
 _ENOUGH_SHARE_OF_THE_WAIT = 0.3
 """Python code that runs for this much of the wait for data is blamed. The number is a judgement."""

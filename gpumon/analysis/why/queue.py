@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity
-from gpumon.analysis.stacks.library import Phase
 from gpumon.model.readings.gpus import Gpu, Throttle
 from gpumon.model.settings import Thresholds
+from gpumon.model.training.library import Phase
 
 PINNED_COPY_LINK_SHARE = 3 / 4
 """A copy from pinned memory usually reaches 24 of the 31.5 GB/s that PCIe 4.0 x16 can carry."""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from gpumon.analysis.stacks.library import Phase
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Observation
 from gpumon.analysis.why.causes.fallbacks import MODEL_ON_CPU
@@ -11,6 +10,7 @@ from gpumon.analysis.why.inside_the_step import lost_to_hidden_copies, lost_to_n
 from gpumon.analysis.why.producers import find_producer
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.results.why import HotLine, Part, PartKind
+from gpumon.model.training.library import Phase
 
 _MOST_HOT_LINES = 5
 _LEAST_HOT_LINE_SHARE = 0.01

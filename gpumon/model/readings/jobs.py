@@ -6,6 +6,8 @@ from typing import Optional
 
 from gpumon.model.readings.exits import CellEnd
 
+SAME_START_S = 2
+"""Start times this close are of one process, as they are worked out from a rounded boot time."""
 TENSORFLOW_PACKAGES = (
     r"((intel|nvidia)[-_])?tensorflow([-_](cpu|gpu|intel|rocm))?|tf[-_]nightly([-_]\w+)?"
 )

@@ -12,9 +12,6 @@ from gpumon.model.source_lines import Location
 
 REMOTE_USER = "User"
 """This key of a run's environment holds the remote user's name, so that a report can omit it."""
-SAME_START_S = 2
-"""Two start times this close are one process's. The system derives a start time from the wall
-clock, so it shifts a little between readings. The value is a judgement."""
 _JITTER_S = 3
 """A reading that is later than this marks a gap. By judgement, less is only a busy machine."""
 SAME_SPEED_WITHIN = 0.12

@@ -34,12 +34,12 @@ class GpuUse:
         return self.card.load_percent if self.card else None
 
     @property
-    def load_is_the_card_s(self) -> bool:
+    def load_is_card_wide(self) -> bool:
         """Return whether the job's own load is unknown, so that graphs show the whole card's."""
         return self.card is not None and self.load_percent is None
 
     @property
-    def memory_is_the_card_s(self) -> bool:
+    def memory_is_card_wide(self) -> bool:
         return self.card is not None and self.memory_mib is None
 
     @property

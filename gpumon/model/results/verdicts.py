@@ -92,7 +92,7 @@ class AlertTopic:
     is_a_verdict: bool = False
     after_s: float = 0.0
     """A condition has to last this long before it alerts."""
-    is_of_the_machine: bool = False
+    is_machine_wide: bool = False
     """The alert comes once for a machine, however many jobs it concerns."""
 
 
@@ -103,9 +103,9 @@ ALERTS = {
     "stalled": AlertTopic("A job has stalled inside its training loop", True),
     "compiling": AlertTopic("A job waits for the driver to compile code for the card", True),
     "gpu-throttled": AlertTopic("A job's card is too hot, and slows itself down", after_s=30),
-    "ram-running-out": AlertTopic("RAM is on course to run out", is_of_the_machine=True),
+    "ram-running-out": AlertTopic("RAM is on course to run out", is_machine_wide=True),
     "gpu-memory-running-out": AlertTopic("A job's GPU memory is on course to run out"),
-    "disk-running-out": AlertTopic("A job's disk is on course to fill", is_of_the_machine=True),
+    "disk-running-out": AlertTopic("A job's disk is on course to fill", is_machine_wide=True),
     "loss-not-finite": AlertTopic("A job's loss stays NaN or infinite"),
     "slowed-down": AlertTopic("A job has been much slower than it was for 10 minutes", after_s=600),
     COULD_BE_FASTER: AlertTopic("A fix would let a job finish an hour or more sooner"),

@@ -10,11 +10,6 @@ from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding
 from gpumon.model.source_lines import Location
 
-WAITS_FOR_DATA = ("python-input", "native-input", "input-wait", "column-major")
-"""These findings say that the data comes too slowly."""
-FILLING_CACHE = "filling-cache"
-"""This finding says that the data may be slow only in the first epoch."""
-
 
 class PartKind(Enum):
     MODEL = auto()

@@ -115,4 +115,4 @@ class Library:
     gpu_calls: str = ""
     """This pattern matches the lines that give the GPU work in a loop that trains no model."""
     dialects: tuple[tuple[tuple[str, ...], Frames], ...] = ()
-    """These name the code in `resources/fix-examples.toml` that suits a job with these frames."""
+    """These name the code in `resources/findings/time.toml` that suits a job with these frames."""

@@ -70,7 +70,7 @@ def _subject(alert: AlertRaised) -> tuple[str, float, float]:
         return f"{job} cell", view.job.started, _SAME_CELL_WITHIN_S
     if isinstance(statement, Ending):
         return f"{job} ending", view.job.started, math.inf
-    if alert.card or ALERTS[alert.topic].is_of_the_machine:
+    if alert.card or ALERTS[alert.topic].is_machine_wide:
         where = alert.card.identity if alert.card else view.host
         return f"{where} {alert.topic}", 0.0, _SAME_ALERT_WITHIN_S
     return f"{job} {alert.topic}", view.job.started, _SAME_ALERT_WITHIN_S

@@ -48,7 +48,7 @@ class AlertPolicy:
         if alert.kind is AlertKind.ENDING:
             return True  # A job ends only once.
         key = alert.card.identity if alert.card else alert.job.key
-        told = self._told[alert.job.host if ALERTS[alert.topic].is_of_the_machine else key]
+        told = self._told[alert.job.host if ALERTS[alert.topic].is_machine_wide else key]
         is_first = alert.topic not in told
         told.add(alert.topic)
         return is_first

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpumon.atomic_files import make_private, make_private_folder
-from gpumon.model.results.runs import SAME_START_S
+from gpumon.model.readings.jobs import SAME_START_S
 from gpumon.model.services import Message
 from gpumon.monitor.folders import state_folder
 

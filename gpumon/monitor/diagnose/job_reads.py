@@ -12,7 +12,6 @@ from gpumon.model.readings.profiles import Profile
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.stacks import StackRead
 from gpumon.model.results.findings import Finding
-from gpumon.model.results.why import FILLING_CACHE
 from gpumon.model.settings import Thresholds
 from gpumon.model.wire.protocol import Answer, ProfileJob, ReadPosition, ReadStacks
 from gpumon.monitor.connections.link import Link
@@ -58,13 +57,14 @@ class JobReads:
         state, report = self._link.state, why.report
         main = report.findings[0] if report and not report.refusal else None
         fault = main if main and main.severity.is_fault else None
-        if main and main.id == FILLING_CACHE:
+        cause = cause_named(main.id) if main else None
+        if cause and cause.ends_with_the_first_epoch:
             state.take_result(job_id, read, main)
         elif read is Read.QUIET_CHECK:
             state.take_result(job_id, read, main if report and report.is_steady else None)
             if state.could_be_faster(job_id):
                 self._tell_of(why)
-        elif read is Read.PROFILE or (fault and _is_lasting(fault)):
+        elif read is Read.PROFILE or (fault and cause and cause.is_lasting):
             self._tell_of(why)
             state.take_result(job_id, read, fault)
         else:  # The job may be warming up.
@@ -89,8 +89,3 @@ class JobReads:
         view = next(views, None)
         if view and why.report and not why.failure:
             self._tell(Explained(state.time or 0, view, why.report.findings, why.report))
-
-
-def _is_lasting(fault: Finding) -> bool:
-    cause = cause_named(fault.id)
-    return cause is not None and cause.is_lasting

@@ -151,7 +151,7 @@ def _readings(view: JobView, sample: Sample, before: int, second: int) -> list[R
 
 def _stored_values(view: JobView) -> list[float | None]:
     row = view.row
-    if view.assessment.verdict is Verdict.IDLE and view.use.load_is_the_card_s:
+    if view.assessment.verdict is Verdict.IDLE and view.use.load_is_card_wide:
         row = {**row, GPU_PERCENT: None}  # That is somebody else's load.
     return [row.get(series) for series in STORED]
 
@@ -183,7 +183,7 @@ def _environment(view: JobView, sample: Sample) -> dict[str, str]:
         "System": "Windows" if machine.windows else "WSL" if machine.wsl else "Linux",
         "CPU cores": machine.cpu_count,
         REMOTE_USER: not view.host.is_local and machine.user,
-        "GPU load": view.use.load_is_the_card_s and _WHOLE_CARD,
-        "GPU memory": view.use.memory_is_the_card_s and _WHOLE_CARD,
+        "GPU load": view.use.load_is_card_wide and _WHOLE_CARD,
+        "GPU memory": view.use.memory_is_card_wide and _WHOLE_CARD,
     }
     return {name: str(value) for name, value in named.items() if value}

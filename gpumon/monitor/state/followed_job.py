@@ -154,9 +154,9 @@ class FollowedJob:
         if cell:  # It ended at some time during the latest sample.
             began = snapshot.age - cell.seconds - snapshot.sample.seconds_covered
         else:
-            began = snapshot.training_began - 1
+            began = snapshot.stretch.began - 1
         began = max(began, self._cell_began)
-        ran_for_s = (snapshot.trained_at or began) - began
+        ran_for_s = (snapshot.stretch.last_at or began) - began
         seen = replace(last_seen(snapshot, began), ran_for_s=ran_for_s)
         ending = ending_of_cell(cell, seen, LOG_READER)
         self._cell_began = snapshot.age + READINGS_LAG_S

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.window import Window
+from gpumon.analysis.why.causes import cause_named
 from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.readings.progress import RunProgress
@@ -94,7 +95,8 @@ class QuietCheck(NamedTuple):
             gain = f"finish about {_roughly(saved_s)} sooner"
         at = fault.location
         waits_for = f": the GPU waits for {_line_in_words(at, script)}" if at else ""
-        if fault.id == "small-workload":  # No single line is at fault then.
+        cause = cause_named(fault.id)
+        if cause and cause.means_small_steps:  # No single line is at fault then.
             waits_for = ": its steps are too small to fill the GPU"
         where = f" ({at.in_words})" if at else ""
         yield Statement(

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity, classify
 from gpumon.analysis.stacks.frames import framework_of
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.stacks import StackRead
+from gpumon.model.training.library import Phase, Role
 
 
 class Work(IntEnum):

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.stacks.classifier import Activity
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.grading import grade_stacks
 from gpumon.analysis.why.producers import find_producer
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.profiles import Profile
+from gpumon.model.training.library import Phase, Role
 
 
 class StallCheck(NamedTuple):
@@ -28,7 +28,7 @@ def check_for_stall(profile: Profile) -> StallCheck | None:
     breakdown, pace = Breakdown(profile, GpuSide(load=GpuLoad.NONE)), profile.pace
     if not breakdown.activities:
         return None
-    if not breakdown.is_training or breakdown.share(Phase.PAUSED, Phase.IMPORTING) >= Shares.MAIN:
+    if not breakdown.shows_steps or breakdown.share(Phase.PAUSED, Phase.IMPORTING) >= Shares.MAIN:
         return StallCheck(in_loop=False)
     producer = find_producer(breakdown)
     line = producer.line if producer else None
@@ -41,7 +41,7 @@ def check_for_stall(profile: Profile) -> StallCheck | None:
     is_past_the_first_epoch = pace.counts_from_zero and bool(pace.epoch)
     return StallCheck(
         in_loop=True,
-        waits_for_data=main_cause.id == "input-wait",
+        waits_for_data=main_cause.cause.waits_for_storage,
         in_one_call=in_one_call and not is_past_the_first_epoch,
         counters=(pace.epoch, pace.step) if has_counters else None,
         moved=bool(pace.moved) or (changes_phase and not in_one_call),

@@ -31,7 +31,7 @@ def judge_training(readings: Readings, evidence: Evidence, is_plainly_well: bool
     if seconds_of_training(readings, evidence):
         return Training.LIKELY
     use = readings.gpu.latest
-    is_card_loaded = use.load_is_the_card_s and (use.fed_percent or 0) >= GpuLoad.NOISE
+    is_card_loaded = use.load_is_card_wide and (use.fed_percent or 0) >= GpuLoad.NOISE
     is_on_a_loaded_card = is_card_loaded and (readings.reading.cpu_cores or 0) >= Cores.ACTIVE
     is_unseen = evidence.is_blind(readings) or readings.sample.has_no_card
     is_busy = readings.active_for >= (NOW_S if is_unseen else LONG_BUSY_S)

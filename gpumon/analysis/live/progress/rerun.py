@@ -1,9 +1,9 @@
 """This module compares a run's speed with that of the script's last run, which had a fault."""
 
+from gpumon.analysis.why.causes import cause_named
 from gpumon.model import units
 from gpumon.model.results.runs import SAME_SPEED_WITHIN, Run
 from gpumon.model.results.verdicts import RERUN, Statement, Verdict
-from gpumon.model.results.why import WAITS_FOR_DATA
 
 
 def compared(
@@ -35,7 +35,8 @@ def compared(
     elif verdict is Verdict.UNDERFED:
         outcome = "The GPU is still kept waiting."
     elif is_healthy:
-        what = " for data" if diagnosis.id in WAITS_FOR_DATA else ""
+        cause = cause_named(diagnosis.id)
+        what = " for data" if cause and cause.waits_for_data else ""
         outcome = f"The GPU no longer waits{what}."
     else:
         outcome = ""

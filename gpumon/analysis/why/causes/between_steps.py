@@ -7,11 +7,11 @@ from itertools import dropwhile, takewhile
 from gpumon.analysis.load import Disk
 from gpumon.analysis.stacks.classifier import Activity, calls_a_step
 from gpumon.analysis.stacks.frames import roles_of
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Cause, Observation, whole_phase
 from gpumon.model import units
 from gpumon.model.readings.stacks import Frame
+from gpumon.model.training.library import Phase, Role
 
 _RAN_ONCE = "It ran only once, as at the end of an epoch."
 

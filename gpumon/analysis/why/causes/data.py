@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from gpumon.analysis.load import Cores, Disk
 from gpumon.analysis.stacks.classifier import calls_a_step
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed, works_for_a_loader
 from gpumon.analysis.why.cause import (
     Cause,
@@ -23,6 +22,7 @@ from gpumon.analysis.why.producers import Producer, find_producer
 from gpumon.model import units
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.results.findings import Fix
+from gpumon.model.training.library import Phase, Role
 
 _VECTORISE = (
     "The slow line works in a Python loop, one item at a time. "

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpumon.analysis.load import Cores, Disk, GpuLoad
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, most_blamed
 from gpumon.analysis.why.cause import Cause, Observation, cores_in_words
 from gpumon.analysis.why.causes import find_causes
@@ -16,6 +15,7 @@ from gpumon.analysis.why.causes.small_steps import GPU_IDLES_IN_STEP
 from gpumon.analysis.why.inside_the_step import has_tiny_steps
 from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
+from gpumon.model.training.library import Phase, Role
 
 _IN_THE_STEP = (Phase.STEP, Phase.SYNC, Phase.COPY, Phase.OVERHEAD)
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from gpumon.analysis.load import Cores
 from gpumon.analysis.stacks.classifier import Activity, calls_a_step
 from gpumon.analysis.stacks.frames import library_of
-from gpumon.analysis.stacks.library import Phase, Role
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.cause import Cause, Examples, Observation, example_for
 from gpumon.analysis.why.inside_the_step import (
@@ -18,6 +17,7 @@ from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.results.findings import Fix
+from gpumon.model.training.library import Phase, Role
 
 
 def _small_workload(breakdown: Breakdown) -> Iterator[Observation]:

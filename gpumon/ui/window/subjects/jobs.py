@@ -173,7 +173,7 @@ def _figures(view: JobView) -> tuple[Shown, ...]:
     use, progress, card = view.use, view.progress or RunProgress(), view.card
     rate, items, left = progress.steps_per_second, progress.items_per_second, progress.seconds_left
     load_detail = f"on the {card.short_name}" if use.card and card else ""
-    if use.load_is_the_card_s:
+    if use.load_is_card_wide:
         load_detail = "of the whole card"
     speed_detail = f"{units.rate(items)} samples/s" if items else ""
     if view.progress is None:
@@ -193,7 +193,7 @@ def _memory_figure(use: GpuUse, total_mib: float) -> Shown:
     if not held:
         return Shown("GPU memory", None, "none held" if use.hold is Hold.NOT_HELD else "")
     details = [f"of {units.memory(total_mib)}"] if total_mib else []
-    if use.memory_is_the_card_s:
+    if use.memory_is_card_wide:
         details.append("all programs")
     return Shown("GPU memory", units.memory(held), ", ".join(details))
 
@@ -201,9 +201,9 @@ def _memory_figure(use: GpuUse, total_mib: float) -> Shown:
 def series_names(use: GpuUse) -> dict[Series, str]:
     """Return labels for the series that measure the whole card, and not just this job."""
     names = {}
-    if use.load_is_the_card_s:
+    if use.load_is_card_wide:
         names[GPU_PERCENT] = "Whole GPU"
-    if use.memory_is_the_card_s:
+    if use.memory_is_card_wide:
         names[GPU_MEMORY_MIB] = "Whole card's memory"
     return names
 
