@@ -118,11 +118,8 @@ class Database:
 
     def _version_in_header(self) -> int:
         """Read the file's version without a normal open, which can write to the file."""
-        with (
-            contextlib.suppress(sqlite3.Error),
-            contextlib.closing(self._open_immutable()) as connection,
-        ):
-            return _pragma(connection, "user_version")
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(self._open_immutable()) as file:
+            return _pragma(file, "user_version")
         return 0
 
     def _open_immutable(self) -> sqlite3.Connection:

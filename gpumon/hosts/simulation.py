@@ -79,6 +79,7 @@ class _Script:
         return self.later_gpu_percent if second >= self.changes_at else self.gpu_percent
 
 
+_SWEEP_FLAGS = ("--lr", "1e-3")
 _SCRIPTS = (
     _Script("resnet50.py", _PYTORCH, -415, 1.1, 5200, 0, 14_200, 90, leak_mib_s=38),
     _Script("mobilenet.py", _TENSORFLOW, -280, 1.2, 6100, 1, 7_300, 78, -85, 2.4, 9),
@@ -87,19 +88,10 @@ _SCRIPTS = (
     _Script("detector.py", _PYTORCH, -120, 1.4, 2900, other_gpu_route="DirectML"),
     _Script("homework.py", _TENSORFLOW_CPU, -7, 5.6, 1900),
     _Script("new_card.py", _TENSORFLOW, 18, 1.0, 1500, 2, 420),
-    _Script(
-        "sweep.py", _PYTORCH, -418, 1.0, 2100, 2, 5200, 84, arguments=("--lr", "1e-3"), ends=-240
-    ),
-    _Script(
-        "sweep.py",
-        _PYTORCH,
-        -235,
-        1.0,
-        2100,
-        2,
-        11_900,
-        88,
-        arguments=("--lr", "1e-3", "--batch", "512"),
+    _Script("sweep.py", _PYTORCH, -418, 1.0, 2100, 2, 5200, 84, arguments=_SWEEP_FLAGS, ends=-240),
+    replace(
+        _Script("sweep.py", _PYTORCH, -235, 1.0, 2100, 2, 11_900, 88),
+        arguments=(*_SWEEP_FLAGS, "--batch", "512"),
         ends=-150,
         traceback=_OUT_OF_MEMORY,
     ),

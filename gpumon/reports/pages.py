@@ -59,7 +59,7 @@ def graphs_as_svg(whole: WholeRun, private_words: Sequence[str]) -> str:
             panel[f"{style}_peaks"] = lines(PEAKS.get(series), top, height)
         panels.append(panel)
     return _template("graphs.svg").render(
-        title=_shareable(run.job.name, private_words)[:90],
+        title=_valid_xml(redacted(run.job.name, private_words))[:90],
         width=_WIDTH,
         panels=panels,
         bands=[(x(band.start), x(band.end), band.verdict) for band in whole.bands],
@@ -87,8 +87,8 @@ def report_as_html(runs: Sequence[tuple[WholeRun, bool]], private_words: Sequenc
         }
 
     return _template("report.html").render(
-        private=lambda text: _shareable(text, private_words),
-        private_code=lambda text: _shareable_code(text, private_words),
+        private=lambda text: _valid_xml(redacted(text, private_words)),
+        private_code=lambda text: _valid_xml(redacted_code(text, private_words)),
         parts=[part(*each) for each in runs],
         difference=difference(runs[1][0].run, runs[0][0].run) if len(runs) > 1 else None,
         version=__version__,
@@ -128,12 +128,8 @@ def _words_and_code(entry: Entry) -> tuple[str, str]:
     return (words, code) if entry.kind == "finding" else (entry.text, "")
 
 
-def _shareable_code(code: str, private_words: Sequence[str]) -> str:
-    return _NOT_IN_XML.sub("\ufffd", redacted_code(code, private_words))
-
-
-def _shareable(text: str, private_words: Sequence[str]) -> str:
-    return _NOT_IN_XML.sub("\ufffd", redacted(text, private_words))
+def _valid_xml(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text)
 
 
 @cache

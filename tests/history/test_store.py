@@ -267,3 +267,12 @@ def test_version_1_s_columns_still_come_first():
     with contextlib.closing(sqlite3.connect(history_path())) as connection:
         first = connection.execute("SELECT * FROM samples").fetchone()
     assert first[:11] == (1, START, 1, 700, 240, 7000, 2000, 0, 90, None, None)
+
+
+def test_a_missing_history_reads_as_empty_and_stays_missing():
+    job = run_update().job
+    assert (actions.find_runs("py"), actions.listed_runs("", 9)) == ([], [])
+    assert actions.earlier_runs_and_titles([job]) == [(None, "")]
+    with pytest.raises(UserError, match="not in the history"):
+        actions.set_label(job, "Baseline", "")
+    assert not history_path().exists()

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from gpumon.history import queries
 from gpumon.history.database import DamagedError, Database
+from gpumon.history.migrations import migrate
 from gpumon.history.queries import MOST_READINGS
 from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
@@ -44,24 +45,18 @@ def after_any_repair(work: Callable[[], _T], tell: Callable[[str], None]) -> _T:
 
 
 def find_runs(search: str = "", most: int = -1, repairs: bool = True) -> list[Run]:
-    if not history_path().exists():
-        return []
     with _opened(repairs) as connection:
         return queries.find_runs(connection, search, most)
 
 
 def open_runs(host: str) -> list[Run]:
     """Return a host's runs that have not ended, and that no gpumon is watching."""
-    if not history_path().exists():
-        return []
     with _opened(repairs=False) as connection:
         return queries.unfinished_runs(connection, host, time.time() - _SILENT_AFTER_S)
 
 
 def earlier_runs_and_titles(jobs: Sequence[Identity]) -> list[tuple[Run | None, str]]:
     """Return each job's previous run if that had a fault, and the user's name for the job."""
-    if not history_path().exists():
-        return [(None, "")] * len(jobs)
     with _opened(repairs=False) as connection:
         found = [(queries.run_before(connection, j), queries.label_of(connection, j)) for j in jobs]
     return [(run if run and run.diagnosis else None, label[0]) for run, label in found]
@@ -69,8 +64,6 @@ def earlier_runs_and_titles(jobs: Sequence[Identity]) -> list[tuple[Run | None, 
 
 def label_of(job: Identity) -> tuple[str, str]:
     """Return the name and the note that the user gave a job's run."""
-    if not history_path().exists():
-        return "", ""
     with _opened(repairs=False) as connection:
         return queries.label_of(connection, job)
 
@@ -89,30 +82,26 @@ def titles_of(runs: Sequence[Run]) -> list[str]:
 
 def listed_runs(search: str, most: int) -> list[tuple[Run, list[float]]]:
     """Return the matching runs, each with an outline of its GPU load."""
-    if not history_path().exists():
-        return []
     with _opened() as connection:
         runs = queries.find_runs(connection, search, most)
         return [(run, queries.outline_of(connection, run)) for run in runs]
 
 
 def run_of(job: Identity) -> int:
-    if history_path().exists():
-        with _opened() as connection:
-            run = queries.run_of(connection, job)
-            if run:
-                return run
-    raise UserError(f"{job.name} is not in the history.")
+    with _opened() as connection:
+        run = queries.run_of(connection, job)
+    if run is None:
+        raise UserError(f"{job.name} is not in the history.")
+    return run
 
 
 def open_run(run: int, part: tuple[int, int] | None = None) -> WholeRun:
     """Load enough of a run to draw it. `part` is a range of seconds from its start."""
-    if history_path().exists():
-        with _opened() as connection:
-            whole = queries.open_run(connection, run, part)
-            if whole:
-                return whole
-    raise UserError(f"There is no run {run} in the history.")
+    with _opened() as connection:
+        whole = queries.open_run(connection, run, part)
+    if whole is None:
+        raise UserError(f"There is no run {run} in the history.")
+    return whole
 
 
 def delete_runs(runs: Sequence[int]) -> None:
@@ -179,9 +168,15 @@ def timelines_of(whole: WholeRun) -> tuple[Timeline, Timeline]:
 
 @contextlib.contextmanager
 def _opened(repairs: bool = True, to_write: bool = False) -> Iterator[sqlite3.Connection]:
-    database = Database(history_path(), repairs)
-    with contextlib.closing(database), database.use(to_write) as connection:
-        yield connection
+    """Open the history for one transaction. A missing file reads as empty, and stays missing."""
+    if to_write or history_path().exists():
+        database = Database(history_path(), repairs)
+        with contextlib.closing(database), database.use(to_write) as connection:
+            yield connection
+    else:
+        with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as empty:
+            migrate(empty)
+            yield empty
 
 
 def _every_reading(run: Run) -> Iterator[Reading]:

@@ -9,8 +9,7 @@ from gpumon.atomic_files import make_private, make_private_folder, write_atomica
 from gpumon.model.errors import UserError
 from gpumon.model.settings import OPTIONS, Settings
 from gpumon.monitor.folders import config_folder
-from gpumon.monitor.settings.salvage import place_of, salvage
-from gpumon.monitor.settings.values import CAUTIOUS, FORMAT_VERSION, parse, upgraded, with_value
+from gpumon.monitor.settings import values
 
 
 class SettingsFile:
@@ -24,7 +23,7 @@ class SettingsFile:
         """Return the settings, and a message for the user if any of the file could not be used."""
         self.is_valid = True
         try:
-            settings, complaints = parse(self._read())
+            settings, complaints = values.parse(self._read())
         except _UnusableError as error:
             self.is_valid = False
             return error.settings, f"{error} {_meanwhile(error.settings)}"
@@ -37,14 +36,14 @@ class SettingsFile:
         A failure raises UserError, and leaves the file as it was.
         """
         stored = self._read()
-        on_disk = parse(stored)[0]
+        on_disk = values.parse(stored)[0]
         before = before or on_disk
         wanted = with_changes(on_disk, before, settings)
         # If `history_days` were missing, 0.2.0 would store its 180, which would then delete runs.
-        stored = {"version": FORMAT_VERSION, "history_days": wanted.history_days, **stored}
+        stored = {"version": values.FORMAT_VERSION, "history_days": wanted.history_days, **stored}
         for name in OPTIONS:
             if settings.value_of(name) != before.value_of(name):
-                stored = with_value(stored, name, wanted.value_of(name))
+                stored = values.with_value(stored, name, wanted.value_of(name))
         try:
             make_private_folder(self.path.parent)
             # The file may be a link into a folder of dotfiles.
@@ -68,18 +67,18 @@ class SettingsFile:
             return {}
         except OSError as error:
             cause = f"The settings file {self.path} cannot be read: {error.strerror}."
-            raise _UnusableError(
-                cause, with_changes(self._last_loaded, Settings(), CAUTIOUS)
-            ) from error
+            cautious = with_changes(self._last_loaded, Settings(), values.CAUTIOUS)
+            raise _UnusableError(cause, cautious) from error
         make_private(self.path)  # It may have been written by hand, and can hold tokens.
         try:
             stored = json.loads(content)
             if not isinstance(stored, dict):
                 raise ValueError("no object")
         except (ValueError, RecursionError) as error:
-            cause = f"The settings file {self.path} has a mistake {place_of(error)}."
-            raise _UnusableError(cause, parse(salvage(content, self._last_loaded))[0]) from error
-        return upgraded(stored)
+            cause = f"The settings file {self.path} has a mistake {values.place_of(error)}."
+            salvaged, _ = values.parse(values.salvage(content, self._last_loaded))
+            raise _UnusableError(cause, salvaged) from error
+        return values.upgraded(stored)
 
 
 class _UnusableError(UserError):

@@ -15,8 +15,7 @@ from gpumon.model.settings import Settings
 from gpumon.model.wire import codec
 from gpumon.monitor.sharing.drafts import Draft, message_to_share
 from gpumon.monitor.sharing.private_words import names_on_this_computer
-from gpumon.reports.recording_redaction import RecordingRedactor
-from gpumon.reports.recording_text import texts_in
+from gpumon.reports.recordings import RecordingRedactor, texts_in
 
 
 class RecordingFile:

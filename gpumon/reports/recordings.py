@@ -1,6 +1,7 @@
-"""This module redacts a recording's messages, and keeps what the rules need to judge them.
+"""This module redacts a recording, and lists its text for the user to read before it is saved.
 
-Any text that is not named here counts as free text, so a new field is redacted from the start.
+Redaction keeps what the rules need to judge the job. Any text that is not named here counts as free
+text, so a new field is redacted from the start.
 """
 
 import re
@@ -36,6 +37,14 @@ _VERSION = re.compile(r"[\w.+!-]{1,60}")
 _NUMERIC = re.compile(r"[\d:.TZ+ -]{1,40}")
 _MOST_CACHED_TEXTS = 20_000
 _Rule = Callable[[Any], Any]
+_HEADINGS: dict[str, tuple[type, ...]] = {
+    "The job": (Job,),
+    "What gpumon made of its output": (LogSummary, Output),
+    "Your code": (Line,),
+    "Your files and functions": (Source,),
+    "Its environment": (Facts,),
+}
+_OTHER, _LIBRARIES = "The machine, and other readings", "Libraries' files and functions"
 
 
 class RecordingRedactor:
@@ -145,3 +154,28 @@ class RecordingRedactor:
         known = (name for uuid, name in self._cards.items() if uuid.startswith(found[0]))
         name = next(known, None)
         return name or self._cards.setdefault(found[0], f"GPU-n{len(self._cards):02}")
+
+
+def texts_in(records: Iterable[object]) -> str:
+    """Return each text of a recording once, under headings. All else in it is numbers."""
+    found: dict[str, dict[str, None]] = {title: {} for title in (*_HEADINGS, _OTHER, _LIBRARIES)}
+
+    def visit(value: object, heading: str, label: str = "") -> None:
+        if isinstance(value, Frame):
+            heading = "Your files and functions" if value.is_users else _LIBRARIES
+            value, label = f"{value.file}: {value.function}", ""
+        elif isinstance(value, Job) and value.arguments:
+            value = replace(value, arguments=(" ".join(value.arguments),))
+        if type(value) is str and value.strip():
+            found[heading][label + value.strip()] = None
+        elif isinstance(value, tuple):
+            for item in value:
+                visit(item, heading, label)
+        elif is_dataclass(value):
+            own = next((t for t, kinds in _HEADINGS.items() if isinstance(value, kinds)), heading)
+            for name, item in vars(value).items():
+                visit(item, own, "" if name in ("text", "file") else f"{name.replace('_', ' ')}: ")
+
+    visit(tuple(records), _OTHER)
+    parts = ([title, *(f"  {text}" for text in texts)] for title, texts in found.items() if texts)
+    return "\n\n".join(map("\n".join, parts))
