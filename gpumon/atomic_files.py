@@ -1,4 +1,4 @@
-"""These functions write files that only their owner can read, and that are never half written."""
+"""These functions write private files that are never half written, and read optional ones."""
 
 import contextlib
 import os
@@ -49,3 +49,11 @@ def write_atomically(
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def text_of(path: Path) -> str:
+    """Return the file's text, or an empty string if it cannot be read."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""

@@ -3,13 +3,13 @@
 import contextlib
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Optional
 
 import psutil
 
 from gpumon.agent.jobs.naming import printable
-from gpumon.agent.jobs.process_table import UNREADABLE, Entry
+from gpumon.agent.jobs.process_table import UNREADABLE, ProcessTable
 from gpumon.agent.system.interface import System
 from gpumon.model.readings.samples import Disk, RamHolder
 from gpumon.model.units import MIB
@@ -38,6 +38,7 @@ class CapacityMeter:
         self._age_s = self._disks_due_s = self._mounts_due_s = 0.0
         self._holders_due_s: float = _DISKS_EVERY_S
         self._used_at_last_list = 0.0
+        self._pids: set[int] = set()
         self._disks: tuple[Disk, ...] = ()
         self._reading: Optional[threading.Thread] = None
         self._local: list[str] = []
@@ -47,6 +48,11 @@ class CapacityMeter:
     def disks(self, folders: Mapping[int, str], interval: float) -> tuple[Disk, ...]:
         """Return any new reading of the disks. `folders` has each job's working folder, by pid."""
         self._age_s += interval
+        if self._pids and self._pids.isdisjoint(
+            folders
+        ):  # A reading for earlier jobs may be hours old.
+            self._disks = ()
+        self._pids = set(folders)
         is_reading = self._reading is not None and self._reading.is_alive()
         if self._age_s >= self._disks_due_s and not is_reading:
             self._disks_due_s = self._age_s + _DISKS_EVERY_S - _JITTER_S
@@ -56,24 +62,21 @@ class CapacityMeter:
         found, self._disks = self._disks, ()
         return found
 
-    def ram_holders(self, processes: Sequence[Entry]) -> tuple[RamHolder, ...]:
+    def ram_holders(self, table: ProcessTable, used_mib: float) -> tuple[RamHolder, ...]:
+        """Return the largest processes, if the RAM in use has changed enough to look for them."""
+        if self._age_s < self._holders_due_s:
+            return ()
+        self._holders_due_s = self._age_s + _HOLDERS_EVERY_S - _JITTER_S
+        if abs(used_mib - self._used_at_last_list) < _WORTH_NOTING_MIB:
+            return ()
+        self._used_at_last_list = used_mib
         sizes = []
-        for entry in processes:
+        for entry in table.programs:
             with contextlib.suppress(*UNREADABLE):
                 usage = self._system.usage(entry.process, with_shared_ram=False)
                 sizes.append((usage.ram_bytes, entry.pid, entry.name))
         largest = sorted(sizes, reverse=True)[:_MOST_HOLDERS]
         return tuple(RamHolder(pid, printable(name), size / MIB) for size, pid, name in largest)
-
-    def wants_ram_holders(self, used_mib: float) -> bool:
-        """Return whether the RAM in use has changed enough to look for whose it is."""
-        if self._age_s < self._holders_due_s:
-            return False
-        self._holders_due_s = self._age_s + _HOLDERS_EVERY_S - _JITTER_S
-        if abs(used_mib - self._used_at_last_list) < _WORTH_NOTING_MIB:
-            return False
-        self._used_at_last_list = used_mib
-        return True
 
     def _read(self, folders: Mapping[int, str]) -> None:
         if not self._mounts or self._age_s >= self._mounts_due_s:

@@ -12,13 +12,12 @@ import psutil
 
 from gpumon.agent.capacity import CapacityMeter
 from gpumon.agent.endings.tracker import ExitTracker
-from gpumon.agent.gpu.holders import HolderNames
 from gpumon.agent.gpu.report import Wanted
 from gpumon.agent.gpu.rest import RestPolicy
 from gpumon.agent.gpu.supervisor import GpuReadings, GpuSupervisor
 from gpumon.agent.jobs.grouping import Group, Grouper
 from gpumon.agent.jobs.meter import ACTIVE_CORES, JobMeter
-from gpumon.agent.jobs.naming import name_job, printable
+from gpumon.agent.jobs.naming import HolderNames, name_job, printable
 from gpumon.agent.jobs.process_table import UNREADABLE, ProcessTable
 from gpumon.agent.system.interface import System
 from gpumon.model.readings.gpus import Gpu, GpuProcess
@@ -58,9 +57,11 @@ class Sampler:
         self._disk_bytes: Optional[int] = None
 
     @property
-    def is_settled(self) -> bool:
-        """Return whether the driver has answered, and has no fault that may soon clear."""
-        return self._gpus.is_settled
+    def can_slow_down(self) -> bool:
+        """Return whether the driver is settled, and can give a busy job's mean load."""
+        report = self._gpus.latest_report
+        lacks_buffers = report is not None and bool(report.gpus) and not report.has_buffers
+        return self._gpus.is_settled and not (lacks_buffers and self._job_is_busy)
 
     def sample(
         self, configuration: Configure, is_profiling: bool = False, planned_s: int = 1
@@ -149,9 +150,7 @@ class Sampler:
         return {each.pid for each in (*loaded, *roots)}
 
     def _may_be_unlisted(self) -> bool:
-        """Return whether a Python with no known framework may be using CUDA, which only NVML can
-        tell.
-        """
+        """Return whether a Python with no known framework may use CUDA. Only NVML can tell."""
         in_jobs = {member for group in self._groups for member in group.members}
         return any(
             entry.loaded.cuda_driver and entry.was_active and entry not in in_jobs
@@ -201,10 +200,8 @@ class Sampler:
         self, jobs: tuple[JobReading, ...], interval: float
     ) -> tuple[JobReading, ...]:
         """Cap each job's reads at the disks' own, as Windows counts pipes and cached reads too."""
-        before, self._disk_bytes = (
-            self._disk_bytes,
-            self._system.disk_bytes_read() if jobs else None,
-        )
+        before = self._disk_bytes
+        self._disk_bytes = self._system.disk_bytes_read() if jobs else None
         if before is None or self._disk_bytes is None:
             return jobs
         most = max(0, self._disk_bytes - before) / MIB / interval
@@ -235,7 +232,6 @@ class Sampler:
         folders = {m.stack_targets[0].pid: m.folder for m in self._meters.values() if m.folder}
         disks = self._capacity.disks(folders, interval) if self._meters else ()
         used_mib = (memory.total - memory.available) / MIB
-        wants_holders = self._meters and self._capacity.wants_ram_holders(used_mib)
         return Machine(
             cpu_count=self._cpu_count,
             cpu_percent=None if first else cpu_percent,
@@ -246,7 +242,7 @@ class Sampler:
             user=self._user,
             swap_used_mib=_swap_used_mib() if memory.percent >= _MAY_SWAP_PERCENT else None,
             disks=disks,
-            ram_holders=self._capacity.ram_holders(self._table.programs) if wants_holders else (),
+            ram_holders=self._capacity.ram_holders(self._table, used_mib) if self._meters else (),
         )
 
 

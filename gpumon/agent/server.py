@@ -91,7 +91,7 @@ class Server:
     def _is_slow(self) -> bool:
         # A profile is set against the load of the same seconds, so it needs each of them.
         may_slow_down = self._configuration.may_slow_down and not self._profiles
-        return may_slow_down and self._sampler.is_settled
+        return may_slow_down and self._sampler.can_slow_down
 
     def _sample(self, planned_s: int) -> None:
         sample = self._sampler.sample(self._configuration, bool(self._profiles), planned_s)
@@ -110,7 +110,7 @@ class Server:
         is_due = self._unused_s // _LOOK_FOR_USERS_EVERY_S > before // _LOOK_FOR_USERS_EVERY_S
         if is_due and has_other_users():
             self._unused_s = 0
-        return before > 0 and self._unused_s >= 2 * _LOOK_FOR_USERS_EVERY_S
+        return is_due and self._unused_s > before >= _LOOK_FOR_USERS_EVERY_S
 
     def _hear(self, line: str) -> None:
         """Take a message on the listening thread, so that it never waits for a sample."""

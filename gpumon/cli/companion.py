@@ -17,7 +17,7 @@ from gpumon.model.hosts import Host
 from gpumon.model.selftest.changes import COMPANION, AddCompanion
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.selftest.companions import WHAT_IT_ALLOWS, find_companions
+from gpumon.monitor.selftest.environments import WHAT_IT_ALLOWS, find_companions
 from gpumon.monitor.settings.store import SettingsFile
 
 _NONE_HAS_IT = "No environment has the companion."

@@ -14,9 +14,7 @@ def gpu_suite(
     pythons: Annotated[
         list[str] | None,
         typer.Option(
-            "--python",
-            metavar="PATH",
-            help="Run the jobs in this Python. May be repeated.",
+            "--python", metavar="PATH", help="Run the jobs in this Python. May be repeated."
         ),
     ] = None,
     out: Annotated[

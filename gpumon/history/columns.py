@@ -5,6 +5,8 @@ row shows only as an impossible value.
 """
 
 import sqlite3
+from collections.abc import Iterator
+from itertools import groupby
 
 from gpumon.model.results.runs import Reading
 from gpumon.model.results.series import PEAKS, RUN_GRAPHED, STORED, Stored
@@ -40,12 +42,13 @@ READ_MERGED = ", ".join(
 """This reads only the graphed series, as each column makes a long run slower to open."""
 
 
-def sample_row(run: int, reading: Reading) -> list[int | None]:
-    row: list[int | None] = [run, reading.time, reading.seconds]
-    for series, stored in STORED.items():
-        value = reading.of(series)
-        row.append(None if value is None else round(value * stored.scale))
-    return row
+def sample_rows(run: int, readings: list[Reading]) -> Iterator[tuple[int | None, ...]]:
+    # A slow sample gives several readings with the same values, which are scaled only once.
+    for values, same in groupby(readings, lambda reading: reading[2:]):
+        pairs = zip(values, STORED.values(), strict=True)
+        scaled = [None if value is None else round(value * each.scale) for value, each in pairs]
+        for reading in same:
+            yield (run, *reading[:2], *scaled)
 
 
 class InvalidRowError(sqlite3.DatabaseError):

@@ -55,7 +55,11 @@ def trim_one_step(connection: sqlite3.Connection, now: float, days: int, megabyt
 
 
 def is_too_large(connection: sqlite3.Connection, megabytes: int) -> bool:
-    return _used_bytes(connection) > megabytes * 10**6
+    pages, free, size = (
+        connection.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return int((pages - free) * size) > megabytes * 10**6
 
 
 def _delete(connection: sqlite3.Connection, before: float, now: float) -> bool:
@@ -103,11 +107,3 @@ def _merge(connection: sqlite3.Connection, run: int, since: int, until: int, wid
     deleted = connection.execute(f"DELETE FROM samples WHERE {_SPAN}", span).rowcount
     connection.executemany(columns.INSERT_SAMPLE, rows)
     return deleted > len(rows)
-
-
-def _used_bytes(connection: sqlite3.Connection) -> int:
-    pages, free, size = (
-        connection.execute(f"PRAGMA {name}").fetchone()[0]
-        for name in ("page_count", "freelist_count", "page_size")
-    )
-    return int((pages - free) * size)

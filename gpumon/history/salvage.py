@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gpumon.history.columns import IS_VALID_ROW, decode_text
 from gpumon.history.migrations import APPLICATION_ID, DELETE_REPEATED_FINDINGS, migrate
+from gpumon.model.units import counted
 
 # These limits are judgements. They bound the time of a salvage, and the length of its message.
 _MOST_ROWS_AT_ONCE, _MOST_FAILURES_IN_A_ROW, _MOST_RUNS_NAMED = 512, 50_000, 10
@@ -26,16 +27,18 @@ class Salvaged(NamedTuple):
     def in_words(self) -> str:
         if not self.runs:
             return "No run could be read from it, so a new one begins."
-        losses = [f"up to {_runs(self.lost_runs)}"] if self.lost_runs else []
+        losses = [f"up to {counted(self.lost_runs, 'run')}"] if self.lost_runs else []
         gaps = self.runs_with_gaps
         if len(gaps) > _MOST_RUNS_NAMED:
-            losses.append(f"some samples of {_runs(len(gaps))}")
+            losses.append(f"some samples of {counted(len(gaps), 'run')}")
         elif gaps:
             noun = "run" if len(gaps) == 1 else "runs"
             losses.append(f"some samples of {noun} {', '.join(map(str, gaps))}")
         if self.lost_entries:
             losses.append("some alerts and findings")
-        return f"gpumon saved {_runs(self.runs)}, and lost {' and '.join(losses) or 'none'}."
+        return (
+            f"gpumon saved {counted(self.runs, 'run')}, and lost {' and '.join(losses) or 'none'}."
+        )
 
 
 def salvage(damaged: Path, new: sqlite3.Connection) -> Salvaged:
@@ -114,7 +117,3 @@ def _value(old: sqlite3.Connection, query: str, *values: str) -> object:
     with contextlib.suppress(*_UNREADABLE):
         return (old.execute(query, values).fetchone() or [None])[0]
     return None
-
-
-def _runs(count: int) -> str:
-    return "1 run" if count == 1 else f"{count:,} runs"

@@ -13,17 +13,11 @@ from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowEr
 from gpumon.model.readings.jobs import SAME_START_S
 from gpumon.model.readings.profiles import Pace
 from gpumon.model.readings.progress import RunProgress
-from gpumon.model.results.runs import (
-    Diagnosis,
-    Entry,
-    Identity,
-    Reading,
-    StoredEnding,
-)
+from gpumon.model.results.runs import Diagnosis, Entry, Identity, Reading, StoredEnding
 from gpumon.model.wire import codec
 
 _LEASE_S = 8
-"""A writer holds a run for this long after a write. A live one writes again within 4.5 s."""
+"""A writer holds a run for this long after a write. A live one writes again every 5 s or so."""
 _KINDS_KEPT_ONCE = ("finding", "comparison")
 
 
@@ -129,8 +123,7 @@ def _has_entry(connection: sqlite3.Connection, run: int, entry: Entry) -> bool:
 def _add_readings(
     connection: sqlite3.Connection, run: int, readings: list[Reading], skipped_s: int
 ) -> None:
-    rows = [columns.sample_row(run, reading) for reading in readings]
-    connection.executemany(columns.INSERT_SAMPLE, rows)
+    connection.executemany(columns.INSERT_SAMPLE, columns.sample_rows(run, readings))
     # The totals are kept with the run, so that they outlast thinning and cost nothing to list.
     connection.execute(
         """UPDATE runs SET

@@ -5,7 +5,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -77,7 +77,8 @@ class AgentConnection:
     @property
     def _tick_s(self) -> float:
         """An agent that may sample slowly gets long enough to miss two samples."""
-        return self._timeouts.tick_s * (3 if self._configuration.may_slow_down else 1)
+        is_slow = self._configuration.may_slow_down and self._held is None
+        return self._timeouts.tick_s * (3 if is_slow else 1)
 
     def _handshake(self, agent: LineChild, lines: Iterator[str]) -> AgentFailure | None:
         """Exchange whatever has to pass before the protocol begins."""
@@ -116,12 +117,12 @@ class AgentConnection:
 
     def _run_once(self, deliver: Deliver) -> AgentFailure | None:
         """Run one agent, and return its failure, or None if it has left by itself."""
-        self._runs += 1
+        run = self._runs = self._runs + 1
         try:
-            agent = self._agent = LineChild(self._command, self._line_collector(self._runs))
+            agent = LineChild(self._command, lambda text: self._inbox.put(_Line(text, run)))
         except OSError as error:
             return AgentFailure(f"{self._command[0]} could not be started: {error.strerror}.")
-        self._held, self._ticks_left = [], self._timeouts.starting_ticks
+        self._agent, self._held, self._ticks_left = agent, [], self._timeouts.starting_ticks
         lines = self._lines(agent)
         failure = self._handshake(agent, lines)
         has_left = failure is None and self._relay(agent, lines, deliver)
@@ -144,9 +145,6 @@ class AgentConnection:
                 if message is not None:
                     deliver(self._adjusted(message))
         return False
-
-    def _line_collector(self, run: int) -> Callable[[str | None], None]:
-        return lambda text: self._inbox.put(_Line(text, run))
 
     def _lines(self, agent: LineChild) -> Iterator[str]:
         """Yield the agent's lines until it ends or goes silent, and pass it the app's messages."""

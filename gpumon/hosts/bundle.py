@@ -45,9 +45,8 @@ def make_bundle(libraries: list[Path], py_spy: Path | None) -> bytes:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as bundle:
         for name in sorted(named):
-            bundle.writestr(
-                zipfile.ZipInfo(name), named[name].read_bytes(), zipfile.ZIP_DEFLATED, 3
-            )
+            content = named[name].read_bytes()
+            bundle.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 3)
     return packed.getvalue()
 
 

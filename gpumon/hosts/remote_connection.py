@@ -4,15 +4,15 @@ import base64
 import hashlib
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from gpumon.children import LineChild
-from gpumon.hosts.agent_connection import AgentConnection, AgentFailure, Timeouts
+from gpumon.hosts.agent_connection import AgentConnection, AgentFailure
 from gpumon.hosts.bundle import agent_bundle
 from gpumon.model.errors import UserError
-from gpumon.model.hosts import REMOTE_AGENT_PROGRAM, Host
+from gpumon.model.hosts import REMOTE_AGENT_PROGRAM
 from gpumon.model.readings.samples import Sample
 from gpumon.model.wire.protocol import FromAgent
 
@@ -24,15 +24,8 @@ _BOOTSTRAP = Path(__file__).parents[1] / "agent" / "bootstrap.py"
 
 
 class RemoteConnection(AgentConnection):
-    def __init__(
-        self, host: Host, command: Sequence[str], timeouts: Timeouts | None = None
-    ) -> None:
-        super().__init__(host, command, timeouts)
-        self._noise: deque[str] = deque(maxlen=10)
-        self._has_started = False
-
     def _handshake(self, agent: LineChild, lines: Iterator[str]) -> AgentFailure | None:
-        self._noise.clear()
+        self._noise: deque[str] = deque(maxlen=10)
         self._has_started = False
         try:
             bundle = agent_bundle()

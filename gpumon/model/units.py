@@ -94,3 +94,7 @@ def number(value: float) -> str:
 
 def factor(value: float) -> str:
     return f"{value:.0f}" if value >= 5 else f"{round(value, 1):g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -30,9 +30,7 @@ from gpumon.model.wire.protocol import (
 from gpumon.monitor.alerts.messages import MessageSink
 from gpumon.monitor.alerts.outbox import Outbox
 from gpumon.monitor.alerts.policy import AlertPolicy
-from gpumon.monitor.alerts.sink import Sink
-from gpumon.monitor.connections.link import Link
-from gpumon.monitor.connections.links import Links
+from gpumon.monitor.connections.link import Link, Links
 from gpumon.monitor.connections.machines import Machines
 from gpumon.monitor.diagnose.endings import find_ending
 from gpumon.monitor.diagnose.job_reads import JobReads
@@ -40,7 +38,7 @@ from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.selftest.environments import Environments
 from gpumon.monitor.settings.store import SettingsFile, SettingsStore
 from gpumon.monitor.state.host_state import HostState, SampleResult
-from gpumon.monitor.state.views import CardView, Event, JobView
+from gpumon.monitor.state.views import CardView, Event, JobView, Sink
 
 if TYPE_CHECKING:
     from gpumon.monitor.diagnose.why import Why
@@ -92,7 +90,6 @@ class Monitor:
 
     @property
     def jobs(self) -> list[JobView]:
-        """Return the running jobs of all hosts."""
         return [view for state in self.hosts.values() for view in state.jobs.values()]
 
     @property
@@ -273,9 +270,10 @@ class Monitor:
         return JobReads(link, self.settings.thresholds, self._inbox.tell)
 
     def _end(self, link: Link, view: JobView, ending: Ending) -> None:
-        for event in link.state.take_ending(view.job.id, ending):
-            self._inbox.tell(event)
-        link.note_ended(view.job)
+        events = link.state.take_ending(view.job.id, ending)
+        if events:  # Otherwise the job has come back meanwhile.
+            self._inbox.post(lambda: events)
+            link.note_ended(view.job)
 
     def _record(self, host: Host, message: Message) -> None:
         if self._recording:
@@ -291,6 +289,7 @@ class Monitor:
         if isinstance(message, Outage):
             link.fail_all(message.reason)
             yield from link.state.take_outage(message)
+            self._links.configure(link)
             return
         if isinstance(message, AgentLeft):
             self.remove_host(link.host)

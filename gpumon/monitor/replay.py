@@ -2,16 +2,27 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpumon.hosts.recordings.files import Recording, load_recording
 from gpumon.model.errors import RecordingError, UserError
 from gpumon.model.results.recordings import Header
+from gpumon.model.results.why import WhyReport
 from gpumon.model.settings import Settings, Thresholds
 from gpumon.model.wire.protocol import ProfileJob, Reply, Request
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.state.views import Event, Replayed
+from gpumon.monitor.state.views import (
+    AlertRaised,
+    Event,
+    Explained,
+    JobEnded,
+    JobView,
+    Replayed,
+    Sampled,
+)
+
+_MOST_JOBS = 50
 
 
 def replay(
@@ -59,3 +70,50 @@ def _play(recording: Recording, monitor: Monitor) -> Iterator[Event]:
             if isinstance(question, ProfileJob) and question.attended:
                 monitor.ask_why(host, question.pid, question.started, lambda _: None)
         yield from monitor.poll()
+
+
+@dataclass
+class RecordedJob:
+    view: JobView
+    alerts: list[AlertRaised] = field(default_factory=list)
+    why: WhyReport | None = None
+    """This is the latest report."""
+
+    @property
+    def key(self) -> str:
+        """Return a key that differs from the live job's, as that job may still be running."""
+        return f"recording:{self.view.key}"
+
+
+@dataclass(frozen=True)
+class OpenedRecording:
+    name: str
+    jobs: list[RecordedJob]
+    """Jobs that raised an alert come first."""
+    summary: str
+
+
+def open_recording(path: Path, thresholds: Thresholds) -> OpenedRecording:
+    """Replay a whole recording, or raise UserError. This takes seconds, on any thread."""
+    jobs: dict[str, RecordedJob] = {}
+    summary = ""
+
+    def job_of(view: JobView) -> RecordedJob:
+        return jobs.setdefault(view.key, RecordedJob(view))
+
+    for event in replay(path, thresholds):
+        if isinstance(event, Sampled):
+            for view in event.jobs:
+                job_of(view).view = view
+        elif isinstance(event, JobEnded):
+            job_of(event.job).view = event.job
+        elif isinstance(event, AlertRaised):
+            job_of(event.job).alerts.append(event)
+        elif isinstance(event, Explained) and event.report:
+            job_of(event.job).why = event.report
+        elif isinstance(event, Replayed):
+            summary = event.summary.in_words
+    if not jobs:
+        raise UserError(f"No job was running while {path.name} was recorded.")
+    ordered = sorted(jobs.values(), key=lambda job: not job.alerts)
+    return OpenedRecording(path.name, ordered[:_MOST_JOBS], summary)

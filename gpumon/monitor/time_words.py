@@ -52,8 +52,8 @@ def gain_in_words(gain: Gain, progress: RunProgress | None) -> str:
     left = progress.seconds_left if progress else None
     if not (progress and left) or not _WORTH_RESTARTING_S < left < _LONGEST_FORECAST_S:
         return f"{said}."
-    fixed = _clock_time_after(left / math.sqrt(gain.low * gain.high))
-    said += f": done at {fixed}, not {_clock_time_after(left)}"
+    fixed = clock_time(time.time() + left / math.sqrt(gain.low * gain.high))
+    said += f": done at {fixed}, not {clock_time(time.time() + left)}"
     if (progress.share_done or 0) > _NEEDS_CHECKPOINT_SHARE:
         said += ", if it goes on from a checkpoint"
     return f"{said}."
@@ -67,14 +67,10 @@ def _share(progress: RunProgress) -> str:
 def finish_time(seconds_left: float | None) -> str | None:
     if seconds_left is None or not 60 < seconds_left < _LONGEST_FORECAST_S:
         return None
-    return f"done about {_clock_time_after(seconds_left)}"
+    return f"done about {clock_time(time.time() + seconds_left)}"
 
 
 def time_left(seconds: float) -> str:
     if seconds >= 2 * _DAY_S:
         return f"{seconds / _DAY_S:,.0f} days"
     return units.duration(seconds) if seconds > 90 else f"{max(1, round(seconds / 60))} min"
-
-
-def _clock_time_after(seconds: float) -> str:
-    return clock_time(time.time() + seconds)

@@ -26,8 +26,6 @@ class CheckFailedError(Exception):
 
 @dataclass(frozen=True)
 class Plan:
-    """A plan holds what one check needs to run."""
-
     workspace: Workspace
     recordings: Path
     deadline: float

@@ -132,8 +132,7 @@ class Job:
             **detached(),
         )
         self.progress: list[tuple[float, int]] = []
-        """Each report has a time on the shared monotonic clock, and the samples trained on so far.
-        """
+        """Each report has a time on the shared monotonic clock, and the samples so far."""
         self._last_line = ""
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()

@@ -12,7 +12,7 @@ from typing import Any
 
 from gpumon.atomic_files import write_atomically
 from gpumon.model.errors import UserError
-from gpumon.monitor.sharing.private_words import names_on_this_computer
+from gpumon.monitor.sharing.drafts import names_on_this_computer
 from gpumon.reports.redaction import redacted
 
 

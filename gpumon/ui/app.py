@@ -67,7 +67,7 @@ class TrayApp(QObject):
         session.monitor.add_sink(self._alerts)
         self._alerts.open_wanted.connect(self.open_window)
         for source in (self.tray, self._alerts):
-            source.self_test_wanted.connect(self._run_self_test)
+            source.self_test_wanted.connect(lambda key: self.open_window().run_self_test(key))
         self._alerts.why_wanted.connect(lambda key: self.open_window().ask_why(key))
         self._alerts.unheard.connect(lambda key: self.open_window(key, take_focus=False))
 
@@ -100,9 +100,6 @@ class TrayApp(QObject):
         )
         confirm(self.open_window(), f"Quit while gpumon watches {jobs}?", detail, "Quit", _quit)
 
-    def _run_self_test(self, key: str) -> None:
-        self.open_window().run_self_test(key)
-
     def apply_flags(self, line: str) -> None:
         """Act on space-separated flags, from this launch or handed over by a later one."""
         flags, session = line.split(), self._session
@@ -111,7 +108,7 @@ class TrayApp(QObject):
         if "quit" in flags:
             _quit()
         elif "self-test" in flags:
-            self._run_self_test("")
+            self.open_window().run_self_test()
         elif not flags and not session.settings.welcomed:
             self.open_window().show_welcome()
             session.change_settings(replace(session.settings, welcomed=True))

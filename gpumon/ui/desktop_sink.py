@@ -17,10 +17,7 @@ from gpumon.ui.windows_notifications import WindowsNotifications
 if TYPE_CHECKING:
     from gpumon.ui.linux_notifications import LinuxNotifications
 
-_SILENCING_ACTIONS = {
-    "snooze": "Snooze for 1 hour",
-    "mute": "Never alert for this script",
-}
+_SILENCING_ACTIONS = {"snooze": "Snooze for 1 hour", "mute": "Never alert for this script"}
 # Windows cuts a notification's title and body at these lengths.
 _TITLE_LENGTH = 63
 _BODY_LENGTH = 255

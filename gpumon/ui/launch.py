@@ -1,6 +1,7 @@
 """Qt aborts the process if it cannot start, so these entry points check what it needs first."""
 
 import ctypes
+import gc
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,10 +16,13 @@ def launch(flags: Sequence[str]) -> int:
         _check_linux({"QT_QPA_PLATFORM": "offscreen"} if "quit" in flags else os.environ)
     elif Path.cwd() == Path(sys.executable).parent:  # A self-test would find gpumon's DLLs there.
         os.chdir(Path.home())
+    gc.disable()  # Imports make next to no garbage, and searching for it slows the start.
     try:
         from gpumon.ui.app import run
     except ImportError as error:
         raise UserError(f"Qt cannot be loaded: {error}") from error
+    gc.freeze()
+    gc.enable()
     return run(flags)
 
 

@@ -99,13 +99,9 @@ class SingleInstance(QObject):
         socket = self._connect()
         if socket is None:
             return False
-        if (
-            sys.platform == "win32"
-        ):  # Otherwise the running app could only flash its taskbar button.
+        if sys.platform == "win32":  # Or the running app could only flash its taskbar button.
             ctypes.windll.user32.AllowSetForegroundWindow(_ANY_PROCESS)
-        token = os.environ.get(
-            _TOKEN, ""
-        )  # Wayland lets the running app raise its window with this.
+        token = os.environ.get(_TOKEN, "")  # Wayland lets the app raise its window with this.
         socket.write(f"{line}\n{token}\n".encode())
         socket.waitForBytesWritten(1000)
         socket.waitForDisconnected(1000)

@@ -90,7 +90,7 @@ class Tray(QObject):
         """Return the load, the count of unread alerts, and as many jobs as fit."""
         text = f"gpumon: {self._gpu_status()}"
         if self._session.unread:
-            text += f"\n{words.counted(self._session.unread, 'unread alert')}"
+            text += f"\n{units.counted(self._session.unread, 'unread alert')}"
         if not jobs:
             text += "\nNo training job is running"
         for view in jobs:

@@ -39,7 +39,3 @@ def with_the_time(ending: Ending | StoredEnding) -> str:
         what, cause = found.groups()
     what = re.sub(r" has (finished|ended)$", r" \1", what)
     return f"{what} at {clock_time(ending.time)}{cause}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

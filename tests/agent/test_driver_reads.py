@@ -7,6 +7,7 @@ import pytest
 
 from gpumon.agent.gpu.report import Wanted
 from gpumon.agent.gpu.supervisor import GpuSupervisor
+from gpumon.model.wire.protocol import Configure
 from tests.rig.driver import CARD
 from tests.rig.waiting import PATIENCE_S
 
@@ -88,3 +89,15 @@ def test_a_slow_read_gives_the_mean_of_the_driver_s_buffer(read, span_s, mean):
 def test_a_driver_with_no_buffer_gives_its_plain_reading(read):
     gpu = read(f"{CARD} util=77", "fault fn=nvmlDeviceGetSamples error=3", span_s=5)
     assert gpu.load_percent == 77
+
+
+@pytest.mark.parametrize("has_buffer", [True, False])
+def test_a_busy_job_is_sampled_slowly_only_if_the_driver_has_a_buffer(
+    observer, driver, processes, has_buffer
+):
+    job = processes.job("obey.py")
+    fault = [] if has_buffer else ["fault fn=nvmlDeviceGetSamples error=3"]
+    driver.set(f"{CARD} util=90", f"proc pid={job.pid} mem=500 sm=90", *fault)
+    observer.configuration = Configure(underfed_below_percent=30)
+    assert job.pid in observer.with_gpus()
+    assert observer.sampler.can_slow_down is has_buffer

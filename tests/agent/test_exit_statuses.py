@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from gpumon.agent.system.linux_exits import LinuxExitStatuses
-from gpumon.agent.system.linux_memory import ram_limit_mib
+from gpumon.agent.system.linux_usage import ram_limit_mib
 from gpumon.model.readings.exits import Status
 from tests.rig.miniature import write
 

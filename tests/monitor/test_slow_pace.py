@@ -16,10 +16,11 @@ from gpumon.model.readings.gpus import Throttle
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.series import GPU_PERCENT
+from gpumon.model.wire.protocol import Outage
 from gpumon.monitor.history import actions
 from gpumon.monitor.history.sink import HistorySink
 from tests.analysis.test_stalls import frozen
-from tests.rig.simulation import CARD, JOB, PID, Simulation
+from tests.rig.simulation import CARD, EPOCH, JOB, PID, Simulation
 from tests.rig.suite import KEPT, unpacked
 
 BUSY, AT_REST = {"gpu": [90, 75, 98]}, {"cores": 0.0, "holds": False}
@@ -129,3 +130,11 @@ def test_the_agent_is_told_the_user_s_threshold():
     run = Simulation()
     run.monitor.change_settings(run.monitor.settings.with_value("underfed_below_percent", 55))
     assert run.run(1).monitor.links[run.host].configuration.underfed_below_percent == 55
+
+
+def test_an_outage_ends_the_slow_pace():
+    _, run = both_paces()
+    link = run.run(100, **BUSY).monitor.links[run.host]
+    assert link.configuration.may_slow_down
+    run.tell(Outage(EPOCH + 101, "It died."))
+    assert not link.configuration.may_slow_down

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QAbstractButton, QFileDialog, QLabel, QPlainTextEdit, QTextEdit
 
-from gpumon.ui.window.dialogs.preview_dialog import PreviewDialog
+from gpumon.ui.window.dialogs.file_dialogs import PreviewDialog
 from tests.rig.waiting import PATIENCE_S
 
 

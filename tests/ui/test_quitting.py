@@ -88,3 +88,19 @@ def test_the_seconds_since_a_slow_sample_reach_the_history(processes, driver):
         time.sleep(2.6)
     (run,) = (each for each in find_runs() if each.job.pid == job.pid)
     assert run.last_seen >= int(last_sent) + 2
+
+
+def test_a_job_that_ends_just_before_quitting_gets_its_ending(processes, driver):
+    job = processes.job("ends.py")
+    driver.set(f"{CARD} util=90", f"proc pid={job.pid} mem=500 sm=90")
+    with contextlib.closing(Monitor(SettingsFile())) as monitor:
+        monitor.allow_slow_pace()
+        monitor.watch_everything()
+        wait_for(lambda: any(e.sample.seconds_covered == 5 for e in samples_in(monitor.poll(1))))
+        processes.end(job)
+    (run,) = (each for each in find_runs() if each.job.pid == job.pid)
+    assert run.ending is not None
+
+
+def samples_in(events):
+    return [event for event in events if isinstance(event, Sampled)]

@@ -12,12 +12,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, Optional
 
-from gpumon.agent.companion.gpumon_companion import (
-    NO_STATUS,
-    STATUS_SUFFIX,
-    identity_on_linux,
-    notes_folder,
-)
+from gpumon.agent.companion import gpumon_companion
 from gpumon.model.readings.exits import CellEnd, Note, Status
 from gpumon.model.readings.jobs import SAME_START_S
 
@@ -30,7 +25,7 @@ class NoteFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.pid = int(path.name.partition("-")[0])
-        self._status_path = Path(f"{path}{STATUS_SUFFIX}")
+        self._status_path = Path(f"{path}{gpumon_companion.STATUS_SUFFIX}")
         self._size = 0
         self._latest_cell: object = None
 
@@ -55,7 +50,7 @@ class NoteFile:
 
     def read(self) -> tuple[Note, Optional[Status]]:
         end = next((each for each in _records(self._content()) if "interrupted" in each), {})
-        modified, mode = None, NO_STATUS
+        modified, mode = None, gpumon_companion.NO_STATUS
         with contextlib.suppress(OSError):
             modified = self.path.stat().st_mtime if end else None
             mode = self._status_path.stat().st_mode & 0o7777
@@ -65,7 +60,7 @@ class NoteFile:
             was_interrupted=end.get("interrupted") is True,
             time=modified,
         )
-        return note, None if mode == NO_STATUS else Status(mode & 0xFF)
+        return note, None if mode == gpumon_companion.NO_STATUS else Status(mode & 0xFF)
 
     def newest_cell(self) -> Optional[CellEnd]:
         """Return the longest cell that has ended since the last call, as it may have trained."""
@@ -98,7 +93,7 @@ class NoteFile:
 def notes_in(variables: Mapping[str, str]) -> list[NoteFile]:
     """Return the notes in the folder of a process with these variables, from any machine."""
     try:
-        folder = notes_folder(dict(variables))
+        folder = gpumon_companion.notes_folder(dict(variables))
         # Another user's folder could link to anything, and gpumon may be running as root.
         if hasattr(os, "geteuid") and os.stat(folder).st_uid != os.geteuid():
             return []
@@ -115,7 +110,7 @@ def note_of(pid: int, started: float, notes: list[NoteFile]) -> Optional[NoteFil
         return None
     with contextlib.suppress(OSError, ValueError, IndexError):
         if sys.platform == "linux":
-            name = f"{pid}-{identity_on_linux(str(pid))}.txt"
+            name = f"{pid}-{gpumon_companion.identity_on_linux(str(pid))}.txt"
             return next((note for note in own if note.path.name == name), None)
         # Machines do not share this folder on Windows, and the name ends in the time in ns.
         made = {int(note.path.stem.partition("-")[2]) / 1e9: note for note in own}

@@ -15,8 +15,7 @@ _INSTANCE = re.compile(
 # CUDA's engine is called Cuda, Compute, Graphics or 3D, by driver and by scheduling mode.
 _NOT_COMPUTING = re.compile(r"copy|video|timer|security|overlay|ofa|jpeg|legacy|vr", re.I)
 _UNEXPLAINED_PERCENT = 15
-"""The counters are trusted if they explain half of the card's load, less this. It is a judgement.
-"""
+"""By judgement, the counters are trusted if they explain half of the card's load, less this."""
 
 _Figures = dict[tuple[Optional[int], int], list[float]]
 """This maps a PCI bus and a pid to that process's figures on that card."""
@@ -26,9 +25,7 @@ class GpuCounters(Protocol):
     """These are Windows' own figures for each process on a GPU."""
 
     def read(self) -> tuple[dict[str, float], ...]:
-        """Return each instance's load in percent, then its dedicated and its shared memory in
-        bytes.
-        """
+        """Return each instance's load in percent, and its dedicated and shared memory in bytes."""
 
     def bus_of(self, luid: int) -> Optional[int]:
         """Return the PCI bus of the adapter that an instance's name refers to."""

@@ -56,11 +56,14 @@ class NvmlCard:
         )
         self._events = self._listen_for_faults()
 
+    @property
+    def has_buffer(self) -> bool:
+        return self._cursor.newest_us > 0
+
     def read(self, wanted: Wanted) -> Gpu:
         load, in_detail = self._load(wanted.span_s), wanted.in_detail
-        memory = self._queries.ask("MemoryInfo", nvml.nvmlMemory_v2) or self._queries.ask(
-            "MemoryInfo"
-        )
+        memory = self._queries.ask("MemoryInfo", nvml.nvmlMemory_v2)
+        memory = memory or self._queries.ask("MemoryInfo")
         has_memory = memory is not None and memory.total > 0
         used_mib = memory.used / MIB if has_memory else None
         if not in_detail:  # An old figure must not count when they are next read.
@@ -89,10 +92,8 @@ class NvmlCard:
         )
 
     def _pcie_limit(self) -> Optional[float]:
-        generation, lanes = (
-            self._queries.ask("CurrPcieLinkGeneration"),
-            self._queries.ask("CurrPcieLinkWidth"),
-        )
+        generation = self._queries.ask("CurrPcieLinkGeneration")
+        lanes = self._queries.ask("CurrPcieLinkWidth")
         if not lanes or generation not in _LANE_MB_S:
             return None
         return float(_LANE_MB_S[generation] * lanes * 1e6 / MIB)
@@ -131,10 +132,8 @@ class NvmlCard:
         )
         self._failed_loads = self._failed_loads + 1 if rates is None else 0
         since = self._cursor.since_us(span_s)
-        _, history = self._queries.ask("Samples", nvml.NVML_GPU_UTILIZATION_SAMPLES, since) or (
-            None,
-            [],
-        )
+        answer = self._queries.ask("Samples", nvml.NVML_GPU_UTILIZATION_SAMPLES, since)
+        history = answer[1] if answer else []
         fresh = [s for s in history if s.timeStamp > since and s.sampleValue.uiVal <= 100]
         if fresh:
             self._cursor.newest_us = max(sample.timeStamp for sample in fresh)

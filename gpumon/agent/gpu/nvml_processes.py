@@ -17,7 +17,7 @@ from gpumon.model.units import MIB
 _MEMORY_CHANGE_MIB = 20
 """This is a quarter of the smallest CUDA context, so no process can come or go unnoticed."""
 _LIST_EVERY_READS = 6
-"""This catches changes that cancel out: within 6 s, or 30 s at the slow pace."""
+"""This catches changes that cancel out: within 6 s, or 30 to 60 s at the slow pace."""
 
 _Memories = dict[int, Optional[float]]
 """This maps the pid of each listed process to its memory in MiB."""
@@ -113,6 +113,5 @@ def _is_mps_server(pid: int) -> bool:
 
 def _garbles_v3_lists() -> bool:
     """Early 535 drivers used a longer record under the _v3 name."""
-    return hasattr(nvml.nvmlLib, "nvmlDeviceGetConfComputeMemSizeInfo") and not hasattr(
-        nvml.nvmlLib, "nvmlDeviceGetRunningProcessDetailList"
-    )
+    is_from_535 = hasattr(nvml.nvmlLib, "nvmlDeviceGetConfComputeMemSizeInfo")
+    return is_from_535 and not hasattr(nvml.nvmlLib, "nvmlDeviceGetRunningProcessDetailList")

@@ -41,7 +41,8 @@ class Reader:
         by_process = wanted.by_process or wanted.in_detail
         counters = self._counters if by_process and any(gpu.wddm for gpu in gpus) else None
         filled = with_counters(gpus, counters) if counters else tuple(gpus)
-        return Report(self._version, filled, tuple(faults), self._cuda_ceiling)
+        has_buffers = all(card.has_buffer for card in self._cards.values())
+        return Report(self._version, filled, tuple(faults), self._cuda_ceiling, has_buffers)
 
     @cached_property
     def _counters(self) -> Optional[GpuCounters]:

@@ -70,3 +70,5 @@ class Report:
     gpus: tuple[Gpu, ...] = ()
     faults: tuple[Fault, ...] = ()
     cuda_ceiling: Optional[int] = None
+    has_buffers: bool = False
+    """Each card keeps a buffer of its recent loads, so it can give the mean of a slow wait."""

@@ -5,8 +5,7 @@ from typing import Optional
 from gpumon.agent.system.interface import System
 
 _LINGER_S = 15.0
-"""NVML stays open this long after its last use, so that a short pause does not restart the reader.
-"""
+"""NVML stays open this long after its last use, so that a short pause restarts no reader."""
 _BUS_CHECK_EVERY_S = 30.0
 """A card's power state matters only for long rests, so it is read seldom."""
 _PEEK_EVERY_S = 120.0

@@ -15,7 +15,7 @@ from gpumon.model.wire import codec
 _STALE_AFTER_S = 3.0
 """An answer that is older than this is dropped, as it would be shown as current."""
 _HUNG_AFTER_S = 5.0
-"""A healthy call takes milliseconds. This reports a hang within the promised 10 s."""
+"""A healthy call takes milliseconds. With a sample each second, this reports a hang within 10 s."""
 _KILL_STARTING_AFTER_S = 14.0
 """Starting a card can take seconds, so a reader that has never answered gets this long."""
 _RETRY_AFTER_S = 8.0

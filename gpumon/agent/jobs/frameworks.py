@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Optional
 
+from gpumon.atomic_files import text_of
 from gpumon.model.readings.jobs import TENSORFLOW_PACKAGES, Framework, FrameworkName
 
 CUDA_CONFIG = "include/external/local_config_cuda/cuda/cuda/cuda_config.h"
@@ -59,13 +60,13 @@ def tensorflow_root(packages: Path) -> Path:
 
 def _tensorflow(packages: Path, environment: str) -> Framework:
     root = tensorflow_root(packages)
-    build_info = _text(root / "python/platform/build_info.py")
+    build_info = text_of(root / "python/platform/build_info.py")
     cuda_build = _search(r"is_cuda_build['\"]?\s*[,:=]\s*(True|False)", build_info)
     targets = re.findall(r"\b(sm|compute)_(\d+)", build_info)
     machine_code = sorted({int(number) for _, number in targets})
     portable_code = sorted(int(number) for kind, number in targets if kind == "compute")
     if not targets:  # Before 2.3 and from 2.22, only the header lists them. The newest has PTX.
-        header = _text(root / CUDA_CONFIG)
+        header = text_of(root / CUDA_CONFIG)
         listed = _search(r"define TF_CUDA_(?:COMPUTE_)?CAPABILITIES (.*)", header) or ""
         machine_code = sorted(map(int, re.findall(r"\d+", listed.replace(".", ""))))
         portable_code = machine_code[-1:]
@@ -80,7 +81,7 @@ def _tensorflow(packages: Path, environment: str) -> Framework:
 
 
 def _pytorch(packages: Path, environment: str) -> Framework:
-    text = _text(packages / "torch/version.py")
+    text = text_of(packages / "torch/version.py")
     cuda = _search(r"(?m)^cuda\b[^=]*=\s*(\S+)", text)
     version = _search(r"__version__\s*=\s*['\"]([^'\"]+)", text)
     return Framework(
@@ -112,10 +113,3 @@ def _distribution_version(packages: Path, names: str) -> Optional[str]:
 def _search(pattern: str, text: str) -> Optional[str]:
     found = re.search(pattern, text)
     return found[1] if found else None
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""

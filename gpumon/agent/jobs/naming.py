@@ -1,13 +1,18 @@
-"""This module works out the name that a user knows a job by."""
+"""This module works out the name that a user knows a job, or a card's holder, by."""
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Optional
 
-from gpumon.agent.jobs.commands import Command, file_name
+import psutil
+
+from gpumon.agent.jobs.commands import Command, file_name, is_python, parse_command
+from gpumon.agent.jobs.identity import start_time
+from gpumon.model.readings.gpus import Gpu, ProcessName
 from gpumon.model.safe.arguments import arguments_to_keep
 from gpumon.model.units import shortened
 
@@ -77,3 +82,29 @@ def arguments_of(command: Command) -> tuple[str, ...]:
         words = words[words.index(script) + 1 :]
     safe = arguments_to_keep([word[:1000] for word in words[:_MOST_ARGUMENTS]])
     return tuple(shortened(printable(word), _LONGEST_ARGUMENT) for word in safe)
+
+
+class HolderNames:
+    def __init__(self) -> None:
+        self._known: dict[int, Optional[ProcessName]] = {}
+
+    def of(self, gpus: Sequence[Gpu]) -> tuple[ProcessName, ...]:
+        pids = dict.fromkeys(process.pid for gpu in gpus for process in gpu.processes or ())
+        self._known = {
+            pid: self._known[pid] if pid in self._known else _holder(pid) for pid in pids
+        }
+        return tuple(filter(None, self._known.values()))
+
+
+def _holder(pid: int) -> Optional[ProcessName]:
+    try:
+        process = psutil.Process(pid)
+        name, started, user = process.name(), start_time(process), None
+    except (psutil.Error, OSError, OverflowError):
+        return None
+    with contextlib.suppress(psutil.Error, OSError, KeyError):
+        user = printable(process.username().rpartition("\\")[2])
+    with contextlib.suppress(psutil.Error, OSError):
+        if is_python(name):
+            name = name_job(parse_command(process.cmdline()), {}, None).name
+    return ProcessName(pid, printable(name), user, started)

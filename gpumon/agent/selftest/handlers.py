@@ -18,20 +18,7 @@ from gpumon.agent.system.interface import System
 from gpumon.model.errors import UserError
 from gpumon.model.selftest.changes import Done, Install, Output
 from gpumon.model.selftest.environments import EnvironmentList
-from gpumon.model.wire.protocol import (
-    Answer,
-    EndProcess,
-    FindEnvironments,
-    FindGpuResets,
-    GpuResets,
-    Inspect,
-    PreviewChange,
-    ProgressUpdate,
-    ReadJobLog,
-    RunLive,
-    SetUpQuestion,
-    UndoChange,
-)
+from gpumon.model.wire import protocol
 
 _LOG_BYTES_AT_EACH_END = 256 * 1024
 _EXIT_WAIT_S = 3
@@ -45,30 +32,30 @@ class SelfTestHandlers:
 
     def run(
         self,
-        question: SetUpQuestion,
-        tell: Callable[[ProgressUpdate], None],
+        question: protocol.SetUpQuestion,
+        tell: Callable[[protocol.ProgressUpdate], None],
         cancelled: threading.Event,
-    ) -> Answer:
+    ) -> protocol.Answer:
         """Return the answer to one question, or raise UserError."""
         system = self._system
-        if isinstance(question, FindEnvironments):
+        if isinstance(question, protocol.FindEnvironments):
             return EnvironmentList(find_environments(question.remembered))
-        if isinstance(question, FindGpuResets):
-            return GpuResets(system.gpu_resets(question.within_s))
-        if isinstance(question, EndProcess):
+        if isinstance(question, protocol.FindGpuResets):
+            return protocol.GpuResets(system.gpu_resets(question.within_s))
+        if isinstance(question, protocol.EndProcess):
             return Done(_end_process(question.pid, question.started))
-        if isinstance(question, ReadJobLog):
+        if isinstance(question, protocol.ReadJobLog):
             return _read_job_log(question.pid, question.started, system)
         launch = self._launcher.resolve(question.target)
-        if isinstance(question, Inspect):
+        if isinstance(question, protocol.Inspect):
             return inspect(launch, question.target.framework, system)
-        if isinstance(question, RunLive):
+        if isinstance(question, protocol.RunLive):
             return LiveTest(question, tell, cancelled).run(launch, system)
         survey = take_survey(launch)
-        if isinstance(question, UndoChange):
+        if isinstance(question, protocol.UndoChange):
             return Done(additions.undo(question.name, survey))
         change = question.change
-        if isinstance(question, PreviewChange):
+        if isinstance(question, protocol.PreviewChange):
             if isinstance(change, Install):
                 return installs.preview(change, launch, survey, system, cancelled, tell)
             return additions.preview(change, survey)

@@ -1,38 +1,36 @@
 """This module gathers the facts for the quick checks."""
 
+import contextlib
 import getpass
 import json
 import re
 import socket
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Optional, TypeVar
 
+import psutil
+
+from gpumon.agent.gpu.supervisor import GpuSupervisor
+from gpumon.agent.jobs.commands import file_name, is_python, parse_command
 from gpumon.agent.jobs.frameworks import describe_install
-from gpumon.agent.selftest.cards import read_cards
+from gpumon.agent.jobs.identity import start_time
+from gpumon.agent.jobs.naming import name_job, printable
 from gpumon.agent.selftest.environments import journal
 from gpumon.agent.selftest.environments.launch import Launch
 from gpumon.agent.selftest.environments.probing import NoAnswerError, ask_probe, take_survey
-from gpumon.agent.selftest.environments.variables import (
-    gpu_variables,
-)
+from gpumon.agent.selftest.environments.variables import gpu_variables
 from gpumon.agent.selftest.libraries.builds import read_build
 from gpumon.agent.selftest.libraries.needs import BuildNeeds
 from gpumon.agent.system.interface import System
+from gpumon.model.readings.gpus import DriverState, Gpu, GpuProcess
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.selftest.changes import Applied
-from gpumon.model.selftest.facts import (
-    Computer,
-    CudaView,
-    Facts,
-    Nvml,
-    Package,
-)
+from gpumon.model.selftest.facts import Computer, CudaView, Facts, Holder, Nvml, Package
 from gpumon.model.wire import codec
 
 _T = TypeVar("_T")
@@ -94,7 +92,7 @@ def inspect(launch: Launch, wanted: Optional[FrameworkName], system: System) -> 
 def _computer(system: System) -> Computer:
     cards, host = system.cards(), socket.gethostname()
     names = [host, host.split(".")[0], Path.home().name]
-    with suppress(OSError, KeyError):
+    with contextlib.suppress(OSError, KeyError):
         names.append(getpass.getuser())
     general = Computer(
         # platform.machine() asks WMI on Windows, which can crash Python 3.12.
@@ -131,3 +129,46 @@ def _installed_packages(prefix: Path, search_path: Sequence[str]) -> tuple[Packa
     names = {package.name for package in found}
     found += [package for name, package in sorted(from_conda.items()) if name not in names]
     return tuple(package for package in found if _AFFECTS_THE_GPU.fullmatch(package.name))
+
+
+def read_cards(system: System, target_pids: Collection[int]) -> Nvml:
+    with contextlib.closing(GpuSupervisor(system)) as supervisor:
+        while (readings := supervisor.read(0.5)).driver is None:
+            pass
+        report, driver = supervisor.latest_report, readings.driver
+    if report is None:
+        return Nvml(fault=driver.reason)
+    holders = (_holder(p, gpu, target_pids) for gpu in report.gpus for p in gpu.processes or ())
+    return Nvml(
+        report.gpus,
+        report.driver_version,
+        report.cuda_ceiling,
+        report.faults[0].code if report.faults else None,
+        None if driver.state is DriverState.OK else driver.reason,
+        tuple(sorted(holders, key=lambda holder: (-(holder.memory_mib or 0), not holder.computes))),
+    )
+
+
+def _holder(listed: GpuProcess, gpu: Gpu, target_pids: Collection[int]) -> Holder:
+    name = started = None
+    runs_python = False
+    with contextlib.suppress(psutil.Error, OSError, ValueError, OverflowError):
+        process = psutil.Process(listed.pid)
+        started = start_time(process)
+        name = printable(process.name())
+    with contextlib.suppress(psutil.Error, OSError, IndexError):
+        argv = process.cmdline() if started else []
+        runs_python, name = is_python(argv[0]), name or printable(file_name(argv[0]))
+        if runs_python:
+            name = name_job(parse_command(argv), process.environ(), None).name
+    computes = listed.compute and (runs_python or not listed.graphics)
+    return Holder(
+        listed.pid,
+        name,
+        started,
+        gpu.uuid,
+        listed.memory_mib,
+        computes,
+        listed.pid in target_pids,
+        listed.shared_memory_mib,
+    )

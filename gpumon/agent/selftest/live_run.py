@@ -47,13 +47,9 @@ class LiveTest:
     def run(self, launch: Launch, system: System) -> LiveRun:
         request = self._request
         launch = replace(launch, variables=changed(launch.variables, request.variables))
-        argument = {
-            "framework": request.framework,
-            "stages": request.stages,
-            "timed": request.timed,
-        }
+        task = {"framework": request.framework, "stages": request.stages, "timed": request.timed}
         with contextlib.closing(_LoadWatch(system, request.card_uuid)) as load:
-            with start_probe(launch, "live", argument, self._reports.put) as probe:
+            with start_probe(launch, "live", task, self._reports.put) as probe:
                 code = ending = None
                 while code is None and ending is None:
                     load.phase = _PHASES.get(self._stage) if self._stage else None

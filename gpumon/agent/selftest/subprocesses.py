@@ -121,7 +121,7 @@ class BoundedProcess:
 def _contain(pid: int) -> Callable[[], None]:
     """Return a function that ends the process together with its descendants."""
     if sys.platform == "win32":
-        from gpumon.agent.system.windows_jobs import JobObject
+        from gpumon.agent.system.windows_processes import JobObject
 
         return JobObject(pid).close
 

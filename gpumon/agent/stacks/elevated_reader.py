@@ -95,7 +95,7 @@ def main() -> None:
     try:
         processes = JobProcesses(order.pid, from_portable_start(order.started), system)
         if order.stays:
-            _serve(order, system)
+            _serve(processes, order, system)
             return
         nowhere: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         subprocess.Popen(command_for(replace(order, stays=True)), **nowhere, **detached())
@@ -106,8 +106,7 @@ def main() -> None:
         print(error)
 
 
-def _serve(order: Order, system: System) -> None:
-    """Answer the agent's questions. Raise UserError if the job has already ended."""
+def _serve(job: JobProcesses, order: Order, system: System) -> None:
     from multiprocessing.connection import Client  # The agent imports this module too.
 
     address = system.channel_address(order.channel)
@@ -115,7 +114,6 @@ def _serve(order: Order, system: System) -> None:
         if not system.is_connected_to(agent.fileno(), [order.user]):
             return
         py_spy.keep_private_copy()
-        job = JobProcesses(order.pid, from_portable_start(order.started), system)
         agent.send_bytes(codec.encode(Hello(order.pid, _frameworks(job, system))).encode())
         positions = PositionReader(system)
         while job.is_alive:

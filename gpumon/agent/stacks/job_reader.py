@@ -52,9 +52,7 @@ class _Elevated:
 
 
 class JobReader:
-    """The agent calls these methods from several threads. A list of pids starts with the job's
-    first process.
-    """
+    """Several threads call these methods. A list of pids starts with the job's first process."""
 
     def __init__(self, system: System) -> None:
         self._system = system

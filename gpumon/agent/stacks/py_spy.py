@@ -69,8 +69,12 @@ def dump(pid: int, with_variables: bool = False) -> Dump:
     flags = ["--nonblocking", "--json"]
     if with_variables:
         flags.append("--locals")
+    command = [program, "dump", *flags, "--pid", str(pid)]
+    env = {**os.environ, "RUST_BACKTRACE": "0", "RUST_LOG": "py_spy::python_spy=info"}
     try:
-        result = _run([program, "dump", *flags, "--pid", str(pid)])
+        result = subprocess.run(
+            command, input=b"", capture_output=True, timeout=_TIME_LIMIT_S, env=env, **detached()
+        )
     except subprocess.TimeoutExpired:
         return Dump(complaint="py-spy gave no answer")
     except OSError as error:
@@ -141,13 +145,6 @@ class Recording:
 
 def _program() -> Optional[str]:
     return _private_copies[0] if _private_copies else find_py_spy()
-
-
-def _run(command: list[str]) -> "subprocess.CompletedProcess[bytes]":
-    variables = {**os.environ, "RUST_BACKTRACE": "0", "RUST_LOG": "py_spy::python_spy=info"}
-    return subprocess.run(
-        command, input=b"", capture_output=True, timeout=_TIME_LIMIT_S, env=variables, **detached()
-    )
 
 
 def _thread(pid: int, dumped: dict[str, Any]) -> Thread:

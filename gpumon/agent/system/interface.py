@@ -58,31 +58,36 @@ class System(Protocol):
 
     def hides_a_card_that_can_sleep(self) -> bool:
         """Return whether this is WSL on a laptop, where the bus cannot be seen."""
+        return False
 
     def mapped_files(self, process: psutil.Process) -> set[str]:
         """Return paths with forward slashes, or raise psutil.Error, or OSError for a retry."""
 
     def path_in(self, process: psutil.Process, path: str) -> Path:
         """Return where the agent finds the file that the process calls `path`."""
+        return Path(path)
 
     def usage(self, process: psutil.Process, with_shared_ram: bool = True) -> Usage:
         """Return the totals, or raise psutil.Error, which is NoSuchProcess if it has ended."""
 
     def process_list_stamp(self) -> Optional[bytes]:
         """Return a cheap value that changes when a process comes or goes, if there is one."""
+        return None
 
     def program_stamp(self, pid: int) -> Optional[bytes]:
-        """Return a cheap value that changes when another program runs under the pid, if there is
-        one.
-        """
+        """Return a cheap value that changes when the pid runs another program, if there is one."""
+        return None
 
     def xla_cpu_seconds(self, process: psutil.Process) -> Optional[float]:
         """Return the CPU time outside the main thread, once XLA has started its CPU runtime."""
+        return None
 
     def disk_bytes_read(self) -> Optional[int]:
         """Return the whole machine's count, or None where each process's own count is exact."""
+        return None
 
-    def gpu_device_open(self, process: psutil.Process) -> Optional[bool]: ...
+    def gpu_device_open(self, process: psutil.Process) -> Optional[bool]:
+        return None
 
     def error_log(self, process: psutil.Process) -> Optional[Path]:
         """Return the standard error if it is a regular file, as reading a pipe would empty it."""
@@ -102,9 +107,8 @@ class System(Protocol):
         """Return whether the other end of such a connection belongs to one of these users."""
 
     def stored_variables(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Return the variables that new programs got when the agent started, and those they get
-        now.
-        """
+        """Return the variables that new programs got at the agent's start, and get now."""
+        return {}, {}
 
     def default_compile_cache(self, variables: Mapping[str, str]) -> Optional[str]: ...
 
@@ -113,14 +117,18 @@ class System(Protocol):
 
     def gpu_resets(self, within_s: float) -> tuple[str, ...]:
         """Return the recent times at which the system reset NVIDIA's driver, in words."""
+        return ()
 
     def exit_statuses(self) -> ExitStatuses: ...
 
     def kills_for_ram(self) -> Optional[int]:
         """Return how many processes the kernel has killed for lack of RAM since it started."""
+        return None
 
     def ram_limit_mib(self, pid: int) -> Optional[float]:
         """Return the limit that a container or a scheduler has set, if any."""
+        return None
 
     def with_events(self, report: ExitReport) -> ExitReport:
         """Add what the system's own log says about a job that has just failed."""
+        return report

@@ -10,10 +10,8 @@ from typing import Optional
 
 import psutil
 
-from gpumon.agent.system import linux_access, linux_memory, linux_setup, linux_usage
-from gpumon.agent.system.interface import Card, ExitStatuses
-from gpumon.model.readings.exits import ExitReport
-from gpumon.model.selftest.facts import Computer
+from gpumon.agent.system import linux_access, linux_setup, linux_usage
+from gpumon.agent.system.interface import Card, ExitStatuses, System
 
 _NVIDIA_VENDOR = "0x10de"
 _DISPLAY_CLASS = "0x03"
@@ -21,7 +19,7 @@ _GPU_DEVICE = re.compile(r"/dev/(nvidia\d+|nvidia-uvm|dxg)$")
 _MAPPED_PATH = re.compile(rb" (/.*?)(?: \(deleted\))?$", re.MULTILINE)
 
 
-class Linux:
+class Linux(System):
     forks = True
 
     def __init__(
@@ -83,9 +81,6 @@ class Linux:
         except (OSError, psutil.Error):
             return None
 
-    def disk_bytes_read(self) -> Optional[int]:
-        return None
-
     def gpu_device_open(self, process: psutil.Process) -> Optional[bool]:
         try:
             descriptors = list(Path(f"/proc/{process.pid}/fd").iterdir())
@@ -109,18 +104,11 @@ class Linux:
     def channel_address(self, name: str) -> str:
         return f"\0{name}"  # An abstract socket, which leaves no file behind.
 
-    def stored_variables(self) -> tuple[dict[str, str], dict[str, str]]:
-        return {}, {}
-
     def default_compile_cache(self, variables: Mapping[str, str]) -> Optional[str]:
         home = variables.get("HOME")
         return f"{home}/.nv/ComputeCache" if home else None
 
-    def describe_setup(self, general: Computer) -> Computer:
-        return linux_setup.describe(general)
-
-    def gpu_resets(self, within_s: float) -> tuple[str, ...]:
-        return ()
+    describe_setup = staticmethod(linux_setup.describe)
 
     def exit_statuses(self) -> ExitStatuses:
         if sys.platform == "linux":  # Its module cannot even be imported elsewhere.
@@ -129,11 +117,8 @@ class Linux:
             return LinuxExitStatuses()
         raise NotImplementedError
 
-    kills_for_ram = staticmethod(linux_memory.kills_for_ram)
-    ram_limit_mib = staticmethod(linux_memory.ram_limit_mib)
-
-    def with_events(self, report: ExitReport) -> ExitReport:
-        return report
+    kills_for_ram = staticmethod(linux_usage.kills_for_ram)
+    ram_limit_mib = staticmethod(linux_usage.ram_limit_mib)
 
 
 def _text(path: Path) -> str:

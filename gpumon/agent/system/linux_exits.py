@@ -12,6 +12,7 @@ import threading
 from pathlib import Path
 from typing import NamedTuple, Optional
 
+from gpumon.agent.system.linux_usage import read_small_file
 from gpumon.model.readings.exits import Status
 
 assert sys.platform == "linux"
@@ -165,8 +166,4 @@ def _open_connector() -> Optional[socket.socket]:
 
 
 def _stat(pid: int) -> list[bytes]:
-    descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
-    try:
-        return os.read(descriptor, 4096).rpartition(b")")[2].split()
-    finally:
-        os.close(descriptor)
+    return read_small_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()

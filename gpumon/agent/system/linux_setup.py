@@ -7,18 +7,19 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from gpumon.atomic_files import text_of
 from gpumon.model.selftest.facts import Computer
 
 _DEVICES = ("nvidia[0-9]*", "nvidiactl", "nvidia-uvm", "dxg")
 
 
 def describe(general: Computer, root: Path = Path("/")) -> Computer:
-    flags = re.search(r"^flags\s*:(.*)", _text(root / "proc/cpuinfo"), re.MULTILINE)
-    release = _text(root / "proc/sys/kernel/osrelease")
+    flags = re.search(r"^flags\s*:(.*)", text_of(root / "proc/cpuinfo"), re.MULTILINE)
+    release = text_of(root / "proc/sys/kernel/osrelease")
     devices = sorted(file for pattern in _DEVICES for file in (root / "dev").glob(pattern))
     refused = [file for file in devices if not os.access(file, os.R_OK | os.W_OK)]
     module = re.search(
-        r"Kernel Module.*? (\d+\.[\d.]+)", _text(root / "proc/driver/nvidia/version")
+        r"Kernel Module.*? (\d+\.[\d.]+)", text_of(root / "proc/driver/nvidia/version")
     )
     secure_boot = next((root / "sys/firmware/efi/efivars").glob("SecureBoot-*"), None)
     in_a_container = any((root / sign).exists() for sign in (".dockerenv", "run/.containerenv"))
@@ -37,14 +38,6 @@ def describe(general: Computer, root: Path = Path("/")) -> Computer:
         device_group=group,
         kernel_driver=module[1] if module else None,
         nouveau=(root / "sys/module/nouveau").exists(),
-        restricts_reading=_text(root / "proc/sys/kernel/yama/ptrace_scope").strip() == "1",
-        secure_boot=_text(secure_boot).endswith("\x01") if secure_boot else None,
+        restricts_reading=text_of(root / "proc/sys/kernel/yama/ptrace_scope").strip() == "1",
+        secure_boot=text_of(secure_boot).endswith("\x01") if secure_boot else None,
     )
-
-
-def _text(path: Path) -> str:
-    try:
-        with path.open(errors="replace") as file:
-            return file.read(16384)
-    except OSError:
-        return ""

@@ -9,55 +9,45 @@ from typing import Optional
 import psutil
 
 from gpumon.agent.system import event_log
-from gpumon.agent.system.interface import Card, ExitStatuses, Usage
-from gpumon.model.selftest.facts import Computer
+from gpumon.agent.system.interface import Card, ExitStatuses, System, Usage
 
 assert sys.platform == "win32"
 
-from gpumon.agent.system import windows_access, windows_setup  # noqa: E402
-from gpumon.agent.system.windows_devices import display_adapters  # noqa: E402
-from gpumon.agent.system.windows_exits import WindowsExitStatuses  # noqa: E402
-from gpumon.agent.system.windows_modules import loaded_modules  # noqa: E402
-from gpumon.agent.system.windows_streams import standard_error_file  # noqa: E402
-from gpumon.agent.system.windows_variables import stored_variables  # noqa: E402
+from gpumon.agent.system import windows_access, windows_processes, windows_setup  # noqa: E402
 
 
-class Windows:
+class Windows(System):
     forks = False
     in_wsl = False
 
     def __init__(self) -> None:
         self._seen_asleep: set[str] = set()
-        self._variables_at_start = stored_variables()
+        self._variables_at_start = windows_setup.stored_variables()
 
     def cards(self) -> Optional[list[Card]]:
-        adapters = display_adapters()
+        adapters = windows_setup.display_adapters()
         if not adapters:
             return None
-        self._seen_asleep.update(adapter.id for adapter in adapters if not adapter.awake)
+        self._seen_asleep.update(name for name, awake in adapters.items() if not awake)
         # A laptop with a second adapter for its screen switches the NVIDIA one off when it can.
         hybrid = len(adapters) > 1 and psutil.sensors_battery() is not None
         return [
-            Card(awake=adapter.awake, can_sleep=hybrid or adapter.id in self._seen_asleep)
-            for adapter in adapters
-            if "VEN_10DE" in adapter.id.upper()
+            Card(awake, can_sleep=hybrid or name in self._seen_asleep)
+            for name, awake in adapters.items()
+            if "VEN_10DE" in name.upper()
         ]
-
-    def hides_a_card_that_can_sleep(self) -> bool:
-        return False
 
     def mapped_files(self, process: psutil.Process) -> set[str]:
         try:
-            return {path.replace("\\", "/") for path in loaded_modules(process.pid)}
+            return {
+                path.replace("\\", "/") for path in windows_processes.loaded_modules(process.pid)
+            }
         except PermissionError as error:
             raise psutil.AccessDenied(process.pid) from error
         except OSError:
             if not process.is_running():
                 raise psutil.NoSuchProcess(process.pid) from None
             raise
-
-    def path_in(self, process: psutil.Process, path: str) -> Path:
-        return Path(path)
 
     def usage(self, process: psutil.Process, with_shared_ram: bool = True) -> Usage:
         """Return the totals without the state, which would cost a snapshot of every thread.
@@ -74,15 +64,6 @@ class Windows:
                 found = found._replace(read_bytes=disk.read_bytes, written_bytes=disk.write_bytes)
         return found
 
-    def process_list_stamp(self) -> None:
-        return None
-
-    def program_stamp(self, pid: int) -> None:
-        return None
-
-    def xla_cpu_seconds(self, process: psutil.Process) -> Optional[float]:
-        return None
-
     def disk_bytes_read(self) -> Optional[int]:
         try:
             counters = psutil.disk_io_counters()
@@ -90,11 +71,8 @@ class Windows:
             return None
         return counters.read_bytes if counters else None
 
-    def gpu_device_open(self, process: psutil.Process) -> Optional[bool]:
-        return None
-
     def error_log(self, process: psutil.Process) -> Optional[Path]:
-        return standard_error_file(process.pid)
+        return windows_processes.standard_error_file(process.pid)
 
     open_memory = staticmethod(windows_access.open_memory)
     why_refused = staticmethod(windows_access.why_refused)
@@ -107,26 +85,17 @@ class Windows:
         return True  # Windows lets only a pipe's owner and administrators write to it.
 
     def stored_variables(self) -> tuple[dict[str, str], dict[str, str]]:
-        now = stored_variables()
+        now = windows_setup.stored_variables()
         return (self._variables_at_start, now) if now else ({}, {})
 
     def default_compile_cache(self, variables: Mapping[str, str]) -> Optional[str]:
         roaming = variables.get("APPDATA")
         return str(Path(roaming, "NVIDIA", "ComputeCache")) if roaming else None
 
-    def describe_setup(self, general: Computer) -> Computer:
-        return windows_setup.describe(general)
-
-    def gpu_resets(self, within_s: float) -> tuple[str, ...]:
-        return event_log.gpu_resets(within_s)
+    describe_setup = staticmethod(windows_setup.describe)
+    gpu_resets = staticmethod(event_log.gpu_resets)
 
     def exit_statuses(self) -> ExitStatuses:
-        return WindowsExitStatuses()
-
-    def kills_for_ram(self) -> Optional[int]:
-        return None
-
-    def ram_limit_mib(self, pid: int) -> Optional[float]:
-        return None
+        return windows_processes.WindowsExitStatuses()
 
     with_events = staticmethod(event_log.with_events)

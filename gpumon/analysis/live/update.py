@@ -25,6 +25,8 @@ ReadResult = StackRead | Profile | Position | Finding | None
 
 _HEALTHY_JUDGED_EVERY_S = 5
 """Judging a healthy job less often saves CPU time. A dip in its load is still judged at once."""
+_UNWATCHED_JUDGED_EVERY_S = 20
+"""Nobody reads the figures at the slow pace, and a sign of work lapses only after 45 s."""
 
 
 def with_sample(
@@ -42,7 +44,7 @@ def with_sample(
         before = _with_refusals_forgotten(before)
     job = _with_readings(before, reading, sample, listings, settings)
     job = _with_training_followed(job)
-    if job.is_plainly_well and _time_slot(job.readings) == _time_slot(before.readings):
+    if job.is_plainly_well and not _is_due(before.age, job.readings):
         return job
     job = _with_activity(job)
     return with_verdict(job)
@@ -109,9 +111,10 @@ def _with_training_followed(job: Snapshot) -> Snapshot:
     return job._replace(forecaster=forecaster, stretch=stretch, quiet_check=quiet_check)
 
 
-def _time_slot(readings: Readings) -> float:
-    # The pid spreads the judging of many jobs over the seconds.
-    return (readings.age + readings.reading.job.pid) // _HEALTHY_JUDGED_EVERY_S
+def _is_due(last_age: float, readings: Readings) -> bool:
+    every_s = _UNWATCHED_JUDGED_EVERY_S if readings.row_count > 1 else _HEALTHY_JUDGED_EVERY_S
+    offset = readings.reading.job.pid  # This spreads the judging of many jobs over the samples.
+    return (readings.age + offset) // every_s != (last_age + offset) // every_s
 
 
 def _with_activity(job: Snapshot) -> Snapshot:

@@ -6,18 +6,7 @@ import time
 
 from gpumon.hosts.simulation import BACKLOG_S, DemoScene
 from gpumon.model.hosts import Deliver, Host
-from gpumon.model.wire.protocol import (
-    Answer,
-    Failure,
-    ProfileJob,
-    Question,
-    ReadExit,
-    ReadPosition,
-    ReadStacks,
-    Reply,
-    Request,
-    ToAgent,
-)
+from gpumon.model.wire import protocol
 
 _PAST_SECOND_S = 0.003
 """Each second of the backlog takes this long, so that its questions are answered in time."""
@@ -48,24 +37,24 @@ class DemoConnection:
         self._deliver = deliver
         self._thread.start()
 
-    def send(self, message: ToAgent) -> None:
-        if isinstance(message, Request):
-            self._deliver(Reply(message.id, self._answer(message.question)))
+    def send(self, message: protocol.ToAgent) -> None:
+        if isinstance(message, protocol.Request):
+            self._deliver(protocol.Reply(message.id, self._answer(message.question)))
 
     def stop(self) -> None:
         self._stopping.set()
         self._thread.join()
 
-    def _answer(self, question: Question) -> Answer:
-        if isinstance(question, ProfileJob):
+    def _answer(self, question: protocol.Question) -> protocol.Answer:
+        if isinstance(question, protocol.ProfileJob):
             return self._scene.profile(question.pid)
-        if isinstance(question, ReadPosition):
+        if isinstance(question, protocol.ReadPosition):
             return self._scene.position(question.job_id)
-        if isinstance(question, ReadExit):
+        if isinstance(question, protocol.ReadExit):
             return self._scene.exit_of(question.pid)
-        if isinstance(question, ReadStacks):
+        if isinstance(question, protocol.ReadStacks):
             return self._scene.stacks()
-        return Failure("This job is simulated.")
+        return protocol.Failure("This job is simulated.")
 
     def _play(self) -> None:
         opened = time.monotonic()

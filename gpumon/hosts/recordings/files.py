@@ -105,8 +105,8 @@ class _Loads:
         self._first, self._last = min(self._first, sample.time), max(self._last, sample.time)
         for gpu in sample.gpus:
             if gpu.load_percent is not None:
-                self._sums[host, gpu.index] += gpu.load_percent
-                self._counts[host, gpu.index] += 1
+                self._sums[host, gpu.index] += gpu.load_percent * sample.seconds_covered
+                self._counts[host, gpu.index] += sample.seconds_covered
 
     def summary(self, wanted: int | None) -> Summary:
         """Sum up one card. If several machines have a card of that number, take the busiest."""

@@ -12,15 +12,15 @@ from gpumon.model.results.recordings import Message, Topic, topic_of
 from gpumon.model.wire.protocol import Answer, Failure, FromAgent, Question, Reply, Request, ToAgent
 
 _NOT_RECORDED = Failure("The recording holds no such reading, so gpumon cannot tell.")
-_REACH_SAMPLES = 600
+_REACH_S = 600
 """By judgement, an answer from further away than this may be about other work."""
-_COUNTER_REACH_SAMPLES = 30
+_COUNTER_REACH_S = 30
 """A step count goes stale much sooner than a stack does. This too is a judgement."""
 
 
 @dataclass
 class _Exchange:
-    """An exchange is a recorded question and its answer. Its times are counted in samples."""
+    """This is a recorded question and its answer. Its times are seconds into the recording."""
 
     asked_at: int
     took: int = 0
@@ -35,23 +35,23 @@ class Player:
         self.host = host_named(name)
         self._exchanges: dict[Topic, list[_Exchange]] = defaultdict(list)
         self._unanswered: dict[int, _Exchange] = {}
-        self._samples_learned = 0
-        self._samples_played = 0
+        self._learned_s = 0
+        self._played_s = 0
         self._replies_due: list[tuple[int, Reply]] = []
 
     def learn(self, message: Message) -> None:
         if isinstance(message, Sample):
-            self._samples_learned += 1
+            self._learned_s += message.seconds_covered
         elif isinstance(message, Request) and (topic := topic_of(message.question)):
-            asked = self._unanswered[message.id] = _Exchange(self._samples_learned)
+            asked = self._unanswered[message.id] = _Exchange(self._learned_s)
             self._exchanges[topic].append(asked)
         elif isinstance(message, Reply) and (exchange := self._unanswered.pop(message.id, None)):
-            exchange.took = self._samples_learned - exchange.asked_at
+            exchange.took = self._learned_s - exchange.asked_at
             exchange.answer = Packed(message.answer)
 
     def play(self, message: FromAgent) -> None:
         if isinstance(message, Sample):
-            self._samples_played += 1
+            self._played_s += message.seconds_covered
         self._deliver(message)
         self._deliver_replies()
 
@@ -68,7 +68,7 @@ class Player:
         elif exchange.answer:
             exchange.was_used = True
             reply = Reply(message.id, exchange.answer.unpack())
-            self._replies_due.append((self._samples_played + exchange.took, reply))
+            self._replies_due.append((self._played_s + exchange.took, reply))
             self._deliver_replies()
 
     def stop(self) -> None:
@@ -77,7 +77,7 @@ class Player:
     def _deliver_replies(self) -> None:
         waiting, self._replies_due = self._replies_due, []
         for due, reply in waiting:
-            if due <= self._samples_played:
+            if due <= self._played_s:
                 self._deliver(reply)
             else:
                 self._replies_due.append((due, reply))
@@ -89,20 +89,20 @@ class Player:
         short = Topic("short profile", topic.pid)
         if topic == short or topic.kind == "position":
             # The same step count, served twice, would look like a stall.
-            nearby = self._nearby(topic, _COUNTER_REACH_SAMPLES)
+            nearby = self._nearby(topic, _COUNTER_REACH_S)
             candidates = [each for each in nearby if not each.was_used]
         else:
-            candidates = self._nearby(topic, _REACH_SAMPLES)
+            candidates = self._nearby(topic, _REACH_S)
         if topic.kind == "profile" and not candidates:
-            candidates = self._nearby(short, _REACH_SAMPLES)
-        now = self._samples_played
+            candidates = self._nearby(short, _REACH_S)
+        now = self._played_s
         return min(
             candidates, key=lambda each: (abs(each.asked_at - now), each.was_used), default=None
         )
 
     def _nearby(self, topic: Topic, reach: int) -> list[_Exchange]:
         """Return the exchanges within reach. An unanswered one counts only at its own moment."""
-        exchanges, now = self._exchanges.get(topic, []), self._samples_played
+        exchanges, now = self._exchanges.get(topic, []), self._played_s
         first = bisect_left(exchanges, now - reach, key=lambda each: each.asked_at)
         end = bisect_left(exchanges, now + reach + 1, key=lambda each: each.asked_at)
         return [each for each in exchanges[first:end] if each.answer or each.asked_at == now]

@@ -39,8 +39,7 @@ class MessageSink:
 
 
 def message_for(alert: AlertRaised, user: str) -> Message:
-    from gpumon.monitor.sharing.drafts import ending_to_share
-    from gpumon.monitor.sharing.private_words import names_on_this_computer
+    from gpumon.monitor.sharing.drafts import ending_to_share, names_on_this_computer
     from gpumon.reports.redaction import redacted
 
     view, statement = alert.job, alert.statement

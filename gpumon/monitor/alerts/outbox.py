@@ -93,7 +93,7 @@ class Outbox:
         return failure
 
     def start_sending(self) -> None:
-        """Start sending any due messages, without waiting. Call this about once a second."""
+        """Start sending any due messages, without waiting. Call this at each poll."""
         now = self._clock()
         for url in set(self._urls()) - self._paused:
             thread = self._threads.get(url)

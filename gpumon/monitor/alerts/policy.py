@@ -7,14 +7,7 @@ from collections.abc import Iterator
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.verdicts import ALERTS, Statement
 from gpumon.model.settings import Settings
-from gpumon.monitor.state.views import (
-    AlertKind,
-    AlertRaised,
-    Event,
-    JobEnded,
-    JobView,
-    Sampled,
-)
+from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobEnded, JobView, Sampled
 
 _LASTING_RECOVERY_S = 240
 """A verdict alerts again only after this long in good health, twice the wait for `underfed`."""

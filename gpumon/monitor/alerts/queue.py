@@ -4,7 +4,6 @@ A message stays in the file after it is sent, so that another gpumon does not se
 """
 
 import contextlib
-import hashlib
 import os
 import socket
 import sqlite3
@@ -154,4 +153,6 @@ def _connect(path: Path | str) -> sqlite3.Connection:
 
 def _service(url: str) -> str:
     """Name a service without its token. A home folder that is shared has a queue for each host."""
+    import hashlib  # It loads OpenSSL, which costs megabytes that most runs never need.
+
     return hashlib.sha256(ascii((socket.gethostname(), url)).encode()).hexdigest()

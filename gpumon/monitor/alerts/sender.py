@@ -11,6 +11,7 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
+from itertools import chain
 
 from gpumon.atomic_files import make_private_folder
 from gpumon.model.services import NO_PASSWORDS_AT_MICROSOFT, UNANSWERED, NextStep, SendFailure
@@ -97,16 +98,9 @@ def send(url: str, title: str, body: str, kind: str) -> SendFailure | None:
     if log.has_reached_someone:  # Another try would go to them as well.
         return SendFailure("it reached only some of its recipients", NextStep.UNSURE)
     said = " ".join(log.lines)
-    failures = [
-        *filter(None, map(_meaning_of, log.errors)),
-        *(
-            failure
-            for pattern, failure in _FAILURES_BY_LOG_TEXT.items()
-            if re.search(pattern, said)
-        ),
-        SendFailure("it did not take the message", NextStep.RETRY),
-    ]
-    return failures[0]
+    meant = filter(None, map(_meaning_of, log.errors))
+    logged = (each for pattern, each in _FAILURES_BY_LOG_TEXT.items() if re.search(pattern, said))
+    return next(chain(meant, logged), SendFailure("it did not take the message", NextStep.RETRY))
 
 
 def _meaning_of(error: BaseException) -> SendFailure | None:

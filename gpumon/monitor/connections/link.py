@@ -1,20 +1,23 @@
-"""A link joins a host's connection, its state, and the questions that await its answers."""
+"""A link joins a host's connection, its state and its open questions. `Links` holds them all."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from gpumon.hosts.kinds import host_named
 from gpumon.model.hosts import Connection, Host
 from gpumon.model.readings.jobs import Job
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.recordings import Message, topic_of
+from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import (
     Answer,
     Cancel,
     Configure,
     Failure,
     FindGpuResets,
+    FromAgent,
     ListProcesses,
     Progress,
     ProgressUpdate,
@@ -24,11 +27,14 @@ from gpumon.model.wire.protocol import (
     Request,
 )
 from gpumon.monitor.connections.recent import RecentMessages
+from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.state.host_state import HostState
+from gpumon.monitor.state.views import Event
 
 Answered = Callable[[Answer], None]
 Told = Callable[[ProgressUpdate], None]
 Record = Callable[[Host, Message], None]
+Handle = Callable[["Link", FromAgent], Iterable[Event | None]]
 
 
 class Link:
@@ -39,7 +45,6 @@ class Link:
         self._recent = RecentMessages()
         self._recent_of_ended: dict[str, RecentMessages] = {}
         self._record = record
-        self._recorded_requests: set[int] = set()
         self._ids = itertools.count(1)
         self._waiting: dict[int, tuple[Answered, Told | None, Question]] = {}
         self._refuse: Callable[[], None] | None = None
@@ -54,7 +59,6 @@ class Link:
         request = Request(next(self._ids), question)
         self._waiting[request.id] = (answered, told, question)
         if topic_of(question):
-            self._recorded_requests.add(request.id)
             self.record(request)
         if self._refuse:
             self._refuse()
@@ -73,7 +77,8 @@ class Link:
     def is_settled(self) -> bool:
         """Return whether no last sample and no ending is on its way."""
         awaited = ReadExit | FindGpuResets | ListProcesses
-        return not any(isinstance(question, awaited) for *_, question in self._waiting.values())
+        waits = any(isinstance(question, awaited) for *_, question in self._waiting.values())
+        return not (waits or self.state.is_missing_a_job)
 
     def cancel(self, request_id: int) -> None:
         if request_id in self._waiting:
@@ -113,9 +118,8 @@ class Link:
         return (kept or self._recent.copy()).of_job(job)
 
     def _answer(self, reply: Reply) -> None:
-        answered, *_ = self._waiting.pop(reply.id)
-        if reply.id in self._recorded_requests:
-            self._recorded_requests.remove(reply.id)
+        answered, _, question = self._waiting.pop(reply.id)
+        if topic_of(question):
             self.record(reply)
         answered(reply.answer)
 
@@ -125,3 +129,59 @@ class Link:
         self.connection.stop()
         self._refuse = partial(later, fail)
         fail()
+
+
+class Links:
+    def __init__(
+        self, inbox: Inbox, handle: Handle, record: Record, settings: Callable[[], Settings]
+    ) -> None:
+        """Make an empty set of links. `handle` will get each message, on the monitor's thread."""
+        self._inbox, self._handle, self._record = inbox, handle, record
+        self._settings = settings
+        self.open: dict[Host, Link] = {}
+        self._closed: dict[Host, Link] = {}
+        self._viewing = False
+        self.may_slow_down = False
+        """Samples may be seconds apart while nobody looks and every job is well."""
+
+    def get(self, name: str) -> Link:
+        """Return a host's link, and start watching it if it is new, or raise UserError."""
+        host = host_named(name)
+        if host in self._closed:  # A visit would start a WSL distribution that has stopped.
+            return self._closed[host]
+        if host not in self.open:
+            self.add(host.connect())
+        return self.open[host]
+
+    def add(self, connection: Connection) -> None:
+        self._closed.pop(connection.host, None)
+        link = self.open[connection.host] = Link(connection, Configure(self._viewing), self._record)
+        connection.start(lambda message: self._inbox.post(partial(self._handle, link, message)))
+        connection.send(link.configuration)
+
+    def remove(self, host: Host) -> None:
+        link = self.open.pop(host, None)
+        if link:
+            self._closed[host] = link
+            link.close(self._inbox.post)
+
+    def set_viewing(self, viewing: bool) -> None:
+        """Note whether someone is looking, in which case everything is read each second."""
+        self._viewing = viewing
+        for link in self.open.values():
+            self.configure(link)
+
+    def configure(self, link: Link) -> None:
+        may_slow_down = self.may_slow_down and not self._viewing and link.state.is_calm
+        link.configure(
+            replace(
+                link.configuration,
+                keep_gpu_awake=self._viewing,
+                may_slow_down=may_slow_down,
+                underfed_below_percent=self._settings().thresholds.underfed_below_percent,
+            )
+        )
+
+    def close(self) -> None:
+        while self.open:
+            self.open.popitem()[1].connection.stop()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.model.errors import UserError
 from gpumon.model.hosts import Connection, Host, NewKey
-from gpumon.monitor.connections.links import Links
+from gpumon.monitor.connections.link import Links
 from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.settings.store import SettingsStore
 

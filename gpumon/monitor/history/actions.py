@@ -19,8 +19,7 @@ from gpumon.model.results.runs import REMOTE_USER, Identity, Reading, Run, Store
 from gpumon.model.results.series import PEAKS, RUN_GRAPHED
 from gpumon.model.results.timeline import Timeline
 from gpumon.monitor.history.sink import history_path
-from gpumon.monitor.sharing.drafts import Draft, run_to_share
-from gpumon.monitor.sharing.private_words import names_on_this_computer
+from gpumon.monitor.sharing.drafts import Draft, names_on_this_computer, run_to_share
 from gpumon.reports.summary import Figure, difference, figures
 
 __all__ = ["MOST_READINGS", "Figure", "difference", "figures"]

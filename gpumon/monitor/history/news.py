@@ -20,8 +20,7 @@ class NewsItem(NamedTuple):
     time: float
     job: Identity
     key: str
-    """This key finds the job's page in the window. Once the page is gone, the history has the job.
-    """
+    """This finds the job's page. Once the page is gone, the history has the job."""
     headline: str
     kind: Verdict | Outcome | None
     """The kind is None for a condition."""

@@ -13,10 +13,7 @@ from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.runs import REMOTE_USER, Diagnosis, Entry, Identity, Reading, StoredEnding
-from gpumon.model.results.series import (
-    GPU_PERCENT,
-    STORED,
-)
+from gpumon.model.results.series import GPU_PERCENT, STORED
 from gpumon.model.results.verdicts import RERUN, Verdict
 from gpumon.model.settings import Settings
 from gpumon.monitor.folders import data_folder
@@ -76,14 +73,11 @@ class HistorySink:
             case Sampled(_, sample, views, _):
                 return [self._sampled(view, sample) for view in views]
             case VerdictChanged(time, view) | AlertRaised(time, view, AlertKind.VERDICT):
-                kind, found = (
-                    "alert" if isinstance(event, AlertRaised) else "verdict",
-                    view.assessment,
-                )
+                kind = "alert" if isinstance(event, AlertRaised) else "verdict"
+                found = view.assessment
                 words = (found.verdict.value, found.headline, found.reason, found.advice)
-                return [
-                    RunUpdate(view.identity, entries=[Entry(time, kind, *words, found.lasted_s)])
-                ]
+                entry = Entry(time, kind, *words, found.lasted_s)
+                return [RunUpdate(view.identity, entries=[entry])]
             case AlertRaised(time, view, AlertKind.CONDITION, condition):
                 entry = Entry(time, "notice", condition.id, condition.headline, condition.details)
                 return [RunUpdate(view.identity, entries=[entry])]
@@ -99,10 +93,8 @@ class HistorySink:
                 diagnosis = Diagnosis(main.id, main.title, main.gain) if is_a_fault else None
                 return [RunUpdate(view.identity, entries=entries, pace=pace, diagnosis=diagnosis)]
             case ConditionChanged(time, JobView() as view, condition) if condition.id == RERUN:
-                entry = Entry(
-                    time, "comparison", condition.id, condition.headline, condition.details
-                )
-                return [RunUpdate(view.identity, entries=[entry])]
+                said = (condition.id, condition.headline, condition.details)
+                return [RunUpdate(view.identity, entries=[Entry(time, "comparison", *said)])]
             case JobEnded(_, view, ending):
                 return [_ended(view.identity, ending)]
             case PastRunEnded(job, ending):

@@ -1,4 +1,4 @@
-"""This module lists the Python environments to offer for a self-test, the likeliest first."""
+"""This module lists the Python environments: for a self-test, or those with the companion."""
 
 import contextlib
 import json
@@ -15,6 +15,13 @@ from gpumon.monitor.state.views import JobView
 
 _FORMAT_VERSION = 1
 _MAX_ENVIRONMENTS = 30
+WHAT_IT_ALLOWS = (
+    "With these files, gpumon can read the stacks of this environment's jobs, from their next "
+    "start. It can then name the slow line, and notice a stall. Any other program that you run can "
+    "look into those jobs too, as on systems other than Ubuntu. Other users still cannot. A job "
+    "that gpumon watches also leaves its last traceback in a private file, so that gpumon can say "
+    "why it stopped."
+)
 
 
 class Environments:
@@ -46,9 +53,7 @@ class Environments:
         self._noted = set(frameworks)
 
     def remember(self, place: str | None) -> None:
-        """Move an environment to the top of the list. A failure to save this convenience is
-        ignored.
-        """
+        """Move an environment to the top of the list. A failure to save that is ignored."""
         known = self._remembered()
         if place is None or known[:1] == (place,):
             return
@@ -77,3 +82,21 @@ def _rank(environment: Environment, remembered: tuple[str, ...]) -> tuple[float,
         not environment.active,
         -environment.changed,
     )
+
+
+def find_companions(
+    link: Link, python: str | None, done: Callable[[list[Environment] | str], None]
+) -> None:
+    """Call `done` with the environments that have the companion, or with an error message."""
+
+    def answered(answer: Answer) -> None:
+        if isinstance(answer, EnvironmentList):
+            matching = [
+                each for each in answer.environments if python in (None, each.remembered_as)
+            ]
+            found = [each for each in matching if each.companion_files]
+            done(found if matching or python is None else f"There is no Python at {python}.")
+        elif isinstance(answer, Failure):
+            done(answer.reason)
+
+    link.ask(FindEnvironments((python,) if python else ()), answered)

@@ -7,17 +7,20 @@ from enum import Enum, auto
 from gpumon.analysis.logs.reader import read_log
 from gpumon.analysis.selftest import report as reports
 from gpumon.analysis.selftest import stages
-from gpumon.analysis.selftest.comparison import compare
+from gpumon.analysis.selftest.comparison import compare as side_by_side
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Finding
-from gpumon.model.results.self_tests import Check, ComparedRow, SelfTestReport
+from gpumon.model.results.self_tests import Check, SelfTestReport
 from gpumon.model.selftest.environments import Target
 from gpumon.model.selftest.facts import Facts, Holder
 from gpumon.model.selftest.live import LiveRun, Overdue, Stage, StageBegan, StageResult, stages_of
 from gpumon.model.wire.protocol import Answer, Failure, Inspect, ProgressUpdate, Question, RunLive
 from gpumon.monitor.connections.link import Link
 from gpumon.monitor.knowledge import knowledge
-from gpumon.reports.markdown import self_test_as_markdown
+from gpumon.reports.markdown import self_test_as_markdown as forum_post
+
+# The window and the command line may not import `reports` or `analysis` themselves.
+__all__ = ["Phase", "SelfTest", "forum_post", "side_by_side"]
 
 _Steps = Generator[Question | None, Answer | None, None]
 """A step yields a question for the agent, or None to wait for the user."""
@@ -29,8 +32,7 @@ class Phase(Enum):
     """A job is on the card, so the test waits for `share_card`."""
     RUNNING = auto()
     OVERDUE = auto()
-    """The first kernel has passed its time limit, so the test waits for `keep_waiting` or `cancel`.
-    """
+    """The first kernel is past its limit, so the test waits for `keep_waiting` or `cancel`."""
     TRYING_A_FIX = auto()
     DONE = auto()
 
@@ -153,12 +155,3 @@ class SelfTest:
             self.finished.append(stages.as_check(update))
             self.keep_waiting()
         self._changed()
-
-
-# The window and the command line may not import `reports` or `analysis` themselves.
-def forum_post(report: SelfTestReport) -> str:
-    return self_test_as_markdown(report)
-
-
-def side_by_side(left: SelfTestReport, right: SelfTestReport) -> list[ComparedRow]:
-    return compare(left, right)

@@ -108,9 +108,7 @@ def with_changes(settings: Settings, before: Settings, after: Settings) -> Setti
 
 
 class SettingsStore:
-    """The store holds the settings in use. With no file, it starts from the defaults and saves
-    nothing.
-    """
+    """The store holds the settings in use. With no file, they start as the defaults."""
 
     def __init__(self, file: SettingsFile | None, complain: Callable[[str], None]) -> None:
         self._file, self._complain = file, complain
@@ -138,7 +136,7 @@ class SettingsStore:
             self._saved = settings
 
     def take_edits(self) -> str | None:
-        """Follow any change that someone else has made to the file. Call this about once a second.
+        """Follow any change that someone else has made to the file. Call this at each poll.
 
         Return an earlier complaint, if the change has put it out of date.
         """

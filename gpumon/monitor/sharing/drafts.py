@@ -3,6 +3,9 @@
 The log reader is imported only when needed, as most runs of the tray never meet an error.
 """
 
+import contextlib
+import getpass
+import socket
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -129,3 +132,11 @@ def _error(error: str) -> str:
     from gpumon.monitor.knowledge import knowledge
 
     return shareable_error(error, knowledge())
+
+
+def names_on_this_computer() -> list[str]:
+    host = socket.gethostname()
+    names = [host, host.split(".")[0], Path.home().name]
+    with contextlib.suppress(OSError, KeyError):
+        names.append(getpass.getuser())
+    return names

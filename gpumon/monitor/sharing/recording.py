@@ -13,8 +13,7 @@ from gpumon.model.readings.samples import Sample
 from gpumon.model.results.recordings import FORMAT, Header, Message
 from gpumon.model.settings import Settings
 from gpumon.model.wire import codec
-from gpumon.monitor.sharing.drafts import Draft, message_to_share
-from gpumon.monitor.sharing.private_words import names_on_this_computer
+from gpumon.monitor.sharing.drafts import Draft, message_to_share, names_on_this_computer
 from gpumon.reports.recordings import RecordingRedactor, texts_in
 
 

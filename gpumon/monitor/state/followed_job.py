@@ -3,12 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpumon.analysis.endings.last_seen import (
-    READINGS_LAG_S,
-    LastSeen,
-    cell_seems_over,
-    last_seen,
-)
+from gpumon.analysis.endings.last_seen import READINGS_LAG_S, LastSeen, cell_seems_over, last_seen
 from gpumon.analysis.endings.outcomes import ending_of_cell
 from gpumon.analysis.live.conditions import job_conditions
 from gpumon.analysis.live.gpu.card_shares import Listing
@@ -25,13 +20,7 @@ from gpumon.model.results.verdicts import RERUN, Assessment, Verdict
 from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import Outage
 from gpumon.monitor.log_reader import LOG_READER
-from gpumon.monitor.state.views import (
-    Event,
-    JobEnded,
-    JobView,
-    VerdictChanged,
-    condition_changes,
-)
+from gpumon.monitor.state.views import Event, JobEnded, JobView, VerdictChanged, condition_changes
 
 _MISSES_TO_END = 2
 """A job that is missing from one sample may only have been unreadable for a moment."""
@@ -57,6 +46,10 @@ class FollowedJob:
     @property
     def is_calm(self) -> bool:
         return self.misses_left == _MISSES_TO_END and self.snapshot.is_calm
+
+    @property
+    def may_be_gone(self) -> bool:
+        return 0 < self.misses_left < _MISSES_TO_END
 
     def take_sample(
         self,

@@ -82,6 +82,10 @@ class HostState:
         jobs_are_calm = all(followed.is_calm for followed in self._followed.values())
         return not self.is_out and jobs_are_calm and all(card.is_calm for card in cards)
 
+    @property
+    def is_missing_a_job(self) -> bool:
+        return not self.is_out and any(each.may_be_gone for each in self._followed.values())
+
     def take_sample(
         self, sample: Sample, settings: Settings
     ) -> Generator[None, None, SampleResult]:

@@ -1,8 +1,9 @@
 """The window and the commands see the monitor's state through these views and events."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Protocol
 
 from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, Gpu
@@ -224,3 +225,13 @@ def condition_changes(
     cleared = [ConditionChanged(time, now, old[name], False) for name in old if name not in new]
     raised = [ConditionChanged(time, now, new[name], True) for name in new if name not in old]
     return [*cleared, *raised]
+
+
+class Sink(Protocol):
+    def send(self, events: Sequence[Event]) -> None:
+        """Take the events of one poll. This runs on the monitor's thread, so it must not block.
+
+        A sink that tells the user acts only on `AlertRaised`, which the policy has let through.
+        """
+
+    def close(self) -> None: ...

@@ -3,19 +3,10 @@
 import gc
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple, TypeVar
 
 from PySide6.QtCore import QEvent, QPoint, Qt, Signal
 from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut
-from PySide6.QtWidgets import (
-    QApplication,
-    QHBoxLayout,
-    QMenu,
-    QPushButton,
-    QStackedWidget,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QApplication, QMenu, QPushButton, QStackedWidget, QWidget
 
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.hosts import Host
@@ -34,9 +25,9 @@ from gpumon.ui.theme import Theme
 from gpumon.ui.window.details.holder_table import HolderTable
 from gpumon.ui.window.details.page import DetailsPage, fill_job_menu
 from gpumon.ui.window.dialogs.companion_dialog import CompanionDialog
+from gpumon.ui.window.dialogs.name_dialog import ask_to_rename
 from gpumon.ui.window.dialogs.process_picker import ProcessPicker
 from gpumon.ui.window.dialogs.recordings import Recordings
-from gpumon.ui.window.dialogs.renaming import ask_to_rename
 from gpumon.ui.window.history.page import HistoryPage
 from gpumon.ui.window.logs.page import LogPage
 from gpumon.ui.window.overview.page import OverviewPage
@@ -50,7 +41,7 @@ from gpumon.ui.window.subjects.jobs import job_rows, job_subject
 from gpumon.ui.window.subjects.subject import HARDWARE, Subject
 from gpumon.ui.window.welcome.page import WelcomePage
 from gpumon.ui.window.why.page import WhyPage
-from gpumon.ui.window.widgets.basic import Strip
+from gpumon.ui.window.widgets.basic import Strip, column_in, row_of
 
 _USUAL_GC_THRESHOLD, _VIEWING_GC_THRESHOLD = gc.get_threshold()[2], 5000
 _DEMO_NOTICE = "Demo: the jobs and cards marked “Demo” are simulated."
@@ -62,26 +53,6 @@ _USER_ACTIVITY_EVENTS = (
     QEvent.Type.MouseButtonPress,
 )
 _VISIBILITY_EVENTS = (QEvent.Type.Show, QEvent.Type.Hide, QEvent.Type.WindowStateChange)
-
-
-_Page = TypeVar("_Page", bound=QWidget)
-
-
-class _SidebarPage(NamedTuple):
-    title: str
-    symbol: Symbol
-    make: Callable[[Session, Theme, Requests], QWidget]
-    at_bottom: bool = False
-
-
-_PAGES = (
-    _SidebarPage("Overview", Symbol.OVERVIEW, OverviewPage),
-    _SidebarPage("History", Symbol.HISTORY, lambda s, t, _: HistoryPage(s, t)),
-    _SidebarPage("Self-test", Symbol.SELF_TEST, lambda s, t, _: SelfTestPage(s, t)),
-    _SidebarPage("Read a log", Symbol.LOG, lambda s, t, _: LogPage(s, t)),
-    _SidebarPage("Settings", Symbol.SETTINGS, lambda s, *_: SettingsPage(s), at_bottom=True),
-)
-"""Each row gives a page its button in the sidebar, and Ctrl plus its row's number as a shortcut."""
 
 
 class MainWindow(QWidget):
@@ -103,12 +74,16 @@ class MainWindow(QWidget):
         self.context_menu = QMenu(self)
         self._pages = QStackedWidget()
         self._links: dict[QWidget, QPushButton] = {}
-        self._add_pages()
-        self.overview_page = self._page(OverviewPage)
-        self.history_page = self._page(HistoryPage)
-        self.self_test_page = self._page(SelfTestPage)
-        self.log_page = self._page(LogPage)
-        self.settings_page = self._page(SettingsPage)
+        self.overview_page = OverviewPage(session, theme, self._requests)
+        self.history_page = HistoryPage(session, theme)
+        self.self_test_page = SelfTestPage(session, theme)
+        self.log_page = LogPage(session, theme)
+        self.settings_page = SettingsPage(session)
+        self._add_page(self.overview_page, "Overview", Symbol.OVERVIEW)
+        self._add_page(self.history_page, "History", Symbol.HISTORY)
+        self._add_page(self.self_test_page, "Self-test", Symbol.SELF_TEST)
+        self._add_page(self.log_page, "Read a log", Symbol.LOG)
+        self._add_page(self.settings_page, "Settings", Symbol.SETTINGS, at_bottom=True)
         self.why_page = WhyPage(session, theme)
         self._problem = Strip("Dismiss", session.dismiss_problem)
         self._notice = Strip("Dismiss", lambda: self._notice.show_text(None))
@@ -305,17 +280,12 @@ class MainWindow(QWidget):
         self._session.changed.connect(self._refresh)
         self._theme.changed.connect(self._restyle)
 
-    def _add_pages(self) -> None:
-        for number, row in enumerate(_PAGES, 1):
-            page = row.make(self._session, self._theme, self._requests)
-            self._pages.addWidget(page)
-            keys, show = f"Ctrl+{number}", partial(self._show_page, page)
-            self._shortcut(keys, show)
-            self._links[page] = self.sidebar.add_link(row.title, row.symbol, show, row.at_bottom)
-            self._links[page].setToolTip(keys)
-
-    def _page(self, kind: type[_Page]) -> _Page:
-        return next(page for page in self._links if isinstance(page, kind))
+    def _add_page(self, page: QWidget, title: str, symbol: Symbol, at_bottom: bool = False) -> None:
+        self._pages.addWidget(page)
+        keys, show = f"Ctrl+{len(self._links) + 1}", partial(self._show_page, page)
+        self._shortcut(keys, show)
+        self._links[page] = self.sidebar.add_link(title, symbol, show, at_bottom)
+        self._links[page].setToolTip(keys)
 
     def _lay_out(self) -> None:
         self._pages.addWidget(self.why_page)
@@ -326,17 +296,10 @@ class MainWindow(QWidget):
         more.addAction("Try the demo", partial(self._session.set_demo, True))
         more.addSeparator()
         more.addAction("Quit gpumon", self.quit_wanted.emit)
-        main = QVBoxLayout()
-        main.setContentsMargins(14, 12, 14, 10)
-        main.setSpacing(8)
-        for strip in (self._problem, self._notice, self._demo, self._snooze, self.recordings):
-            main.addWidget(strip)
-        main.addWidget(self._pages, 1)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.setSpacing(0)
-        row.addWidget(self.sidebar)
-        row.addLayout(main, 1)
+        main = QWidget()
+        strips = (self._problem, self._notice, self._demo, self._snooze, self.recordings)
+        column_in(main, *strips, self._pages, grows=self._pages, gap=8, margins=(14, 12, 14, 10))
+        self.setLayout(row_of(self.sidebar, main, grows=main, gap=0))
 
     def _shortcut(self, keys: str, pressed: Callable[[], object]) -> None:
         QShortcut(QKeySequence(keys), self).activated.connect(pressed)

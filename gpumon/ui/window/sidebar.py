@@ -44,6 +44,7 @@ from gpumon.ui.window.widgets.basic import (
     label,
     menu_button,
     plain_tooltip,
+    row_of,
     scaled,
 )
 
@@ -62,8 +63,7 @@ class Sidebar(QFrame):
         self.more.setAccessibleName("More")
         self.more.setToolTip("More")
         self._news = label(scale=0.9, bold=True)
-        self._top, self._bottom = QVBoxLayout(), QHBoxLayout()
-        self._bottom.addWidget(self.more)
+        self._top, self._bottom = QVBoxLayout(), row_of(self.more)
         column = column_in(self, self._top, gap=2, margins=(8, 10, 8, 8))
         column.addWidget(self.subjects, 1)
         column.addSpacing(4)

@@ -19,6 +19,7 @@ from gpumon.model.selftest.changes import (
     StartupSetting,
 )
 from gpumon.model.selftest.environments import Kind
+from gpumon.model.units import counted
 
 Addition = Union[LinkFiles, StartupSetting, AddCompanion]
 _LINKS = "library-links"
@@ -68,7 +69,7 @@ def apply(change: Addition, survey: Survey) -> str:
         raise UserError(f"Nothing was changed: {error.filename}: {error.strerror}.") from error
     if name == COMPANION:
         note_place(survey.interpreter.python, has_companion=True)
-    return f"Added {_counted(len(files), 'link' if is_links else 'file')}."
+    return f"Added {counted(len(files), 'link' if is_links else 'file')}."
 
 
 def undo(name: str, survey: Survey) -> str:
@@ -78,11 +79,7 @@ def undo(name: str, survey: Survey) -> str:
         if not known_places():  # That was the last companion, so its notes go too.
             for note in notes_in(os.environ):
                 note.remove()
-    return f"Removed {_counted(count, 'file')}."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+    return f"Removed {counted(count, 'file')}."
 
 
 def _remove(name: str, survey: Survey) -> int:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from gpumon.agent.companion.files import MODULE_FILE, known_places, make_list_private, module_text
 from gpumon.agent.selftest.environments import journal
-from gpumon.agent.selftest.environments.layout import prefix_of, text_of
-from gpumon.atomic_files import write_atomically
+from gpumon.agent.selftest.environments.layout import prefix_of
+from gpumon.atomic_files import text_of, write_atomically
 from gpumon.model.selftest.changes import COMPANION
 
 

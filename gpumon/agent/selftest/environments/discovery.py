@@ -15,17 +15,8 @@ from typing import Optional
 from gpumon.agent.companion.files import known_places
 from gpumon.agent.jobs.commands import is_python
 from gpumon.agent.jobs.frameworks import describe_install
-from gpumon.agent.selftest.environments import journal
-from gpumon.agent.selftest.environments.layout import (
-    kind_of,
-    package_folders,
-    prefix_of,
-    python_in,
-    store_alias,
-    store_packages,
-    store_pythons,
-    text_of,
-)
+from gpumon.agent.selftest.environments import journal, layout
+from gpumon.atomic_files import text_of
 from gpumon.model.readings.jobs import Framework, FrameworkName
 from gpumon.model.selftest.changes import COMPANION
 from gpumon.model.selftest.environments import Environment, Kind
@@ -82,7 +73,11 @@ def find_environments(remembered: Sequence[str]) -> tuple[Environment, ...]:
     own = [Path(sys.executable)] if is_python(sys.executable) else []
     for candidate in (*on_path, *own, *_conda(home), *_managed(home)):
         add(candidate)
-    for candidate in (*_in_projects([Path.cwd(), home]), *_registered(), *store_pythons(home)):
+    for candidate in (
+        *_in_projects([Path.cwd(), home]),
+        *_registered(),
+        *layout.store_pythons(home),
+    ):
         add(candidate)
     for python, kernel, name in _kernels(home):
         add(python, kernel=str(kernel), kernel_name=name)
@@ -90,23 +85,23 @@ def find_environments(remembered: Sequence[str]) -> tuple[Environment, ...]:
 
 
 def _describe(place: Path) -> Optional[Environment]:
-    alias = store_alias(place, Path.home())
+    alias = layout.store_alias(place, Path.home())
     if alias:
-        return _environment(alias, Kind.SYSTEM, store_packages(alias, Path.home()))
+        return _environment(alias, Kind.SYSTEM, layout.store_packages(alias, Path.home()))
     if "WindowsApps" in place.parts:  # Such a Python only opens the Store, or fails to start.
         return None
-    python = python_in(place) if place.is_dir() else place
+    python = layout.python_in(place) if place.is_dir() else place
     if python is None or not python.exists():
         return None
-    prefix = prefix_of(python)
-    kind, folders = kind_of(prefix), package_folders(prefix)
+    prefix = layout.prefix_of(python)
+    kind, folders = layout.kind_of(prefix), layout.package_folders(prefix)
     if kind is Kind.SYSTEM:
-        folders = _user_folders(python) + folders + package_folders(prefix / "local")
+        folders = _user_folders(python) + folders + layout.package_folders(prefix / "local")
     return _environment(python, kind, folders)
 
 
 def _environment(python: Path, kind: Kind, folders: list[Path]) -> Environment:
-    prefix = prefix_of(python)
+    prefix = layout.prefix_of(python)
     return Environment(
         str(python),
         str(prefix),
@@ -159,7 +154,7 @@ def _in_projects(roots: list[Path]) -> Iterator[Path]:
         if not waiting:
             return
         folder, depth = waiting.popleft()
-        if kind_of(folder) is not Kind.SYSTEM:
+        if layout.kind_of(folder) is not Kind.SYSTEM:
             yield folder
         elif depth < _MAX_DEPTH:
             waiting += [

@@ -5,8 +5,8 @@ import json
 import os
 from pathlib import Path
 
-from gpumon.agent.selftest.environments.layout import is_inside, text_of
-from gpumon.atomic_files import AS_USUAL, write_atomically
+from gpumon.agent.selftest.environments.layout import is_inside
+from gpumon.atomic_files import AS_USUAL, text_of, write_atomically
 
 _FILE = "gpumon-changes.json"
 _FORMAT_VERSION = 1

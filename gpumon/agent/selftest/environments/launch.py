@@ -21,7 +21,6 @@ from gpumon.agent.selftest.environments.layout import (
     prefix_of,
     python_in,
     store_alias,
-    text_of,
 )
 from gpumon.agent.selftest.environments.variables import (
     activated,
@@ -29,6 +28,7 @@ from gpumon.agent.selftest.environments.variables import (
     without_gpumon_paths,
 )
 from gpumon.agent.system.interface import System
+from gpumon.atomic_files import text_of
 from gpumon.model.errors import UserError
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.selftest.environments import Kind, Target
@@ -64,7 +64,10 @@ class Launcher:
             if key not in self._of_jobs and target.python is None:
                 raise UserError(f"There is no process {target.pid}.") from None
         except psutil.AccessDenied:
-            raise _other_user_error(target.pid) from None
+            raise UserError(
+                f"Process {target.pid} belongs to another user or runs as administrator, so its "
+                "environment cannot be tested from here. Run gpumon as that user."
+            ) from None
         for old in list(self._of_jobs)[:-_JOBS_REMEMBERED]:
             del self._of_jobs[old]
         return self._of_jobs.get(key) or _of_environment(target, self._system)
@@ -73,7 +76,7 @@ class Launcher:
         first = find_process(pid, started)
         # Running another user's interpreter would lend them this user's rights.
         if sys.platform != "win32" and first.uids().real != os.getuid():
-            raise _other_user_error(pid)
+            raise psutil.AccessDenied(pid)
         members = [first, *first.children(recursive=True)]
         process, folders = self._find_framework_process(members)
         variables = process.environ()
@@ -108,13 +111,6 @@ class Launcher:
         if members[0].status() == psutil.STATUS_ZOMBIE:
             raise psutil.NoSuchProcess(members[0].pid)
         raise UserError(f"Process {members[0].pid} is not Python.")
-
-
-def _other_user_error(pid: int) -> UserError:
-    return UserError(
-        f"Process {pid} belongs to another user or runs as administrator, so its environment "
-        "cannot be tested from here. Run gpumon as that user."
-    )
 
 
 def _interpreter(

@@ -50,14 +50,6 @@ def is_inside(path: Union[str, Path], folder: Union[str, Path]) -> bool:
     return inner.is_relative_to(outer)
 
 
-def text_of(path: Path) -> str:
-    """Return the file's text, or an empty string if it cannot be read."""
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
-
-
 def store_pythons(home: Path) -> list[Path]:
     folders = _store_aliases(home).glob("PythonSoftwareFoundation.Python.3.*")
     return sorted(filter(None, (store_alias(folder, home) for folder in folders)))

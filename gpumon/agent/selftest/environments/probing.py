@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, Callable, Optional
 
 from gpumon.agent.selftest.environments.launch import Launch
-from gpumon.agent.selftest.environments.layout import kind_of, text_of
+from gpumon.agent.selftest.environments.layout import kind_of
 from gpumon.agent.selftest.subprocesses import BoundedProcess
+from gpumon.atomic_files import text_of
 from gpumon.children import describe_exit
 from gpumon.model.errors import UserError
 from gpumon.model.readings.jobs import FrameworkName
@@ -75,8 +76,6 @@ def ask_probe(launch: Launch, task: str, argument: Any) -> Any:
 
 @dataclass(frozen=True)
 class Survey:
-    """A survey holds what the user's Python reports about itself."""
-
     interpreter: Interpreter
     program: Path
     search_path: list[str]

@@ -12,9 +12,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Optional
 
-from gpumon.agent.selftest.environments.layout import is_inside, kind_of, text_of
+from gpumon.agent.selftest.environments.layout import is_inside, kind_of
 from gpumon.agent.selftest.subprocesses import BoundedProcess
 from gpumon.agent.system.interface import System
+from gpumon.atomic_files import text_of
 from gpumon.model.selftest.changes import Variable
 from gpumon.model.selftest.environments import Kind
 
@@ -113,12 +114,10 @@ def _after_scripts(scripts: list[Path], variables: dict[str, str]) -> dict[str, 
     code, output = _run_shell(command, {**variables, **extra}, _ACTIVATION_LIMIT_S)
     printed = output.decode(encoding, errors="replace")
     pairs = (entry.split("=", 1) for entry in printed.split(separator) if "=" in entry[1:])
-    after = {_normal_case(name): value for name, value in pairs if name not in extra}
+    after = {name: value for name, value in pairs if name not in extra}
+    if sys.platform == "win32":
+        after = {name.upper(): value for name, value in after.items()}
     return after if code == 0 and "PATH" in after else variables
-
-
-def _normal_case(name: str) -> str:
-    return name.upper() if sys.platform == "win32" else name
 
 
 def current_variables(system: System, for_a_new_terminal: bool) -> dict[str, str]:

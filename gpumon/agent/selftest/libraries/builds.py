@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Optional
 
 from gpumon.agent.jobs.frameworks import CUDA_CONFIG, describe_install, tensorflow_root
-from gpumon.agent.selftest.environments.layout import text_of
+from gpumon.atomic_files import text_of
 from gpumon.model.readings.jobs import TENSORFLOW_PACKAGES, FrameworkName
 from gpumon.model.selftest.facts import Build, Package
 
@@ -103,10 +103,8 @@ def _tensorflow(build: Build, root: Path, packages: Sequence[Package]) -> Instal
 
 
 def _library_versions(build: Build, header: dict[str, str], cudnn: str) -> dict[str, str]:
-    release, cuda = (
-        version_numbers(build.framework.version)[:2],
-        (*version_numbers(build.cuda), 0)[:2],
-    )
+    release = version_numbers(build.framework.version)[:2]
+    cuda = (*version_numbers(build.cuda), 0)[:2]
     if cuda == (10, 0) and release in ((2, 1), (2, 2)) and "CUDA_VERSION" not in header:
         cuda = (10, 1)  # These releases write "10" for 10.1.
     usual = next((row for since, row in _VERSIONS_BY_CUDA if cuda >= since), ())

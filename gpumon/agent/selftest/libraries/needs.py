@@ -26,8 +26,6 @@ _FIRST_TO_USE_PIP_CUDA = (2, 14)  # This TensorFlow release introduced the `and-
 
 
 class BuildNeeds:
-    """This class finds what one build needs in one environment."""
-
     def __init__(self, launch: Launch, survey: Survey, installed: InstalledBuild) -> None:
         self._launch, self._survey, self._installed = launch, survey, installed
         self._framework = installed.build.framework

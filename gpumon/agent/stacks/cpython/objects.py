@@ -42,10 +42,8 @@ class Objects:
                 with contextlib.suppress(UnreadableError, LookupError):
                     first = self.entries(word, limit=8)
                     version = self.integer(self.attributes(first["sys"])["hexversion"])
-                    if "builtins" in first and divmod(version >> 16, 256) == (
-                        3,
-                        self._layout.minor,
-                    ):
+                    major, minor = divmod(version >> 16, 256)
+                    if "builtins" in first and (major, minor) == (3, self._layout.minor):
                         return word
         raise UnreadableError
 
@@ -102,10 +100,8 @@ class Objects:
 
     def range_start_and_step(self, address: int) -> tuple[int, int]:
         self._expect(address, "range")
-        start, step = (
-            self._field(address, Field.RANGE_START),
-            self._field(address, Field.RANGE_STEP),
-        )
+        start = self._field(address, Field.RANGE_START)
+        step = self._field(address, Field.RANGE_STEP)
         return self.integer(start), self.integer(step)
 
     def referents(self, address: int) -> list[int]:
@@ -148,9 +144,8 @@ class Objects:
 
     def closure(self, function: int) -> list[int]:
         self._expect(function, "function")
-        return list(
-            map(self.cell_contents, self.items(self._word(function + self._layout.closure)))
-        )
+        cells = self.items(self._word(function + self._layout.closure))
+        return list(map(self.cell_contents, cells))
 
     def cell_contents(self, address: int) -> int:
         """Return what a closure's cell holds. Any other object is returned as it is."""

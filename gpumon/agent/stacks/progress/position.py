@@ -29,9 +29,8 @@ def position_in(threads: Sequence[Thread], variables: Variables, sources: Source
         outermost = next((scope.frame.name for scope in scopes if scope.source), "")
         is_main = outermost.startswith(("<module>", "<cell line"))
         if position and (position.trainer or is_main or position.precision_evidence):
-            ranked.append(
-                ((bool(position.trainer), position.is_surely_training, is_main), position)
-            )
+            rank = (bool(position.trainer), position.is_surely_training, is_main)
+            ranked.append((rank, position))
     return max(ranked, key=lambda each: each[0])[1] if ranked else Position()
 
 

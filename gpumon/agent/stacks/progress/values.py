@@ -124,11 +124,9 @@ class Scope:
 
     def count(self, name: str) -> Optional[int]:
         local = self.names.get(name)
-        return (
-            plausible(local.number)
-            if local and local.number is not None
-            else self.value(name).count
-        )
+        if local and local.number is not None:
+            return plausible(local.number)
+        return self.value(name).count
 
     def module(self, name: str) -> Value:
         return Value(self.variables.objects, self.variables.module(name))

@@ -104,7 +104,10 @@ class LoopWatch(NamedTuple):
         doubts_the_loss = self.bad_loss is not None and not self._loss_stays_bad
         if doubts_the_speed or doubts_the_loss or self.doubts_last_read:
             wanted = min(wanted, IN_DOUBT_EVERY_S)
+        # A loop that may not be training, and has not moved, has no speed to learn.
+        may_move = len(self.positions) < 2 or self.positions[-1].is_surely_training
         is_new = bool(self.positions) and len(self.positions) + self.misses < 4
+        is_new = is_new and (may_move or self.has_moved_on)
         for_each = 1 if is_new else _SECONDS_FOR_EACH_JOB
         return max(min(wanted, SLOWEST_READS_EVERY_S), for_each * (jobs - 3))
 

@@ -3,16 +3,10 @@
 import sys
 
 if sys.platform == "win32":
-    from gpumon.monitor.desktop.startup.windows import (
-        add_to_menu,
-        set_start_at_login,
-        starts_at_login,
-    )
+    from gpumon.monitor.desktop.startup import windows as _system
 else:
-    from gpumon.monitor.desktop.startup.linux import (
-        add_to_menu,
-        set_start_at_login,
-        starts_at_login,
-    )
+    from gpumon.monitor.desktop.startup import linux as _system
 
-__all__ = ["add_to_menu", "set_start_at_login", "starts_at_login"]
+add_to_menu = _system.add_to_menu
+set_start_at_login = _system.set_start_at_login
+starts_at_login = _system.starts_at_login

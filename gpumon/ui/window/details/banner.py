@@ -3,14 +3,21 @@
 from itertools import zip_longest
 
 from PySide6.QtCore import SignalInstance
-from PySide6.QtWidgets import QHBoxLayout, QPushButton, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.tray import fill_snooze_menu
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets.basic import GlyphView, button, label, menu_button, show_or_hide
+from gpumon.ui.window.widgets.basic import (
+    GlyphView,
+    button,
+    label,
+    menu_button,
+    row_of,
+    show_or_hide,
+)
 from gpumon.ui.window.widgets.blocks import TextBlock
 from gpumon.ui.window.widgets.callout import Callout
 from gpumon.ui.window.widgets.figures import ProgressLine
@@ -90,7 +97,6 @@ class _NoteRow(QWidget):
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self.text = label(wrap=True)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 3, 0, 0)
-        row.addWidget(GlyphView(theme, 14))
-        row.addWidget(self.text, 1)
+        self.setLayout(
+            row_of(GlyphView(theme, 14), self.text, grows=self.text, margins=(0, 3, 0, 0))
+        )

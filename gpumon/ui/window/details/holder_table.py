@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QFrame, QHBoxLayout
+from PySide6.QtWidgets import QFrame
 
 from gpumon.model import units
 from gpumon.model.selftest.environments import Target
@@ -11,7 +11,7 @@ from gpumon.ui import words
 from gpumon.ui.session import Session
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.hardware import CardHolder
-from gpumon.ui.window.widgets.basic import NO_READING, button, column_in, label
+from gpumon.ui.window.widgets.basic import NO_READING, button, column_in, label, row_of
 from gpumon.ui.window.widgets.blocks import confirm
 from gpumon.ui.window.widgets.tables import SortedRow, sorted_table
 
@@ -32,9 +32,8 @@ class HolderTable(QFrame):
         self._none = label("The driver lists no process on this card.", muted=True, wrap=True)
         self._end = button("End…", self._confirm_end)
         self._end.setAccessibleName("End the selected process")
-        top = QHBoxLayout()
-        top.addWidget(label("Processes", bold=True), 1)
-        top.addWidget(self._end)
+        title = label("Processes", bold=True)
+        top = row_of(title, self._end, grows=title)
         column_in(self, top, self.table, self._none, gap=0, margins=(14, 6, 8, 6))
 
     def show_holders(self, holders: list[CardHolder]) -> None:

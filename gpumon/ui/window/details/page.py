@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QMenu, QWidget
+from PySide6.QtWidgets import QButtonGroup, QMenu, QWidget
 
 from gpumon.model.results.series import Series
 from gpumon.model.units import shortened
@@ -14,7 +14,14 @@ from gpumon.ui.window.graphs.curves import span_to_show, ticks_ago
 from gpumon.ui.window.graphs.panel import Graphs, Scene
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import ENDED, JOBS, RECORDING, Subject
-from gpumon.ui.window.widgets.basic import ALIGN_RIGHT, button, column_in, label, menu_button
+from gpumon.ui.window.widgets.basic import (
+    ALIGN_RIGHT,
+    button,
+    column_in,
+    label,
+    menu_button,
+    row_of,
+)
 from gpumon.ui.window.widgets.blocks import Stack
 from gpumon.ui.window.widgets.figures import Figures
 
@@ -39,8 +46,7 @@ class DetailsPage(Stack):
         self._facts = label(muted=True, elide=True)
         self._origin = label(muted=True, elide=True)
         self._origin.setAlignment(ALIGN_RIGHT)
-        ranges = QHBoxLayout()
-        ranges.setSpacing(2)
+        ranges = row_of(gap=2)
         for seconds, text in _RANGES_S.items():
             choice = button(text, kind="quiet")
             choice.setCheckable(True)
@@ -52,8 +58,7 @@ class DetailsPage(Stack):
         self.graphs.first.header.addLayout(ranges)
         self.more = menu_button("This run", "quiet")
         self.more.menu().aboutToShow.connect(lambda: self._fill_menu(session, requests))
-        footer = QHBoxLayout()
-        footer.setContentsMargins(6, 0, 0, 0)
+        footer = row_of(margins=(6, 0, 0, 0))
         footer.addWidget(self._facts, 3)
         footer.addWidget(self._origin, 2)
         footer.addWidget(self.more)

@@ -1,12 +1,12 @@
 """This dialog shows the companion's files and what they allow, and adds them on request."""
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
 from gpumon.model.selftest.changes import AddCompanion, Preview
-from gpumon.monitor.selftest.companions import WHAT_IT_ALLOWS
+from gpumon.monitor.selftest.environments import WHAT_IT_ALLOWS
 from gpumon.monitor.selftest.fixes import Fixes
-from gpumon.ui.window.widgets.basic import button, button_row, label
+from gpumon.ui.window.widgets.basic import DIALOG_MARGINS, button, button_row, column_in, label
 from gpumon.ui.window.widgets.blocks import monospace
 
 OFFER = "Let gpumon look into jobs in this environment…"
@@ -25,15 +25,11 @@ class CompanionDialog(QDialog):
         self._files = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
         self._files.setAccessibleName("The files that will be added")
         self._files.setFont(monospace())
-        self._close, self._add = (
-            button("Cancel", self.reject),
-            button("Add", self._apply, "primary"),
-        )
+        self._close = button("Cancel", self.reject)
+        self._add = button("Add", self._apply, "primary")
         self._close.setDefault(True)
-        column = self._column = QVBoxLayout(self)
-        for part in (self._headline, self._note, self._files):
-            column.addWidget(part)
-        column.addLayout(button_row(self._close, self._add))
+        parts = (self._headline, self._note, self._files, button_row(self._close, self._add))
+        self._column = column_in(self, *parts, margins=DIALOG_MARGINS)
         self._say("Looking at the environment…", "Nothing has been changed yet.")
         self._close.setFocus(Qt.FocusReason.OtherFocusReason)
         fixes.preview(AddCompanion(), self._previewed)

@@ -1,17 +1,28 @@
-"""These dialogs ask for a file without blocking the event loop."""
+"""These dialogs ask for a file, and show its text before it is saved. None blocks the loop."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QDialog, QFileDialog, QPlainTextEdit, QWidget
+
+from gpumon.ui.window.widgets.basic import DIALOG_MARGINS, button, button_row, column_in, label
+from gpumon.ui.window.widgets.blocks import monospace
 
 Chosen = Callable[[Path], object]
+_LEFT_OUT = (
+    "gpumon has left out user names, host names, what the job printed, and the strings and "
+    "comments in your code. The names of your files and variables stay, so read it before you "
+    "share it."
+)
 
 
-def choose_file_to_open(parent: QWidget, title: str, chosen: Chosen, kinds: str = "") -> None:
+def choose_file_to_open(
+    parent: QWidget, title: str, chosen: Chosen, kinds: str = "", keep_links: bool = False
+) -> None:
     dialog = QFileDialog(parent, title, str(Path.home()), kinds)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setOption(QFileDialog.Option.DontResolveSymlinks, keep_links)
     _ask(dialog, chosen)
 
 
@@ -27,3 +38,22 @@ def _ask(dialog: QFileDialog, chosen: Chosen) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.fileSelected.connect(lambda path: chosen(Path(path)))
     dialog.open()
+
+
+class PreviewDialog(QDialog):
+    def __init__(self, parent: QWidget, kind: str, text: str, save: Callable[[], None]) -> None:
+        """Call `save` if the user agrees. `kind` is a word such as "recording"."""
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle(f"Save a {kind}")
+        self.resize(760, 520)
+        self.text = QPlainTextEdit(text, readOnly=True, tabChangesFocus=True)
+        self.text.setAccessibleName(f"The text in the {kind}")
+        self.text.setFont(monospace())
+        save_button = button("Save…", self.accept, "primary")
+        save_button.setDefault(True)
+        self.accepted.connect(save)
+        title = label(f"This is all the text in the {kind}", scale=1.15, bold=True)
+        buttons = button_row(button("Cancel", self.reject), save_button)
+        parts = (title, label(_LEFT_OUT, wrap=True, muted=True), self.text, buttons)
+        column_in(self, *parts, grows=self.text, gap=10, margins=DIALOG_MARGINS)

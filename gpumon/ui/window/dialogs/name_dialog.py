@@ -1,11 +1,16 @@
-"""This dialog asks for the user's own name for a run or a machine, and for a run's note."""
+"""This module asks for the user's own name for a run or a machine, and stores a run's."""
 
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QLineEdit, QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QLineEdit, QPlainTextEdit, QWidget
 
-from gpumon.ui.window.widgets.basic import button, button_row, label
+from gpumon.hosts.kinds import host_named
+from gpumon.model.results.runs import Identity
+from gpumon.monitor.history import actions
+from gpumon.ui.session import Session
+from gpumon.ui.window.widgets.basic import DIALOG_MARGINS, button, button_row, column_in, label
 
 _LONGEST_NAME, _LONGEST_NOTE = 80, 4000
 
@@ -31,9 +36,7 @@ class NameDialog(QDialog):
         self.note.setAccessibleName("Note")
         self.note.setFixedHeight(self.fontMetrics().height() * 6)
         save = button("Save", self.accept, "primary")
-        column = QVBoxLayout(self)
-        column.addWidget(label("Name"))
-        column.addWidget(self.name)
+        column = column_in(self, label("Name"), self.name, margins=DIALOG_MARGINS)
         if note is not None:
             column.addWidget(label("Note"))
             column.addWidget(self.note)
@@ -44,3 +47,27 @@ class NameDialog(QDialog):
                 " ".join(self.name.text().split()), self.note.toPlainText().strip()[:_LONGEST_NOTE]
             )
         )
+
+
+def ask_to_rename(
+    parent: QWidget,
+    session: Session,
+    job: Identity,
+    done: Callable[[], None],
+    failed: Callable[[str], None],
+) -> None:
+    monitor = session.monitor
+
+    def save(title: str, note: str) -> None:
+        for view in (*monitor.jobs, *monitor.ended_jobs):
+            if view.identity == job:
+                monitor.hosts[view.host].rename(view.job.id, title)
+        session.changed.emit()
+        if host_named(job.host).is_real:
+            storing = partial(actions.set_label, job, title, note)
+            monitor.with_history(storing, lambda _: done(), failed)
+
+    def ask(label: tuple[str, str]) -> None:
+        NameDialog(parent, job.name, *label, save).open()
+
+    monitor.in_background(partial(actions.label_of, job), ask, failed)

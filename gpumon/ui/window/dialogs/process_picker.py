@@ -3,22 +3,21 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import (
-    QDialog,
-    QHBoxLayout,
-    QLineEdit,
-    QTreeWidget,
-    QTreeWidgetItem,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QDialog, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.hosts import Host
 from gpumon.model.readings.jobs import PythonProcess
 from gpumon.ui import words
 from gpumon.ui.session import Session
-from gpumon.ui.window.widgets.basic import button, label, plain_tooltip
+from gpumon.ui.window.widgets.basic import (
+    DIALOG_MARGINS,
+    button,
+    column_in,
+    label,
+    plain_tooltip,
+    row_of,
+)
 
 
 class ProcessPicker(QDialog):
@@ -45,16 +44,11 @@ class ProcessPicker(QDialog):
         self.status = label(muted=True, wrap=True)
         self._watch_button = button("Watch", self._watch, "primary")
         self._watch_button.setDefault(True)
-        row = QHBoxLayout()
-        row.addWidget(self.status, 1)
-        row.addWidget(button("Refresh", self._ask))
-        row.addWidget(button("Cancel", self.reject))
-        row.addWidget(self._watch_button)
-        column = QVBoxLayout(self)
+        buttons = (button("Refresh", self._ask), button("Cancel", self.reject), self._watch_button)
+        row = row_of(self.status, *buttons, grows=self.status)
         intro = "Training jobs appear by themselves. Here you can add any other Python process."
-        for part in (label(intro, wrap=True), self.search, self.table):
-            column.addWidget(part)
-        column.addLayout(row)
+        parts = (label(intro, wrap=True), self.search, self.table, row)
+        column_in(self, *parts, margins=DIALOG_MARGINS)
 
     def offer(self) -> None:
         self.search.clear()

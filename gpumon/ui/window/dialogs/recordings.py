@@ -6,21 +6,23 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gpumon.model import units
 from gpumon.model.units import shortened
-from gpumon.monitor.opened_recording import OpenedRecording, RecordedJob, open_recording
+from gpumon.monitor.replay import OpenedRecording, RecordedJob, open_recording
 from gpumon.monitor.sharing.drafts import Draft
 from gpumon.monitor.state.views import AlertKind, AlertRaised, JobView
-from gpumon.ui import words
 from gpumon.ui.session import Session
-from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_open, choose_file_to_save
-from gpumon.ui.window.dialogs.preview_dialog import PreviewDialog
+from gpumon.ui.window.dialogs.file_dialogs import (
+    PreviewDialog,
+    choose_file_to_open,
+    choose_file_to_save,
+)
 from gpumon.ui.window.subjects.hardware import memory_scale_mib
 from gpumon.ui.window.subjects.jobs import origin, series_names
 from gpumon.ui.window.subjects.subject import RECORDING, Subject
-from gpumon.ui.window.widgets.basic import Strip
+from gpumon.ui.window.widgets.basic import Strip, column_in
 
 _MOST_ALERTS_LISTED = 3
 
@@ -40,10 +42,7 @@ class Recordings(QWidget):
         """This keeps an earlier recording that is slow to open from replacing a later one."""
         self._status = Strip("Dismiss", lambda: self._say(None))
         self._about = Strip("Close the recording", self._close)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(self._status)
-        column.addWidget(self._about)
+        column_in(self, self._status, self._about)
         self.hide()
 
     def subjects(self) -> list[Subject]:
@@ -92,7 +91,7 @@ class Recordings(QWidget):
     def _show(self, recording: OpenedRecording) -> None:
         self._recording = recording
         count = sum(len(job.alerts) for job in recording.jobs)
-        alerts = words.counted(count, "alert") if count else "no alerts"
+        alerts = units.counted(count, "alert") if count else "no alerts"
         name = shortened(recording.name, 60)
         self._about.show_text(f"The recording {name} gave {alerts}. {recording.summary}")
         self._say(None)

@@ -10,6 +10,7 @@ from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QWheelEvent
 from PySide6.QtWidgets import QFrame, QGraphicsItem
 
 from gpumon.model.results.endings import Outcome
+from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.verdicts import Band
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, glyph_colour, paint_glyph
 from gpumon.ui.theme import Theme, faded
@@ -90,13 +91,10 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
                 pen = pg.mkPen(faded(colours[number], 1 if dashed else 0.35), style=style)
                 item.setData(*curves[number], connect="finite", pen=pen)
 
-    def show_bands(self, bands: Sequence[Band], now: float) -> None:
-        recent = [band for band in bands if band.end > now - self._span_s and band.start < now]
+    def show_verdicts(self, timeline: Timeline, now: float) -> None:
+        recent = [b for b in timeline.bands if b.end > now - self._span_s and b.start < now]
         self._backdrop.bands = [Band(b.start - now, b.end - now, b.verdict) for b in recent]
-        self._backdrop.update()
-
-    def show_endings(self, endings: Sequence[tuple[float, Outcome]], now: float) -> None:
-        shown = ((time - now, outcome) for time, outcome in endings)
+        shown = ((time - now, outcome) for time, outcome in timeline.endings)
         self._backdrop.endings = [each for each in shown if -self._span_s < each[0] <= 1]
         self._backdrop.update()
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QWidget
 
 from gpumon.model.results.series import (
     GPU_MEMORY_MIB,
@@ -23,7 +23,7 @@ from gpumon.model.results.timeline import Timeline
 from gpumon.ui.theme import Theme, faded
 from gpumon.ui.window.graphs.curves import curve, peak, reading_at
 from gpumon.ui.window.graphs.graph import Curve, Graph, Ticks
-from gpumon.ui.window.widgets.basic import column_in, label
+from gpumon.ui.window.widgets.basic import column_in, label, row_of
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 _STEPS_ACROSS, _LONGEST_STEP_S = 100, 5
@@ -97,8 +97,7 @@ class Graphs(QWidget):
             card.setVisible(title not in OPTIONAL_GRAPHS or _has_readings(scene, drawn))
             if not card.isHidden():
                 _draw_graph(card.graph, drawn, scene)
-        self.first.graph.show_bands(scene.timeline.bands, scene.end)
-        self.first.graph.show_endings(scene.timeline.endings, scene.end)
+        self.first.graph.show_verdicts(scene.timeline, scene.end)
         self._read_out()
 
     def _move_cursor(self, seconds: float | None) -> None:
@@ -174,16 +173,14 @@ class _GraphCard(QFrame):
         self.setObjectName("card")
         self.graph = Graph(theme, f"{title} graph", colours, with_bands)
         self.legends = [label(elide=True) for _ in colours]
-        header = self.header = QHBoxLayout()
-        header.setContentsMargins(6, 0, 6, 0)
+        header = self.header = row_of(margins=(6, 0, 6, 0))
         for number, (text, colour) in enumerate(zip(self.legends, colours, strict=True)):
             header.addWidget(_Swatch(theme, colour, filled=number == 0))
             header.addSpacing(4)
             header.addWidget(text)
             header.addSpacing(10)
         header.addStretch()
-        column = column_in(self, header, gap=2, margins=(8, 8, 8, 4))
-        column.addWidget(self.graph, 1)
+        column_in(self, header, self.graph, grows=self.graph, gap=2, margins=(8, 8, 8, 4))
 
 
 class _Swatch(QWidget):

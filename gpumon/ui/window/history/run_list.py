@@ -5,7 +5,6 @@ from functools import partial
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QKeySequence, QPainter, QResizeEvent, QShortcut
 from PySide6.QtWidgets import (
-    QHBoxLayout,
     QLineEdit,
     QStyledItemDelegate,
     QStyleOptionViewItem,
@@ -23,7 +22,7 @@ from gpumon.ui.glyphs import OUTCOME_GLYPHS, glyph_icon
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.history.run_view import start_time
-from gpumon.ui.window.widgets.basic import button, label, plain_tooltip
+from gpumon.ui.window.widgets.basic import button, column_in, label, plain_tooltip, row_of
 from gpumon.ui.window.widgets.blocks import confirm
 from gpumon.ui.window.widgets.sparkline import paint_sparkline
 from gpumon.ui.window.widgets.tables import SortedRow, sorted_table
@@ -76,19 +75,9 @@ class RunList(QWidget):
         self._compare = button("Compare", self._compare_runs)
         self._compare.setToolTip("Compare with the script's previous run, or Ctrl+click any two.")
         self._delete = button("Delete…", self._offer_delete)
-        top, bottom = QHBoxLayout(), QHBoxLayout()
-        top.setSpacing(16)
-        top.addWidget(label("History", scale=1.4, bold=True))
-        top.addWidget(self.search, 1)
-        bottom.addWidget(self.status, 1)
-        for each in (self._delete, self._compare, self._open_one):
-            bottom.addWidget(each)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(10)
-        column.addLayout(top)
-        column.addWidget(self.table, 1)
-        column.addLayout(bottom)
+        top = row_of(label("History", scale=1.4, bold=True), self.search, grows=self.search, gap=16)
+        bottom = row_of(self.status, self._delete, self._compare, self._open_one, grows=self.status)
+        column_in(self, top, self.table, bottom, grows=self.table, gap=10)
         self._update_buttons()
 
     def refresh(self) -> None:

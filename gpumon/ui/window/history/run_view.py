@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import Qt, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QKeySequence, QShortcut
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from gpumon.model import units
 from gpumon.model.results.runs import Run, StoredEnding, WholeRun
@@ -22,12 +22,11 @@ from gpumon.ui.glyphs import OUTCOME_GLYPHS
 from gpumon.ui.pictures import svg_as_png
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_save
-from gpumon.ui.window.dialogs.preview_dialog import PreviewDialog
-from gpumon.ui.window.dialogs.renaming import ask_to_rename
+from gpumon.ui.window.dialogs.file_dialogs import PreviewDialog, choose_file_to_save
+from gpumon.ui.window.dialogs.name_dialog import ask_to_rename
 from gpumon.ui.window.graphs.panel import Scene
 from gpumon.ui.window.history.zoom import Part, ZoomableGraphs
-from gpumon.ui.window.widgets.basic import Strip, button, label, menu_button
+from gpumon.ui.window.widgets.basic import Strip, button, column_in, label, menu_button, row_of
 from gpumon.ui.window.widgets.blocks import Stack, TextBlock, titled_card
 from gpumon.ui.window.widgets.callout import Callout
 from gpumon.ui.window.widgets.figures import Figures, Shown
@@ -87,20 +86,12 @@ class RunView(QWidget):
             for suffix, text in actions.FORMATS.items()
         }
         self._cards = Stack()
-        top = QHBoxLayout()
         back = button("Back", self.back_wanted.emit)
         back.setToolTip("Esc, or Alt+Left")
-        top.addWidget(back)
-        top.addSpacing(8)
-        top.addWidget(self._title, 1)
-        top.addWidget(button("Rename…", self._rename))
-        top.addWidget(self._export)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(top)
-        for part in (self._about, self._notice):
-            column.addWidget(part)
-        column.addWidget(self._cards, 1)
+        rename = button("Rename…", self._rename)
+        top = row_of(back, self._title, rename, self._export, grows=self._title)
+        top.insertSpacing(1, 8)
+        column_in(self, top, self._about, self._notice, self._cards, grows=self._cards)
 
     @cached_property
     def zoomable(self) -> ZoomableGraphs:

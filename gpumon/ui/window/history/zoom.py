@@ -4,13 +4,13 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtWidgets import QScrollBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QScrollBar, QWidget
 
 from gpumon.model.results.axes import elapsed_ticks
 from gpumon.monitor.history.actions import MOST_READINGS
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.graphs.panel import Graphs, Scene
-from gpumon.ui.window.widgets.basic import button
+from gpumon.ui.window.widgets.basic import button, column_in
 
 _MIN_SPAN_S = 20
 _ZOOM_PER_NOTCH = 1.5
@@ -43,11 +43,7 @@ class ZoomableGraphs(QWidget):
         for text, notches in (("Zoom in", 2), ("Zoom out", -2), ("Whole run", -99)):
             zoom = partial(self._zoom, None, notches)
             self.graphs.first.header.addWidget(button(text, zoom, "quiet"))
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(2)
-        column.addWidget(self.graphs, 1)
-        column.addWidget(self._scroll)
+        column_in(self, self.graphs, self._scroll, grows=self.graphs, gap=2)
 
     def show_whole(self, whole: Scene) -> None:
         self._whole, self._detail = whole, None

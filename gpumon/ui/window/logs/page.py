@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
-from PySide6.QtWidgets import QApplication, QHBoxLayout, QSplitter, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QSplitter, QWidget
 
 from gpumon.model.results.findings import Finding, Severity
 from gpumon.model.results.logs import LogReport, Mark
@@ -17,7 +17,16 @@ from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_open
 from gpumon.ui.window.logs.viewer import TONE_GLYPHS, LogViewer
-from gpumon.ui.window.widgets.basic import GlyphView, button, card, label, progress_bar
+from gpumon.ui.window.widgets.basic import (
+    GlyphView,
+    button,
+    card,
+    column_in,
+    label,
+    progress_bar,
+    row_of,
+    show_or_hide,
+)
 from gpumon.ui.window.widgets.blocks import Stack
 from gpumon.ui.window.widgets.callout import Callout
 from gpumon.ui.window.widgets.finding_card import finding_cards
@@ -57,10 +66,7 @@ class LogPage(QWidget):
         self._body = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10)
         self._body.addWidget(self.findings)
         self._body.addWidget(self._log_card())
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(10)
-        column.addWidget(callout)
+        column = column_in(self, callout, gap=10)
         column.addWidget(self._drop_zone, 1)
         column.addWidget(self._body, 1)
         self._show_message(Symbol.INFO, "Which lines of your log matter?", _INTRODUCTION)
@@ -105,8 +111,7 @@ class LogPage(QWidget):
 
     def _log_card(self) -> QWidget:
         frame = card()
-        header, footer = QHBoxLayout(), QHBoxLayout()
-        header.addWidget(label("The log", bold=True))
+        header, footer = row_of(label("The log", bold=True)), row_of()
         for tone, glyph in TONE_GLYPHS.items():
             header.addSpacing(8)
             header.addWidget(GlyphView(self._theme, 13, glyph))
@@ -116,11 +121,7 @@ class LogPage(QWidget):
         header.addWidget(button("Next", lambda: self.viewer.step(1), "quiet"))
         footer.addWidget(self._meaning_glyph, 0, Qt.AlignmentFlag.AlignTop)
         footer.addWidget(self.meaning, 1)
-        column = QVBoxLayout(frame)
-        column.setContentsMargins(14, 6, 10, 10)
-        column.addLayout(header)
-        column.addWidget(self.viewer, 1)
-        column.addLayout(footer)
+        column_in(frame, header, self.viewer, footer, grows=self.viewer, margins=(14, 6, 10, 10))
         return frame
 
     def _show_message(self, glyph: Glyph, headline: str, reason: str) -> None:
@@ -143,8 +144,7 @@ class LogPage(QWidget):
         if report.undecided:
             offered.append(self._self_test)
         self.callout.say(_glyph_of(report), report.headline, report.summary, offered)
-        self._setup.setText("  ·  ".join(filter(None, (about, *report.setup.in_words))))
-        self._setup.setVisible(bool(self._setup.text()))
+        show_or_hide(self._setup, "  ·  ".join(filter(None, (about, *report.setup.in_words))))
         self._progress.hide()
         self._drop_zone.hide()
         shown = [each for each in report.findings if each.severity.is_fault or each.caused_by]

@@ -3,7 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QSizePolicy, QWidget
+from PySide6.QtWidgets import QFrame, QGridLayout, QSizePolicy, QWidget
 
 from gpumon.model.results.endings import Outcome
 from gpumon.monitor.history.news import NewsItem
@@ -12,7 +12,7 @@ from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, Glyph, Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.widgets.basic import GlyphView, button, column_in, label
+from gpumon.ui.window.widgets.basic import GlyphView, button, column_in, label, row_of
 
 _MOST_ROWS = 4
 
@@ -30,10 +30,8 @@ class NewsPanel(QFrame):
         self.setObjectName("card")
         self.setAccessibleName("While you were away")
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
-        top = QHBoxLayout()
-        top.addWidget(label("While you were away", bold=True))
-        top.addWidget(self._more, 1)
-        top.addWidget(button("Dismiss all", session.dismiss_news, "quiet"))
+        dismiss = button("Dismiss all", session.dismiss_news, "quiet")
+        top = row_of(label("While you were away", bold=True), self._more, dismiss, grows=self._more)
         self._column = column_in(self, top, self._rows, gap=0, margins=(16, 6, 8, 6))
         self.hide()
 

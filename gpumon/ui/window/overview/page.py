@@ -1,6 +1,6 @@
 """The overview shows what happened while the user was away, and then each machine."""
 
-from PySide6.QtWidgets import QHBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import DriverState
@@ -15,7 +15,7 @@ from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.hardware import holders_of
 from gpumon.ui.window.subjects.jobs import running_job
 from gpumon.ui.window.subjects.subject import Subject
-from gpumon.ui.window.widgets.basic import button, card, column_in, label
+from gpumon.ui.window.widgets.basic import button, card, column_in, label, row_of
 from gpumon.ui.window.widgets.blocks import Stack
 from gpumon.ui.window.widgets.flow import FlowLayout
 
@@ -63,9 +63,7 @@ class _MachineSection(QWidget):
         self._tiles: dict[str, Tile] = {}
         self._cpu, hardware = Tile(theme, requests, "cpu"), QWidget()
         self._flow = FlowLayout(hardware, self.fontMetrics().horizontalAdvance("M") * 21)
-        top = QHBoxLayout()
-        top.setContentsMargins(2, 0, 0, 0)
-        top.addWidget(self._name)
+        top = row_of(self._name, margins=(2, 0, 0, 0))
         if host.is_real:
             top.addWidget(rename)
         top.addStretch()

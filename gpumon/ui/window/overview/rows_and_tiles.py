@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QMouseEvent, QResizeEvent
-from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout
+from PySide6.QtWidgets import QFrame, QGridLayout
 
 from gpumon.model import units
 from gpumon.model.results.series import CPU_CORES, GPU_PERCENT
@@ -24,6 +24,7 @@ from gpumon.ui.window.widgets.basic import (
     label,
     meter,
     plain_tooltip,
+    row_of,
     set_tone,
     show_or_hide,
 )
@@ -51,10 +52,7 @@ class JobRow(QFrame):
         self._progress, self._note = ProgressLine(), label(elide=True)
         self._next_step = button("", self._take_next_step, "primary")
         self._open = button("Open", self._show)
-        words = QHBoxLayout()
-        words.setSpacing(12)
-        words.addWidget(self._name)
-        words.addWidget(self._status, 1)
+        words = row_of(self._name, self._status, grows=self._status, gap=12)
         grid = QGridLayout(self)
         grid.setContentsMargins(14, 7, 10, 7)
         grid.setHorizontalSpacing(12)
@@ -117,22 +115,10 @@ class Tile(QFrame):
         self._load.setFixedWidth(self._load.fontMetrics().horizontalAdvance("100 % "))
         self._bar, self._memory = meter("Memory in use", colour), label(elide=True)
         self._holders = label(elide=True, muted=True, scale=0.9)
-        top, middle = QHBoxLayout(), QHBoxLayout()
-        top.addWidget(self._glyph)
-        top.addWidget(self._name)
-        top.addWidget(self._readings, 1)
-        middle.addWidget(self._load)
-        middle.addWidget(self._sparkline, 1)
-        column_in(
-            self,
-            top,
-            middle,
-            self._bar,
-            self._memory,
-            self._holders,
-            gap=5,
-            margins=(14, 10, 14, 10),
-        )
+        top = row_of(self._glyph, self._name, self._readings, grows=self._readings)
+        middle = row_of(self._load, self._sparkline, grows=self._sparkline)
+        parts = (top, middle, self._bar, self._memory, self._holders)
+        column_in(self, *parts, gap=5, margins=(14, 10, 14, 10))
 
     def show_card(self, card: CardView, subject: Subject, holders: Sequence[CardHolder]) -> None:
         gpu, self._key = card.gpu, card.key

@@ -2,12 +2,19 @@
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QTextCursor, QTextOption
-from PySide6.QtWidgets import QDialog, QHBoxLayout, QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
 from gpumon.model import units
 from gpumon.model.selftest.changes import Change, Install, Preview
 from gpumon.monitor.selftest.fixes import Fixes
-from gpumon.ui.window.widgets.basic import button, label, progress_bar
+from gpumon.ui.window.widgets.basic import (
+    DIALOG_MARGINS,
+    button,
+    button_row,
+    column_in,
+    label,
+    progress_bar,
+)
 from gpumon.ui.window.widgets.blocks import monospace
 
 
@@ -31,19 +38,13 @@ class ChangeDialog(QDialog):
         self._close = button("Cancel", self.reject)
         self._close.setDefault(True)
         self._apply = button("Install" if self._is_install else "Apply", self._go_ahead, "primary")
-        row = QHBoxLayout()
-        row.addStretch()
-        row.addWidget(self._close)
-        row.addWidget(self._apply)
-        column = QVBoxLayout(self)
         self._latest = label("Starting the dry run.", muted=True, elide=True)
-        for part in (self.headline, self.note, self._busy, self._latest):
-            column.addWidget(part)
-        column.addWidget(self.text, 1)
+        parts = (self.headline, self.note, self._busy, self._latest, self.text)
+        column = column_in(self, *parts, grows=self.text, margins=DIALOG_MARGINS)
         column.addStretch()
         self.text.hide()
         self._latest.setVisible(self._is_install)
-        column.addLayout(row)
+        column.addLayout(button_row(self._close, self._apply))
         note = "Nothing has been changed yet."
         if self._is_install:
             note += " A dry run asks the package index, and can take some minutes."

@@ -3,22 +3,21 @@
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QDialog,
-    QHBoxLayout,
-    QHeaderView,
-    QTreeWidget,
-    QTreeWidgetItem,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QCheckBox, QDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from gpumon.model.results.self_tests import ComparedRow
 from gpumon.monitor.selftest.self_test import SelfTest, side_by_side
 from gpumon.ui.session import Session
 from gpumon.ui.window.self_test.chooser import Choice, Chooser
-from gpumon.ui.window.widgets.basic import button, label, plain_tooltip, scaled
+from gpumon.ui.window.widgets.basic import (
+    DIALOG_MARGINS,
+    button,
+    column_in,
+    label,
+    plain_tooltip,
+    row_of,
+    scaled,
+)
 
 _SAME = "Both sides show the same environment. To add another, close this and click Browse."
 
@@ -43,17 +42,13 @@ class ComparisonDialog(QDialog):
         self.only_differences = QCheckBox("Only differences")
         self.only_differences.setChecked(True)
         self.only_differences.toggled.connect(self._fill)
-        top, bottom = QHBoxLayout(), QHBoxLayout()
+        top = row_of()
         for number, side in enumerate(self.sides):
             side.activated.connect(partial(self._inspect, number))
             top.addWidget(side, 1)
-        bottom.addWidget(self.only_differences)
-        bottom.addWidget(self.status, 1)
-        bottom.addWidget(button("Close", self.accept))
-        column = QVBoxLayout(self)
-        column.addLayout(top)
-        column.addWidget(self.table)
-        column.addLayout(bottom)
+        close = button("Close", self.accept)
+        bottom = row_of(self.only_differences, self.status, close, grows=self.status)
+        column_in(self, top, self.table, bottom, margins=DIALOG_MARGINS)
 
     def offer(self, choices: list[Choice], first: Choice | None) -> None:
         second = next((choice for choice in choices if choice != first), None)

@@ -3,7 +3,7 @@
 import time
 
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model import units
@@ -22,7 +22,7 @@ from gpumon.ui.theme import Theme
 from gpumon.ui.window.self_test.chooser import job_choice
 from gpumon.ui.window.self_test.results import Results
 from gpumon.ui.window.self_test.target_bar import TargetBar
-from gpumon.ui.window.widgets.basic import Strip, button, label, progress_bar
+from gpumon.ui.window.widgets.basic import Strip, button, column_in, label, progress_bar
 from gpumon.ui.window.widgets.blocks import copy_button
 from gpumon.ui.window.widgets.callout import Callout
 
@@ -62,12 +62,9 @@ class SelfTestPage(QWidget):
         self.results = Results(theme)
         self.results.environment_changed.connect(self._test_again)
         self.results.refused.connect(self._notice.show_text)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(10)
-        for part in (self.targets, self._notice, callout):
-            column.addWidget(part)
-        column.addWidget(self.results, 1)
+        column_in(
+            self, self.targets, self._notice, callout, self.results, grows=self.results, gap=10
+        )
         self._show()
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QWidget
 
 from gpumon.model import units
 from gpumon.model.results.findings import Finding, GpuState
@@ -20,7 +20,7 @@ from gpumon.ui.window.dialogs.companion_dialog import OFFER, CompanionDialog
 from gpumon.ui.window.self_test.change_dialog import ChangeDialog
 from gpumon.ui.window.self_test.check_list import CheckList
 from gpumon.ui.window.self_test.race_chart import RaceChart
-from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.basic import button, label, row_of
 from gpumon.ui.window.widgets.blocks import Fold, Stack, TextBlock, confirm, titled_card
 from gpumon.ui.window.widgets.finding_card import finding_cards
 
@@ -118,11 +118,8 @@ class Results(Stack):
             kind = "primary" if is_advised else ""
             actions.append(button("Apply…", partial(self._offer_change, finding.fix.change), kind))
         for holder in finding.holders:
-            row = QWidget()
-            line = QHBoxLayout(row)
-            line.setContentsMargins(0, 0, 0, 0)
-            line.addWidget(button("End this process…", partial(self._offer_end, holder)))
-            line.addWidget(label(_named(holder)))
+            row, end = QWidget(), button("End this process…", partial(self._offer_end, holder))
+            row.setLayout(row_of(end, label(_named(holder))))
             actions.append(row)
         return actions
 

@@ -5,17 +5,18 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QComboBox, QWidget
 
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.hosts import Host
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.model.units import shortened
 from gpumon.ui.session import Session
+from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_open
 from gpumon.ui.window.self_test.chooser import Choice, Chooser, environment_choice, job_choice
 from gpumon.ui.window.self_test.comparison import ComparisonDialog
-from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.basic import button, label, row_of
 
 
 class TargetBar(QWidget):
@@ -36,13 +37,9 @@ class TargetBar(QWidget):
         self.framework.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.framework.activated.connect(self.changed)
         self.framework.hide()
-        row = QHBoxLayout(self)
-        row.setContentsMargins(2, 0, 0, 0)
-        row.addWidget(label("Test"))
-        row.addWidget(self.chooser, 1)
-        row.addWidget(self.framework)
-        row.addWidget(button("Browse…", self._browse))
-        row.addWidget(button("Compare…", self._compare))
+        buttons = (button("Browse…", self._browse), button("Compare…", self._compare))
+        parts = (label("Test"), self.chooser, self.framework, *buttons)
+        self.setLayout(row_of(*parts, grows=self.chooser, margins=(2, 0, 0, 0)))
 
     @property
     def target(self) -> Target | None:
@@ -106,7 +103,7 @@ class TargetBar(QWidget):
             if host.is_real:
                 monitor.environments.find(host, partial(found, host))
 
-    def add_python(self, path: str) -> None:
+    def add_python(self, path: Path | str) -> None:
         python = str(Path(path))
         self._session.monitor.environments.remember(python)
         name = shortened(python, 60)
@@ -114,14 +111,9 @@ class TargetBar(QWidget):
         self.search()
 
     def _browse(self) -> None:
-        dialog = QFileDialog(self, "Choose the environment's Python", str(Path.home()))
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+        title, kinds = "Choose the environment's Python", "Python (python*);;All files (*)"
         # A venv's Python is a link, which leads out of the venv.
-        dialog.setOption(QFileDialog.Option.DontResolveSymlinks)
-        dialog.setNameFilters(["Python (python*)", "All files (*)"])
-        dialog.fileSelected.connect(self.add_python)
-        dialog.open()
+        choose_file_to_open(self, title, self.add_python, kinds, keep_links=True)
 
     def _compare(self) -> None:
         if self.comparison is None:

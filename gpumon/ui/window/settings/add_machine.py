@@ -5,12 +5,21 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QHBoxLayout, QLineEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
 
 from gpumon.model.hosts import NewKey
 from gpumon.monitor.connections.machines import Outcome
 from gpumon.ui.session import Session
-from gpumon.ui.window.widgets.basic import button, label, menu_button, progress_bar
+from gpumon.ui.window.widgets.basic import (
+    DIALOG_MARGINS,
+    button,
+    button_row,
+    column_in,
+    label,
+    menu_button,
+    progress_bar,
+    row_of,
+)
 from gpumon.ui.window.widgets.blocks import Fold, TextBlock, copy_button
 
 _INTRODUCTION = (
@@ -38,21 +47,13 @@ class AddMachineDialog(QDialog):
         self._fingerprint = TextBlock("", "code")
         self._connect_button = button("Connect", self._connect, "primary")
         self._connect_button.setDefault(True)
-        row = QHBoxLayout()
-        row.addStretch()
-        row.addWidget(button("Cancel", self.reject))
-        row.addWidget(self._connect_button)
         self.known_hosts, self.own_key = menu_button("From your SSH config"), _OwnKey(session)
-        top = QHBoxLayout()
-        top.addWidget(self.address, 1)
-        top.addWidget(self.known_hosts)
-        column = QVBoxLayout(self)
-        column.addLayout(top)
-        for part in (self._note, self._fingerprint, self._busy, self.own_key):
-            column.addWidget(part)
+        top = row_of(self.address, self.known_hosts, grows=self.address)
+        parts = (top, self._note, self._fingerprint, self._busy, self.own_key)
+        column = column_in(self, *parts, margins=DIALOG_MARGINS)
         self.known_hosts.hide()
         column.addStretch()
-        column.addLayout(row)
+        column.addLayout(button_row(button("Cancel", self.reject), self._connect_button))
         self._show(_INTRODUCTION)
 
     def offer(self) -> None:
@@ -80,9 +81,8 @@ class AddMachineDialog(QDialog):
         self._busy.setVisible(busy)
         self.address.setEnabled(not busy)
         self._connect_button.setText("Trust this key" if key else "Connect")
-        self._connect_button.setDefault(
-            key is None
-        )  # A second press of Enter must not accept it unread.
+        # A second press of Enter must not accept a key unread.
+        self._connect_button.setDefault(key is None)
         self._connect_button.setEnabled(not busy and bool(self.address.text().strip()))
 
     def _connect(self) -> None:
@@ -116,15 +116,10 @@ class _OwnKey(QWidget):
         make = partial(session.monitor.machines.make_key, self._made, self._text.setText)
         self._make, steps = button("Make a key", make), QWidget()
         copy = copy_button("Copy", self._command.toPlainText)
-        inside = QVBoxLayout(steps)
-        inside.setContentsMargins(0, 0, 0, 0)
-        inside.addWidget(label(_TO_ALLOW_IT, wrap=True))
-        inside.addWidget(self._command)
+        inside = column_in(steps, label(_TO_ALLOW_IT, wrap=True), self._command)
         inside.addWidget(copy, 0, Qt.AlignmentFlag.AlignLeft)
         self._steps = Fold("If that machine does not know your key yet", steps)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 6, 0, 0)
-        column.addWidget(self._text)
+        column = column_in(self, self._text, margins=(0, 6, 0, 0))
         column.addWidget(self._make, 0, Qt.AlignmentFlag.AlignLeft)
         column.addWidget(self._steps)
         for each in (self._make, copy):

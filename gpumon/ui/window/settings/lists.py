@@ -4,15 +4,15 @@ from functools import partial
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QHBoxLayout, QListWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QListWidget, QWidget
 
 from gpumon.model.hosts import Host
 from gpumon.model.selftest.changes import COMPANION
 from gpumon.model.selftest.environments import Environment, Target
-from gpumon.monitor.selftest.companions import find_companions
+from gpumon.monitor.selftest.environments import find_companions
 from gpumon.monitor.selftest.fixes import Fixes
 from gpumon.ui.session import Session
-from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.basic import button, column_in, label, row_of
 from gpumon.ui.window.widgets.blocks import confirm
 
 _ABOUT_COMPANION = (
@@ -41,8 +41,8 @@ class MachineList(QWidget):
             "Get graphs, alerts and answers for jobs on another computer.", wrap=True, muted=True
         )
         self._remove = button("Remove", self._remove_selected)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
+        row = row_of()
+        self.setLayout(row)
         row.addWidget(self.names, 1)
         row.addWidget(self._none, 1)
         for each in (self._remove, button("Add a machine…", self.add_wanted.emit)):
@@ -74,13 +74,9 @@ class CompanionList(QWidget):
         self._note = label(_ABOUT_COMPANION, wrap=True, muted=True)
         self.names = name_list("Environments with the companion")
         self._remove = button("Remove…", self._offer_removal)
-        row = QHBoxLayout()
-        row.addWidget(self.names, 1)
+        row = row_of(self.names, grows=self.names)
         row.addWidget(self._remove, 0, Qt.AlignmentFlag.AlignTop)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(self._note)
-        column.addLayout(row)
+        column_in(self, self._note, row)
         self._fill()
 
     def showEvent(self, event: QShowEvent) -> None:

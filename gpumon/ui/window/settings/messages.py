@@ -6,20 +6,19 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import (
-    QComboBox,
-    QDialog,
-    QFormLayout,
-    QHBoxLayout,
-    QLineEdit,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QComboBox, QDialog, QFormLayout, QLineEdit, QWidget
 
 from gpumon.model.errors import UserError
 from gpumon.model.services import PHONE, SERVICES, SendFailure, service_name
 from gpumon.ui.session import Session
-from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.basic import (
+    DIALOG_MARGINS,
+    button,
+    button_row,
+    column_in,
+    label,
+    row_of,
+)
 from gpumon.ui.window.widgets.blocks import confirm
 
 _ABOUT = (
@@ -46,10 +45,7 @@ class ServiceList(QWidget):
         self._results: dict[str, str] = {}
         self._shown: object = None
         self._rows = QWidget()
-        self._column = QVBoxLayout(self)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.addWidget(label(_ABOUT, wrap=True, muted=True))
-        self._column.addWidget(self._rows)
+        self._column = column_in(self, label(_ABOUT, wrap=True, muted=True), self._rows)
         add = button("Add a way to reach me…", self._add)
         self._column.addWidget(add, 0, Qt.AlignmentFlag.AlignLeft)
         session.changed.connect(self._refresh)
@@ -65,16 +61,15 @@ class ServiceList(QWidget):
         if notes == self._shown:
             return
         self._shown, rows = notes, QWidget()
-        column = QVBoxLayout(rows)
-        column.setContentsMargins(0, 0, 0, 0)
+        column = column_in(rows)
         for url, note in notes.items():
-            row, name = QHBoxLayout(), service_name(url)
-            row.addWidget(label(name[0].upper() + name[1:]))
-            row.addWidget(label(note, muted=True, wrap=True), 1)
+            name, result = service_name(url), label(note, muted=True, wrap=True)
             say = partial(self._note_result, url)
-            row.addWidget(button("Send a test", partial(_send_test, self._session, url, say)))
-            row.addWidget(button("Remove…", partial(self._offer_removal, url)))
-            column.addLayout(row)
+            test = button("Send a test", partial(_send_test, self._session, url, say))
+            remove = button("Remove…", partial(self._offer_removal, url))
+            column.addLayout(
+                row_of(label(name[0].upper() + name[1:]), result, test, remove, grows=result)
+            )
         self._column.replaceWidget(self._rows, rows)
         self._rows.hide()
         self._rows.deleteLater()
@@ -116,17 +111,10 @@ class AddServiceDialog(QDialog):
         self._how, self._result, self._form = label(wrap=True), label(wrap=True), QFormLayout()
         add = button("Add", self._add, "primary")
         add.setDefault(True)
-        row = QHBoxLayout()
-        row.addWidget(button("Send a test", self._test))
-        row.addStretch()
-        row.addWidget(button("Cancel", self.reject))
-        row.addWidget(add)
-        column = QVBoxLayout(self)
-        column.setSpacing(10)
-        column.addWidget(self.service)
-        column.addWidget(self._how)
-        column.addLayout(self._form)
-        column.addWidget(self._result)
+        row = button_row(button("Cancel", self.reject), add)
+        row.insertWidget(0, button("Send a test", self._test))
+        parts = (self.service, self._how, self._form, self._result)
+        column = column_in(self, *parts, gap=10, margins=DIALOG_MARGINS)
         column.addStretch()
         column.addLayout(row)
         self._show_service(0)

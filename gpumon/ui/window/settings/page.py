@@ -10,7 +10,6 @@ from PySide6.QtWidgets import (
     QDoubleSpinBox,
     QHBoxLayout,
     QRadioButton,
-    QScrollArea,
     QVBoxLayout,
     QWidget,
 )
@@ -22,8 +21,8 @@ from gpumon.ui.session import Session
 from gpumon.ui.window.settings.lists import CompanionList, MachineList, name_list
 from gpumon.ui.window.settings.login_box import LoginBox
 from gpumon.ui.window.settings.messages import ServiceList
-from gpumon.ui.window.widgets.basic import button, card, label
-from gpumon.ui.window.widgets.blocks import Fold
+from gpumon.ui.window.widgets.basic import button, card, column_in, label, row_of
+from gpumon.ui.window.widgets.blocks import Fold, Stack
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 
@@ -32,7 +31,7 @@ class _NumberBox(QDoubleSpinBox):
         event.ignore()  # Scrolling the page past it must not change a setting.
 
 
-class SettingsPage(QScrollArea):
+class SettingsPage(Stack):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -46,10 +45,7 @@ class SettingsPage(QScrollArea):
         self.muted = name_list("Scripts that never alert")
         self._muted_part = QWidget()
         body = QWidget()
-        self._column = QVBoxLayout(body)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(10)
-        self._column.addWidget(label("Settings", scale=1.4, bold=True))
+        self._column = column_in(body, label("Settings", scale=1.4, bold=True), gap=10)
         general = self._section(Section.THEME.value)
         general.addWidget(LoginBox(session))
         self._add_options(general, Section.THEME)
@@ -64,8 +60,6 @@ class SettingsPage(QScrollArea):
         self._add_about()
         self._column.addStretch()
         self.setWidget(body)
-        self.setWidgetResizable(True)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         session.settings_changed.connect(self._show_settings)
         self._show_settings()
@@ -73,10 +67,7 @@ class SettingsPage(QScrollArea):
     def _section(self, title: str) -> QVBoxLayout:
         frame = card()
         self._column.addWidget(frame)
-        section = QVBoxLayout(frame)
-        section.setContentsMargins(16, 12, 16, 12)
-        section.addWidget(label(title, bold=True))
-        return section
+        return column_in(frame, label(title, bold=True), margins=(16, 12, 16, 12))
 
     def _add_alerts(self) -> None:
         section = self._section(Section.ALERTS.value)
@@ -91,19 +82,15 @@ class SettingsPage(QScrollArea):
         self._add_options(section, Section.ALERTS)
         test = button("Show a test notification", self._session.test_notification_wanted.emit)
         section.addWidget(test, 0, Qt.AlignmentFlag.AlignLeft)
-        part = QVBoxLayout(self._muted_part)
-        part.setContentsMargins(0, 6, 0, 0)
-        part.addWidget(label("These scripts never alert", muted=True))
-        row = QHBoxLayout()
-        row.addWidget(self.muted, 1)
+        row = row_of(self.muted, grows=self.muted)
         row.addWidget(button("Alert again", self._unmute), 0, Qt.AlignmentFlag.AlignTop)
-        part.addLayout(row)
+        heading = label("These scripts never alert", muted=True)
+        column_in(self._muted_part, heading, row, margins=(0, 6, 0, 0))
         section.addWidget(self._muted_part)
 
     def _add_advanced(self) -> None:
         content = QWidget()
-        column = QVBoxLayout(content)
-        column.setContentsMargins(0, 0, 0, 0)
+        column = column_in(content)
         self._section(Section.JUDGING.value).addWidget(Fold("How gpumon judges", content))
         self._add_options(column, Section.JUDGING)
         restore = button("Restore defaults", partial(self._restore, Section.JUDGING))
@@ -135,15 +122,12 @@ class SettingsPage(QScrollArea):
         box.setAccessibleName(option.label)
         box.setFixedWidth(self.fontMetrics().horizontalAdvance("100000 MB") + 44)
         box.valueChanged.connect(partial(self._store_number, name))
-        row = QHBoxLayout()
-        row.addWidget(label(option.label, wrap=True), 1)
-        row.addWidget(box)
-        return row
+        caption = label(option.label, wrap=True)
+        return row_of(caption, box, grows=caption)
 
     def _choice_row(self, name: str, option: Option) -> QHBoxLayout:
-        row, group = QHBoxLayout(), QButtonGroup(self)
-        row.setSpacing(16)
-        row.addWidget(label(option.label, wrap=True), 1)
+        caption, group = label(option.label, wrap=True), QButtonGroup(self)
+        row = row_of(caption, grows=caption, gap=16)
         for value, text in option.choices.items():
             choice = self.choices[name, value] = QRadioButton(text)
             choice.clicked.connect(lambda _checked, value=value: self._store(name, value))
@@ -152,12 +136,10 @@ class SettingsPage(QScrollArea):
         return row
 
     def _add_about(self) -> None:
-        row = QHBoxLayout()
-        section = self._section(f"gpumon {__version__}")
-        section.addLayout(row)
         text = "Closing the window leaves gpumon watching. Start it again to bring the window back."
-        row.addWidget(label(text, wrap=True, muted=True), 1)
-        row.addWidget(button("Try the demo", lambda: self._session.set_demo(True)))
+        about = label(text, wrap=True, muted=True)
+        demo = button("Try the demo", lambda: self._session.set_demo(True))
+        self._section(f"gpumon {__version__}").addLayout(row_of(about, demo, grows=about))
 
     def _show_settings(self) -> None:
         settings = self._session.settings

@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QHBoxLayout, QLabel, QSystemTrayIcon, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QLabel, QSystemTrayIcon, QWidget
 
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.hosts import Host
@@ -20,7 +20,7 @@ from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.self_test.check_list import CheckList
 from gpumon.ui.window.settings.login_box import LoginBox
-from gpumon.ui.window.widgets.basic import button, label
+from gpumon.ui.window.widgets.basic import button, column_in, label, row_of
 from gpumon.ui.window.widgets.blocks import Stack, titled_card
 from gpumon.ui.window.widgets.callout import Callout
 
@@ -49,11 +49,7 @@ class WelcomePage(QWidget):
         ]
         callout.say(Symbol.INFO, "Welcome to gpumon", _INTRODUCTION, offered)
         self._cards = Stack()
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(10)
-        column.addWidget(callout)
-        column.addWidget(self._cards, 1)
+        column_in(self, callout, self._cards, grows=self._cards, gap=10)
         session.changed.connect(self._refresh)
 
     def showEvent(self, _event: QShowEvent) -> None:
@@ -123,9 +119,6 @@ def _tray_hint() -> QWidget:
         where = "This icon is in your panel's tray. It fills with the GPU's load."
     hint, icon = QWidget(), QLabel()
     icon.setPixmap(tray_icon(7, Verdict.WORKING).pixmap(32, 32))
-    row = QHBoxLayout(hint)
-    row.setContentsMargins(0, 0, 0, 0)
-    row.setSpacing(12)
-    row.addWidget(icon)
-    row.addWidget(label(f"Closing this window leaves gpumon watching. {where}", wrap=True), 1)
+    text = label(f"Closing this window leaves gpumon watching. {where}", wrap=True)
+    hint.setLayout(row_of(icon, text, grows=text, gap=12))
     return hint

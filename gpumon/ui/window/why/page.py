@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from gpumon.model import units
 from gpumon.model.readings.profiles import Refusal
@@ -19,7 +19,7 @@ from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.dialogs.companion_dialog import OFFER, CompanionDialog
 from gpumon.ui.window.why.time_split import HotLines, TimeBar
-from gpumon.ui.window.widgets.basic import button, label, progress_bar
+from gpumon.ui.window.widgets.basic import button, column_in, label, progress_bar, show_or_hide
 from gpumon.ui.window.widgets.blocks import Stack, confirm, titled_card
 from gpumon.ui.window.widgets.callout import Callout
 from gpumon.ui.window.widgets.finding_card import finding_cards
@@ -60,11 +60,7 @@ class WhyPage(QWidget):
         self._ask_rerun = add(button("Ask about the new run", self._ask_about_rerun, "primary"))
         self._back = add(button("Back to the graphs", self._leave))
         self._cards = Stack()
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(10)
-        column.addWidget(callout)
-        column.addWidget(self._cards, 1)
+        column_in(self, callout, self._cards, grows=self._cards, gap=10)
         session.changed.connect(self._note_job_end)
 
     def ask(self, view: JobView) -> None:
@@ -95,8 +91,7 @@ class WhyPage(QWidget):
             return
         self._has_ended, self._rerun = True, rerun
         later = "It is running again." if rerun else "Run it again, and you can ask about that run."
-        self._ended.setText(f"This is about a run that has ended. {later}")
-        self._ended.show()
+        show_or_hide(self._ended, f"This is about a run that has ended. {later}")
         self.callout.offer([self._ask_rerun, self._back] if rerun else [self._back])
         if self._why.report:
             self._show_cards(replace(self._why.report, progress=None))
@@ -163,8 +158,7 @@ class WhyPage(QWidget):
         # The first card already shows the finding's title.
         reason = f" {reason}".replace(f" {report.findings[0].title}.", "").strip()
         self.callout.say(_glyph_of(report), report.headline, reason, offered)
-        self._pace.setText("  ·  ".join(self._facts(report)))
-        self._pace.setVisible(bool(self._pace.text()))
+        show_or_hide(self._pace, "  ·  ".join(self._facts(report)))
         self._show_cards(report)
 
     def _show_cards(self, report: WhyReport) -> None:

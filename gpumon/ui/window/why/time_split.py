@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from gpumon.model import units
 from gpumon.model.results.why import HotLine, Part, PartKind
 from gpumon.ui.theme import Colours, Theme
-from gpumon.ui.window.widgets.basic import label, plain_tooltip
+from gpumon.ui.window.widgets.basic import column_in, label, plain_tooltip, row_of
 from gpumon.ui.window.widgets.blocks import monospace
 from gpumon.ui.window.widgets.flow import FlowLayout
 
@@ -30,16 +30,11 @@ class TimeBar(QWidget):
         legend = QWidget()
         flow = FlowLayout(legend, gap=6)
         for part in shown:
-            entry = QWidget()
-            row = QHBoxLayout(entry)
-            row.setContentsMargins(0, 0, 12, 0)
-            row.addWidget(_Bar(theme, [replace(part, share=1)], QSize(12, 12)))
-            row.addWidget(label(f"{part.name} {units.percent(part.share * 100)}"))
+            entry, swatch = QWidget(), _Bar(theme, [replace(part, share=1)], QSize(12, 12))
+            name = label(f"{part.name} {units.percent(part.share * 100)}")
+            entry.setLayout(row_of(swatch, name, margins=(0, 0, 12, 0)))
             flow.addWidget(entry)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 4)
-        column.addWidget(_Bar(theme, shown))
-        column.addWidget(legend)
+        column_in(self, _Bar(theme, shown), legend, margins=(0, 0, 0, 4))
 
 
 class _Bar(QWidget):

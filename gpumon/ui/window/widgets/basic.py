@@ -6,6 +6,7 @@ from collections.abc import Callable
 from PySide6.QtCore import QRectF, QSize, Qt
 from PySide6.QtGui import QFont, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
+    QBoxLayout,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -23,6 +24,11 @@ from gpumon.ui.theme import Theme
 
 ALIGN_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 NO_READING = "\u2013"
+
+Part = QWidget | QLayout
+Margins = tuple[int, int, int, int]
+"""These are left, top, right and bottom. A margin or a gap of -1 is left to the style."""
+NO_MARGINS, DIALOG_MARGINS = (0, 0, 0, 0), (-1, -1, -1, -1)
 
 
 class _ElidingLabel(QLabel):
@@ -66,7 +72,6 @@ def label(
 
 
 def show_or_hide(line: QLabel, text: str) -> None:
-    """Show the text in the label, or hide the label if there is no text."""
     line.setText(text)
     line.setVisible(bool(text))
 
@@ -120,28 +125,42 @@ def menu_button(text: str, kind: str = "") -> QPushButton:
 
 def column_in(
     parent: QWidget,
-    *parts: QWidget | QLayout,
-    gap: int,
-    margins: tuple[int, int, int, int] = (0, 0, 0, 0),
+    *parts: Part,
+    grows: Part | None = None,
+    gap: int = -1,
+    margins: Margins = NO_MARGINS,
 ) -> QVBoxLayout:
-    """Lay the parts out from top to bottom. The margins are left, top, right and bottom."""
+    """Lay the parts out from top to bottom. The one that `grows` takes any spare room."""
     column = QVBoxLayout(parent)
-    column.setContentsMargins(*margins)
-    column.setSpacing(gap)
-    for part in parts:
-        if isinstance(part, QLayout):
-            column.addLayout(part)
-        else:
-            column.addWidget(part)
+    _fill(column, parts, grows, gap, margins)
     return column
+
+
+def row_of(
+    *parts: Part, grows: Part | None = None, gap: int = -1, margins: Margins = NO_MARGINS
+) -> QHBoxLayout:
+    row = QHBoxLayout()
+    _fill(row, parts, grows, gap, margins)
+    return row
+
+
+def _fill(
+    box: QBoxLayout, parts: tuple[Part, ...], grows: Part | None, gap: int, margins: Margins
+) -> None:
+    box.setContentsMargins(*margins)
+    box.setSpacing(gap)
+    for part in parts:
+        stretch = 1 if part is grows else 0
+        if isinstance(part, QLayout):
+            box.addLayout(part, stretch)
+        else:
+            box.addWidget(part, stretch)
 
 
 def button_row(*buttons: QPushButton) -> QHBoxLayout:
     """Return a row with the buttons at its right, for the bottom of a dialog."""
-    row = QHBoxLayout()
-    row.addStretch()
-    for each in buttons:
-        row.addWidget(each)
+    row = row_of(*buttons)
+    row.insertStretch(0)
     return row
 
 
@@ -181,14 +200,11 @@ class Strip(QFrame):
         self.setObjectName("strip")
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self._text = label(wrap=True)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(14, 5, 5, 5)
-        row.addWidget(self._text, 1)
         self.extra = button("")
         """A page may show this for a second action, such as opening a file that was saved."""
         self.extra.hide()
-        row.addWidget(self.extra)
-        row.addWidget(button(action, pressed))
+        parts = (self._text, self.extra, button(action, pressed))
+        self.setLayout(row_of(*parts, grows=self._text, margins=(14, 5, 5, 5)))
         self.hide()
 
     def show_text(self, text: str | None) -> None:

@@ -95,8 +95,7 @@ class Stack(QScrollArea):
 
 def titled_card(title: str, *parts: QWidget) -> QFrame:
     frame = card()
-    heading = [label(title, bold=True)] if title else []
-    column_in(frame, *heading, *parts, gap=6, margins=(16, 12, 16, 12))
+    column_in(frame, label(title, bold=True), *parts, gap=6, margins=(16, 12, 16, 12))
     return frame
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QWidget
 
 from gpumon.model.readings.progress import RunProgress
 from gpumon.monitor.time_words import progress_in_words
-from gpumon.ui.window.widgets.basic import NO_READING, column_in, label, meter, set_tone
+from gpumon.ui.window.widgets.basic import NO_READING, column_in, label, meter, row_of, set_tone
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 
@@ -59,12 +59,8 @@ class ProgressLine(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._bar, self.text = meter("Share of the run that is done"), label(elide=True)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 3, 0, 0)
-        row.setSpacing(10)
         self._bar.setFixedWidth(110)
-        row.addWidget(self._bar)
-        row.addWidget(self.text, 1)
+        self.setLayout(row_of(self._bar, self.text, grows=self.text, gap=10, margins=(0, 3, 0, 0)))
         self.hide()
 
     def show_progress(self, progress: RunProgress | None, in_full: bool = False) -> None:

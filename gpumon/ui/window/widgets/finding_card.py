@@ -16,7 +16,7 @@ from gpumon.monitor.desktop.editors import editor_commands
 from gpumon.monitor.time_words import gain_in_words
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.theme import Theme, faded
-from gpumon.ui.window.widgets.basic import GlyphView, button, column_in, label, menu_button
+from gpumon.ui.window.widgets.basic import GlyphView, button, column_in, label, menu_button, row_of
 from gpumon.ui.window.widgets.blocks import Fold, TextBlock, copy_button
 
 SEVERITY_GLYPHS: dict[Severity, Glyph] = {
@@ -68,9 +68,8 @@ class _FindingCard(QFrame):
         self._column.addWidget(label(finding.title, wrap=True, scale=1.12, bold=True))
         self._column.addWidget(label(finding.explanation, wrap=True))
         if finding.gain:
-            self._column.addWidget(
-                label(gain_in_words(finding.gain, progress), wrap=True, bold=True)
-            )
+            gain = gain_in_words(finding.gain, progress)
+            self._column.addWidget(label(gain, wrap=True, bold=True))
         if finding.location:
             self._column.addWidget(_BlamedLine(theme, finding.location, host))
         if finding.fix:
@@ -104,12 +103,9 @@ class _FindingCard(QFrame):
                 self._column.addWidget(label(f"{number}. {step.text}", wrap=True))
                 self._add_code(step.command)
         if fix.trial_result:
-            tried = QHBoxLayout()
-            tried.addWidget(
-                GlyphView(theme, 15, Verdict.WORKING if fix.verified else Symbol.PROBLEM)
-            )
-            tried.addWidget(label(fix.trial_result, wrap=True), 1)
-            self._column.addLayout(tried)
+            glyph = GlyphView(theme, 15, Verdict.WORKING if fix.verified else Symbol.PROBLEM)
+            result = label(fix.trial_result, wrap=True)
+            self._column.addLayout(row_of(glyph, result, grows=result))
 
     def _add_code(self, code: str | None) -> None:
         if code:
@@ -126,8 +122,7 @@ class _BlamedLine(QWidget):
         """Leave out the button if the file's `host` is unknown, as for a log or a recording."""
         super().__init__()
         self._place = label(where.in_words, wrap=True, muted=True)
-        top = QHBoxLayout()
-        top.addWidget(self._place, 1)
+        top = row_of(self._place, grows=self._place)
         commands = editor_commands(where, host) if host else {}
         if commands:
             top.addWidget(self._editor_button(commands))
