@@ -29,9 +29,6 @@ class ScriptError(NamedTuple):
     title: str
     fix: str
 
-    def matches(self, error: str) -> bool:
-        return re.search(self.pattern, error) is not None
-
 
 @dataclass(frozen=True)
 class Knowledge:

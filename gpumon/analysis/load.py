@@ -32,11 +32,6 @@ class GpuLoad:
     """A job this far above the threshold is clear of both margins, and counts as healthy."""
 
     @classmethod
-    def busy(cls, underfed_below: float) -> float:
-        """Return the load at which a GPU is busy, which is never one that could be underfed."""
-        return max(cls.BUSY, underfed_below + cls.CLEARLY_ABOVE)
-
-    @classmethod
     def recovered(cls, thresholds: Thresholds) -> float:
         """Return the load at which a job counts as healthy."""
         return thresholds.underfed_below_percent + cls.RECOVERED

@@ -52,7 +52,6 @@ class Host(str):
 
     @classmethod
     def accepts(cls, name: str) -> bool:
-        """Return whether this is the name of a host of this kind."""
         return False
 
     def connect(self) -> Connection:

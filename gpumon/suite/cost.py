@@ -26,7 +26,8 @@ _FOLDERS_ON_WINDOWS = ("WIN_PD_OVERRIDE_APPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA
 def check_cost(script: str, plan: Plan) -> Iterator[Row]:
     commands = {"gpumon watch": [sys.executable, "-m", "gpumon", "watch"]}
     for name, flags in PEERS.items():
-        if program := shutil.which(name):
+        program = shutil.which(name)
+        if program:
             commands[name] = in_a_terminal([program, *flags])
         else:
             yield Row(f"cost of {name}", "", "It is not on PATH.", Result.SKIPPED)

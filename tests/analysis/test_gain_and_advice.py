@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpumon.analysis.why.cause import Observation
 from gpumon.analysis.why.causes import cause_named
-from gpumon.analysis.why.gain import gain_of
+from gpumon.analysis.why.grading import gain_of
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.readings.gpus import Throttle

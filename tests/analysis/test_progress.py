@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpumon.analysis.live.progress.rerun import compared
+from gpumon.analysis.live.conditions import compared
 from gpumon.model.readings.gpus import GpuProcess, Throttle
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Machine

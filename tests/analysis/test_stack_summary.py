@@ -1,6 +1,6 @@
 import pytest
 
-from gpumon.analysis.live.activity.stack_summary import Work, summarise
+from gpumon.analysis.live.activity.evidence import Work, summarise
 from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
 from tests.rig.simulation import FAILED, FIT, PANDAS, TRAINING, stack
 

@@ -53,7 +53,7 @@ CLASSIFY = """
 import sys
 from gpumon.model.training import libraries
 libraries.__path__.append(sys.argv[1])
-from gpumon.analysis.stacks.frames import roles_of
+from gpumon.analysis.stacks import roles_of
 from gpumon.model.readings.stacks import Frame
 print(*(role.name for role in roles_of(Frame("_do_train", "/env/site-packages/toy/engine.py"))))
 """

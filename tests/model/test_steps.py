@@ -6,7 +6,7 @@ from gpumon.agent.stacks.progress.loops import loop_position
 from gpumon.agent.stacks.progress.values import Scope
 from gpumon.agent.stacks.sources import SourceFile
 from gpumon.agent.stacks.variables import Variables
-from gpumon.analysis.stacks.classifier import calls_a_step
+from gpumon.analysis.stacks import calls_a_step
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.safe.code import bare_code
 

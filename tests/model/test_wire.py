@@ -49,7 +49,7 @@ def test_samples_survive_the_trip_as_rows(samples):
     for sample in samples:
         unique = {reading.job.id: reading for reading in sample.jobs}
         sample = replace(sample, jobs=tuple(unique.values()))
-        *described, received = map(reader.decode, writer.encode(sample).split("\n"))
+        *described, received = map(reader.decode, filter(None, writer.encode(sample).split("\n")))
         assert (set(described) <= {None}, received) == (True, sample)
 
 
@@ -62,7 +62,7 @@ def test_a_job_is_described_once_and_again_when_it_changes_or_returns():
 
 @given(st.integers(0, 400), st.integers(0, 9), st.text('0a"{}[],:', max_size=3))
 def test_a_damaged_row_raises_only_wire_errors(position, cut, junk):
-    described, row = RowWriter().encode(make_sample()).split("\n")
+    _, described, row = RowWriter().encode(make_sample()).split("\n")
     reader = RowReader()
     with pytest.raises(codec.WireError):
         reader.decode(row)

@@ -74,3 +74,10 @@ def test_a_timeline_keeps_an_hour_and_stays_in_order_when_the_clock_is_set_back(
     assert list(timeline.times) == list(range(int(timeline.times[0]), 8010))
     assert timeline.bands[-1].end == 8009
     assert KEPT_ROWS <= len(timeline.times) < KEPT_ROWS + 400
+
+
+def test_the_load_from_before_a_long_outage_is_not_shown_as_current():
+    run = Simulation().run(60, gpu=95)
+    run.tell(Outage(EPOCH + 61, "It died."))
+    run.clock += 3600
+    assert "GPU 40 %" in run.run(5, gpu=40).found.reason

@@ -20,7 +20,7 @@ from gpumon.model.wire.protocol import Outage
 from gpumon.monitor.history import actions
 from gpumon.monitor.history.sink import HistorySink
 from tests.analysis.test_stalls import frozen
-from tests.rig.simulation import CARD, EPOCH, JOB, PID, Simulation
+from tests.rig.simulation import CARD, EPOCH, JOB, PANDAS, PID, Simulation
 from tests.rig.suite import KEPT, unpacked
 
 BUSY, AT_REST = {"gpu": [90, 75, 98]}, {"cores": 0.0, "holds": False}
@@ -138,3 +138,11 @@ def test_an_outage_ends_the_slow_pace():
     assert link.configuration.may_slow_down
     run.tell(Outage(EPOCH + 101, "It died."))
     assert not link.configuration.may_slow_down
+
+
+def test_one_second_of_gpu_work_in_a_slow_sample_is_no_lasting_work():
+    fast, slow = both_paces()
+    for run in (fast, slow):
+        run.run(100, cores=0.0).run(1, cores=0.0, gpu=60).run(60, cores=0.0)
+        run.run(60, stacks=PANDAS)
+    assert slow.found.id == fast.found.id

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpumon.analysis.live.capacity.resources import GPU_MEMORY, RAM
+from gpumon.analysis.live.capacity.forecasts import GPU_MEMORY, RAM
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu

@@ -10,7 +10,6 @@ from gpumon.analysis.live.window import (
     CACHE_MIB,
     CPU_BOUND,
     FED_PERCENT,
-    FOR_THE_RULES,
     HARD_AT_WORK,
     KEPT_S,
     LATELY_S,
@@ -23,14 +22,14 @@ from gpumon.analysis.load import Cores, Disk, GpuLoad
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.series import Row, Series, job_row
-from gpumon.model.results.timeline import KEPT_ROWS, Timeline
+from gpumon.model.results.timeline import KEPT_ROWS
 from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.settings import Settings, Thresholds
 
 LAPSES_AFTER_S = 45
 """A sign of work is too old after this. No recorded run left the GPU idle over 36 s while busy."""
 _SURELY_LOADED_S = 3
-"""One short operation can show in two samples, but not in three."""
+"""One short operation can show in two samples, but not in three. A slow sample counts as 1 s."""
 _BUSY_SHARE_WHEN_SATURATED = 0.4
 """With no core to spare, this share of the user's `busy_cores` is enough. It is a judgement."""
 
@@ -55,13 +54,6 @@ class Readings(NamedTuple):
     gpu_work_at: float | None = None
     gpu_loaded_s: float = 0.0
 
-    @classmethod
-    def before_the_first(
-        cls, reading: JobReading, sample: Sample, settings: Settings
-    ) -> "Readings":
-        window = Window(Timeline(recent=FOR_THE_RULES), 0, 0)
-        return cls(reading, sample, settings.thresholds, settings.read_stacks, window)
-
     def after(
         self,
         reading: JobReading,
@@ -78,7 +70,9 @@ class Readings(NamedTuple):
             min(sample.interval, max(3 * usual, sample.planned_interval + 2)) if self.age else 1.0
         )
         age, before, timeline = self.age + seconds, self, self.window.timeline
-        if sample.interval > max(KEPT_S, seconds):  # The machine may have slept.
+        has_slept = sample.interval > max(KEPT_S, seconds)
+        was_out = timeline.end > self.window.end and sample.time - self.sample.time > LATELY_S
+        if has_slept or was_out:  # The earlier readings say nothing of the present.
             before = self._replace(
                 window=Window(timeline, timeline.end, timeline.end), active_since=None
             )
@@ -119,7 +113,7 @@ class Readings(NamedTuple):
         return self._replace(
             active_since=active_since if (self.now.cores or 0) >= Cores.ACTIVE else None,
             gpu_work_at=self.age if self.gives_gpu_work else self.gpu_work_at,
-            gpu_loaded_s=self.gpu_loaded_s + (self.seconds if is_loaded else 0),
+            gpu_loaded_s=self.gpu_loaded_s + (self.seconds / self.row_count if is_loaded else 0),
         )
 
     @property

@@ -7,7 +7,6 @@ from gpumon.analysis.live.progress.loop_watch import (
     FIRST_READS_EVERY_S,
     IN_DOUBT_EVERY_S,
     SLOWEST_READS_EVERY_S,
-    seconds_between_first_reads,
 )
 from gpumon.analysis.live.rules.cpu_only import IMPORT_TAKES_S, is_off_the_gpu
 from gpumon.analysis.live.rules.underfed import is_plainly_starved
@@ -119,7 +118,7 @@ def _position_is_due(job: Snapshot) -> bool:
     # Reads that find no loop become ever rarer, so they start over when training begins.
     has_just_begun = job.asked_at.get(Read.POSITION, 0) < stretch.began + 2 * NOW_S
     if not loop.positions and stretch.last_at is not None and has_just_begun:
-        every_s = seconds_between_first_reads(jobs)
+        every_s = max(FIRST_READS_EVERY_S, jobs)  # All jobs share one read a second.
     if job.assessment.id == "no-step-lately" and job.stall.gpu_idle is None:
         every_s = min(every_s, IN_DOUBT_EVERY_S)  # No other read will see it leave its loop.
     return _has_waited(job, Read.POSITION, every_s)

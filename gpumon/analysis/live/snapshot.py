@@ -36,7 +36,6 @@ class Read(Enum):
     STACKS = auto()
     STALL_CHECK = auto()
     POSITION = auto()
-    """This reads how far the training loop has got."""
     SET_UP = auto()
     """This runs the quick checks and reads the log, to find why the job trains on the CPU."""
     PROFILE = auto()

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from gpumon.analysis.live.activity.quiet_check import QuietCheck
-from gpumon.analysis.live.activity.stall_check import check_for_stall
-from gpumon.analysis.live.activity.stall_watch import StallWatch
+from gpumon.analysis.live.activity.stall_watch import StallWatch, check_for_stall
 from gpumon.analysis.live.activity.training import Training
 from gpumon.analysis.live.gpu.card_shares import Listing
 from gpumon.analysis.live.progress.loop_watch import LoopWatch
@@ -12,12 +11,14 @@ from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.reads import with_cause
 from gpumon.analysis.live.rules import with_verdict
 from gpumon.analysis.live.snapshot import Read, Snapshot
+from gpumon.analysis.live.window import FOR_THE_RULES, Window
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.profiles import Barrier, Profile
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Sample
 from gpumon.model.readings.stacks import StackRead
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import Hold
 from gpumon.model.settings import Settings
 
@@ -38,12 +39,22 @@ def with_sample(
 ) -> Snapshot:
     """Return the job's snapshot after a sample. A new job has no snapshot `before`."""
     if before is None:
-        readings = Readings.before_the_first(reading, sample, settings)
+        empty = Window(Timeline(recent=FOR_THE_RULES), 0, 0)
+        readings = Readings(reading, sample, settings.thresholds, settings.read_stacks, empty)
         before = Snapshot(readings, first_ram_mib=reading.ram_mib)
     if reading.is_read_as_administrator and not before.reading.is_read_as_administrator:
         before = _with_refusals_forgotten(before)
-    job = _with_readings(before, reading, sample, listings, settings)
-    job = _with_training_followed(job)
+    evidence, stall = before.evidence, before.stall
+    stacks_show_a_wait = evidence.shows_waiting_for_input and not stall.stuck_for
+    readings = before.readings.after(
+        reading,
+        sample,
+        listings,
+        settings,
+        is_seen_waiting=stacks_show_a_wait or stall.steps_slowly(before.age),
+        fails_a_check=before.causes.get(Read.SET_UP) is not None,
+    )
+    job = _with_training_followed(_with_readings(before, readings))
     if job.is_plainly_well and not _is_due(before.age, job.readings):
         return job
     job = _with_activity(job)
@@ -73,27 +84,12 @@ def _with_refusals_forgotten(job: Snapshot) -> Snapshot:
     )
 
 
-def _with_readings(
-    job: Snapshot,
-    reading: JobReading,
-    sample: Sample,
-    listings: Sequence[Listing],
-    settings: Settings,
-) -> Snapshot:
-    evidence, stall = job.evidence, job.stall
-    stacks_show_a_wait = evidence.shows_waiting_for_input and not stall.stuck_for
-    readings = job.readings.after(
-        reading,
-        sample,
-        listings,
-        settings,
-        is_seen_waiting=stacks_show_a_wait or stall.steps_slowly(job.age),
-        fails_a_check=job.causes.get(Read.SET_UP) is not None,
-    )
+def _with_readings(job: Snapshot, readings: Readings) -> Snapshot:
+    evidence, sample = job.evidence, readings.sample
     if readings.gpu.use.hold is Hold.NOT_HELD and job.use.hold is Hold.HELD:
         evidence = evidence.started_over()  # Those signs were of training on the GPU.
     if job.ran_for_s is None:
-        ran_for_s = sample.time + sample.clock_ahead_s - reading.job.started
+        ran_for_s = sample.time + sample.clock_ahead_s - readings.reading.job.started
     else:
         ran_for_s = job.ran_for_s + sample.interval
     return job._replace(readings=readings, evidence=evidence, ran_for_s=ran_for_s)

@@ -43,7 +43,7 @@ class Window:
         self, timeline: Timeline, start: int, end: int, weights: Sequence[float] | None = None
     ) -> None:
         """Select the rows from `start` up to `end`, without those whose weight is 0."""
-        self.timeline, self.start, self._end = timeline, start, end
+        self.timeline, self.start, self.end = timeline, start, end
         self._weights = timeline.read(SECONDS, start, end) if weights is None else weights
         self._tails: dict[float, Window] = {}
         self._means: dict[Series, float | None] = {}
@@ -53,7 +53,7 @@ class Window:
             ages = self._read(AGE)
             skipped = bisect_right(ages, ages[-1] - seconds) if ages else 0
             weights = self._weights[skipped:]
-            self._tails[seconds] = Window(self.timeline, self.start + skipped, self._end, weights)
+            self._tails[seconds] = Window(self.timeline, self.start + skipped, self.end, weights)
         return self._tails[seconds]
 
     def where(self, series: Series, test: Callable[[float], bool] = bool) -> "Window":
@@ -62,7 +62,7 @@ class Window:
             weight if not math.isnan(value) and test(value) else 0.0
             for value, weight in zip(self._read(series), self._weights, strict=True)
         ]
-        return Window(self.timeline, self.start, self._end, weights)
+        return Window(self.timeline, self.start, self.end, weights)
 
     def share(self, series: Series, test: Callable[[float], bool] = bool) -> float:
         """Return the share of the time in which the series is known and passes the test."""
@@ -115,4 +115,4 @@ class Window:
         return self.mean(DISK_READ_MIB_S)
 
     def _read(self, series: Series) -> Sequence[float]:
-        return self.timeline.read(series, self.start, self._end)
+        return self.timeline.read(series, self.start, self.end)

@@ -47,8 +47,6 @@ DAY_S = 86_400
 
 @dataclass(frozen=True)
 class Hit:
-    """A sign has matched at one place in a log."""
-
     sign: Sign
     position: int
     """This offset is in the squeezed log, so it does not depend on how lines are wrapped."""

@@ -12,20 +12,16 @@ from gpumon.model.source_lines import Location
 _LONGEST_LINE_CHARS = 2000
 _LONGEST_ERROR_CHARS = 300
 _HEADER = re.compile(r"Traceback ?\(most ?recent ?call ?last\)|\(most recent call first\)")
-_FRAMES = tuple(
-    map(
-        re.compile,
-        (
-            r'File ?"(?P<file>[^"]{1,400})", ?line ?(?P<line>\d{1,9})(?:,? ?in (?P<function>\S+))?',
-            r"(?P<cell>Cell|Input) In ?\[\d*\](?:, line (?P<line>\d{1,9}))?"
-            r"(?:, in (?P<function>\w+))?",
-            r"(?:File )?(?P<file>[^:\"]{1,400}|\w:[^:\"]{1,400}):(?P<line>\d{1,9}),? in "
-            r"(?P<function>[\w<>.]+)(?:\(.*)?$",
-            r"File (?P<file>.{1,400}\.py):(?P<line>\d{1,9})$",
-            r"(?P<file><ipython-input-\S+>|[^\"]{1,400}\.py) in (?P<function>[\w<>.]+)",
-        ),
-    )
+_FRAME_PATTERNS = (
+    r'File ?"(?P<file>[^"]{1,400})", ?line ?(?P<line>\d{1,9})(?:,? ?in (?P<function>\S+))?',
+    r"(?P<cell>Cell|Input) In ?\[\d*\](?:, line (?P<line>\d{1,9}))?"
+    r"(?:, in (?P<function>\w+))?",
+    r"(?:File )?(?P<file>[^:\"]{1,400}|\w:[^:\"]{1,400}):(?P<line>\d{1,9}),? in "
+    r"(?P<function>[\w<>.]+)(?:\(.*)?$",
+    r"File (?P<file>.{1,400}\.py):(?P<line>\d{1,9})$",
+    r"(?P<file><ipython-input-\S+>|[^\"]{1,400}\.py) in (?P<function>[\w<>.]+)",
 )
+_FRAMES = tuple(map(re.compile, _FRAME_PATTERNS))
 _CODE_FILE = re.compile(r"(\.(py\w?|pxi|ipynb|c|cc|cpp)|>) *$")
 _ARROW = re.compile(r"(?:-+>|\u2771) ?(?P<line>\d{1,9})(?P<source>.*)")
 _ERROR = re.compile(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from gpumon.analysis.builds import visible_gpus
 from gpumon.analysis.knowledge import Knowledge, Version, version
@@ -98,22 +97,13 @@ class CheckContext:
         self.in_conda = facts.interpreter.kind in (Kind.CONDA, Kind.CONDA_BASE)
         self.unmasked_cuda = facts.unmasked_cuda or facts.cuda
         self.search_variable = "PATH" if self.windows else "LD_LIBRARY_PATH"
+        self.cards = _list_cards(facts)
+        self.card = self.cards[0] if self.cards else None
+        """The framework uses this card, or would use it if it could see any."""
+        self.capability = self.card.capability if self.card else None
 
     def uses(self, name: FrameworkName) -> bool:
         return self.framework is not None and self.framework.name is name
-
-    @cached_property
-    def cards(self) -> list[Card]:
-        return _list_cards(self.facts)
-
-    @property
-    def card(self) -> Card | None:
-        """Return the card that the framework uses, or would use if it could see any."""
-        return self.cards[0] if self.cards else None
-
-    @property
-    def capability(self) -> int | None:
-        return self.card.capability if self.card else None
 
     @property
     def cuda_ceiling(self) -> Version:

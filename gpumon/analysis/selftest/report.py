@@ -90,10 +90,9 @@ def _unless_disproved(finding: Finding, run: LiveRun) -> Finding:
     stage = proofs[finding.stops] if finding.blocks and finding.stops else None
     if stage is None or not stages.passed(run.of(stage)):
         return finding
-    if stage is Stage.LOAD and stages.first_failure(run):
+    # Clashing packages may import and still be the reason for a failure.
+    if (stage is Stage.LOAD or finding.id == "clashing-packages") and stages.failures(run):
         return finding
-    if finding.id == "clashing-packages" and stages.first_failure(run):
-        return finding  # Such packages may import and still be the reason for the failure.
     evidence = (*finding.evidence, "This did not stop the live test.")
     return replace(finding, severity=Severity.WARNING, evidence=evidence)
 
@@ -147,7 +146,7 @@ def with_trial(
     """Record whether a finding's fix works. `run` had the fix, and `stage` failed without it."""
     if finding.fix is None or any(result.ending is Ending.CANCELLED for result in run.results):
         return report
-    verified = stages.passed(run.of(stage)) and stages.first_failure(run) is None
+    verified = stages.passed(run.of(stage)) and not stages.failures(run)
     fix = replace(finding.fix, verified=verified, tried_stage=stage.label)
     findings = tuple(
         replace(each, fix=fix) if each == finding else each for each in report.findings

@@ -40,10 +40,6 @@ def failures(run: LiveRun) -> list[StageResult]:
     return [r for r in run.results if not passed(r) and r.ending is not Ending.CANCELLED]
 
 
-def first_failure(run: LiveRun) -> StageResult | None:
-    return next(iter(failures(run)), None)
-
-
 def _disagrees(result: StageResult) -> bool:
     tolerance = _FIT_TOLERANCE_SHARE if result.stage is Stage.FIT else _TOLERANCE_SHARE
     return (result.difference or 0) > tolerance
@@ -105,11 +101,8 @@ def failure_finding(context: CheckContext, result: StageResult) -> Finding:
             return context.finding("gpu-not-listed", stage, title=f"{context.label} lists no GPU")
         name = "wrong-device" if result.on_gpu is False else "results-differ"
         return context.finding(name, stage)
-    title = {
-        Ending.RAISED: f"{context.label} failed {where}",
-        Ending.CRASHED: f"{context.label} crashed {where}",
-        Ending.TIMED_OUT: f"{context.label} timed out {where}",
-    }.get(result.ending)
+    verbs = {Ending.RAISED: "failed", Ending.CRASHED: "crashed", Ending.TIMED_OUT: "timed out"}
+    title = f"{context.label} {verbs[result.ending]} {where}" if result.ending in verbs else None
     more = result.error.strip().splitlines()[1:][-3:]
     return context.finding(
         _FINDING_IDS[result.ending], stage, *(line[:300] for line in more), title=title

@@ -8,11 +8,17 @@ from functools import cached_property
 from itertools import groupby
 
 from gpumon.analysis.load import Cores, GpuLoad
-from gpumon.analysis.stacks.classifier import Activity, calls_a_step, classify, gives_the_gpu_work
-from gpumon.analysis.stacks.frames import dialects_of, roles_of
+from gpumon.analysis.stacks import (
+    Activity,
+    calls_a_step,
+    classify,
+    dialects_of,
+    gives_the_gpu_work,
+    roles_of,
+)
 from gpumon.analysis.why.own_code import OwnCode, step_lines, users_lines
 from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, GpuSide, with_idle_time
-from gpumon.analysis.why.shares import Shares
+from gpumon.model import units
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.profiles import Profile, Source, ThreadTrace
 from gpumon.model.readings.stacks import Frame, ThreadStack, is_notebook_cell
@@ -40,6 +46,23 @@ _PHASES_OF_A_STEP = (
 _BUILDS_A_BATCH = re.compile(r"\w\[|\.((as_)?tensor|stack|cat|\w*Tensor)\(")
 _THREAD_ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap")
 """A thread that Python itself has started has one of these as its outermost function."""
+
+
+class Shares:
+    """Each is a share of a profile's time, from 0 to 1."""
+
+    A_TRACE = 0.02
+    """This is two of a profile's 100 or so samples, so that one stray stack decides nothing."""
+    WORTH_A_MENTION = 0.1
+    """A profile of about 100 samples measures a share only to within this much."""
+    WORTH_SAYING = 0.2
+    """Winning this much back makes a job a quarter faster."""
+    MAIN_WHEN_STARVED = 0.3
+    """On a starved GPU, a cause this large is the main one. It is a judgement, and not a load."""
+    MAIN = 0.5
+    """A cause that takes half of the time outweighs all others together."""
+    NEARLY_ALL = 0.9
+    """This is all of the time, less the error of a profile's shares."""
 
 
 class Breakdown:
@@ -131,6 +154,11 @@ class Breakdown:
     def cpu_is_crowded(self) -> bool:
         """Return whether a job that uses little CPU may be waiting for a core, not for storage."""
         return (self.profile.cpu_percent or 0) >= Cores.SATURATED_MACHINE_PERCENT
+
+    @property
+    def cores_in_words(self) -> str | None:
+        cores = self.profile.cores
+        return None if cores is None else f"The job uses {units.cores(cores)}."
 
     @property
     def stands_still(self) -> bool:

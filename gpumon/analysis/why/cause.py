@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from gpumon.analysis.why.breakdown import Breakdown, most_blamed
-from gpumon.analysis.why.shares import Shares
-from gpumon.model import units
+from gpumon.analysis.why.breakdown import Breakdown, Shares, most_blamed
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase
@@ -77,10 +75,6 @@ class Observation:
     """This part of `share` may remain after the fix."""
 
     @property
-    def id(self) -> str:
-        return self.cause.id
-
-    @property
     def is_fault(self) -> bool:
         return self.cause.can_be_a_fault and self.is_certain
 
@@ -98,11 +92,6 @@ def whole_phase(cause: Cause, phase: Phase, breakdown: Breakdown) -> Observation
     working = [each for each in activities if not each.waits_for_gpu]
     overlap = len(working) / max(len(breakdown.activities), 1) - breakdown.lost_in(working)
     return Observation(cause, breakdown.lost(phase), most_blamed(activities), overlap=overlap)
-
-
-def cores_in_words(breakdown: Breakdown) -> str | None:
-    cores = breakdown.profile.cores
-    return None if cores is None else f"The job uses {units.cores(cores)}."
 
 
 def example_for(breakdown: Breakdown, examples: Examples, variant: str = "") -> str | None:

@@ -6,8 +6,7 @@ One stack cannot tell, so it goes by the loop's source, and by where the steps w
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity, calls_a_step
-from gpumon.analysis.stacks.frames import library_of, package_of
+from gpumon.analysis.stacks import RUNS_THE_MODEL, Activity, calls_a_step, library_of, package_of
 from gpumon.model.readings.profiles import Source
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.source_lines import Line
@@ -35,7 +34,6 @@ def step_lines(seen: Sequence[Activity]) -> set[tuple[str, int]]:
 
 
 def users_lines(seen: Iterable[Activity]) -> set[tuple[str, int]]:
-    """Return the file and number of each of the user's lines in these stacks."""
     return {(frame.file, frame.line) for each in seen for frame in each.frames if frame.is_users}
 
 

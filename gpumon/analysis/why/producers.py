@@ -4,10 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpumon.analysis.load import Cores
-from gpumon.analysis.stacks.classifier import Activity
-from gpumon.analysis.stacks.frames import roles_of
-from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, hottest, works_for_a_loader
-from gpumon.analysis.why.shares import Shares
+from gpumon.analysis.stacks import Activity, roles_of
+from gpumon.analysis.why.breakdown import (
+    TIMES_THAT_RECUR,
+    Breakdown,
+    Shares,
+    hottest,
+    works_for_a_loader,
+)
 from gpumon.model.readings.stacks import Frame
 from gpumon.model.training.library import Phase, Role
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpumon.analysis.load import GpuLoad
-from gpumon.analysis.stacks.classifier import RUNS_THE_MODEL, Activity
+from gpumon.analysis.stacks import RUNS_THE_MODEL, Activity
 from gpumon.model.readings.gpus import Gpu, Throttle
 from gpumon.model.settings import Thresholds
 from gpumon.model.training.library import Phase
@@ -48,7 +48,9 @@ class GpuSide(NamedTuple):
 
     @property
     def is_busy(self) -> bool:
-        return (self.load or 0) * self.sharers >= GpuLoad.busy(self.underfed_below_percent)
+        """Return whether the load is high, and never one that could be underfed."""
+        least = max(GpuLoad.BUSY, self.underfed_below_percent + GpuLoad.CLEARLY_ABOVE)
+        return (self.load or 0) * self.sharers >= least
 
     @property
     def was_busy(self) -> bool:

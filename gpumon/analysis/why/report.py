@@ -5,15 +5,8 @@ from dataclasses import replace
 from gpumon.analysis.knowledge import Knowledge
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Examples, Observation, example_for
-from gpumon.analysis.why.causes import find_suggestions
-from gpumon.analysis.why.causes.fallbacks import (
-    ATTACH_REFUSED,
-    COMPUTE,
-    NOT_ON_THE_GPU,
-    without_stacks,
-)
-from gpumon.analysis.why.gain import gain_of
-from gpumon.analysis.why.grading import Graded, grade_stacks
+from gpumon.analysis.why.causes import fallbacks, find_suggestions
+from gpumon.analysis.why.grading import Graded, gain_of, grade_stacks
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.time_split import hot_lines, time_split
 from gpumon.model import units
@@ -43,7 +36,7 @@ def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyRep
     if refusal:
         findings.append(_refused(refusal, knowledge))
     if gpu.on_gpu is False and gpu.has_card and breakdown.shows_steps:
-        findings.append(knowledge.catalogue.finding(NOT_ON_THE_GPU.id))
+        findings.append(knowledge.catalogue.finding(fallbacks.NOT_ON_THE_GPU.id))
     main, _ = graded[0]
     headline, summary = _in_words(main, findings[0], profile.name, gpu)
     if refusal:
@@ -66,12 +59,12 @@ def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyRep
 
 
 def _grade_readings(breakdown: Breakdown) -> Graded:
-    seen = without_stacks(breakdown)
+    seen = fallbacks.without_stacks(breakdown)
     return seen, Severity.WARNING if seen.is_fault and breakdown.gpu.is_starved else Severity.INFO
 
 
 def _is_healthy(main: Observation, gpu: GpuSide) -> bool:
-    return gpu.is_busy and main.cause is COMPUTE
+    return gpu.is_busy and main.cause is fallbacks.COMPUTE
 
 
 def _doubt(breakdown: Breakdown) -> str | None:
@@ -89,10 +82,10 @@ def _finding(
     subject = "The GPU is" if gpu.sharers == 1 else "This job keeps the shared GPU"
     load = None if gpu.load is None else f"{subject} {units.percent(gpu.load)} busy."
     evidence = (*seen.evidence, _share_in_words(seen, breakdown), load)
-    finding = knowledge.catalogue.finding(seen.id, *evidence, severity=severity)
-    if seen.cause is COMPUTE and gpu.is_starved:
+    finding = knowledge.catalogue.finding(seen.cause.id, *evidence, severity=severity)
+    if seen.cause is fallbacks.COMPUTE and gpu.is_starved:
         finding = replace(finding, explanation=_COMPUTE_ON_AN_IDLE_GPU)
-    examples = knowledge.examples.get(seen.id, {})
+    examples = knowledge.examples.get(seen.cause.id, {})
     has_a_gain = severity.is_fault and breakdown.unsteady_part is None
     return replace(
         finding,
@@ -142,7 +135,7 @@ def _refused(refusal: Refusal, knowledge: Knowledge) -> Finding:
     fix = Fix(" ".join(ways), refusal.command) if ways else None
     detail = f" ({refusal.detail})" if refusal.detail else ""
     why = f"{_BARRIERS[refusal.barrier]}{detail}."
-    return knowledge.catalogue.finding(ATTACH_REFUSED.id, why, fix=fix)
+    return knowledge.catalogue.finding(fallbacks.ATTACH_REFUSED.id, why, fix=fix)
 
 
 def _in_words(main: Observation, finding: Finding, job: str, gpu: GpuSide) -> tuple[str, str]:

@@ -8,27 +8,14 @@ from gpumon.model import units
 from gpumon.model.errors import RecordingError
 from gpumon.model.readings.samples import Sample
 from gpumon.model.settings import Thresholds
-from gpumon.model.wire.protocol import (
-    AgentLeft,
-    FindGpuResets,
-    Inspect,
-    Outage,
-    ProfileJob,
-    Question,
-    ReadExit,
-    ReadJobLog,
-    ReadPosition,
-    ReadStacks,
-    Reply,
-    Request,
-)
+from gpumon.model.wire import protocol
 
 FORMAT = "gpumon-recording"
 FORMAT_VERSION = 1
 _SHORT_PROFILE_S = 2
 """This lies between a check of a job, which takes under a second, and a profile of 4 s or more."""
 
-Message = Union[Sample, Request, Reply, Outage, AgentLeft]
+Message = Union[Sample, protocol.Request, protocol.Reply, protocol.Outage, protocol.AgentLeft]
 
 
 @dataclass(frozen=True)
@@ -55,22 +42,22 @@ class Topic:
     pid: int = 0
 
 
-def topic_of(question: Question) -> Optional[Topic]:
+def topic_of(question: protocol.Question) -> Optional[Topic]:
     """Return a question's topic, or None if it is not about a job and so is never recorded."""
-    if isinstance(question, ReadStacks):
+    if isinstance(question, protocol.ReadStacks):
         return Topic("stacks", _pid_in(question.job_id))
-    if isinstance(question, ReadPosition):
+    if isinstance(question, protocol.ReadPosition):
         return Topic("position", _pid_in(question.job_id))
-    if isinstance(question, ProfileJob):
+    if isinstance(question, protocol.ProfileJob):
         is_short = question.seconds < _SHORT_PROFILE_S
         return Topic("short profile" if is_short else "profile", question.pid)
-    if isinstance(question, Inspect) and question.target.pid is not None:
+    if isinstance(question, protocol.Inspect) and question.target.pid is not None:
         return Topic("set-up", question.target.pid)
-    if isinstance(question, ReadExit):
+    if isinstance(question, protocol.ReadExit):
         return Topic("exit", question.pid)
-    if isinstance(question, ReadJobLog):
+    if isinstance(question, protocol.ReadJobLog):
         return Topic("log", question.pid)
-    return Topic("resets") if isinstance(question, FindGpuResets) else None
+    return Topic("resets") if isinstance(question, protocol.FindGpuResets) else None
 
 
 def _pid_in(job_id: str) -> int:

@@ -80,8 +80,6 @@ class Statement:
 
 @dataclass(frozen=True)
 class Assessment(Statement):
-    """An assessment is the statement of a job's verdict."""
-
     verdict: Verdict = Verdict.UNKNOWN
 
 

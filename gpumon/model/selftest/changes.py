@@ -52,8 +52,6 @@ Change = Union[LinkFiles, StartupSetting, Install, AddCompanion]
 
 @dataclass(frozen=True)
 class Preview:
-    """A preview shows exactly what a change would do."""
-
     steps: tuple[str, ...] = ()
     dry_run: str = ""
     refusal: Optional[str] = None

@@ -20,7 +20,9 @@ class RowWriter:
         jobs = {reading.job.id: reading.job for reading in sample.jobs}
         changed = [job for job in jobs.values() if self._described.get(job.id) is not job]
         self._described = jobs
-        return "\n".join([*map(codec.encode, changed), codec.encode_row(sample, _id_or_row)])
+        # A description is sent only once, so it starts on a new line, after any noise of a shell.
+        described = "".join(f"\n{codec.encode(job)}\n" for job in changed)
+        return described + codec.encode_row(sample, _id_or_row)
 
 
 class RowReader:

@@ -111,9 +111,9 @@ class SelfTest:
         logged = read_log([run.output, errors], knowledge()).findings
         faults = [finding for finding in logged if finding.severity.is_fault]
         self.report = reports.live_report(self.report, run, faults, knowledge(), shared)
-        failure = stages.first_failure(run)
-        if failure:
-            yield from self._try_fixes(request, failure.stage)
+        failures = stages.failures(run)
+        if failures:
+            yield from self._try_fixes(request, failures[0].stage)
 
     def _try_fixes(self, request: RunLive, failed: Stage) -> _Steps:
         assert self.report

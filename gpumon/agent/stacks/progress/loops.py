@@ -19,7 +19,7 @@ from gpumon.agent.stacks.progress.values import Scope, Value, called, plausible
 from gpumon.agent.stacks.sources import SourceFile
 from gpumon.model.readings.progress import Position
 from gpumon.model.training.libraries.tensorflow import is_cached_pipeline
-from gpumon.model.training.live_frames import first_known
+from gpumon.model.training.library import first_known
 from gpumon.model.training.steps import Steps, steps_taken
 
 _VALIDATES = re.compile(r"(?i)val|test")

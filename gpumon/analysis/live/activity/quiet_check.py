@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.window import Window
+from gpumon.analysis.why.breakdown import Shares
 from gpumon.analysis.why.causes import cause_named
-from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding

@@ -1,19 +1,9 @@
 """This module predicts when RAM, a card's memory or a disk will be full."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gpumon.analysis.live.capacity.resources import (
-    ALL_RAM,
-    DISK,
-    GPU_MEMORY,
-    LEAST_GROWTH_MIB,
-    OWN_RAM,
-    RAM,
-    Level,
-    Resource,
-    levels,
-)
 from gpumon.analysis.live.capacity.trend import Growth, Trend
 from gpumon.model import units
 from gpumon.model.readings.jobs import JobReading
@@ -21,6 +11,10 @@ from gpumon.model.readings.samples import RamHolder, Sample
 from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import Statement
 
+LEAST_GROWTH_MIB = 200
+"""Less growth than this is ignored, as allocators and logs cause as much. It is a judgement."""
+
+RAM, GPU_MEMORY, DISK = "ram-running-out", "gpu-memory-running-out", "disk-running-out"
 _SHORTEST_GROWTH_S = 400
 """Growth must last this long for a warning, as most caches level off sooner (a judgement)."""
 _SHORTEST_GROWTH_AFTERWARDS_S = 30
@@ -50,6 +44,53 @@ _ADVICE = {
     "a loss without .item().",
     DISK: "Free some space now, or keep only the last few checkpoints.",
 }
+
+
+class Resource(NamedTuple):
+    condition: str
+    name: str
+    """This is the name of the card or the disk."""
+    is_own: bool
+    """The amount is the job's own, and not that of all programs."""
+    id: str = ""
+
+
+class Level(NamedTuple):
+    """This is how full a resource is, in MiB."""
+
+    amount: float
+    free: float
+    total: float
+    member_pid: int | None = None
+    """This is the job's largest process on the card, or its process that works on the disk."""
+
+
+OWN_RAM, ALL_RAM = Resource(RAM, "", True), Resource(RAM, "", False)
+
+
+def levels(reading: JobReading, use: GpuUse, sample: Sample) -> Iterator[tuple[Resource, Level]]:
+    machine, own = sample.machine, reading.ram_mib
+    used, total = machine.ram_used_mib, machine.ram_total_mib
+    if own is not None and total:
+        free, limit = total - (own if used is None else used), reading.job.ram_limit_mib or math.inf
+        is_limited = limit - own < free
+        yield OWN_RAM, Level(own, limit - own, limit) if is_limited else Level(own, free, total)
+    if used is not None and total:
+        yield ALL_RAM, Level(used, total - used, total)
+    for gpu in use.held:
+        used, total = gpu.memory_used_mib, gpu.memory_total_mib
+        if used is not None and total:
+            listed = (each for each in gpu.processes or () if each.pid in reading.pids)
+            sizes = sorted((each.memory_mib, each.pid) for each in listed if each.memory_mib)
+            resource = Resource(GPU_MEMORY, gpu.short_name, bool(sizes), gpu.uuid)
+            amount = sum(mib for mib, _ in sizes) if sizes else used
+            yield resource, Level(amount, total - used, total, sizes[-1][1] if sizes else None)
+    for disk in machine.disks:
+        works_there = reading.job.pid in disk.job_pids
+        if works_there or (reading.written_mib or 0) >= LEAST_GROWTH_MIB:
+            pid = reading.job.pid if works_there else None
+            level = Level(disk.used_mib, disk.free_mib, disk.used_mib + disk.free_mib, pid)
+            yield Resource(DISK, disk.mount, False), level
 
 
 class Forecast(NamedTuple):
@@ -136,7 +177,8 @@ def _forecasts(
         growth = trend.growth(age, _SHORTEST_GROWTH_S, least)
         if growth is None or not _concerns_the_job(forecaster, resource, growth, job):
             continue
-        left = growth.seconds_until(ceiling)
+        # The line reaches the ceiling then, and the amount follows at its next step.
+        left = max(0.0, (ceiling - growth.peak_now) / growth.per_second)
         if left <= ratio * (age - growth.since):
             full_at = age + left + growth.period_s / 2
             who = _who_grows(forecaster, resource, growth, job)

@@ -58,10 +58,6 @@ class Growth(NamedTuple):
     period_s: float
     """This is the time between steps or teeth. It is near 0 for smooth growth."""
 
-    def seconds_until(self, ceiling: float) -> float:
-        """Return the time until the line reaches `ceiling`. The amount follows at its next step."""
-        return max(0.0, (ceiling - self.peak_now) / self.per_second)
-
 
 class Trend(NamedTuple):
     """A trend keeps highs and lows in buckets, of which the old ones are wider."""

@@ -247,11 +247,6 @@ class LoopWatch(NamedTuple):
         )
 
 
-def seconds_between_first_reads(jobs: int) -> float:
-    """Return the wait between reads of a job that has just begun. All jobs share one a second."""
-    return max(FIRST_READS_EVERY_S, jobs)
-
-
 def _steps_back(last: Position, found: Position) -> bool:
     """Return whether the step has fallen within one epoch."""
     if last.step is None or found.step is None or last.is_between_steps or found.is_between_steps:

@@ -33,22 +33,15 @@ RULES: tuple[Callable[[Snapshot], Assessment | None], ...] = (
     undecided.no_framework,
     undecided.unknown_library,
     undecided.other_work,
+    undecided.warming_up,
 )
 
 
 def with_verdict(job: Snapshot) -> Snapshot:
-    assessment = _assess(job)
+    assessment = next(filter(None, (rule(job) for rule in RULES)))
     load = job.readings.window.last(_HEALTHY_OVER_S).fed_percent or 0
     if assessment.verdict is not Verdict.WORKING or load < GpuLoad.recovered(job.thresholds):
         return job._replace(assessment=assessment, is_healthy=False)
     # If the job starves again, that may be for another reason.
     causes = {read: cause for read, cause in job.causes.items() if read not in PROFILES}
     return job._replace(assessment=assessment, is_healthy=True, causes=causes, fills_a_cache=False)
-
-
-def _assess(job: Snapshot) -> Assessment:
-    for rule in RULES:
-        assessment = rule(job)
-        if assessment:
-            return assessment
-    return undecided.warming_up(job)

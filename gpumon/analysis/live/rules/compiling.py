@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from gpumon.analysis.builds import missing_code
-from gpumon.analysis.live.activity.stack_summary import Work
+from gpumon.analysis.live.activity.evidence import Work
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.analysis.live.window import CACHE_MIB, KEPT_S
 from gpumon.analysis.load import GpuLoad

@@ -1,6 +1,6 @@
 """These rules say why it is too early for a verdict, or why gpumon cannot tell."""
 
-from gpumon.analysis.live.activity.stack_summary import Work
+from gpumon.analysis.live.activity.evidence import Work
 from gpumon.analysis.live.activity.training import LONG_BUSY_S, Training
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.analysis.load import GpuLoad
@@ -18,12 +18,8 @@ def just_found(job: Snapshot) -> Assessment | None:
     in_use = job.readings.active_for or job.readings.used_gpu_lately
     if job.age >= _FIRST_READINGS_S * (1 if in_use else 2):
         return None
-    return Assessment(
-        "just-found",
-        f"Found {job.name}",
-        "Taking the first readings.",
-        verdict=Verdict.STARTING,
-    )
+    headline, reason = f"Found {job.name}", "Taking the first readings."
+    return Assessment("just-found", headline, reason, verdict=Verdict.STARTING)
 
 
 def compiling_its_step(job: Snapshot) -> Assessment | None:
@@ -84,12 +80,9 @@ def no_cpu_reading(job: Snapshot) -> Assessment | None:
 def no_card(job: Snapshot) -> Assessment | None:
     if not job.sample.has_no_card:
         return None
-    return Assessment(
-        "no-card",
-        f"{job.name} is running, with no NVIDIA GPU to use",
-        f"CPU {job.cpu_in_words}. No NVIDIA card was found, and gpumon cannot read other makes.",
-        verdict=Verdict.UNKNOWN,
-    )
+    headline = f"{job.name} is running, with no NVIDIA GPU to use"
+    why = f"CPU {job.cpu_in_words}. No NVIDIA card was found, and gpumon cannot read other makes."
+    return Assessment("no-card", headline, why, verdict=Verdict.UNKNOWN)
 
 
 def other_route(job: Snapshot) -> Assessment | None:
@@ -146,20 +139,19 @@ def no_framework(job: Snapshot) -> Assessment | None:
     if job.frameworks or job.use.hold is not Hold.NOT_HELD:
         return None
     if job.reading.job.is_protected:
-        return Assessment(
-            "protected",
-            f"{job.name} is busy on the CPU",
-            f"CPU {job.cpu_in_words}. It has not opened the GPU. It runs as administrator or as "
-            "another user, so gpumon cannot see which framework it uses, or what it is doing.",
-            verdict=Verdict.UNKNOWN,
+        rule = "protected"
+        why = (
+            "It has not opened the GPU. It runs as administrator or as another user, so gpumon "
+            "cannot see which framework it uses, or what it is doing."
         )
-    return Assessment(
-        "no-framework",
-        f"{job.name} is busy on the CPU",
-        f"CPU {job.cpu_in_words}. It has not opened the GPU, and gpumon sees no TensorFlow, "
-        "PyTorch or JAX in it, so it may have no need to.",
-        verdict=Verdict.UNKNOWN,
-    )
+    else:
+        rule = "no-framework"
+        why = (
+            "It has not opened the GPU, and gpumon sees no TensorFlow, PyTorch or JAX in it, so it "
+            "may have no need to."
+        )
+    headline, reason = f"{job.name} is busy on the CPU", f"CPU {job.cpu_in_words}. {why}"
+    return Assessment(rule, headline, reason, verdict=Verdict.UNKNOWN)
 
 
 def unknown_library(job: Snapshot) -> Assessment | None:
@@ -187,12 +179,10 @@ def other_work(job: Snapshot) -> Assessment | None:
     early = not moved_on and job.readings.active_for < LONG_BUSY_S
     held = job.use.memory_mib
     holding = "" if held is None else f" It holds {units.memory(held)} of GPU memory."
-    return Assessment(
-        "other-work",
-        f"{job.name} is busy, but not {'training' if early else 'with the GPU'}",
-        f"CPU {job.cpu_in_words}, on other work such as preparing data.{holding}",
-        verdict=Verdict.STARTING if early else Verdict.IDLE,
-    )
+    headline = f"{job.name} is busy, but not {'training' if early else 'with the GPU'}"
+    reason = f"CPU {job.cpu_in_words}, on other work such as preparing data.{holding}"
+    verdict = Verdict.STARTING if early else Verdict.IDLE
+    return Assessment("other-work", headline, reason, verdict=verdict)
 
 
 def warming_up(job: Snapshot) -> Assessment:
@@ -203,12 +193,9 @@ def warming_up(job: Snapshot) -> Assessment:
         state = "It has not opened the GPU yet."
     if any(each.work in (Work.PREPARING, Work.FETCHING) for each in job.evidence.summaries[-1:]):
         state += " It is importing, loading data or building its model."
-    return Assessment(
-        "warming-up",
-        f"Too early to say about {job.name}",
-        f"Busy on the CPU ({job.cpu_in_words}). {state}",
-        verdict=Verdict.STARTING,
-    )
+    headline = f"Too early to say about {job.name}"
+    reason = f"Busy on the CPU ({job.cpu_in_words}). {state}"
+    return Assessment("warming-up", headline, reason, verdict=Verdict.STARTING)
 
 
 def _cannot_tell(job: Snapshot, rule: str, why: str) -> Assessment:

@@ -67,7 +67,7 @@ def claim_failure(failure: Failure, knowledge: Knowledge) -> Claim:
         reasoning = "Nothing ties this error to the GPU."
     if failure.last_error and failure.last_error != failure.error:
         reasoning += f" It came first, and the last error was: {failure.last_error}"
-    known = next((each for each in knowledge.script_errors if each.matches(failure.error)), None)
+    known = next((e for e in knowledge.script_errors if re.search(e.pattern, failure.error)), None)
     if known:
         claim = replace(claim, title=known.title, fix=known.fix)
     return replace(claim, reasoning=reasoning)

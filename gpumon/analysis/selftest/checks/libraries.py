@@ -25,10 +25,7 @@ _NAMES = {
     "cusparse": "cuSPARSE",
     "cudnn": "cuDNN",
 }
-_SPECIFIC_FINDINGS: dict[tuple[str, ...], str] = {
-    ("cudnn",): "cudnn-missing",
-    ("cusolver",): "cusolver-missing",
-}
+_SPECIFIC_FINDINGS = {"cuDNN": "cudnn-missing", "cuSOLVER": "cusolver-missing"}
 
 
 def libraries(context: CheckContext) -> Result | None:
@@ -96,7 +93,7 @@ def _missing(context: CheckContext, missing: list[Library]) -> list[Finding]:
     what = f"{len(roles)} of its CUDA libraries"
     if len(roles) <= 3:
         what = units.listed([_NAMES[role] for role in roles])
-    name, explanation = _SPECIFIC_FINDINGS.get(roles, "cuda-libs-missing"), None
+    name, explanation = _SPECIFIC_FINDINGS.get(what, "cuda-libs-missing"), None
     if not context.windows and all(any(c.from_pip for c in each.copies) for each in missing):
         name, what = "pip-cuda-libs-not-found", f"{what}, which pip installed"
     elif name == "cusolver-missing" and context.built_for >= (12,):

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
-from gpumon.analysis.why.breakdown import Breakdown
+from gpumon.analysis.why.breakdown import Breakdown, Shares
 from gpumon.analysis.why.cause import Cause, Observation
-from gpumon.analysis.why.shares import Shares
 
 
 @cache

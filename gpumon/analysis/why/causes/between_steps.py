@@ -5,8 +5,7 @@ from dataclasses import replace
 from itertools import dropwhile, takewhile
 
 from gpumon.analysis.load import Disk
-from gpumon.analysis.stacks.classifier import Activity, calls_a_step
-from gpumon.analysis.stacks.frames import roles_of
+from gpumon.analysis.stacks import Activity, calls_a_step, roles_of
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Cause, Observation, whole_phase
 from gpumon.model import units

@@ -5,16 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpumon.analysis.load import Cores, Disk
-from gpumon.analysis.stacks.classifier import calls_a_step
+from gpumon.analysis.stacks import calls_a_step
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed, works_for_a_loader
-from gpumon.analysis.why.cause import (
-    Cause,
-    Examples,
-    Observation,
-    cores_in_words,
-    example_for,
-    whole_phase,
-)
+from gpumon.analysis.why.cause import Cause, Examples, Observation, example_for, whole_phase
 from gpumon.analysis.why.causes.transfers import wait_that_delays_the_batch
 from gpumon.analysis.why.inside_the_step import has_tiny_steps
 from gpumon.analysis.why.own_code import step_lines
@@ -55,7 +48,7 @@ def _wait_for_a_loader(breakdown: Breakdown) -> Observation | None:
         in_doubt=in_the_step,
     )
     producer, profile = find_producer(breakdown), breakdown.profile
-    cores = cores_in_words(breakdown)
+    cores = breakdown.cores_in_words
     if producer and (producer.line or not has_tiny_steps(breakdown)):
         return _produced_by(producer, wait, cores)
     if _rests(breakdown):

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpumon.analysis.load import Cores, Disk, GpuLoad
-from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, most_blamed
-from gpumon.analysis.why.cause import Cause, Observation, cores_in_words
+from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, Shares, most_blamed
+from gpumon.analysis.why.cause import Cause, Observation
 from gpumon.analysis.why.causes import find_causes
 from gpumon.analysis.why.causes.between_steps import CHECKPOINTING
 from gpumon.analysis.why.causes.data import INPUT_WAIT, NATIVE_INPUT
 from gpumon.analysis.why.causes.framework import WARMING_UP
 from gpumon.analysis.why.causes.small_steps import GPU_IDLES_IN_STEP
 from gpumon.analysis.why.inside_the_step import has_tiny_steps
-from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.training.library import Phase, Role
 
@@ -187,7 +186,7 @@ def without_stacks(breakdown: Breakdown) -> Observation:
     elif cores is not None and cores < Cores.IDLE:
         cause = IDLE
     disk = f"It reads {units.memory(read)} and writes {units.memory(written)} a second."
-    evidence = (cores_in_words(breakdown), None if profile.read_mib_s is None else disk)
+    evidence = (breakdown.cores_in_words, None if profile.read_mib_s is None else disk)
     return Observation(cause, 0, None, evidence)
 
 

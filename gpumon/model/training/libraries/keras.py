@@ -5,8 +5,7 @@ from typing import Optional
 
 from gpumon.model.readings.progress import Position
 from gpumon.model.training.libraries.tensorflow import is_cached_pipeline
-from gpumon.model.training.library import Frames, Library, Phase, Role
-from gpumon.model.training.live_frames import LiveFrame, first_known
+from gpumon.model.training.library import Frames, Library, LiveFrame, Phase, Role, first_known
 
 _LOOPS = "fit|fit_generator|evaluate|predict|predict_generator"
 _MODEL_CODE = r"(layers/layer|engine/base_layer)\.py|optimizers?(_v2)?/|/metrics/|/losses"

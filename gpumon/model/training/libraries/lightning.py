@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Optional
 
 from gpumon.model.readings.progress import Position
-from gpumon.model.training.library import Frames, Library, Phase, Role
-from gpumon.model.training.live_frames import LiveFrame
+from gpumon.model.training.library import Frames, Library, LiveFrame, Phase, Role
 
 _FIT = Frames("fit|_fit_impl", r"lightning/(pytorch/)?trainer/trainer\.py$")
 _BETWEEN_STEPS = ("_evaluation_step", "on_advance_end")

@@ -3,8 +3,7 @@
 import re
 
 from gpumon.model.readings.jobs import FrameworkName
-from gpumon.model.training.library import Frames, Library, Phase, Role
-from gpumon.model.training.live_frames import LiveValue
+from gpumon.model.training.library import Frames, Library, LiveValue, Phase, Role
 
 _GRAPH_CALLS = r"polymorphic_function/|eager/(def_)?function\.py|client/session\.py"
 _NATIVE_FETCH = Frames("iterator_get_next(_as_optional)?")

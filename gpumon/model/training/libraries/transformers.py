@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Optional
 
 from gpumon.model.readings.progress import Position
-from gpumon.model.training.library import Frames, Library, Phase, Role
-from gpumon.model.training.live_frames import LiveFrame
+from gpumon.model.training.library import Frames, Library, LiveFrame, Phase, Role
 
 _TRAINER = r"transformers/trainer(_seq2seq)?\.py"
 _IN_TRAIN = rf"{_TRAINER}:train$"
