@@ -13,8 +13,7 @@ import psutil
 from gpumon.agent.capacity import CapacityMeter
 from gpumon.agent.endings.tracker import ExitTracker
 from gpumon.agent.gpu.report import Wanted
-from gpumon.agent.gpu.rest import RestPolicy
-from gpumon.agent.gpu.supervisor import GpuReadings, GpuSupervisor
+from gpumon.agent.gpu.supervisor import GpuReadings, GpuSupervisor, RestPolicy
 from gpumon.agent.jobs.grouping import Group, Grouper
 from gpumon.agent.jobs.meter import ACTIVE_CORES, JobMeter
 from gpumon.agent.jobs.naming import HolderNames, name_job, printable

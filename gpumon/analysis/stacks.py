@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpumon.model.readings.jobs import FrameworkName
-from gpumon.model.readings.stacks import Frame, ThreadStack
+from gpumon.model.readings.profiles import Frame, ThreadStack
 from gpumon.model.training.libraries import all_libraries, libraries_by_package
 from gpumon.model.training.library import Library, Phase, Role
 from gpumon.model.training.steps import calls_a_step as calls_a_step

@@ -19,7 +19,7 @@ def explain(
     _version: VersionFlag = False,
 ) -> None:
     """Say which lines of a log matter, and what they mean."""
-    from gpumon.monitor.logs import explain as logs  # Other commands start sooner without it.
+    from gpumon.monitor import logs  # Other commands start sooner without it.
 
     if file == "-" and sys.stdin is None:
         raise UserError("There is no standard input to read.")

@@ -13,7 +13,7 @@ from gpumon.model.hosts import Host
 from gpumon.model.selftest.changes import Change, Preview
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.monitor import Monitor
-from gpumon.monitor.selftest.fixes import Fixes, OnOutcome
+from gpumon.monitor.selftest.self_test import Fixes, OnOutcome
 
 _T = TypeVar("_T")
 

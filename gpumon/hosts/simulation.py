@@ -7,10 +7,18 @@ from dataclasses import dataclass, replace
 from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess, ProcessName, Throttle
 from gpumon.model.readings.jobs import Framework, FrameworkName, Job, JobReading
-from gpumon.model.readings.profiles import Pace, ProcessUse, Profile, Source, ThreadTrace
+from gpumon.model.readings.profiles import (
+    Frame,
+    Pace,
+    ProcessUse,
+    Profile,
+    Source,
+    StackRead,
+    ThreadStack,
+    ThreadTrace,
+)
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Machine, Sample
-from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
 from gpumon.model.source_lines import Line
 
 BACKLOG_S = 420

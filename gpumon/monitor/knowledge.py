@@ -5,8 +5,7 @@ import tomllib
 from functools import cache
 from typing import Any
 
-from gpumon.analysis.knowledge import CudaRelease, Knowledge, ScriptError, version
-from gpumon.analysis.log_signs import compile_signs
+from gpumon.analysis.knowledge import CudaRelease, Knowledge, ScriptError, compile_signs, version
 from gpumon.model.results.findings import Catalogue
 from gpumon.resource_files import resource
 

@@ -11,10 +11,9 @@ from typing import Any
 
 from gpumon.model.hosts import Host
 from gpumon.model.readings.jobs import Framework, Job
-from gpumon.model.readings.profiles import ArrayLayout, Source
+from gpumon.model.readings.profiles import ArrayLayout, Frame, Source
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Machine, Sample
-from gpumon.model.readings.stacks import Frame
 from gpumon.model.results.recordings import Message, Recorded
 from gpumon.model.safe.arguments import arguments_to_share
 from gpumon.model.safe.code import bare_line

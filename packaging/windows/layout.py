@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpumon.hosts.bundle import READY_MADE, make_bundle
+from gpumon.hosts.remote_connection import READY_MADE, make_bundle
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]

@@ -12,7 +12,7 @@ from gpumon.agent.stacks.process_reader import with_states
 from gpumon.agent.stacks.profiler import take_profile
 from gpumon.agent.system import this_system
 from gpumon.model.errors import UserError
-from gpumon.model.readings.stacks import Frame, ThreadStack
+from gpumon.model.readings.profiles import Frame, ThreadStack
 from tests.rig.miniature import write
 from tests.rig.processes import tell
 from tests.rig.waiting import wait_for

@@ -4,7 +4,7 @@ import pytest
 
 from gpumon.agent.stacks.sources import SourceFile, Sources
 from gpumon.agent.stacks.variables import Variables
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 
 SCRIPT = """\
 def update(batch):

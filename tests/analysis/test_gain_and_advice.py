@@ -12,9 +12,15 @@ from gpumon.analysis.why.grading import gain_of
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.readings.gpus import Throttle
-from gpumon.model.readings.profiles import Pace, ProcessUse, Profile, ThreadTrace
+from gpumon.model.readings.profiles import (
+    Frame,
+    Pace,
+    ProcessUse,
+    Profile,
+    ThreadStack,
+    ThreadTrace,
+)
 from gpumon.model.readings.progress import RunProgress
-from gpumon.model.readings.stacks import Frame, ThreadStack
 from gpumon.model.results.findings import Gain
 from gpumon.model.settings import Settings, Thresholds
 from gpumon.model.source_lines import Line

@@ -9,8 +9,15 @@ from hypothesis import strategies as st
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_time
 from gpumon.model.readings.jobs import FrameworkName
-from gpumon.model.readings.profiles import Pace, ProcessUse, Profile, Source, ThreadTrace
-from gpumon.model.readings.stacks import Frame, ThreadStack
+from gpumon.model.readings.profiles import (
+    Frame,
+    Pace,
+    ProcessUse,
+    Profile,
+    Source,
+    ThreadStack,
+    ThreadTrace,
+)
 from gpumon.model.source_lines import Line
 from gpumon.monitor.knowledge import knowledge
 from tests.rig.simulation import Simulation, stack

@@ -1,7 +1,7 @@
 import pytest
 
 from gpumon.analysis.live.activity.evidence import Work, summarise
-from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
+from gpumon.model.readings.profiles import Frame, StackRead, ThreadStack
 from tests.rig.simulation import FAILED, FIT, PANDAS, TRAINING, stack
 
 LAYER = "_call_impl torch/nn/modules/module.py"

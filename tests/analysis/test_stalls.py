@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from gpumon.model.readings.profiles import Barrier, Pace, Profile, Refusal
+from gpumon.model.readings.profiles import Barrier, Frame, Pace, Profile, Refusal
 from gpumon.model.readings.progress import Position
-from gpumon.model.readings.stacks import Frame
 from gpumon.model.settings import Settings
 from tests.rig.profiles import as_the_simulated_job, recordings
 from tests.rig.simulation import ABSENT, REFUSED, TRAINING, Simulation

@@ -13,13 +13,14 @@ from gpumon.analysis.why.report import explain_time
 from gpumon.model.readings.profiles import (
     ArrayLayout,
     Barrier,
+    Frame,
     Pace,
     ProcessUse,
     Profile,
     Refusal,
+    ThreadStack,
     ThreadTrace,
 )
-from gpumon.model.readings.stacks import Frame, ThreadStack
 from gpumon.model.results.findings import Severity
 from gpumon.monitor.knowledge import knowledge
 from tests.rig.processes import JOBS

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gpumon.monitor.logs.explain import LARGEST_LOG_MB
+from gpumon.monitor.logs import LARGEST_LOG_MB
 from tests.analysis.logs import messages as m
 from tests.rig.processes import GPUMON
 

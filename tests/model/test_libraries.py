@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from gpumon.hosts.bundle import agent_bundle
+from gpumon.hosts.remote_connection import agent_bundle
 from gpumon.model.training import libraries
 
 DECLARATION = """
@@ -54,7 +54,7 @@ import sys
 from gpumon.model.training import libraries
 libraries.__path__.append(sys.argv[1])
 from gpumon.analysis.stacks import roles_of
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 print(*(role.name for role in roles_of(Frame("_do_train", "/env/site-packages/toy/engine.py"))))
 """
 

@@ -7,7 +7,7 @@ from gpumon.agent.stacks.progress.values import Scope
 from gpumon.agent.stacks.sources import SourceFile
 from gpumon.agent.stacks.variables import Variables
 from gpumon.analysis.stacks import calls_a_step
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.safe.code import bare_code
 
 ONE_STEP = """

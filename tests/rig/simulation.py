@@ -6,8 +6,8 @@ from operator import attrgetter
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess
 from gpumon.model.readings.jobs import Framework, FrameworkName, Job, JobReading
+from gpumon.model.readings.profiles import Frame, StackRead, ThreadStack
 from gpumon.model.readings.samples import Machine, Sample
-from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
 from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import (
     SLOW_SAMPLE_EVERY_S,

@@ -27,9 +27,8 @@ from gpumon.atomic_files import make_private
 from gpumon.children import detached, module_command
 from gpumon.model.errors import UserError
 from gpumon.model.readings.jobs import Framework
-from gpumon.model.readings.profiles import Profile
+from gpumon.model.readings.profiles import Profile, StackRead
 from gpumon.model.readings.progress import Position
-from gpumon.model.readings.stacks import StackRead
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import Failure
 

@@ -27,9 +27,8 @@ from gpumon.agent.stacks.profiler import take_profile
 from gpumon.agent.system.interface import System
 from gpumon.model.errors import UserError
 from gpumon.model.readings.jobs import JobReading
-from gpumon.model.readings.profiles import Barrier, Profile
+from gpumon.model.readings.profiles import Barrier, Profile, StackRead
 from gpumon.model.readings.progress import Position
-from gpumon.model.readings.stacks import StackRead
 from gpumon.model.selftest.commands import shell_line
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import Failure, ProfileJob

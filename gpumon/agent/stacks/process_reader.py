@@ -14,7 +14,7 @@ from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.pace import PaceCounter
 from gpumon.agent.stacks.position_reader import ProcessView
 from gpumon.agent.system.interface import System, Usage
-from gpumon.model.readings.stacks import Frame, ThreadStack
+from gpumon.model.readings.profiles import Frame, ThreadStack
 
 _MAX_FAILED_DUMPS = 8
 """Up to a third of dumps fail by chance, so eight in a row do so about once in 6,500 times."""

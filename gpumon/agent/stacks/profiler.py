@@ -18,8 +18,15 @@ from gpumon.agent.stacks.job_processes import JobProcesses
 from gpumon.agent.stacks.process_reader import ProcessReader
 from gpumon.agent.system.interface import System
 from gpumon.model.errors import UserError
-from gpumon.model.readings.profiles import Barrier, Profile, Refusal, Source, ThreadTrace
-from gpumon.model.readings.stacks import Frame, ThreadStack
+from gpumon.model.readings.profiles import (
+    Barrier,
+    Frame,
+    Profile,
+    Refusal,
+    Source,
+    ThreadStack,
+    ThreadTrace,
+)
 
 _LEADER_RATE_HZ, _HELPER_RATE_HZ = 20, 8
 """A share is within 10 points after 100 stacks, and its main cause shows after 30."""

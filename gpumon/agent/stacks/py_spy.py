@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Optional
 
 from gpumon.children import at_parent_exit, detached
-from gpumon.model.readings.stacks import Frame, StackRead, ThreadStack
+from gpumon.model.readings.profiles import Frame, StackRead, ThreadStack
 
 DUMP_TRIES = 3
 """A dump does not pause the job, so 7 % of dumps failed in trials, and a third on eager code."""

@@ -17,8 +17,7 @@ from types import CodeType
 from typing import Callable, Optional, Union
 
 from gpumon.agent.stacks.variables import Variables
-from gpumon.model.readings.profiles import ArrayLayout, Source
-from gpumon.model.readings.stacks import Frame, is_notebook_cell
+from gpumon.model.readings.profiles import ArrayLayout, Frame, Source, is_notebook_cell
 from gpumon.model.safe.code import lines_that_begin_in_a_string
 from gpumon.model.source_lines import Line
 

@@ -7,7 +7,7 @@ from typing import Optional
 
 from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 from gpumon.agent.stacks.py_spy import Local, Thread
-from gpumon.model.readings.stacks import Frame, is_notebook_cell
+from gpumon.model.readings.profiles import Frame, is_notebook_cell
 
 _UNREADABLE = (UnreadableError, LookupError)
 

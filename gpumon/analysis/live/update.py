@@ -13,10 +13,9 @@ from gpumon.analysis.live.rules import with_verdict
 from gpumon.analysis.live.snapshot import Read, Snapshot
 from gpumon.analysis.live.window import FOR_THE_RULES, Window
 from gpumon.model.readings.jobs import JobReading
-from gpumon.model.readings.profiles import Barrier, Profile
+from gpumon.model.readings.profiles import Barrier, Profile, StackRead
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Sample
-from gpumon.model.readings.stacks import StackRead
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import Hold

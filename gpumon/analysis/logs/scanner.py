@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from gpumon.analysis.log_signs import IGNORED, LONGEST_MATCH_CHARS, STAMP, Sign
+from gpumon.analysis.knowledge import IGNORED, LONGEST_MATCH_CHARS, STAMP, Sign
 
 # These limits bound the memory and the time that a huge log takes.
 _WINDOW_CHARS = 1 << 18

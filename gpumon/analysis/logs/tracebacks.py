@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from gpumon.model.readings.stacks import Frame, is_notebook_cell
+from gpumon.model.readings.profiles import Frame, is_notebook_cell
 from gpumon.model.source_lines import Location
 
 # These limits bound the time that the patterns take, and the length of a quotation.

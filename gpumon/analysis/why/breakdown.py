@@ -20,8 +20,14 @@ from gpumon.analysis.why.own_code import OwnCode, step_lines, users_lines
 from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, GpuSide, with_idle_time
 from gpumon.model import units
 from gpumon.model.readings.jobs import FrameworkName
-from gpumon.model.readings.profiles import Profile, Source, ThreadTrace
-from gpumon.model.readings.stacks import Frame, ThreadStack, is_notebook_cell
+from gpumon.model.readings.profiles import (
+    Frame,
+    Profile,
+    Source,
+    ThreadStack,
+    ThreadTrace,
+    is_notebook_cell,
+)
 from gpumon.model.safe.code import bare_line
 from gpumon.model.source_lines import Line, Location
 from gpumon.model.training.library import Phase, Role

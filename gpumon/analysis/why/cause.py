@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from gpumon.analysis.why.breakdown import Breakdown, Shares, most_blamed
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase
 

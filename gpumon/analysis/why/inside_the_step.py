@@ -9,7 +9,7 @@ import re
 from gpumon.analysis.stacks import calls_a_step, phase_of_line
 from gpumon.analysis.why.breakdown import SMALL_STEPS_A_SECOND, Breakdown, Shares, most_blamed
 from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, PINNED_COPY_LINK_SHARE
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 
 _TINY_STEPS_A_SECOND = 200

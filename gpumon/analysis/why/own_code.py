@@ -7,8 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from gpumon.analysis.stacks import RUNS_THE_MODEL, Activity, calls_a_step, library_of, package_of
-from gpumon.model.readings.profiles import Source
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame, Source
 from gpumon.model.source_lines import Line
 from gpumon.model.training.library import Phase, Role
 

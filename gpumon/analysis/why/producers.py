@@ -12,7 +12,7 @@ from gpumon.analysis.why.breakdown import (
     hottest,
     works_for_a_loader,
 )
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 
 _ENOUGH_SHARE_OF_THE_WAIT = 0.3

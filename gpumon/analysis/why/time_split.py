@@ -8,7 +8,7 @@ from gpumon.analysis.why.causes.fallbacks import MODEL_ON_CPU
 from gpumon.analysis.why.causes.transfers import HOST_TO_DEVICE_COPY
 from gpumon.analysis.why.inside_the_step import lost_to_hidden_copies, lost_to_new_graphs
 from gpumon.analysis.why.producers import find_producer
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.results.why import HotLine, Part, PartKind
 from gpumon.model.training.library import Phase
 

@@ -1,5 +1,8 @@
 """A run is the record of one job in the history."""
 
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Optional
 
@@ -9,6 +12,7 @@ from gpumon.model.results.findings import Gain
 from gpumon.model.results.series import STORED, Series
 from gpumon.model.results.verdicts import Band, Verdict
 from gpumon.model.source_lines import Location
+from gpumon.model.units import shortened
 
 REMOTE_USER = "User"
 """This key of a run's environment holds the remote user's name, so that a report can omit it."""
@@ -17,6 +21,7 @@ _JITTER_S = 3
 SAME_SPEED_WITHIN = 0.12
 """Two runs of an unchanged script can differ in speed by this share. The value is a judgement."""
 _POSITIONS = {series: position for position, series in enumerate(STORED, start=2)}
+_LONGEST_CHARS = 60
 
 
 class Reading(tuple[Any, ...]):
@@ -211,3 +216,30 @@ class WholeRun:
             found[-1].append(reading)
             expected = reading.time + reading.seconds + _JITTER_S
         return found
+
+
+def differing_arguments(runs: Sequence[tuple[Hashable, Sequence[str]]]) -> list[str]:
+    """Return, for each pair of script and arguments, those that its other runs do not all share."""
+    options = [_options(words) for _, words in runs]
+    by_script: dict[Hashable, list[set[str]]] = defaultdict(list)
+    for (script, _), own in zip(runs, options):
+        by_script[script].append(set(own))
+    common = {script: set.intersection(*each) for script, each in by_script.items()}
+    return [
+        shortened(" ".join(each for each in own if each not in common[script]), _LONGEST_CHARS)
+        for (script, _), own in zip(runs, options)
+    ]
+
+
+def _options(words: Sequence[str]) -> list[str]:
+    """Group the words of a command line so that each flag stays with its value."""
+    options: list[str] = []
+    awaits_a_value = False
+    for word in words:
+        is_a_flag = re.match(r"--?[A-Za-z]", word) is not None
+        if awaits_a_value and not is_a_flag:
+            options[-1] += f" {word}"
+        else:
+            options.append(word)
+        awaits_a_value = is_a_flag and "=" not in word
+    return options

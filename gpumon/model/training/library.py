@@ -7,8 +7,8 @@ from enum import Enum, auto
 from typing import Callable, NamedTuple, Optional, Protocol
 
 from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.readings.progress import Position
-from gpumon.model.readings.stacks import Frame
 
 
 class LiveValue(Protocol):

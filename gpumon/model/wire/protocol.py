@@ -5,10 +5,9 @@ from typing import Optional, Union
 
 from gpumon.model.readings.exits import ExitReport
 from gpumon.model.readings.jobs import FrameworkName, PythonProcess
-from gpumon.model.readings.profiles import Profile
+from gpumon.model.readings.profiles import Profile, StackRead
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Sample
-from gpumon.model.readings.stacks import StackRead
 from gpumon.model.selftest.changes import Change, Done, Output, Preview, Variable
 from gpumon.model.selftest.environments import EnvironmentList, Target
 from gpumon.model.selftest.facts import Facts

@@ -80,18 +80,18 @@ class Machines:
 
     def look_at_ssh(self, done: Callable[[tuple[list[str], str | None]], None]) -> None:
         """Call `done` with the unwatched hosts in the user's SSH config, and their public key."""
-        from gpumon.hosts import ssh_setup
+        from gpumon.hosts.kinds import ssh
 
         def read() -> tuple[list[str], str | None]:
-            watched, hosts = self._settings.current.machines, ssh_setup.configured_hosts()
-            return [host for host in hosts if host not in watched], ssh_setup.public_key()
+            watched, hosts = self._settings.current.machines, ssh.configured_hosts()
+            return [host for host in hosts if host not in watched], ssh.public_key()
 
         self._inbox.in_background(read, done, lambda _: None)
 
     def make_key(self, done: Callable[[str], None], failed: Callable[[str], None]) -> None:
-        from gpumon.hosts import ssh_setup
+        from gpumon.hosts.kinds import ssh
 
-        self._inbox.in_background(ssh_setup.make_key, done, failed)
+        self._inbox.in_background(ssh.make_key, done, failed)
 
     def remove(self, destination: str) -> None:
         self._save(tuple(name for name in self._settings.current.machines if name != destination))

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from gpumon.hosts.recordings.packed import Packed, PackedList
 from gpumon.model.readings.jobs import Job
+from gpumon.model.readings.profiles import StackRead
 from gpumon.model.readings.samples import Sample
-from gpumon.model.readings.stacks import StackRead
 from gpumon.model.results.recordings import Message, Topic, topic_of
 from gpumon.model.wire.protocol import Failure, Reply, Request
 

@@ -8,9 +8,8 @@ from gpumon.analysis.live.activity.quiet_check import WHY_TAKES_S
 from gpumon.analysis.live.reads import PROFILE_TAKES_S, STALL_CHECK_TAKES_S
 from gpumon.analysis.live.snapshot import Read
 from gpumon.analysis.why.causes import cause_named
-from gpumon.model.readings.profiles import Profile
+from gpumon.model.readings.profiles import Profile, StackRead
 from gpumon.model.readings.progress import Position
-from gpumon.model.readings.stacks import StackRead
 from gpumon.model.results.findings import Finding
 from gpumon.model.settings import Thresholds
 from gpumon.model.wire.protocol import Answer, ProfileJob, ReadPosition, ReadStacks

@@ -14,8 +14,15 @@ from gpumon.history.migrations import migrate
 from gpumon.history.queries import MOST_READINGS
 from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
-from gpumon.model.results.arguments import differing_arguments
-from gpumon.model.results.runs import REMOTE_USER, Identity, Reading, Run, StoredEnding, WholeRun
+from gpumon.model.results.runs import (
+    REMOTE_USER,
+    Identity,
+    Reading,
+    Run,
+    StoredEnding,
+    WholeRun,
+    differing_arguments,
+)
 from gpumon.model.results.series import PEAKS, RUN_GRAPHED
 from gpumon.model.results.timeline import Timeline
 from gpumon.monitor.history.sink import history_path

@@ -1,4 +1,4 @@
-"""A self-test runs the quick checks, then the live test, and then tries out any fixes."""
+"""This module runs one self-test, and applies the fixes that the user approves."""
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
@@ -7,14 +7,26 @@ from enum import Enum, auto
 from gpumon.analysis.logs.reader import read_log
 from gpumon.analysis.selftest import report as reports
 from gpumon.analysis.selftest import stages
-from gpumon.analysis.selftest.comparison import compare as side_by_side
+from gpumon.analysis.selftest.report import compare as side_by_side
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.self_tests import Check, SelfTestReport
+from gpumon.model.selftest.changes import Change, Done, Output, Preview
 from gpumon.model.selftest.environments import Target
 from gpumon.model.selftest.facts import Facts, Holder
 from gpumon.model.selftest.live import LiveRun, Overdue, Stage, StageBegan, StageResult, stages_of
-from gpumon.model.wire.protocol import Answer, Failure, Inspect, ProgressUpdate, Question, RunLive
+from gpumon.model.wire.protocol import (
+    Answer,
+    ApplyChange,
+    EndProcess,
+    Failure,
+    Inspect,
+    PreviewChange,
+    ProgressUpdate,
+    Question,
+    RunLive,
+    UndoChange,
+)
 from gpumon.monitor.connections.link import Link
 from gpumon.monitor.knowledge import knowledge
 from gpumon.reports.markdown import self_test_as_markdown as forum_post
@@ -24,6 +36,8 @@ __all__ = ["Phase", "SelfTest", "forum_post", "side_by_side"]
 
 _Steps = Generator[Question | None, Answer | None, None]
 """A step yields a question for the agent, or None to wait for the user."""
+OnOutcome = Callable[[bool, str], None]
+"""This callback takes whether the change worked, and a sentence that says what happened."""
 
 
 class Phase(Enum):
@@ -155,3 +169,50 @@ class SelfTest:
             self.finished.append(stages.as_check(update))
             self.keep_waiting()
         self._changed()
+
+
+class Fixes:
+    def __init__(self, link: Link, target: Target) -> None:
+        self._link = link
+        self._target = target
+
+    def preview(
+        self,
+        change: Change,
+        done: Callable[[Preview], None],
+        on_output: Callable[[str], None] = lambda _: None,
+    ) -> Callable[[], None]:
+        """Ask what the change would do, and return a function that cancels the dry run."""
+
+        def answered(answer: Answer) -> None:
+            done(answer if isinstance(answer, Preview) else Preview(refusal=_message(answer)))
+
+        request = self._link.ask(
+            PreviewChange(self._target, change), answered, _relaying_to(on_output)
+        )
+        return lambda: self._link.cancel(request)
+
+    def apply(self, change: Change, on_output: Callable[[str], None], done: OnOutcome) -> None:
+        self._link.ask(
+            ApplyChange(self._target, change), _reporting_to(done), _relaying_to(on_output)
+        )
+
+    def undo(self, name: str, done: OnOutcome) -> None:
+        self._link.ask(UndoChange(self._target, name), _reporting_to(done))
+
+    def end(self, pid: int, started: float | None, done: OnOutcome) -> None:
+        self._link.ask(EndProcess(pid, started or 0.0), _reporting_to(done))
+
+
+def _relaying_to(on_output: Callable[[str], None]) -> Callable[[ProgressUpdate], None]:
+    return lambda update: on_output(update.text) if isinstance(update, Output) else None
+
+
+def _reporting_to(done: OnOutcome) -> Callable[[Answer], None]:
+    return lambda answer: done(isinstance(answer, Done), _message(answer))
+
+
+def _message(answer: Answer) -> str:
+    if isinstance(answer, Failure):
+        return answer.reason
+    return answer.summary if isinstance(answer, Done) else ""

@@ -13,9 +13,8 @@ from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, DriverState
 from gpumon.model.readings.jobs import Job
 from gpumon.model.readings.samples import Machine, Sample
-from gpumon.model.results.arguments import differing_arguments
 from gpumon.model.results.endings import Ending
-from gpumon.model.results.runs import Run
+from gpumon.model.results.runs import Run, differing_arguments
 from gpumon.model.results.series import CARD_GRAPHED, card_row
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.settings import Settings

@@ -17,7 +17,7 @@ from gpumon.model.selftest.environments import Target
 from gpumon.model.units import shortened
 from gpumon.model.wire.protocol import Answer, Failure
 from gpumon.monitor.history.news import NewsItem
-from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.selftest.self_test import Fixes
 from gpumon.monitor.state.views import JobView
 from gpumon.ui.glyphs import Symbol
 from gpumon.ui.session import Session

@@ -1,6 +1,6 @@
 """Short logs, made up from the frameworks' message texts."""
 
-from gpumon.monitor.logs.explain import explain
+from gpumon.monitor.logs import explain
 
 
 def tf(*messages, at="10:00:00"):

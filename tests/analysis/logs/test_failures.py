@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.monitor.logs.explain import explain
+from gpumon.monitor.logs import explain
 from tests.analysis.logs.messages import faults
 
 PROGRESS = "Epoch 3/9\n 12/500 [>....] - ETA: 1:02 - loss: 0.6931\n"

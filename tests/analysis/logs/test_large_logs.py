@@ -10,7 +10,7 @@ from gpumon.analysis.logs import scanner
 from gpumon.analysis.logs.reader import read_log
 from gpumon.model.errors import UserError
 from gpumon.monitor.knowledge import knowledge
-from gpumon.monitor.logs.explain import explain
+from gpumon.monitor.logs import explain
 from tests.analysis.logs import messages as m
 from tests.analysis.logs.messages import faults
 
@@ -93,7 +93,7 @@ def test_memory_does_not_grow_with_the_log():
     ("limit", "start"), [("LARGEST_LOG_MB", b""), ("LARGEST_NOTEBOOK_MB", b'{"cells": [')]
 )
 def test_a_stream_is_refused_at_the_limit(monkeypatch, limit, start):
-    monkeypatch.setattr(f"gpumon.monitor.logs.explain.{limit}", 1)
+    monkeypatch.setattr(f"gpumon.monitor.logs.{limit}", 1)
     with pytest.raises(UserError, match="larger than 1 MB"):
         explain(io.BytesIO(start + b"x" * (2 << 20)))
 

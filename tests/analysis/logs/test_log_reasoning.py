@@ -2,7 +2,7 @@ import pytest
 
 from gpumon.model.results.findings import GpuState, Severity
 from gpumon.model.results.logs import Setup, Tone
-from gpumon.monitor.logs.explain import explain
+from gpumon.monitor.logs import explain
 from tests.analysis.logs import messages as m
 from tests.analysis.logs.messages import created, faults, found, opened, tf, torch
 

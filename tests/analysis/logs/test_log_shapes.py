@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.monitor.logs.explain import explain
+from gpumon.monitor.logs import explain
 from tests.analysis.logs.messages import EVERY_LOG, HARMLESS, OLD_CUDNN, faults, outcome
 
 NOISE = ["", "Epoch 1/3\n", HARMLESS["numa-node"][0], HARMLESS["onednn-notice"][0]]

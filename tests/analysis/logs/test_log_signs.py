@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from gpumon.analysis.log_signs import compile_signs
+from gpumon.analysis.knowledge import compile_signs
 from gpumon.analysis.logs.rules import ROOT_CAUSES_FIRST
 from gpumon.model.results.findings import Severity
 from gpumon.monitor.knowledge import knowledge, table
-from gpumon.monitor.logs.explain import explain
+from gpumon.monitor.logs import explain
 from tests.analysis.logs.messages import CAUSES, HARMLESS, faults
 
 

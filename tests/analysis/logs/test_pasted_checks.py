@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpumon.monitor.logs.explain import explain
+from gpumon.monitor.logs import explain
 from tests.analysis.logs.messages import faults
 
 NOISE = (

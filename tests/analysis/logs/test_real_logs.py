@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gpumon.monitor.logs.explain import explain
+from gpumon.monitor.logs import explain
 from tests.analysis.logs.messages import faults
 
 FOLDER = Path(__file__).parents[4] / "shared/logs"

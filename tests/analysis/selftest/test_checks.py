@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.analysis.builds import visible_gpus
-from gpumon.analysis.selftest.comparison import compare
-from gpumon.analysis.selftest.report import quick_report
+from gpumon.analysis.selftest.report import compare, quick_report
 from gpumon.model.readings.gpus import Gpu
 from gpumon.model.readings.jobs import Framework, FrameworkName
 from gpumon.model.selftest.changes import Variable

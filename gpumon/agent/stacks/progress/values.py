@@ -12,7 +12,7 @@ from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 from gpumon.agent.stacks.py_spy import Local
 from gpumon.agent.stacks.sources import SourceFile, path_of
 from gpumon.agent.stacks.variables import Variables
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 
 _T = TypeVar("_T")
 _MAX_COUNT = 10**10

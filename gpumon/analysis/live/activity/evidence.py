@@ -9,7 +9,7 @@ from gpumon.analysis.live.window import HARD_AT_WORK, OWN_PERCENT
 from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.analysis.stacks import RUNS_THE_MODEL, Activity, classify, framework_of
 from gpumon.model.readings.jobs import FrameworkName
-from gpumon.model.readings.stacks import StackRead
+from gpumon.model.readings.profiles import StackRead
 from gpumon.model.results.usage import Hold
 from gpumon.model.training.library import Phase, Role
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpumon.analysis.knowledge import Knowledge
-from gpumon.analysis.log_signs import Sign
+from gpumon.analysis.knowledge import Knowledge, Sign
 from gpumon.analysis.logs.clues import Claim
 from gpumon.analysis.logs.failure import Failure, LogEnd
 from gpumon.analysis.logs.scanner import Hit

@@ -9,7 +9,7 @@ from gpumon.analysis.stacks import Activity, calls_a_step, roles_of
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Cause, Observation, whole_phase
 from gpumon.model import units
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 
 _RAN_ONCE = "It ran only once, as at the end of an epoch."

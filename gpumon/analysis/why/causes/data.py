@@ -13,7 +13,7 @@ from gpumon.analysis.why.inside_the_step import has_tiny_steps
 from gpumon.analysis.why.own_code import step_lines
 from gpumon.analysis.why.producers import Producer, find_producer
 from gpumon.model import units
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase, Role
 

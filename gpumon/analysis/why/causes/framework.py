@@ -7,7 +7,7 @@ from gpumon.analysis.why.breakdown import Breakdown, Shares, hottest, most_blame
 from gpumon.analysis.why.cause import Cause, Observation, whole_phase
 from gpumon.analysis.why.inside_the_step import lost_to_new_graphs, retraces
 from gpumon.model import units
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 
 

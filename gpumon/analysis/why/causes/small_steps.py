@@ -13,7 +13,7 @@ from gpumon.analysis.why.inside_the_step import (
     lost_to_new_graphs,
 )
 from gpumon.model import units
-from gpumon.model.readings.stacks import Frame
+from gpumon.model.readings.profiles import Frame
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase, Role
 

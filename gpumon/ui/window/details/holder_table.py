@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QFrame
 
 from gpumon.model import units
 from gpumon.model.selftest.environments import Target
-from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.selftest.self_test import Fixes
 from gpumon.ui import words
 from gpumon.ui.session import Session
 from gpumon.ui.window.requests import Requests

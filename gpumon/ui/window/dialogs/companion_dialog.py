@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
 from gpumon.model.selftest.changes import AddCompanion, Preview
 from gpumon.monitor.selftest.environments import WHAT_IT_ALLOWS
-from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.selftest.self_test import Fixes
 from gpumon.ui.window.widgets.basic import DIALOG_MARGINS, button, button_row, column_in, label
 from gpumon.ui.window.widgets.blocks import monospace
 

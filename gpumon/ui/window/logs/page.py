@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QSplitter, QWidget
 from gpumon.model.results.findings import Finding, Severity
 from gpumon.model.results.logs import LogReport, Mark
 from gpumon.model.results.verdicts import Verdict
-from gpumon.monitor.logs.explain import explain, with_diagnosis
+from gpumon.monitor.logs import explain, with_diagnosis
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme

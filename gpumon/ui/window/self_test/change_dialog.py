@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
 from gpumon.model import units
 from gpumon.model.selftest.changes import Change, Install, Preview
-from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.selftest.self_test import Fixes
 from gpumon.ui.window.widgets.basic import (
     DIALOG_MARGINS,
     button,

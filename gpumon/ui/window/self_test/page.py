@@ -11,9 +11,8 @@ from gpumon.model.hosts import Host
 from gpumon.model.results.findings import GpuState, Severity
 from gpumon.model.results.self_tests import SelfTestReport
 from gpumon.model.results.verdicts import Verdict
-from gpumon.monitor.selftest.fixes import Fixes
 from gpumon.monitor.selftest.last_results import LastResult, keep, last_result
-from gpumon.monitor.selftest.self_test import Phase, SelfTest, forum_post
+from gpumon.monitor.selftest.self_test import Fixes, Phase, SelfTest, forum_post
 from gpumon.monitor.state.views import JobView
 from gpumon.monitor.time_words import clock_time
 from gpumon.ui.glyphs import Glyph, Symbol

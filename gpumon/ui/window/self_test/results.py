@@ -13,8 +13,7 @@ from gpumon.model.results.self_tests import SelfTestReport
 from gpumon.model.selftest.changes import COMPANION, Applied, Change
 from gpumon.model.selftest.facts import Holder
 from gpumon.model.units import shortened
-from gpumon.monitor.selftest.fixes import Fixes
-from gpumon.monitor.selftest.self_test import Phase, SelfTest
+from gpumon.monitor.selftest.self_test import Fixes, Phase, SelfTest
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.dialogs.companion_dialog import OFFER, CompanionDialog
 from gpumon.ui.window.self_test.change_dialog import ChangeDialog

@@ -10,7 +10,7 @@ from gpumon.model.hosts import Host
 from gpumon.model.selftest.changes import COMPANION
 from gpumon.model.selftest.environments import Environment, Target
 from gpumon.monitor.selftest.environments import find_companions
-from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.selftest.self_test import Fixes
 from gpumon.ui.session import Session
 from gpumon.ui.window.widgets.basic import button, column_in, label, row_of
 from gpumon.ui.window.widgets.blocks import confirm

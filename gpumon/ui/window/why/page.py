@@ -12,7 +12,7 @@ from gpumon.model.results.verdicts import Verdict
 from gpumon.model.results.why import WhyReport
 from gpumon.model.units import shortened
 from gpumon.monitor.diagnose.why import Why
-from gpumon.monitor.selftest.fixes import Fixes
+from gpumon.monitor.selftest.self_test import Fixes
 from gpumon.monitor.state.views import JobView
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.session import Session

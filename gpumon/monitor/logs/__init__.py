@@ -1,1 +1,0 @@
-"""This package opens the user's logs, and passes their text to the log reader."""
