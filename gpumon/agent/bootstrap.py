@@ -17,7 +17,7 @@ import zipfile
 
 MARK = "@gpumon "
 _UNUSED_FOR_S = 30 * 86400
-"""A cached agent is removed after a month without use. This is a judgement."""
+"""A cached agent is removed after a month without use (heuristic)."""
 _FOR_X86_64 = ("psutil/", "bin/")
 
 

@@ -15,11 +15,11 @@ from gpumon.model.readings.samples import Disk, RamHolder
 from gpumon.model.units import MIB
 
 _DISKS_EVERY_S = 10
-"""A forecast needs minutes of growth, so this gives it dozens of readings."""
+"""The disks are read this often, which gives a forecast dozens of readings."""
 _HOLDERS_EVERY_S = 60
-"""The list of the largest processes reads every process, so it is made seldom."""
+"""The largest processes are listed only this often, as that reads every process."""
 _MOUNTS_EVERY_S = 300
-"""Disks are seldom mounted during a run."""
+"""The mounts are listed only this often, as they seldom change during a run."""
 _WORTH_NOTING_MIB = 100
 """A disk or the RAM has to change by this much to be reported. Less would fill neither."""
 _JITTER_S = 0.5

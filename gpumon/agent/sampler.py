@@ -28,7 +28,7 @@ from gpumon.model.wire.protocol import SLOW_SAMPLE_EVERY_S, Configure
 _GPU_WAIT_S = 0.5
 """A driver that takes over half of a sample's second has its answer used in the next sample."""
 _MAY_SWAP_PERCENT = 85
-"""Swap is read only once RAM is this full. It is a judgement, which saves a read in most runs."""
+"""Swap is read only once RAM is this full, which saves a read in most runs (heuristic)."""
 
 
 class Sampler:

@@ -6,9 +6,9 @@ The "recorded runs" are public Keras runs on an RTX 3070 and an RTX 3090 (see do
 from gpumon.model.settings import Thresholds
 
 FULL_CARD_SHARE = 0.94
-"""A card is full at this share of its memory. It is a judgement, as a little always stays free."""
+"""A card is full at this share of its memory, as a little always stays free (heuristic)."""
 SPILL_MIB = 1024
-"""This much shared memory means a spill into RAM. It is a judgement, to allow for pinned memory."""
+"""This much shared memory means a spill into RAM, to allow for pinned memory (heuristic)."""
 
 
 class GpuLoad:
@@ -17,17 +17,17 @@ class GpuLoad:
     NONE = 1
     """The driver reports whole percent, so a mean below this is mostly zeros."""
     NO_WORK = 3
-    """A stray operation now and then stays below this. It is a judgement."""
+    """A stray operation now and then stays below this (heuristic)."""
     NOISE = 10
     """A desktop alone can load a card this much. Video encoding took 7 % of an RTX 2080 SUPER."""
     OTHERS_AT_WORK = 2 * NOISE
     """Other programs that load a card this much are more than a desktop."""
     BUSY = 60
-    """From here on, no fix can make a job even twice as fast. It is a judgement."""
+    """From here on, no fix can make a job even twice as fast (heuristic)."""
     CLEARLY_ABOVE = 15
     """This is a margin above the underfed threshold. A recorded starved run swung up to 38 %."""
     STILL_STARVED = 5
-    """This margin on the long mean keeps the verdict from flipping. It is a judgement."""
+    """This margin on the long mean keeps the verdict from flipping (heuristic)."""
     RECOVERED = CLEARLY_ABOVE + STILL_STARVED
     """A job this far above the threshold is clear of both margins, and counts as healthy."""
 
@@ -45,9 +45,9 @@ class Cores:
     IDLE = 0.05
     """A Keras job whose generator waited on storage was measured at 0.04 cores."""
     ACTIVE = 0.1
-    """A job that uses this much is computing, and not only polling. It is a judgement."""
+    """A job that uses this much is computing, and not only polling (heuristic)."""
     RESTING = 0.3
-    """A job that waits for data with less than this waits for storage. It is a judgement."""
+    """A job that waits for data with less than this waits for storage (heuristic)."""
     BUSY_THREAD = 0.4
     """Two threads that share the GIL get half a core each, so a busy one is above this."""
     AT_WORK = 0.5
@@ -57,7 +57,7 @@ class Cores:
     LEAST_SHARE_WHEN_CROWDED = BUSY_THREAD / 2
     """On a machine with no core to spare, a busy thread may have to share its core."""
     SATURATED_MACHINE_PERCENT = 90
-    """A machine this busy has no core to spare. It is a judgement."""
+    """A machine this busy has no core to spare (heuristic)."""
 
 
 class Disk:
@@ -66,8 +66,8 @@ class Disk:
     QUIET = 1
     """Logs and progress bars stay far below this."""
     STORAGE_BOUND = 2
-    """A job that reads this fast is reading its data. It is a judgement, set low for slow disks."""
+    """A job that reads this fast is reading its data, set low for slow disks (heuristic)."""
     SAVING = 20
     """This is about a tenth of the rate measured for a Keras job that saved at every batch."""
     WAITING_SHARE = 0.3
-    """A job that is blocked on the disk for this share of the time waits for it (a judgement)."""
+    """A job that is blocked on the disk for this share of the time waits for it (heuristic)."""

@@ -22,9 +22,9 @@ _STARTED = table.Metric("start_time_seconds", "When it started, by its machine's
 _ENDED = table.Metric("time_seconds", "When it ended.")
 _SECONDS_LEFT = table.Metric("full_in_seconds", "The forecast until the resource is full.")
 _ENDINGS_KEPT = 20
-"""Each ending is a series of its own, so their number needs a bound. It is a judgement."""
+"""This many endings are served, as each one is a series of its own (heuristic)."""
 _STALE_AFTER_S = 10
-"""Ten missed samples mean that something blocks the monitor. It is a judgement."""
+"""Readings older than this are left out, as something must block the monitor (heuristic)."""
 # Prometheus reserves the label `job`.
 _GPU_LABELS, _JOB_LABELS = ("host", "gpu", "uuid", "model"), ("host", "pid", "name")
 

@@ -20,7 +20,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 MAX_BACKLOG_CHARS = 4_000_000
 """Samples are dropped beyond this backlog, and all lines beyond twice it, to bound the memory."""
 _LAST_LINES_WAIT_S = 2
-"""This is as long as a user will wait after Ctrl+C. It is a judgement."""
+"""After Ctrl+C, the last lines get this long to be printed (heuristic)."""
 
 
 def _without_controls(text: str) -> str:

@@ -6,7 +6,7 @@ import sqlite3
 from gpumon.history import columns
 
 THINNED_TO_S = 30
-"""Thinning first leaves one sample for this long. The value is a judgement."""
+"""Thinning first leaves one sample for this long (heuristic)."""
 FEWEST_SAMPLES = 120
 """A run's graphs are made no coarser than this, which still shows their shape."""
 _KEPT_WHOLE_FOR_S = 3600
@@ -14,7 +14,7 @@ _KEPT_WHOLE_FOR_S = 3600
 _THINNED_AT_ONCE_S = 6 * 3600
 """One step thins this much of a run, so that its transaction stays short."""
 _LONGEST_DOUBT_S = 7 * 86400
-"""By judgement, a clock that is years off gets corrected within a week."""
+"""A clock that has leapt ahead is trusted after this long at most (heuristic)."""
 _UNLABELLED = "title = '' AND note = ''"
 # A run that was recorded after a recent one only looks old, because the clock was behind.
 _IN_ORDER = """id < ifnull(

@@ -10,7 +10,7 @@ from gpumon.history.columns import IS_VALID_ROW, decode_text
 from gpumon.history.migrations import APPLICATION_ID, DELETE_REPEATED_FINDINGS, migrate
 from gpumon.model.units import counted
 
-# These limits are judgements. They bound the time of a salvage, and the length of its message.
+# These limits are heuristics. They bound the time of a salvage, and the length of its message.
 _MOST_ROWS_AT_ONCE, _MOST_FAILURES_IN_A_ROW, _MOST_RUNS_NAMED = 512, 50_000, 10
 # A damaged name of a table or column reaches Python in an error message that is not UTF-8.
 _UNREADABLE = (sqlite3.DatabaseError, UnicodeDecodeError)

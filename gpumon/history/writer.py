@@ -17,7 +17,7 @@ WRITE_WITHIN_S = 4.5
 """A sample is written this soon after it was taken, so that a killed gpumon loses under 5 s."""
 _NEW_LIMITS_WAIT_S = 600
 """New limits wait, so that the user can undo a slip in the settings before it deletes anything."""
-# These values are judgements. They keep writes few and short, and memory small while writes fail.
+# These values are heuristics. They keep writes few and short, and memory small while writes fail.
 _SHORTEST_WAIT_S = 0.25
 _TRIM_EVERY_S = 3600
 _TRIM_STEPS_AT_ONCE = 12

@@ -15,7 +15,7 @@ class Section(Enum):
     MESSAGES = "Reach me when I am away"
     JUDGING = "Advanced"
     HISTORY = "History"
-    THEME = "General"
+    GENERAL = "General"
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Settings:
     theme: str = _option(
         "system",
         "Theme",
-        Section.THEME,
+        Section.GENERAL,
         choices={"system": "Follow the system", "light": "Light", "dark": "Dark"},
     )
     thresholds: Thresholds = field(default_factory=Thresholds)

@@ -9,11 +9,11 @@ from gpumon.model.results.findings import Gain
 
 _DAY_S = 86_400
 _WORTH_RESTARTING_S = 300
-"""With less time left, a fix's finish time is not worth stating. This is a judgement."""
+"""With less time left, a fix's finish time is not worth stating (heuristic)."""
 _LONGEST_FORECAST_S = 90 * _DAY_S
 """A loop that would take longer, such as a million epochs, is meant to be stopped by hand."""
 _NEEDS_CHECKPOINT_SHARE = 0.1
-"""Past this share of a run, starting again would lose noticeable time. This is a judgement."""
+"""Past this share of a run, starting again would lose noticeable time (heuristic)."""
 
 
 def clock_time(moment: float) -> str:

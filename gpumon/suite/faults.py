@@ -12,9 +12,9 @@ from gpumon.suite.results import Result, Row, passed_if
 
 _MARK = "# blamed"
 _MIN_SPEED_UP_FACTOR = 1.1
-"""A smaller speed-up could be noise in a timing of a few seconds. It is a judgement."""
+"""A smaller speed-up could be noise in a timing of a few seconds (heuristic)."""
 _GAIN_TOLERANCE_SHARE = 0.25
-"""A measured speed-up may lie this far outside the predicted gain. It is a judgement."""
+"""A measured speed-up may lie this far outside the predicted gain (heuristic)."""
 KNOWN_MISSES = {
     "host-sync__torch_recall_at_k: cause": "no stack shows that its values are on the GPU.",
     "eager-execution__keras_vae_run_eagerly: line": "gpumon names the call of fit.",

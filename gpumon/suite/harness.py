@@ -17,7 +17,7 @@ from gpumon.suite.results import Result, passed_if
 
 _T = TypeVar("_T")
 _LONGEST_START_S = 120
-"""A job gets this long to import its framework and take a step. It is a judgement."""
+"""A job gets this long to import its framework and take a step (heuristic)."""
 
 
 class CheckFailedError(Exception):

@@ -1,4 +1,4 @@
-"""This script prints NVML's answers to gpumon's reader. It is a process, as NVML can crash."""
+"""This script prints each NVML result that the reader gets. It runs apart, as NVML can crash."""
 
 import ctypes
 import json
@@ -28,12 +28,12 @@ def main() -> None:
 
 
 def _recording(name: str, call: Callable[..., Any], answers: Answers) -> Callable[..., Any]:
-    """Wrap an NVML call to record its answers. An idle card's empty list replaces no answer."""
+    """Wrap an NVML call to record its results. An empty list never overwrites an earlier one."""
 
     def recorded(*arguments: Any) -> Any:
         key = name.removeprefix("nvml")
         numbers = [str(each) for each in arguments if isinstance(each, int)]
-        if numbers and len(numbers[0]) < 10:  # A short number selects a sensor, and is no time.
+        if numbers and len(numbers[0]) < 10:  # This is a sensor's id. A longer one is a time.
             key += f"({numbers[0]})"
         try:
             answer = call(*arguments)

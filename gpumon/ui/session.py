@@ -14,7 +14,7 @@ from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.settings.store import SettingsFile
 
 _AWAY_AFTER_S = 120
-"""A user who has not touched the window for this long counts as away. This is a judgement."""
+"""A user who has not touched the window for this long counts as away (heuristic)."""
 
 
 class Session(QObject):

@@ -55,7 +55,7 @@ def test_a_refused_read_offers_it_and_settings_removes_it(
 def test_a_self_test_offers_it(window, host, miniature, click, see):
     host.run(40, holds=False, job=job_in(miniature.tensorflow()))
     click(window, "Run the self-test")
-    see(window, "Looking into this environment's jobs")
+    see(window, "Let gpumon inspect this environment's jobs")
     buttons(window)[OFFER].click()
     dialog = window.self_test_page.results.companion_dialog
     click(dialog, "Add")

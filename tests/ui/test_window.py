@@ -103,7 +103,7 @@ def test_never_for_this_script_and_back(host, window, click):
     assert SettingsFile().load()[0].muted_scripts == (JOB.script,)
     assert "Alert for this script again" in buttons(window)
     click(window, "Settings")
-    click(window, "Alert again")
+    click(window, "Turn alerts back on")
     assert SettingsFile().load()[0].muted_scripts == ()
 
 
@@ -118,7 +118,7 @@ def test_snooze_and_resume(host, window, session, click):
 def test_settings_apply_and_persist(window, click, qtbot):
     click(window, "Settings")
     click(window, "A job keeps the GPU waiting")
-    click(window, "How gpumon judges")
+    click(window, "Detection thresholds")
     click(window, "Look at what a job is doing before alerting")
     qtbot.keyClick(window.settings_page.numbers["underfed_below_percent"], Qt.Key.Key_Up)
     for name, colours in (("Light", LIGHT), ("Dark", DARK)):

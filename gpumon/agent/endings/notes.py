@@ -17,7 +17,7 @@ from gpumon.model.readings.exits import CellEnd, Note, Status
 from gpumon.model.readings.jobs import SAME_START_S
 
 _MOST_BYTES_READ = 400_000
-"""This is twice the size at which the companion starts its note afresh."""
+"""At most this much of a note is read, twice the size at which the companion restarts it."""
 _NAME = re.compile(r"\d+-[\w.]+\.txt", re.ASCII)
 
 

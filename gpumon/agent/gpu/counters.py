@@ -15,7 +15,7 @@ _INSTANCE = re.compile(
 # CUDA's engine is called Cuda, Compute, Graphics or 3D, by driver and by scheduling mode.
 _NOT_COMPUTING = re.compile(r"copy|video|timer|security|overlay|ofa|jpeg|legacy|vr", re.I)
 _UNEXPLAINED_PERCENT = 15
-"""By judgement, the counters are trusted if they explain half of the card's load, less this."""
+"""The counters are trusted if they explain half of the card's load, less this (heuristic)."""
 
 _Figures = dict[tuple[Optional[int], int], list[float]]
 """This maps a PCI bus and a pid to that process's figures on that card."""

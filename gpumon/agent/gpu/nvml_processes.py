@@ -15,9 +15,9 @@ from gpumon.model.readings.gpus import GpuProcess
 from gpumon.model.units import MIB
 
 _MEMORY_CHANGE_MIB = 20
-"""This is a quarter of the smallest CUDA context, so no process can come or go unnoticed."""
+"""A change of this size brings a new list. It is a quarter of the smallest CUDA context."""
 _LIST_EVERY_READS = 6
-"""This catches changes that cancel out: within 6 s, or 30 to 60 s at the slow pace."""
+"""A full list comes at least once in this many reads, to catch changes that cancel out."""
 
 _Memories = dict[int, Optional[float]]
 """This maps the pid of each listed process to its memory in MiB."""

@@ -15,11 +15,11 @@ from gpumon.model.wire import codec
 _STALE_AFTER_S = 3.0
 """An answer that is older than this is dropped, as it would be shown as current."""
 _HUNG_AFTER_S = 5.0
-"""A healthy call takes milliseconds. With a sample each second, this reports a hang within 10 s."""
+"""The driver counts as hung after this long. A healthy call takes milliseconds."""
 _KILL_STARTING_AFTER_S = 14.0
 """Starting a card can take seconds, so a reader that has never answered gets this long."""
 _RETRY_AFTER_S = 8.0
-"""This keeps restarts cheap, and still shows a recovery within the promised 20 s."""
+"""A failed reader is restarted after this long, which shows a recovery within 20 s."""
 _MOST_STUCK_READERS = 3
 """A reader that is stuck in the kernel cannot be killed, so no more are started beyond this."""
 
@@ -32,9 +32,9 @@ _NO_DRIVER = (codes.LIBRARY_NOT_FOUND, codes.DRIVER_NOT_LOADED)
 _LINGER_S = 15.0
 """NVML stays open this long after its last use, so that a short pause restarts no reader."""
 _BUS_CHECK_EVERY_S = 30.0
-"""A card's power state matters only for long rests, so it is read seldom."""
+"""A card's power state is read only this often, as it matters only for long rests."""
 _PEEK_EVERY_S = 120.0
-"""This is several times `_LINGER_S`, so that the peeks themselves never keep a card awake."""
+"""An awake card is read this often, seldom enough that the reads never keep it awake."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from gpumon.agent.jobs.process_table import Entry, ProcessTable
 from gpumon.model.readings.gpus import Gpu
 
 _SMALLEST_WITH_A_FRAMEWORK_MIB = 150
-"""A bare Python takes some 20 MiB, and one that has imported a framework takes hundreds."""
+"""An elevated Python this large may hold a framework. A bare one takes some 20 MiB."""
 
 
 class Group(NamedTuple):

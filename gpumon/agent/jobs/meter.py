@@ -19,7 +19,7 @@ from gpumon.model.units import MIB
 ACTIVE_CORES = 0.1
 """A job that uses fewer cores than this is resting. The analysis uses the same level."""
 _SLOW_READINGS_EVERY_S = 4.0
-"""These readings cost milliseconds, and this gives two before the earliest alert, at 8 s."""
+"""The costly readings come this often, which gives two before the earliest alert at 8 s."""
 _MOST_CACHE_FILES = 5000
 """This bounds the time that counting a huge compile cache can take from a sample."""
 _AT_BIRTH = Usage(0, 0.0, 0, 0)

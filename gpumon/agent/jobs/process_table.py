@@ -26,7 +26,7 @@ _YOUNG_FOR_TICKS = 10
 _TRUST_THE_STAMP_FOR_TICKS = 4
 """The pids are listed at least this often, as some sandboxes never change the stamp."""
 _CLOSE_WATCH_TICKS = 2
-"""This finds a late import of a framework within the promised 5 s."""
+"""Pythons and shells are checked this often, to find a late import within 5 s."""
 _LOOSE_WATCH_TICKS = 60
 """Other programs hardly ever become a Python, so they are checked only every minute or two."""
 # Loading a framework changes a process's size by far more, and its size is cheap to read.

@@ -18,7 +18,7 @@ _FRAMEWORKS: dict[str, type[Framework]] = {
 }
 _ESSENTIAL_STAGES = ("import", "devices", "first-kernel")
 _LOAD_FOR_S = 3.5
-"""NVML averages the load over up to a second, so this spans several of its readings."""
+"""The test loads the GPU for this long, which spans several of NVML's 1 s averages."""
 
 
 def run(request: dict[str, Any], report: Callable[[Any], None]) -> None:

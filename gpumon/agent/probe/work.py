@@ -7,9 +7,8 @@ import time
 from typing import Any, Callable, NamedTuple
 
 _LONGEST_KERNEL_S = 0.1
-"""Windows resets a GPU after a kernel of 2 s, which would kill the user's job. The aim is 0.2 s at
-most, and this is half of that because the next size's time is only predicted."""
-# These are judgements that keep the test short.
+"""No test kernel is meant to run longer, as Windows resets a GPU after one of 2 s."""
+# These are heuristics that keep the test short.
 _LONGEST_CPU_RUN_S = 3.0
 _TIME_EACH_FOR_S = 0.25
 _MAX_TIMED_RUNS = 100

@@ -22,7 +22,7 @@ from gpumon.model.wire import protocol
 
 _LOG_BYTES_AT_EACH_END = 256 * 1024
 _EXIT_WAIT_S = 3
-"""A process gets this long to exit before it is killed. The value is a judgement."""
+"""A process gets this long to exit before it is killed (heuristic)."""
 
 
 class SelfTestHandlers:

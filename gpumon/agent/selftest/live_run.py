@@ -19,7 +19,7 @@ from gpumon.model.selftest.live import Ending, LiveRun, Overdue, Stage, StageBeg
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import ProgressUpdate, RunLive
 
-# These limits only have to catch a hang, so they are generous judgements.
+# These limits only have to catch a hang, so they are generous.
 _DEFAULT_LIMIT_S = 120.0
 _LIMITS_S = {Stage.DEVICES: 60.0, Stage.FIRST_KERNEL: 90.0, Stage.FIT: 240.0}
 _FLOOD_BYTES = 32 << 20

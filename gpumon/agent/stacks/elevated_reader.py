@@ -33,7 +33,7 @@ from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import Failure
 
 _MAX_PROFILE_S, _MAX_QUESTION_BYTES = 10, 10_000
-"""These are a judgement. They limit what an agent can make a privileged process do."""
+"""These heuristic limits limit what an agent can make a privileged process do."""
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,9 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Listener
 
 _SAVED_PROFILE_MAX_AGE_S = 600
-"""This is a judgement: it leaves time to run the sudo command and come back to gpumon."""
+"""A profile that the user saved with sudo is used for this long afterwards (heuristic)."""
 _ANSWER_TIMEOUT_S = 60
-"""This is well above the longest profile plus py-spy's time limit, which are 10 s each."""
+"""An elevated reader gets this long. The longest profile and py-spy's limit are 10 s each."""
 _ROOT_UID = 0
 
 

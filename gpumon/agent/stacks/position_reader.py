@@ -23,7 +23,7 @@ from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.progress import Position
 
 _MAX_OPEN_PROCESSES = 8
-"""This is a judgement: one job for each card of a large machine."""
+"""This many processes are kept open, one for each card of a large machine (heuristic)."""
 
 
 class ProcessView:

@@ -37,9 +37,9 @@ _MIN_RECORDING_S = 2
 _DUMP_EVERY_S, _DUMP_WHILE_RECORDING_EVERY_S = 0.1, 1.25
 """A dump costs up to 26 ms of CPU. A recording needs only a few, for variables and states."""
 _READ_USAGE_EVERY_S = 0.5
-"""This is a judgement: it finds a new worker while most of the profile is still to come."""
+"""The processes are listed this often, to find a new worker early in a profile (heuristic)."""
 _MAX_SOURCE_LINES, _MAX_HOT_LINES = 40, 4
-"""These are a judgement: they keep a profile small, and rarer lines take little time."""
+"""These heuristic limits keep a profile small, and rarer lines take little time."""
 _MIN_CACHED_SHARE = 0.2
 """A cache around a line that takes less than this share of the time is judged to change little."""
 

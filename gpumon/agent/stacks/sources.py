@@ -22,9 +22,9 @@ from gpumon.model.safe.code import lines_that_begin_in_a_string
 from gpumon.model.source_lines import Line
 
 _MAX_FILE_BYTES, _MAX_NOTEBOOK_BYTES = 2 << 20, 30 << 20
-"""These are a judgement of what parses quickly. A notebook also holds its pictures."""
+"""These limits are heuristics for what parses quickly. A notebook also holds its pictures."""
 _MAX_LOOP_LINES, _MAX_LINE_CHARACTERS, _NEIGHBOUR_LINES = 120, 300, 3
-"""These are a judgement of how much code the rules and the user need to see."""
+"""These limits are heuristics for how much code the rules and the user need to see."""
 _DEBUG_SWITCH = re.compile(r"CUDA_LAUNCH_BLOCKING|detect_anomaly(?!\s*[(=]\s*False)")
 _CACHING_DECORATOR = re.compile(
     r"(\w+\.)*(cache|memoi[sz]ed?|lru_cache\((maxsize=)?(None|\d{5,})\))"

@@ -16,7 +16,7 @@ _CRASHES = "Provider[@Name='Application Error'] and EventID=1000"
 _LOW_MEMORY_IS_LOGGED_EVERY_S = 330
 """gpumon assumes that Windows repeats this event only about every five minutes."""
 _CRASHED_WITHIN_S = 120
-"""A crash this recent is the job's if it has the job's pid. The span is a judgement."""
+"""A crash this recent is the job's if it has the job's pid (heuristic)."""
 _MODULE, _PID = 3, 8
 """A crash event has its fields at these indexes. They have no names before Windows 11."""
 

@@ -9,15 +9,15 @@ from gpumon.model.readings.gpus import Gpu
 from gpumon.model.results.verdicts import Verdict
 
 XID_WITHIN_S = 30
-"""A fault of the card this long before a job's end may explain that end. This is a judgement."""
+"""A fault of the card this long before a job's end may explain that end (heuristic)."""
 READINGS_LAG_S = 3
 """Load is averaged over a sample, so a cell's work can show for a few samples after its end."""
 _TRAINED_WITHIN_S = 600
-"""A job that ends this soon after training has ended in training. The span is a judgement."""
+"""A job that ends this soon after training has ended in training (heuristic)."""
 _CELL_RESTS_S = 20
-"""A notebook that rests this long has finished its cell. This is a judgement."""
+"""A notebook that rests this long has finished its cell (heuristic)."""
 _GROWTH_WORTH_SAYING_FACTOR = 1.5
-"""RAM that has grown this many times over is worth a mention, with no trend. It is a judgement."""
+"""RAM that has grown this many times over is worth a mention, with no trend (heuristic)."""
 
 
 @dataclass(frozen=True)

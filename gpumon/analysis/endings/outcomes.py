@@ -15,9 +15,9 @@ from gpumon.model.source_lines import LogSummary
 _ENDED_FROM_OUTSIDE_ON_WINDOWS = (0xFFFFFFFF, 0x40010004, 15)
 _OUT_OF_MEMORY_ON_WINDOWS = (0xC0000017, 0xC000012D)
 _WORKER_DIED_WITHIN_S = 10
-"""A job that exits with 0 this soon after its main worker failed has failed too (a judgement)."""
+"""A job that exits with 0 this soon after its main worker failed has failed too (heuristic)."""
 _RAM_NEARLY_FULL_SHARE = 0.92
-"""systemd-oomd and earlyoom kill before the kernel does. The exact share is a judgement."""
+"""systemd-oomd and earlyoom kill before the kernel does (heuristic)."""
 _XIDS = {
     **dict.fromkeys((13, 31), "illegal-memory-access"),
     **dict.fromkeys((8, 109), "gpu-watchdog-timeout"),

@@ -15,9 +15,9 @@ from gpumon.model.results.verdicts import RERUN, Statement, Verdict
 _WORTH_FREEING_MIB = 500
 """A bare CUDA context takes a few hundred MiB, so an idle job is named only if it holds more."""
 _HOT_C = 83
-"""Many GeForce cards have this as their default temperature target."""
+"""A card counts as hot from here, which is the default target of many GeForce cards."""
 _THROTTLING_LINGERS_S = 20
-"""Throttling comes and goes by the second, so the condition lingers. It is a judgement."""
+"""The condition stays this long after the last throttling, which flickers (heuristic)."""
 
 
 class CardSnapshot(NamedTuple):

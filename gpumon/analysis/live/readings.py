@@ -27,11 +27,11 @@ from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.settings import Settings, Thresholds
 
 LAPSES_AFTER_S = 45
-"""A sign of work is too old after this. No recorded run left the GPU idle over 36 s while busy."""
+"""A sign of work expires after this long. No recorded run left the GPU idle for over 36 s."""
 _SURELY_LOADED_S = 3
-"""One short operation can show in two samples, but not in three. A slow sample counts as 1 s."""
+"""A job has surely used the GPU after this many loaded samples. One operation can show in two."""
 _BUSY_SHARE_WHEN_SATURATED = 0.4
-"""With no core to spare, this share of the user's `busy_cores` is enough. It is a judgement."""
+"""With no core to spare, this share of the user's `busy_cores` is enough (heuristic)."""
 
 
 class Readings(NamedTuple):
@@ -160,7 +160,7 @@ class Readings(NamedTuple):
         return self.age - self.gpu.hold_since
 
     @property
-    def active_in_same_hold_for(self) -> float:
+    def active_since_gpu_change_s(self) -> float:
         """Return how long the job has been busy since it last opened or released a GPU."""
         return min(self.active_for, self.same_hold_for) if self.gpu.has_held else self.active_for
 
@@ -178,7 +178,7 @@ class Readings(NamedTuple):
     def waits_on_storage(self) -> bool:
         return self.now.share(WAITS_FOR_DATA) >= 0.5
 
-    def is_unlisted_with_cards_below(self, percent: float, seconds: float = NOW_S) -> bool:
+    def is_unlisted_with_gpu_load_below(self, percent: float, seconds: float = NOW_S) -> bool:
         """Return whether the driver cannot say that the job holds a GPU, and no card is busy."""
         if self.gpu.use.hold is not Hold.UNKNOWN or self.reading.job.other_gpu_route:
             return False

@@ -18,26 +18,26 @@ from gpumon.model.results.findings import Finding
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Verdict
 
-STALL_CHECK_TAKES_S = 0.6
-"""This is a judgement: long enough for a few stacks, and cheap enough to repeat."""
-PROFILE_TAKES_S = 4.0
-"""This is shorter than a profile for "Why?", as an alert waits for it."""
+STALL_CHECK_S = 0.6
+"""A stall check is a profile of this length, enough for a few stacks (heuristic)."""
+ALERT_PROFILE_S = 4.0
+"""An alert waits for a profile of this length, so it is shorter than that of "Why?"."""
 ALERT_WAITS_FOR_SET_UP_S = 5
-"""An alert waits at most this long for the quick checks. It is a judgement."""
-ALERT_WAITS_FOR_PROFILE_S = PROFILE_TAKES_S + ALERT_WAITS_FOR_SET_UP_S
+"""An alert waits at most this long for the quick checks (heuristic)."""
+ALERT_WAITS_FOR_PROFILE_S = ALERT_PROFILE_S + ALERT_WAITS_FOR_SET_UP_S
 """A profile gets the same allowance on top of its own length."""
 _JITTER_S = 0.5
 """A sample that is up to half an interval early still counts as on time."""
 _LOW_LOAD_FOR_S = 12
-"""The GPU idles for the first 10 s of most recorded runs, so their stacks need no read."""
+"""Stacks are read only after this long at a low load, as most runs idle for their first 10 s."""
 _OFF_THE_GPU_FOR_S = 4
-"""A shorter burst of CPU work is not worth a read of the stacks. It is a judgement."""
+"""Stacks are read only after this much CPU work without the GPU (heuristic)."""
 _QUICK_STACK_READS = 20
 """This many reads come at twice the usual rate, to cover a job's imports and its first steps."""
 _STALL_CHECK_EVERY_S = 20
-"""Three checks then fit into the shortest wait for `stalled` that a user can set."""
+"""Stall checks come this often, so three fit into the shortest wait that a user can set."""
 _CACHE_CHECK_EVERY_S = 120
-"""With no epoch counter, a job that fills a cache is profiled this often. It is a judgement."""
+"""With no epoch counter, a job that fills a cache is profiled this often (heuristic)."""
 
 _CAUSE_READS = {
     Verdict.CPU_ONLY: (Read.SET_UP, ALERT_WAITS_FOR_SET_UP_S),
@@ -48,7 +48,7 @@ _CAUSE_READS = {
 def next_reads(job: Snapshot) -> list[Read]:
     if _quiet_check_is_due(job):
         return [Read.QUIET_CHECK]
-    if job.is_plainly_well:
+    if job.is_still_healthy:
         return [Read.POSITION] if _position_is_due(job) else []
     is_wanted = {
         Read.STACKS: _stacks_are_due(job) and _stacks_could_decide_an_alert(job),
@@ -140,7 +140,7 @@ def _stacks_could_decide_an_alert(job: Snapshot) -> bool:
         return False
     if job.reading.job.other_gpu_route or not job.frameworks:
         return False
-    if is_off_the_gpu(job) or readings.is_unlisted_with_cards_below(threshold):
+    if is_off_the_gpu(job) or readings.is_unlisted_with_gpu_load_below(threshold):
         return readings.active_for >= _OFF_THE_GPU_FOR_S
     if job.use.hold is not Hold.HELD or job.age < _LOW_LOAD_FOR_S:
         return False
@@ -160,8 +160,10 @@ def _stall_check_is_due(job: Snapshot) -> bool:
         return False
     if asked_at is None or asked_at < stall.began:
         # A resting job must not read as idle before it is known to have left its loop.
-        return stall.gpu_idle is GpuIdle.RESTING or job.age >= stall.began + _STALL_CHECK_EVERY_S
-    if stall.is_well and stall.checked_at >= asked_at and not job.readings.is_quiet:
+        return (
+            stall.gpu_idle is GpuIdle.CPU_RESTING or job.age >= stall.began + _STALL_CHECK_EVERY_S
+        )
+    if stall.is_making_progress and stall.checked_at >= asked_at and not job.readings.is_quiet:
         return job.age >= stall.checked_at + SLOWEST_READS_EVERY_S
     return job.age >= asked_at + _STALL_CHECK_EVERY_S
 
@@ -176,7 +178,7 @@ def _set_up_is_in_question(job: Snapshot) -> bool:
     if sample.machine.wsl and not sample.gpu_pids_complete and job.use.hold is Hold.HELD:
         return readings.active_for >= _LOW_LOAD_FOR_S
     # Where the driver lists no processes, only the quick checks can show that it is shut out.
-    if not readings.is_unlisted_with_cards_below(GpuLoad.NOISE):
+    if not readings.is_unlisted_with_gpu_load_below(GpuLoad.NOISE):
         return False
     has_imported = readings.active_for >= IMPORT_TAKES_S
     return job.training >= (Training.PERHAPS if has_imported else Training.LIKELY)
@@ -185,7 +187,7 @@ def _set_up_is_in_question(job: Snapshot) -> bool:
 def _quiet_check_is_due(job: Snapshot) -> bool:
     if not job.quiet_check.is_due(job.readings.window) or job.verdict is not Verdict.WORKING:
         return False
-    if job.is_blind or job.loop.is_refused or not _may_look_inside(job):
+    if job.stacks_unreadable or job.loop.is_refused or not _may_look_inside(job):
         return False
     if job.training is Training.NO or PROFILES.intersection(job.unanswered):
         return False
@@ -197,7 +199,7 @@ def _quiet_check_is_due(job: Snapshot) -> bool:
 def _early_profile_is_due(job: Snapshot) -> bool:
     if job.fills_a_cache:
         return job.verdict is Verdict.STARTING and _cache_may_be_full(job)
-    if job.verdict.alerts or Read.EARLY_PROFILE in job.causes or job.is_blind:
+    if job.verdict.alerts or Read.EARLY_PROFILE in job.causes or job.stacks_unreadable:
         return False
     return _may_look_inside(job) and is_plainly_starved(job)
 

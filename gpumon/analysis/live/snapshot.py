@@ -55,7 +55,7 @@ class Snapshot(NamedTuple):
     readings: Readings
     first_ram_mib: float | None = None
     ran_for_s: float | None = None
-    """This is the age of the process. Samples count it on, as the wall clock can jump."""
+    """This is the age of the process, summed from the samples as the wall clock can jump."""
     evidence: Evidence = Evidence()
     stretch: Stretch = Stretch()
     stall: StallWatch = StallWatch()
@@ -78,18 +78,18 @@ class Snapshot(NamedTuple):
 
     @property
     def training(self) -> Training:
-        return judge_training(self.readings, self.evidence, self.is_plainly_well)
+        return judge_training(self.readings, self.evidence, self.is_still_healthy)
 
     @property
     def training_for(self) -> float:
         return seconds_of_training(self.readings, self.evidence)
 
     @property
-    def is_blind(self) -> bool:
-        return self.evidence.is_blind(self.readings)
+    def stacks_unreadable(self) -> bool:
+        return self.evidence.stacks_unreadable(self.readings)
 
     @property
-    def is_plainly_well(self) -> bool:
+    def is_still_healthy(self) -> bool:
         """Return whether the job was healthy, and the latest sample changes nothing."""
         readings = self.readings
         if not self.is_healthy or readings.reading.stopped or self.stall.gpu_idle:

@@ -24,9 +24,9 @@ from gpumon.model.settings import Settings
 ReadResult = StackRead | Profile | Position | Finding | None
 
 _HEALTHY_JUDGED_EVERY_S = 5
-"""Judging a healthy job less often saves CPU time. A dip in its load is still judged at once."""
+"""A healthy job goes through the rules this often, to save CPU time. A dip does so at once."""
 _UNWATCHED_JUDGED_EVERY_S = 20
-"""Nobody reads the figures at the slow pace, and a sign of work lapses only after 45 s."""
+"""At the slow pace it does so this often, well within the 45 s in which its signs expire."""
 
 
 def with_sample(
@@ -50,11 +50,11 @@ def with_sample(
         sample,
         listings,
         settings,
-        is_seen_waiting=stacks_show_a_wait or stall.steps_slowly(before.age),
+        is_seen_waiting=stacks_show_a_wait or stall.is_stepping_slowly(before.age),
         fails_a_check=before.causes.get(Read.SET_UP) is not None,
     )
     job = _with_training_followed(_with_readings(before, readings))
-    if job.is_plainly_well and not _is_due(before.age, job.readings):
+    if job.is_still_healthy and not _is_due(before.age, job.readings):
         return job
     job = _with_activity(job)
     return with_verdict(job)
@@ -114,7 +114,7 @@ def _is_due(last_age: float, readings: Readings) -> bool:
 
 def _with_activity(job: Snapshot) -> Snapshot:
     readings = job.readings.with_activity_noted()
-    stall = job.stall.after(readings, job.is_blind, job.evidence.has_trained)
+    stall = job.stall.after(readings, job.stacks_unreadable, job.evidence.has_trained)
     evidence = job.evidence.after(readings, stall, job.verdict.alerts)
     return job._replace(readings=readings, stall=stall, evidence=evidence)
 

@@ -15,16 +15,16 @@ from gpumon.model.results.timeline import AGE, SECONDS, Timeline
 NOW_S = 10
 """A verdict's current figures are means over this span, which evens out single readings."""
 LATELY_S = 30
-"""This span covers a recorded starved run's swing from high to low, in phases of 10 to 20 s."""
+"""Recent figures are means over this span, as a recorded starved run swung every 10 to 20 s."""
 KEPT_S = 120
-"""At least this much is kept. No recorded run left its GPU idle for so long without a break."""
+"""A window spans at least this long. No recorded run left its GPU idle for so long."""
 
 CPU_BOUND = Series("cpu_bound")
 WAITS_FOR_DATA = Series("waits_for_data")
 HARD_AT_WORK = Series("hard_at_work")
 """The job is CPU-bound or waits for data. These three series are 1 for yes and 0 for no."""
 FED_PERCENT = Series("fed_percent")
-"""See `GpuUse.fed_percent`."""
+"""This is the card's load, or on a shared card how much of an even share the job takes."""
 OWN_PERCENT = Series("own_percent")
 BUSIEST_PERCENT = Series("busiest_percent")
 """This is the load of the busiest card, whoever holds it."""

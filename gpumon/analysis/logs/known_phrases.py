@@ -1,7 +1,4 @@
-"""An error is cut down for sharing to its type and the phrases that gpumon knows.
-
-An error's message can hold anything that the program had, such as a password or a row of data.
-"""
+"""This module redacts an error for sharing, and keeps only its type and known phrases."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +8,7 @@ from gpumon.analysis.knowledge import Knowledge
 from gpumon.model.safe.words import is_plain
 
 _WORDS_IN_A_PHRASE = 3
-"""Two words such as "is not" occur in any text, so they do not mark a known message."""
+"""A known phrase needs this many words, as two such as "is not" occur in any text."""
 _WORD = re.compile(r"[^\W_]+(?:_[^\W_]+)*")
 _TYPE = re.compile(
     r"(?:[A-Za-z_]\w*\.)*(?:\w*(?:Error|Exception|Interrupt|Warning)|(?:[A-Z][a-z]+){2,})"

@@ -11,11 +11,11 @@ from gpumon.model.selftest.live import Ending, LiveRun, Stage, StageResult
 _TOLERANCE_SHARE = 1e-3
 """The GPU's result may differ this much from the CPU's. With TF32 off, rounding is under 1e-4."""
 _FIT_TOLERANCE_SHARE = 2e-2
-"""Ten optimiser steps magnify the rounding error. The factor is a judgement."""
+"""A short fit may differ this much, as ten optimiser steps magnify rounding (heuristic)."""
 _LOAD_SEEN_PERCENT = 5
-"""Back-to-back matrix products should load any card this much. The value is a judgement."""
+"""Back-to-back matrix products should load any card this much (heuristic)."""
 _SLOW_START_S = 45
-"""A first kernel takes seconds, or minutes if the driver compiles. This is a judgement between."""
+"""A first kernel that takes longer means that the driver compiles, for minutes (heuristic)."""
 _CPU_ONLY = "Works on the CPU. Not tested on a GPU"
 _FINDING_IDS = {
     Ending.RAISED: "stage-failed",

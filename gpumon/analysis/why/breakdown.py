@@ -35,11 +35,11 @@ from gpumon.model.training.library import Phase, Role
 TIMES_THAT_RECUR = 3
 """Something seen this often is a habit of the loop. Twice could still be the ends of two epochs."""
 SMALL_STEPS_A_SECOND = 50
-"""It is a judgement that a step of 20 ms or less is short enough for bookkeeping to matter."""
+"""From this rate on, a step is short enough for bookkeeping to matter (heuristic)."""
 _LOADER_OFTEN_AT_WORK_SHARE = 0.3
-"""It is a judgement that a loader which runs for this much of the time can starve a GPU."""
+"""A loader that runs for this share of the time can starve a GPU (heuristic)."""
 _LOADER_NEVER_RESTS_SHARE = 0.7
-"""It is a judgement that a loader which runs for this much of the time sets the pace."""
+"""A loader that runs for this share of the time sets the pace (heuristic)."""
 _FEWEST_SAMPLES_FOR_HALVES = 30
 """With fewer samples, chance alone would often make the two halves of a profile differ."""
 _UNSTEADY_SHARE = 0.35
@@ -64,7 +64,7 @@ class Shares:
     WORTH_SAYING = 0.2
     """Winning this much back makes a job a quarter faster."""
     MAIN_WHEN_STARVED = 0.3
-    """On a starved GPU, a cause this large is the main one. It is a judgement, and not a load."""
+    """On a starved GPU, a cause this large is the main one, and not a load (heuristic)."""
     MAIN = 0.5
     """A cause that takes half of the time outweighs all others together."""
     NEARLY_ALL = 0.9

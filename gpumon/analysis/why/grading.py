@@ -14,7 +14,7 @@ Graded = tuple[Observation, Severity]
 _STANDARD_ERRORS = 1.645
 """So many standard errors on each side make a 90 % interval."""
 _WIDEST_FACTOR = 3
-"""It is a judgement that a wider range is of no use, unless even its low end is this large."""
+"""A gain with a wider range is not shown, unless its low end is this large (heuristic)."""
 _HIGHEST_FACTOR = 100
 """The GPU's load is read in whole percent, so it supports no larger gain."""
 _LOWEST_FACTOR = 1.1

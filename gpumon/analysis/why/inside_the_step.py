@@ -13,9 +13,9 @@ from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 
 _TINY_STEPS_A_SECOND = 200
-"""It is a judgement that a step of 5 ms or less is tiny, whatever the stacks show."""
+"""From this rate on, a step is tiny, whatever the stacks show (heuristic)."""
 _MUCH_BOOKKEEPING_SHARE = 0.14
-"""It is a judgement that only tiny steps leave this much of the time to the trainer's own code."""
+"""Only tiny steps leave this much of the time to the trainer's own code (heuristic)."""
 _FETCHES_ONE_NUMBER = re.compile(r"^(?!.*\bfor\b).*\.item\(\)")
 
 

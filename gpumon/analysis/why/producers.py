@@ -16,7 +16,7 @@ from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 
 _ENOUGH_SHARE_OF_THE_WAIT = 0.3
-"""Python code that runs for this much of the wait for data is blamed. The number is a judgement."""
+"""Python code that runs for this much of the wait for data is blamed (heuristic)."""
 
 
 class _Sample(NamedTuple):

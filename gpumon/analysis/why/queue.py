@@ -19,7 +19,7 @@ PINNED_COPY_LINK_SHARE = 3 / 4
 ORDINARY_COPY_LINK_SHARE = 1 / 3
 """A copy from ordinary memory usually reaches 10 of those 31.5 GB/s."""
 _LITTLE_POWER_SHARE = 0.45
-"""It is a judgement that kernels which fill a card draw more of its power limit at full load."""
+"""Kernels which fill a card draw more of its power limit at full load (heuristic)."""
 _AWAKE_POWER_SHARE = 0.25
 """A card draws up to about this much of its limit with its clocks up and next to nothing to do."""
 

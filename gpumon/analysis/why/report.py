@@ -15,7 +15,7 @@ from gpumon.model.results.findings import Finding, Fix, Gain, Severity
 from gpumon.model.results.why import WhyReport
 
 _FEWEST_SAMPLES = 8
-"""With fewer, one or two stray stacks could make a cause. The exact number is a judgement."""
+"""A report needs this many stacks, as one or two stray ones could make a cause (heuristic)."""
 _COMPUTE_ON_AN_IDLE_GPU = "Yet the GPU is mostly idle, so a faster card would not help."
 _BARRIERS = {
     Barrier.OTHER_USER: "The job belongs to another user, or runs as administrator",

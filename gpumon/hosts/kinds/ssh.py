@@ -53,7 +53,7 @@ _LASTING_FAULTS = {
     "python3": "{0} has no python3. Install Python 3.9 or later there.",
 }
 _LINE = re.compile(r"(?im)^[ \t]*(host|include)[ \t=]+([^#\n]*)")
-_CODE_HOSTS = ("github.com", "gitlab.com", "bitbucket.org", "hf.co", "ssh.dev.azure.com")
+_GIT_HOSTING_SITES = ("github.com", "gitlab.com", "bitbucket.org", "hf.co", "ssh.dev.azure.com")
 _DEEPEST_INCLUDE = 4
 
 
@@ -177,7 +177,7 @@ def _unreachable(destination: str, said: str) -> str:
 
 def configured_hosts() -> list[str]:
     names = _hosts_in(_folder() / "config", 0)
-    return [name for name in dict.fromkeys(names) if name not in _CODE_HOSTS]
+    return [name for name in dict.fromkeys(names) if name not in _GIT_HOSTING_SITES]
 
 
 def public_key() -> str | None:

@@ -19,10 +19,10 @@ from gpumon.model.wire.protocol import Configure, ToAgent
 
 _PREFIX = "wsl:"
 _POLL_EVERY_S = 10.0
-"""Each poll starts wsl.exe. By judgement, this is cheap and still finds a new job soon."""
+"""Running distributions are listed this often, as each list starts wsl.exe (heuristic)."""
 _STAY_AWAY_S, _STAY_AWAY_AGAIN_S = 120.0, 600.0
 """After its agent leaves, a distribution gets this long to stop, and longer if it did not stop
-last time. Both values are judgements."""
+last time (heuristic)."""
 _NOT_FOR_TRAINING = re.compile(r"(docker|rancher)-desktop|podman-machine", re.IGNORECASE)
 _DISTRIBUTIONS_KEY = r"Software\Microsoft\Windows\CurrentVersion\Lxss"
 _NAME = re.compile(r"\w[\w.-]*")

@@ -13,9 +13,9 @@ from gpumon.model.wire.protocol import Answer, Failure, FromAgent, Question, Rep
 
 _NOT_RECORDED = Failure("The recording holds no such reading, so gpumon cannot tell.")
 _REACH_S = 600
-"""By judgement, an answer from further away than this may be about other work."""
+"""An answer is served only this near its own time, or it may be of other work (heuristic)."""
 _COUNTER_REACH_S = 30
-"""A step count goes stale much sooner than a stack does. This too is a judgement."""
+"""A step count is served only this near its own time, as it goes stale soon (heuristic)."""
 
 
 @dataclass

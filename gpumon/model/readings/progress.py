@@ -7,7 +7,7 @@ from typing import Optional
 from gpumon.model import units
 
 _MAX_LOSS = 1e9
-"""This is a judgement: a larger loss is a misread or has diverged, and would flatten the graph."""
+"""A larger loss is a misread or has diverged, and would flatten the graph (heuristic)."""
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from gpumon.model.units import shortened
 REMOTE_USER = "User"
 """This key of a run's environment holds the remote user's name, so that a report can omit it."""
 _JITTER_S = 3
-"""A reading that is later than this marks a gap. By judgement, less is only a busy machine."""
+"""A reading that is later than this marks a gap. Less is only a busy machine (heuristic)."""
 SAME_SPEED_WITHIN = 0.12
-"""Two runs of an unchanged script can differ in speed by this share. The value is a judgement."""
+"""Two runs of an unchanged script can differ in speed by this share (heuristic)."""
 _POSITIONS = {series: position for position, series in enumerate(STORED, start=2)}
 _LONGEST_CHARS = 60
 

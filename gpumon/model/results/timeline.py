@@ -13,7 +13,7 @@ from gpumon.model.results.series import RUN_GRAPHED, Row, Series
 from gpumon.model.results.verdicts import Band, Verdict
 
 KEPT_ROWS = 3600
-"""The longest graph spans an hour."""
+"""This many rows are kept, as the longest graph spans an hour."""
 _TRIM_EVERY_ROWS = 100
 """Old rows are dropped in batches, as each drop moves all the others."""
 _LATE_S = 2

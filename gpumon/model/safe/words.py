@@ -12,7 +12,7 @@ ABOUT_A_SECRET = re.compile(
 )
 """A name that matches this hides its value, since a password can look like any plain word."""
 
-# These lengths are judgements, which the tests try on random tokens and on gpumon's own advice.
+# These lengths are heuristics, which the tests try on random tokens and on gpumon's own advice.
 _MOST_DIGITS, _MOST_LETTERS = 9, 15
 _LONG_RUN_CHARS = 12
 _WORD = re.compile(r"\w+(?:[-+~]+\w+)*={0,2}(?![\w=])|\w+(?:[-+~]+\w+)*")

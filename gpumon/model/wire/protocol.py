@@ -14,7 +14,7 @@ from gpumon.model.selftest.facts import Facts
 from gpumon.model.selftest.live import LiveRun, Overdue, Stage, StageBegan, StageResult
 
 SLOW_SAMPLE_EVERY_S = 5
-"""At this pace, a change is seen at most 4 s later than with a sample each second."""
+"""Slow samples come this often, so a change is seen at most 4 s later than otherwise."""
 
 
 @dataclass(frozen=True)

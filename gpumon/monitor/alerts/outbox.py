@@ -13,7 +13,7 @@ from gpumon.children import detached, module_command
 from gpumon.model.services import UNANSWERED, Message, NextStep, SendFailure, service_name
 from gpumon.monitor.alerts.queue import PRESUMED_ALIVE_S, MessageQueue, Waiting, queue_path
 
-# These times are judgements. Retries begin quickly, as most outages are short.
+# These times are heuristics. Retries begin quickly, as most outages are short.
 _RETRY_AFTER_S = (3, 10, 20, 30, 60, 120, 300)
 _GIVE_UP_AFTER_S = 86_400
 _CHECK_EVERY_S = 60

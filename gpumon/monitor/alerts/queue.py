@@ -19,7 +19,7 @@ from gpumon.monitor.folders import state_folder
 
 PRESUMED_ALIVE_S = 180
 """A gpumon notes each minute that it runs, so one that misses three notes counts as killed."""
-# These limits are judgements, which keep the file small.
+# These limits are heuristics, which keep the file small.
 _KEPT_FOR_S = 30 * 86_400
 _MOST_WAITING = 200
 _SCHEMA = """CREATE TABLE IF NOT EXISTS messages (

@@ -19,7 +19,7 @@ from gpumon.monitor.alerts.queue import MessageQueue, queue_path
 from gpumon.monitor.folders import data_folder
 
 _CONNECT_TIMEOUT_S, _ANSWER_TIMEOUT_S = 10, 30
-"""Apprise's own 4 s is too short for a slow service. These values are judgements."""
+"""Apprise's own 4 s is too short for a slow service (heuristic)."""
 _UNREACHED = SendFailure("it could not be reached", NextStep.RETRY)
 _BUSY = SendFailure("it is busy or out of order", NextStep.RETRY)
 _REFUSED = SendFailure("it refused the message")

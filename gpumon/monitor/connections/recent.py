@@ -14,7 +14,7 @@ from gpumon.model.results.recordings import Message, Topic, topic_of
 from gpumon.model.wire.protocol import Failure, Reply, Request
 
 KEPT_S = 600
-"""This is long enough to show the slowest alert, with the minutes before it."""
+"""A saved recording spans this long, which shows the slowest alert and what led to it."""
 
 
 class RecentMessages:

@@ -14,7 +14,7 @@ from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.state.views import JobView
 
 _RESET_LOOKBACK_S = 90
-"""A GPU reset this recent explains a crash. It is a judgement, as a job can be slow to die."""
+"""A GPU reset this recent explains a crash, as a job can be slow to die (heuristic)."""
 
 
 def find_ending(

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gpumon.analysis.live.activity.quiet_check import WHY_TAKES_S
-from gpumon.analysis.live.reads import PROFILE_TAKES_S, STALL_CHECK_TAKES_S
+from gpumon.analysis.live.activity.quiet_check import WHY_PROFILE_S
+from gpumon.analysis.live.reads import ALERT_PROFILE_S, STALL_CHECK_S
 from gpumon.analysis.live.snapshot import Read
 from gpumon.analysis.why.causes import cause_named
 from gpumon.model.readings.profiles import Profile, StackRead
@@ -43,11 +43,11 @@ class JobReads:
             case Read.POSITION:
                 link.ask(ReadPosition(job.id), answered)
             case Read.STALL_CHECK:
-                link.ask(ProfileJob(job.pid, job.started, STALL_CHECK_TAKES_S), answered)
+                link.ask(ProfileJob(job.pid, job.started, STALL_CHECK_S), answered)
             case Read.SET_UP:
                 find_cause(link, view, checked)
             case Read.PROFILE | Read.EARLY_PROFILE | Read.QUIET_CHECK:
-                seconds = WHY_TAKES_S if read is Read.QUIET_CHECK else PROFILE_TAKES_S
+                seconds = WHY_PROFILE_S if read is Read.QUIET_CHECK else ALERT_PROFILE_S
                 request = ProfileJob(job.pid, job.started, seconds)
                 self._why(request, partial(self._profiled, job.id, read))
 
@@ -74,7 +74,7 @@ class JobReads:
             self._tell_of(why)
             changed(why)
 
-        return self._why(ProfileJob(pid, started, WHY_TAKES_S, attended=True), answered)
+        return self._why(ProfileJob(pid, started, WHY_PROFILE_S, attended=True), answered)
 
     def _why(self, request: ProfileJob, changed: Callable[["Why"], None]) -> "Why":
         # This is imported late, as most runs of the tray never need it.

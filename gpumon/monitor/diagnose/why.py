@@ -17,9 +17,9 @@ from gpumon.monitor.knowledge import knowledge
 from gpumon.monitor.state.host_state import HostState
 
 _LONGER_PROFILE_S = 12.0
-"""This is twice the usual length. It is a judgement of how long a user will wait."""
+"""An unsteady profile is retaken at this length, twice the usual one (heuristic)."""
 _USUAL_LOAD_SPAN_S = 120
-"""It is a judgement that two minutes outlast a pause between epochs."""
+"""The usual load is a mean over this span, which outlasts a pause (heuristic)."""
 
 
 class Why:

@@ -13,7 +13,7 @@ _MOST_ITEMS = 50
 _NEWS_FOR_S = 3 * 86_400
 """An ending is news for this long, which covers a weekend away."""
 _SHORTEST_RUN_S = 60
-"""By judgement, the user saw a shorter run finish, so only its failure is news."""
+"""The user saw a shorter run finish, so only its failure is news (heuristic)."""
 
 
 class NewsItem(NamedTuple):

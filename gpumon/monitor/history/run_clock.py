@@ -6,7 +6,7 @@ import time
 _SLACK_S = 5
 """The wall clock may differ from the samples' count by this much on a busy machine."""
 _LEAP_TRUSTED_AFTER_S = 60
-"""A clock that was set wrongly is usually set back within this time. It is a judgement."""
+"""A clock that was set wrongly is usually set back within this time (heuristic)."""
 
 
 def uptime() -> float:

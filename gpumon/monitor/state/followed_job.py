@@ -23,9 +23,9 @@ from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.state.views import Event, JobEnded, JobView, VerdictChanged, condition_changes
 
 _MISSES_TO_END = 2
-"""A job that is missing from one sample may only have been unreadable for a moment."""
+"""A job has ended once this many samples miss it. One miss may be a failed read."""
 _MISSES_AFTER_AN_OUTAGE = 8
-"""A restarted agent may need some samples to find a job again, as its driver starts slowly."""
+"""After an outage it gets this many, as a restarted agent's driver starts slowly."""
 
 
 class FollowedJob:

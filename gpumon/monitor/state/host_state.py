@@ -31,13 +31,13 @@ from gpumon.monitor.state.views import (
 )
 
 _ENDED_JOBS_KEPT = 8
-"""About this many fit in the sidebar. Older ones are in the history."""
+"""This many ended jobs stay listed, about as many as fit in the sidebar."""
 _ENDED_KEPT_S = 86_400
-"""A night's endings are still listed on the next day."""
+"""An ended job stays listed this long, so a night's endings are there the next day."""
 _WORTH_KEEPING_S = 10
 """A shorter job that never trained is a passing script, and is not listed once it has ended."""
 _JOBS_BETWEEN_PAUSES = 100
-"""This many take about 20 ms, after which the window may answer a click."""
+"""Judging pauses after this many jobs, about 20 ms, so the window can answer a click."""
 
 
 @dataclass

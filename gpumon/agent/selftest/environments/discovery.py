@@ -38,7 +38,7 @@ _FOLDERS_OF_ENVIRONMENTS = (
 _FOLDER_VARIABLES = ("WORKON_HOME", "UV_PYTHON_INSTALL_DIR", "CONDA_ENVS_PATH")
 _KERNEL_FOLDERS = (".local/share/jupyter", "AppData/Roaming/jupyter")
 _NO_PROJECTS_IN = {"AppData", "node_modules", "snap", "Pictures", "Music", "Videos"}
-# A home folder can hold millions of files. These limits are judgements that keep the search short.
+# A home folder can hold millions of files. These limits are heuristics that keep the search short.
 _MAX_FOLDERS = 3000
 _MAX_DEPTH = 4
 _MAX_ENTRIES_PER_FOLDER = 500

@@ -29,7 +29,7 @@ _BOOTSTRAP = (
     "sys.modules[spec.name] = u.module_from_spec(spec);"
     "__import__('gpumon_probe.main', fromlist=['main']).main()"
 )
-_ANSWER_LIMIT_S = 20  # This only has to catch a hang, so it is a generous judgement.
+_ANSWER_LIMIT_S = 20  # This only has to catch a hang, so it is generous.
 _MODULES = {
     FrameworkName.TENSORFLOW: "tensorflow",
     FrameworkName.PYTORCH: "torch",

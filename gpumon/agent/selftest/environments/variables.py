@@ -21,7 +21,7 @@ from gpumon.model.selftest.environments import Kind
 
 _PATH_LISTS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "QT_PLUGIN_PATH", "QML2_IMPORT_PATH")
 _PREFIX_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONHOME")
-# A script that runs longer than this is taken to hang. Both limits are judgements.
+# A script that runs longer than this is taken to hang. Both limits are heuristics.
 _ACTIVATION_LIMIT_S = 20
 _SHELL_LIMIT_S = 10
 _CONDA_FOLDERS_ON_WINDOWS = (

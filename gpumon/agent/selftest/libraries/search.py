@@ -15,7 +15,7 @@ UNREADABLE = "this user may not read it"
 DAMAGED = "it is damaged, or is not a library"
 _CUDNN_PART = re.compile(rb"cudnn_(?:ops|cnn|adv|graph)(?:_infer|_train)?(?=\.so|64_)")
 _LARGEST_SHIM_BYTES = 8 << 20
-"""A larger cuDNN file is taken for the whole library, and is not read. This is a judgement."""
+"""A larger cuDNN file is taken for the whole library, and is not read (heuristic)."""
 _TOOLKIT_SUBFOLDERS = ("lib64", "lib", "targets/*/lib", "bin", "bin/*", "Library/bin")
 
 

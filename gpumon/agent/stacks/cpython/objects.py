@@ -13,7 +13,7 @@ from gpumon.agent.stacks.cpython.layouts import Field, Layout
 _MODULES_SEARCH_BYTES = 12_288
 """Every version in the table points to sys.modules from this much of the interpreter's state."""
 _MAX_ITEMS, _MAX_BASES = 100_000, 32
-"""These limits are a judgement. They keep a garbled size or pointer from causing endless reads."""
+"""These heuristic limits keep a garbled size or pointer from causing endless reads."""
 _SHORT_STRING_BYTES = 160
 """One read of this size holds a string's header and any usual name."""
 _PAGE_BYTES = 4096

@@ -37,7 +37,7 @@ _LOWER_PRECISION = re.compile(
     r"(?i)autocast|float16|bf16|fp16|half\(|\bamp\b|mixed|accelerat|fabric"
 )
 _MAX_CALL_DEPTH = 2
-"""This is a judgement: it reaches a step in `run_epoch` and in a function that this calls."""
+"""A step is sought this many calls deep, as in `run_epoch` and what it calls (heuristic)."""
 
 
 class _RunningLoop(NamedTuple):

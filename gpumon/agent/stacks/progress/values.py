@@ -16,7 +16,7 @@ from gpumon.model.readings.profiles import Frame
 
 _T = TypeVar("_T")
 _MAX_COUNT = 10**10
-"""This is a judgement: no loop counts this far, so a larger number is a misread."""
+"""No loop counts this far, so a larger number is a misread (heuristic)."""
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

@@ -14,16 +14,16 @@ from gpumon.model.results.usage import Hold
 from gpumon.model.training.library import Phase, Role
 
 LONGEST_FETCH_S = 180
-"""A data loader that runs this soon after a step still feeds the same loop. It is a judgement."""
+"""A loader that runs this soon after a step counts as part of the training (heuristic)."""
 _READS_TO_BE_SURE = 3
-"""About one read in nine returns a cut-off stack, so one or two reads can mislead."""
+"""This many stack reads must agree, as about one in nine returns a truncated stack."""
 _READS_KEPT = 2 * _READS_TO_BE_SURE
-_FAILURES_THAT_MEAN_BLIND = 8
-"""Up to one read in three fails on eager code, so this many in a row are no longer chance."""
+_FAILURES_THAT_MEAN_UNREADABLE = 8
+"""After this many failed reads in a row, stacks count as unreadable. One in three may fail."""
 _STEADY_SECONDS_A_MINUTE = 6
-"""This is more GPU work than a compiler's odd call, and more than one slow sample covers."""
+"""This much GPU work in a minute is a sign of training. One slow sample is not enough."""
 _CHANGE_OF_PACE_FACTOR = 2
-"""A CPU load that has halved or doubled suggests other work. It is a judgement."""
+"""The stacks are read again once the CPU load has changed by this factor (heuristic)."""
 
 
 class Work(IntEnum):
@@ -87,7 +87,7 @@ def _work_in(activity: Activity) -> Work:
 
 
 class Signs(NamedTuple):
-    """These are the job's ages at the ends of an unbroken run of signs of training."""
+    """These are the job's ages at the first and the latest of consecutive signs of training."""
 
     first: float
     latest: float
@@ -96,7 +96,7 @@ class Signs(NamedTuple):
 class Evidence(NamedTuple):
     signs: Signs | None = None
     rests_on_stacks: bool = False
-    """The samples alone would not have shown the latest sign."""
+    """The latest sign came from the stacks, and the samples alone would not have shown it."""
     has_trained: bool = False
     """At some time there has been a run of more than one sign."""
     stepped_at: float | None = None
@@ -123,11 +123,11 @@ class Evidence(NamedTuple):
         are_enough = len(self.summaries) >= _READS_TO_BE_SURE
         return are_enough and all(each.work in kinds for each in self.summaries)
 
-    def is_blind(self, readings: Readings) -> bool:
+    def stacks_unreadable(self, readings: Readings) -> bool:
         """Return whether the stacks cannot or may not be read, or have no known framework."""
         if not readings.may_read_stacks or not readings.reading.job.frameworks:
             return True
-        return self.is_refused or self.failed_reads >= _FAILURES_THAT_MEAN_BLIND
+        return self.is_refused or self.failed_reads >= _FAILURES_THAT_MEAN_UNREADABLE
 
     def is_outdated(self, readings: Readings) -> bool:
         """Return whether the CPU load has changed so much that the stacks may now differ."""
@@ -137,21 +137,21 @@ class Evidence(NamedTuple):
     def after(self, readings: Readings, stall: StallWatch, verdict_alerts: bool) -> "Evidence":
         """Add the latest sample's sign of training, or drop signs that have become too old."""
         evidence, age = self, readings.age
-        steps_slowly = stall.steps_slowly(age)
-        if readings.is_quiet and not steps_slowly:  # What it does next may be something else.
+        is_stepping_slowly = stall.is_stepping_slowly(age)
+        if readings.is_quiet and not is_stepping_slowly:  # What it does next may be something else.
             evidence = self.started_over() if self.rests_on_stacks else self
             evidence = evidence._replace(summaries=(), reads_without_training=0)
         if readings.gives_gpu_work:
             evidence = evidence._replace(stepped_at=age)
         if stall.compiles_its_step(readings):
             return evidence.started_over()
-        is_blind = self.is_blind(readings)
-        if steps_slowly or _is_a_sign(readings, is_blind):
+        stacks_unreadable = self.stacks_unreadable(readings)
+        if is_stepping_slowly or _is_a_sign(readings, stacks_unreadable):
             return evidence._with_sign(age, rests_on_stacks=False)
         # Compiling and preparing data also touch the GPU now and then.
         is_outside_a_loop = evidence.shows_only(Work.OTHER_WORK, Work.PREPARING)
         if readings.gpu.latest.surely_active and not is_outside_a_loop:
-            return evidence._with_sign(age, rests_on_stacks=not is_blind)
+            return evidence._with_sign(age, rests_on_stacks=not stacks_unreadable)
         # The stacks are not read once a verdict alerts, so a lack of new signs means nothing.
         if verdict_alerts and self.rests_on_stacks and not self.is_outdated(readings):
             return evidence
@@ -198,12 +198,12 @@ class Evidence(NamedTuple):
         return self._replace(signs=signs, rests_on_stacks=rests_on_stacks, has_trained=has_trained)
 
 
-def _is_a_sign(readings: Readings, is_blind: bool) -> bool:
+def _is_a_sign(readings: Readings, stacks_unreadable: bool) -> bool:
     """Return whether the latest sample is a sign of training, whatever the stacks show."""
     use, reading = readings.gpu.latest, readings.reading
     computes_in_xla = use.hold is not Hold.HELD and (reading.xla_cores or 0) >= Cores.ACTIVE
     is_known_to_train = reading.job.known_to_train and bool(readings.row[HARD_AT_WORK])
-    loads_the_gpu = is_blind and (use.load_percent or 0) >= GpuLoad.NOISE
+    loads_the_gpu = stacks_unreadable and (use.load_percent or 0) >= GpuLoad.NOISE
     if computes_in_xla or is_known_to_train or loads_the_gpu:
         return True
     with_work = readings.window.last(60).where(OWN_PERCENT)

@@ -1,4 +1,4 @@
-"""Every run that leaves the GPU partly idle gets one profile, which may find a fault."""
+"""The quiet check is one unannounced profile of each run that leaves the GPU partly idle."""
 
 import math
 from collections.abc import Hashable, Iterator
@@ -15,24 +15,24 @@ from gpumon.model.results.verdicts import COULD_BE_FASTER, Statement
 from gpumon.model.source_lines import Location
 
 CHECK_AFTER_S = 180
-"""The check waits for this much training. No recorded run took 120 s to warm up."""
+"""The check waits for this much training, as every recorded run warmed up within 120 s."""
 TRY_AGAIN_AFTER_S = 60
-"""A check that fell into validation is repeated after this long. It is a judgement."""
+"""A check that overlapped a validation phase is repeated after this long (heuristic)."""
 _MOST_TRIES = 3
-"""This bounds what the checks cost a job whose profiles are never steady."""
+"""The check gives up after this many unsteady profiles, to limit its cost."""
 _BELOW_PERCENT = 85
-"""At a higher mean load, no fix could make the job even a fifth faster."""
+"""Only a run below this mean GPU load is checked. Above it, no fix gains even a fifth."""
 _TYPICAL_WITHIN_POINTS = 15
-"""A load further than this from the run's mean belongs to another phase. It is a judgement."""
+"""A profile counts only if its load is this close to the run's mean (heuristic)."""
 _WORTH_SAYING_FACTOR = 1 / (1 - Shares.WORTH_SAYING)
-"""This is the speed-up from winning back a share of the time that is worth saying."""
+"""This is the smallest speed-up that is reported, derived from the smallest reported share."""
 _WORTH_AN_ALERT_S = 3600
-"""The fix needs a restart, which a smaller saving does not repay. It is a judgement."""
+"""A fault alerts only if its fix saves this long, as the fix needs a restart (heuristic)."""
 _SHORTEST_SAVING_S = 300
 """Savings are rounded to five minutes, so a smaller one is given as a factor."""
 _LONGEST_SAVING_S = 30 * 86_400
-"""A loop this long is meant to be stopped by hand, so its gain is given as a factor too."""
-WHY_TAKES_S = 6.0
+"""A larger saving implies an open-ended run, so the gain is given as a factor too."""
+WHY_PROFILE_S = 6.0
 """A profile for "Why?" or the quiet check takes this long, so that the answer comes within 10 s."""
 
 
@@ -80,7 +80,7 @@ class QuietCheck(NamedTuple):
         return self._replace(is_done=True, fault=fault, load_then=self.load)
 
     def _is_typical(self, window: Window) -> bool:
-        now = window.last(WHY_TAKES_S).fed_percent
+        now = window.last(WHY_PROFILE_S).fed_percent
         return now is not None and abs(now - self.load) <= _TYPICAL_WITHIN_POINTS
 
     def conditions(self, script: str, progress: RunProgress | None) -> Iterator[Statement]:
@@ -103,7 +103,7 @@ class QuietCheck(NamedTuple):
             COULD_BE_FASTER,
             f"Could {gain}{waits_for}",
             f"{fault.title}{where}.",
-            "“Why?” shows the fix. The job has to start again for it, or go on from a checkpoint.",
+            "“Why?” shows the fix. Apply it, then restart the job or resume it from a checkpoint.",
             cause=fault.id,
             is_worth_an_alert=saved_s >= _WORTH_AN_ALERT_S,
         )

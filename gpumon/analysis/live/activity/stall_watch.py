@@ -1,4 +1,4 @@
-"""This module follows a job that leaves the GPU idle, and tells slow from stuck or compiling."""
+"""This module classifies a job that leaves the GPU idle as slow, stuck or compiling."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -16,15 +16,15 @@ from gpumon.model.results.usage import Hold
 from gpumon.model.training.library import Phase, Role
 
 CHECKS_TO_BE_SURE = 2
-"""One check can fall between two steps, so it takes a second one to be sure."""
+"""This many stall checks must agree, as one check can fall between two steps."""
 _SLOWEST_STEP_S = 50
-"""A job that steps this often is slow and not stuck. This spans two checks, with time to spare."""
+"""A job that takes a step this often is slow and not stuck. The span covers two checks."""
 _ACTIVE_SAMPLES_THAT_MEAN_STEPS = 4
-"""With no step counter, this many active samples in that time count as steps (a judgement)."""
+"""With no counter, this many active samples in `_SLOWEST_STEP_S` are progress (heuristic)."""
 _LONGEST_COMPILE_S = 900
-"""With no step counter, a longer call is taken for training on the CPU. It is a judgement."""
+"""With no step counter, a longer call counts as CPU training, not compiling (heuristic)."""
 _LONGEST_COUNTED_COMPILE_S = 3600
-"""A counter proves that the step has not ended, so the job gets longer. It is a judgement."""
+"""Compiling may take this long if a counter shows that the step has not ended (heuristic)."""
 
 
 class StallCheck(NamedTuple):
@@ -69,14 +69,14 @@ def _may_be_compiling(activity: Activity) -> bool:
 
 
 class GpuIdle(Enum):
-    RESTING = auto()
+    CPU_RESTING = auto()
     """Neither the CPU nor the GPU does much."""
-    BUSY = auto()
+    CPU_BUSY = auto()
     """The CPU works, and the GPU hardly does."""
 
 
 class StallWatch(NamedTuple):
-    """This follows one unbroken stretch of one kind of idleness. Its times are the job's age."""
+    """This follows one continuous period of GPU idleness. Times are the job's age in seconds."""
 
     gpu_idle: GpuIdle | None = None
     began: float = 0.0
@@ -84,17 +84,17 @@ class StallWatch(NamedTuple):
     checked_at: float = 0.0
     latest: StallCheck | None = None
     has_moved: bool = False
-    checks_in_place: int = 0
+    checks_without_progress: int = 0
     empty_checks: int = 0
-    """This many checks in a row found the job outside its loop, or left nothing to watch for."""
+    """This many checks in a row failed, or found the job outside its loop or computing."""
     activity_times: tuple[float, ...] = ()
     """At these recent times the CPU or the GPU did a little work, as a step would."""
 
-    def after(self, readings: Readings, is_blind: bool, has_trained: bool) -> "StallWatch":
+    def after(self, readings: Readings, stacks_unreadable: bool, has_trained: bool) -> "StallWatch":
         age = readings.age
-        gpu_idle = None if is_blind else _gpu_idle(readings, has_trained)
+        gpu_idle = None if stacks_unreadable else _gpu_idle(readings, has_trained)
         stall = self if gpu_idle is self.gpu_idle else StallWatch(gpu_idle, age, age, age)
-        if gpu_idle is not GpuIdle.RESTING:
+        if gpu_idle is not GpuIdle.CPU_RESTING:
             return stall
         if readings.row[CPU_BOUND] and stall.empty_checks:  # It may have entered its loop since.
             stall = stall._replace(began=age, empty_checks=0)
@@ -113,42 +113,49 @@ class StallWatch(NamedTuple):
             moved = self.latest is not None and self.latest.counters not in (None, check.counters)
         stall = self._replace(latest=check, checked_at=age)
         if moved or check.moved or not check.in_loop:
-            stall = stall._replace(moved_at=age, checks_in_place=0, has_moved=check.in_loop)
+            stall = stall._replace(moved_at=age, checks_without_progress=0, has_moved=check.in_loop)
         else:
-            stall = stall._replace(checks_in_place=self.checks_in_place + 1)
-        is_plainly_at_work = self.gpu_idle is GpuIdle.BUSY and not stall._stays_in_one_call(age)
+            stall = stall._replace(checks_without_progress=self.checks_without_progress + 1)
+        is_plainly_at_work = self.gpu_idle is GpuIdle.CPU_BUSY and not stall._stays_in_one_call(age)
         is_empty = not check.in_loop or is_plainly_at_work
         return stall._replace(empty_checks=self.empty_checks + 1 if is_empty else 0)
 
     @property
-    def is_well(self) -> bool:
-        return self.has_moved and not self.checks_in_place and not self._waits_for_data
+    def is_making_progress(self) -> bool:
+        return self.has_moved and not self.checks_without_progress and not self._waits_for_data
 
     @property
     def stuck_for(self) -> float:
         """Return how long the job is known to have rested at one place in its training loop."""
-        is_stuck = self.gpu_idle is GpuIdle.RESTING and self.checks_in_place >= CHECKS_TO_BE_SURE
+        is_stuck = (
+            self.gpu_idle is GpuIdle.CPU_RESTING
+            and self.checks_without_progress >= CHECKS_TO_BE_SURE
+        )
         return self.checked_at - self.moved_at if is_stuck else 0.0
 
-    def steps_slowly(self, age: float) -> bool:
+    def is_stepping_slowly(self, age: float) -> bool:
         """Return whether the job takes steps, and waits for data between them."""
         stepped_lately = self.has_moved and age - self.moved_at < _SLOWEST_STEP_S
-        return self.gpu_idle is GpuIdle.RESTING and self._waits_for_data and stepped_lately
+        return self.gpu_idle is GpuIdle.CPU_RESTING and self._waits_for_data and stepped_lately
 
-    def steps_while_resting(self, readings: Readings) -> bool:
+    def is_stepping_while_resting(self, readings: Readings) -> bool:
         """Return whether the job still gives the GPU a little work, or has just moved on."""
         if readings.gpu_work_at is not None and readings.age - readings.gpu_work_at < NOW_S:
             return True
-        return self.has_moved and not self.checks_in_place
+        return self.has_moved and not self.checks_without_progress
 
     def compiles_its_step(self, readings: Readings) -> bool:
         if not self._stays_in_one_call(readings.age):
             return False
-        # With no counter to show that the step has not ended, any GPU work speaks against it.
+        # Without a step counter, any GPU work suggests that the job is not compiling.
         return self._is_counted or (readings.lately.fed_percent or 0) < GpuLoad.NO_WORK
 
     def _stays_in_one_call(self, age: float) -> bool:
-        if self.gpu_idle is not GpuIdle.BUSY or self.latest is None or not self.checks_in_place:
+        if (
+            self.gpu_idle is not GpuIdle.CPU_BUSY
+            or self.latest is None
+            or not self.checks_without_progress
+        ):
             return False
         longest_s = _LONGEST_COUNTED_COMPILE_S if self._is_counted else _LONGEST_COMPILE_S
         return self.latest.in_one_call and age - self.began < longest_s
@@ -168,7 +175,7 @@ def _gpu_idle(readings: Readings, has_trained: bool) -> GpuIdle | None:
     if readings.sample.has_no_card or readings.reading.stopped or now.cores is None:
         return None
     if readings.gpu.use.hold is not Hold.HELD:
-        return GpuIdle.RESTING if has_trained and now.cores < Cores.ACTIVE else None
+        return GpuIdle.CPU_RESTING if has_trained and now.cores < Cores.ACTIVE else None
     if load is None or load >= readings.thresholds.underfed_below_percent:
         return None
-    return GpuIdle.BUSY if now.share(CPU_BOUND) >= 0.5 else GpuIdle.RESTING
+    return GpuIdle.CPU_BUSY if now.share(CPU_BOUND) >= 0.5 else GpuIdle.CPU_RESTING

@@ -10,7 +10,7 @@ from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.model.results.usage import Hold
 
 LONG_BUSY_S = 600
-"""Being busy this long counts without any sign. It is a judgement of how long set-up can take."""
+"""A job that is busy for this long counts as training even without a sign (heuristic)."""
 
 
 class Training(IntEnum):
@@ -25,15 +25,15 @@ class Training(IntEnum):
     """The stacks or the GPU's load show steps, so memory that grows now is worth a forecast."""
 
 
-def judge_training(readings: Readings, evidence: Evidence, is_plainly_well: bool) -> Training:
-    if is_plainly_well or _shows_steps(readings, evidence):
+def judge_training(readings: Readings, evidence: Evidence, is_still_healthy: bool) -> Training:
+    if is_still_healthy or _shows_steps(readings, evidence):
         return Training.YES
     if seconds_of_training(readings, evidence):
         return Training.LIKELY
     use = readings.gpu.latest
     is_card_loaded = use.load_is_card_wide and (use.fed_percent or 0) >= GpuLoad.NOISE
     is_on_a_loaded_card = is_card_loaded and (readings.reading.cpu_cores or 0) >= Cores.ACTIVE
-    is_unseen = evidence.is_blind(readings) or readings.sample.has_no_card
+    is_unseen = evidence.stacks_unreadable(readings) or readings.sample.has_no_card
     is_busy = readings.active_for >= (NOW_S if is_unseen else LONG_BUSY_S)
     if evidence.signs or readings.gives_gpu_work or is_on_a_loaded_card or is_busy:
         return Training.PERHAPS
@@ -42,8 +42,8 @@ def judge_training(readings: Readings, evidence: Evidence, is_plainly_well: bool
 
 def seconds_of_training(readings: Readings, evidence: Evidence) -> float:
     """Return how long the signs have lasted, or how long a job that hides them has been busy."""
-    busy_s = readings.active_in_same_hold_for
-    if busy_s >= LONG_BUSY_S and evidence.is_blind(readings) and not readings.has_left_gpu:
+    busy_s = readings.active_since_gpu_change_s
+    if busy_s >= LONG_BUSY_S and evidence.stacks_unreadable(readings) and not readings.has_left_gpu:
         return max(busy_s, evidence.span)
     return evidence.span
 
@@ -54,13 +54,13 @@ def _shows_steps(readings: Readings, evidence: Evidence) -> bool:
         return True
     if readings.now.own_percent is None and not readings.active_for:
         return False  # The load is the whole card's, and the job rests.
-    if evidence.is_blind(readings):
+    if evidence.stacks_unreadable(readings):
         return load >= GpuLoad.NOISE
     return load >= readings.thresholds.underfed_below_percent  # Below that, the stacks decide.
 
 
 class Stretch(NamedTuple):
-    """This is a job's latest unbroken stretch of training. Its times are the job's age."""
+    """This is a job's latest continuous period of training. Times are the job's age in seconds."""
 
     began: float = 0.0
     last_at: float | None = None

@@ -12,31 +12,31 @@ from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import Statement
 
 LEAST_GROWTH_MIB = 200
-"""Less growth than this is ignored, as allocators and logs cause as much. It is a judgement."""
+"""Less growth than this is ignored, as allocators and logs cause as much (heuristic)."""
 
 RAM, GPU_MEMORY, DISK = "ram-running-out", "gpu-memory-running-out", "disk-running-out"
 _SHORTEST_GROWTH_S = 400
-"""Growth must last this long for a warning, as most caches level off sooner (a judgement)."""
+"""Growth must last this long for a warning, as most caches level off sooner (heuristic)."""
 _SHORTEST_GROWTH_AFTERWARDS_S = 30
-"""Once memory has run out, growth this short is worth telling, as it cannot be a false alarm."""
+"""After memory has run out, growth this short is reported, as it cannot be a false alarm."""
 _LEFT_PER_ELAPSED = 1.2
-"""A warning waits until the time left is down to this ratio, just before half of it has gone."""
+"""A warning comes once time left over time elapsed is down to this, just before halfway."""
 _LEFT_PER_ELAPSED_ONCE_RAISED = 3
-"""A raised warning has a looser limit, so that it does not flicker. It is a judgement."""
+"""A raised warning stays up to this looser ratio, so that it does not flicker (heuristic)."""
 _STAYS_S = 180
-"""A forecast stays this long unconfirmed, which is longer than the wait between two judgings."""
+"""A forecast stays this long without confirmation, which is longer than between two fits."""
 _LEAST_SHARED_GROWTH_SHARE = 0.05
-"""An amount that includes other programs must grow by this share of the total (a judgement)."""
+"""An amount that includes other programs must grow by this share of the total (heuristic)."""
 _NAMED_FROM_SHARE = 0.4
-"""A process is named if it accounts for this share of the growth. It is a judgement."""
+"""A process is named if it accounts for this share of the growth (heuristic)."""
 _STEPS_FROM_SHARE = 0.12
 """A period shorter than this share of the span cannot be told from smooth growth."""
 _NOTED_EVERY_S = 4.5
-"""This is every fifth sample, which gives the narrowest bucket of a trend two values."""
+"""A trend gets a value this often, which gives its narrowest bucket two values."""
 _JUDGED_EVERY_S = (10, 120)
-"""Fitting a line is costly, so it is done less often as a run gets older, within these limits."""
+"""A line is fitted at intervals within these limits. Fits are costly, so older runs get fewer."""
 _MOST_HOLDER_LISTS = 24
-"""This bounds the memory that a long run takes."""
+"""At most this many lists of the largest processes are kept, to bound the memory."""
 _CAUSES = {RAM: "out-of-ram", GPU_MEMORY: "gpu-oom", DISK: "disk-full"}
 _ADVICE = {
     RAM: "Save a checkpoint now. Look for a list or a cache that keeps something from every step.",
@@ -101,7 +101,7 @@ class Forecast(NamedTuple):
 
 
 class Forecaster(NamedTuple):
-    """This follows each resource that a job can fill. Its times are the job's age."""
+    """This follows each resource that a job can fill. Times are the job's age in seconds."""
 
     trends: Mapping[Resource, Trend] = {}
     latest: Mapping[Resource, Level] = {}

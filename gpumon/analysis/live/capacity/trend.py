@@ -10,9 +10,9 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 _NARROWEST_S = 10
-"""The shortest growth that is judged still spans three buckets of this width."""
+"""The narrowest bucket is this wide, so the shortest reported growth spans three."""
 _MOST_BUCKETS = 320
-"""This bounds the memory and the CPU time that a long run takes."""
+"""A trend keeps at most this many buckets, to bound its memory and CPU time."""
 _SAME_MIB = 1
 """Values this close share a bucket, so a level amount takes no more room."""
 _NEXT_SPAN_SHARE = 0.85

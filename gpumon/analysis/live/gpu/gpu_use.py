@@ -13,9 +13,9 @@ from gpumon.model.readings.samples import Sample
 from gpumon.model.results.usage import GpuUse, Hold
 
 _SMALLEST_CONTEXT_MIB = 80
-"""A CUDA context takes more memory than this. It is a judgement, set low to allow for old cards."""
+"""Every CUDA context takes more memory than this. It is set low for old cards (heuristic)."""
 _BRIDGED_S = 6
-"""Missed readings are bridged for this long, which is about as long as a hang takes to show."""
+"""The last GPU reading replaces missed ones for this long, about as long as a hang needs."""
 
 
 class Baseline(NamedTuple):
@@ -28,12 +28,12 @@ class Baseline(NamedTuple):
 
 
 class GpuHistory(NamedTuple):
-    """This follows a job's use of the GPUs from sample to sample. Its times are the job's age."""
+    """This follows a job's use of the GPUs. Times are the job's age in seconds."""
 
     latest: GpuUse = GpuUse(Hold.UNKNOWN)
     """This comes from the latest sample alone, so it is never stale."""
     use: GpuUse = GpuUse(Hold.UNKNOWN)
-    """The rules go by this one, which bridges a few missed readings."""
+    """The rules use this value, which carries the last reading over a few missed ones."""
     read_at: float = 0.0
     hold_since: float = 0.0
     has_held: bool = False

@@ -1,4 +1,4 @@
-"""This module follows a job's training loop, and estimates the step between reads."""
+"""This module tracks a training loop, and estimates its current step between two reads."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,29 +10,29 @@ from gpumon.model.readings.progress import Position, RunProgress
 from gpumon.model.results.verdicts import Statement
 
 FIRST_READS_EVERY_S = 4
-"""A read takes 12 to 26 ms of CPU time, so this rate costs about half a percent of a core."""
+"""A new loop is read this often. At 12 to 26 ms a read, that is half a percent of a core."""
 IN_DOUBT_EVERY_S = 2 * FIRST_READS_EVERY_S
-"""A doubt is then settled in under half a minute."""
+"""A suspected slowdown, bad loss or misread is read this often, to confirm it within 30 s."""
 SLOWEST_READS_EVERY_S = 60
-"""A job that is well is still read this often. It is a judgement between cost and delay."""
+"""A healthy job is read at least this often. It trades CPU time against delay (heuristic)."""
 _SECONDS_FOR_EACH_JOB = 20
-"""With many jobs, settled loops share one read in this time, so the cost stays level."""
+"""With many jobs, established loops take turns, with one read in this time among them all."""
 _MOST_POSITIONS = 64
-"""At the slowest rate, these cover about an hour."""
+"""This many positions are kept, which is about an hour at the slowest rate."""
 _MISSES_THAT_END_A_LOOP = 2
-"""One read can return a cut-off stack, with no loop in it."""
-_COUNTS_ON_FOR_READS = 2.5
-"""The step is estimated on through one failed read, with time to spare, and no further."""
+"""A loop has ended after this many reads without it, as one stack can be truncated."""
+_EXTRAPOLATED_INTERVALS = 2.5
+"""The step is extrapolated for this many intervals, which covers one failed read."""
 _NEARLY_DONE_SHARE = 0.999
 """A run that has not ended never shows as fully done."""
 _LEAP_FACTOR = 2
-"""A step that implies this many times the best speed so far is read again. It is a judgement."""
+"""A step that implies this many times the best speed so far is read again (heuristic)."""
 _SETTLED_S = 15
-"""A speed is compared with another run's after about four reads."""
+"""A speed is compared with another run's only after this long, which is about four reads."""
 _BAD_LOSS_S, _BAD_LOSS_STEPS = 20, 20
-"""Mixed precision can overflow for a few steps and recover. Both numbers are judgements."""
+"""Mixed precision can overflow for a few steps and recover (heuristic)."""
 _BAD_SUM_S = 600
-"""One overflow spoils a running sum for the rest of its epoch. This wait is a judgement."""
+"""A running sum alerts only after this long, as one overflow spoils its epoch (heuristic)."""
 
 
 class BadLoss(NamedTuple):
@@ -41,14 +41,14 @@ class BadLoss(NamedTuple):
 
 
 class LoopWatch(NamedTuple):
-    """This follows one training loop. Its times are the job's age."""
+    """This follows one training loop. Times are the job's age in seconds."""
 
     positions: tuple[Position, ...] = ()
     speed: Speed | None = None
     began: float = 0.0
     read_at: float = 0.0
     stepped_at: float = 0.0
-    """The position that `speed` rests on was read at this age."""
+    """This is the job's age at the last read that was used for `speed`."""
     misses: int = 0
     is_refused: bool = False
     slowdown: Slowdown = Slowdown()
@@ -59,7 +59,7 @@ class LoopWatch(NamedTuple):
     """The last read was left out. The next one is trusted, as misreads are rare."""
 
     def with_read(self, readings: Readings, found: Position | None) -> "LoopWatch":
-        """Add a read, but ignore a doubtful loop, such as a bar over files, before any GPU work."""
+        """Add a read. Until the GPU is used, ignore a loop that may only be loading files."""
         is_in_doubt = found is not None and not found.is_surely_training
         if is_in_doubt and not (readings.used_gpu_lately or readings.sample.has_no_card):
             found = Position()
@@ -96,7 +96,7 @@ class LoopWatch(NamedTuple):
 
     def seconds_between_reads(self, jobs: int) -> float:
         """Return how long to wait for the next read, which is ever longer as the loop goes on."""
-        if self.misses and not self.positions:  # The first half minute may go on imports.
+        if self.misses and not self.positions:  # The first half minute may be spent on imports.
             wanted: float = FIRST_READS_EVERY_S * 2 ** min(max(0, self.misses - 7), 8)
         else:
             wanted = max(FIRST_READS_EVERY_S, (self.read_at - self.began) / 2)
@@ -104,10 +104,10 @@ class LoopWatch(NamedTuple):
         doubts_the_loss = self.bad_loss is not None and not self._loss_stays_bad
         if doubts_the_speed or doubts_the_loss or self.doubts_last_read:
             wanted = min(wanted, IN_DOUBT_EVERY_S)
-        # A loop that may not be training, and has not moved, has no speed to learn.
-        may_move = len(self.positions) < 2 or self.positions[-1].is_surely_training
+        # The fast first reads are skipped for a loop that has not advanced and may not be training.
+        may_be_training = len(self.positions) < 2 or self.positions[-1].is_surely_training
         is_new = bool(self.positions) and len(self.positions) + self.misses < 4
-        is_new = is_new and (may_move or self.has_moved_on)
+        is_new = is_new and (may_be_training or self.has_moved_on)
         for_each = 1 if is_new else _SECONDS_FOR_EACH_JOB
         return max(min(wanted, SLOWEST_READS_EVERY_S), for_each * (jobs - 3))
 
@@ -117,7 +117,7 @@ class LoopWatch(NamedTuple):
             return None
         last, left = self.positions[-1], speed.seconds_left()
         is_moving = is_moving and not self.took_no_step
-        longest_s = _COUNTS_ON_FOR_READS * self.seconds_between_reads(jobs)
+        longest_s = _EXTRAPOLATED_INTERVALS * self.seconds_between_reads(jobs)
         since = min(age - self.stepped_at, longest_s) if is_moving else 0.0
         to_do = None if speed.total is None else max(0.0, speed.total - speed.done)
         rate = to_do / left if to_do and left else speed.per_second or 0
@@ -199,9 +199,9 @@ class LoopWatch(NamedTuple):
         return self._replace(loss=None, bad_loss=BadLoss(first, reads + 1))
 
     def _may_be_misread(self, found: Position, speed: Speed | None) -> bool:
-        """Return whether the step is past the end, has gone back, or has leapt ahead.
+        """Return whether the step is past the end, has gone back, or has jumped ahead.
 
-        A read that races with the job can meet another number where the step was a moment ago.
+        The job keeps running during a read, so the step's memory may hold another value by then.
         `speed` is what would follow from `found`.
         """
         if not self.positions or found.step is None or found.is_between_steps:
@@ -216,7 +216,7 @@ class LoopWatch(NamedTuple):
         return latest.ended == found.clock and latest.units > most
 
     def _goes_on_with(self, found: Position) -> bool:
-        """Return whether this is still the same run. A cell that is run again starts over."""
+        """Return whether this is still the same run. Rerunning a notebook cell starts a new one."""
         if not self.positions or self.positions[-1].loop != found.loop:
             return False
         last = self.positions[-1]

@@ -13,19 +13,19 @@ from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import Statement
 
 READS_TO_BE_SURE = 3
-"""One or two reads can fall into validation, or misread a number."""
+"""This many slow reads make a slowdown, as one or two can hit validation or misread."""
 _SLOW_SHARE = 0.72
-"""Below this share of its usual speed, a run takes about 1.4 times as long. It is a judgement."""
+"""Below this share of its usual speed, a run takes about 1.4 times as long (heuristic)."""
 _SLOW_FOR_S = (60, 600)
-"""A slowdown must last a third as long as the run was fast, within these limits (a judgement)."""
+"""A slowdown must last a third as long as the run was fast, within these limits (heuristic)."""
 _BASELINE_S = 30
 """The usual speed is known after this long. Speeds were measured to be 20 % off at 20 s."""
 _REMEMBERED_S = 1800
-"""Older steps fade out of the usual speed, so that it follows a slow drift. It is a judgement."""
+"""Older steps fade out of the usual speed, so that it follows a slow drift (heuristic)."""
 _SWAPPED_MIB = 200
-"""A system swaps out a little even when RAM is not short. It is a judgement."""
+"""Swapping is named only above this, as a system always swaps a little (heuristic)."""
 _CROWDING_CORES = 0.7
-"""Other programs must have taken most of one more core to be named. It is a judgement."""
+"""Other programs must have taken most of one more core to be named (heuristic)."""
 
 
 class Surroundings(NamedTuple):

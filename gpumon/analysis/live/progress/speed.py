@@ -7,11 +7,11 @@ from typing import NamedTuple
 from gpumon.model.readings.progress import Position
 
 _FEWEST_SPANS = 4
-"""The lasting speed rests on at least this many spans, to even out one pause (a judgement)."""
+"""The lasting speed is a mean of at least this many spans, to even out a pause (heuristic)."""
 _LATEST_SPANS = 6
-"""The speed that is shown rests on at most this many spans, to stay current (a judgement)."""
+"""The shown speed is a mean of at most this many spans, to stay current (heuristic)."""
 _PLAIN_SHARE = 0.25
-"""This share of the time must lie within epochs to tell steps from validation (a judgement)."""
+"""This share of the time must lie within epochs to tell steps from validation (heuristic)."""
 
 
 class Span(NamedTuple):

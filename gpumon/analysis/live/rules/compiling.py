@@ -12,11 +12,11 @@ from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 
 _BUSY_FOR_S = 20
-"""A healthy start is usually quicker, while the driver compiles for minutes. It is a judgement."""
+"""A job may be compiling once it is busy this long. A healthy start is quicker (heuristic)."""
 _CACHE_GROWS_FOR_S = 15
-"""Healthy jobs also write to the compile cache, but only briefly. It is a judgement."""
+"""The compile cache must grow this long, as healthy jobs write to it briefly (heuristic)."""
 _CACHE_GROWTH_MIB = 0.25
-"""Less growth than this is a few stray kernels, and not a whole build. It is a judgement."""
+"""The compile cache must grow this much, as less is a few stray kernels (heuristic)."""
 
 
 def compiling(job: Snapshot) -> Assessment | None:
@@ -50,7 +50,7 @@ def _may_be_compiling(job: Snapshot) -> bool:
     opened = hold is Hold.HELD or (hold is Hold.UNKNOWN and job.reading.gpu_device_open)
     load = job.readings.lately.own_percent or 0
     steady_work = job.use.surely_active and load >= GpuLoad.NO_WORK
-    in_framework = job.is_blind or any(
+    in_framework = job.stacks_unreadable or any(
         each.work is not Work.OTHER_WORK for each in job.evidence.summaries
     )
     has_lasted = job.readings.same_hold_for >= _BUSY_FOR_S

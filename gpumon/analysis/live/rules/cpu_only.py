@@ -11,7 +11,7 @@ from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 
 IMPORT_TAKES_S = 25
-"""A job whose stacks cannot be read gets this long for its imports. It is a judgement."""
+"""A job whose stacks cannot be read gets this long for its imports (heuristic)."""
 
 
 def cpu_only(job: Snapshot) -> Assessment | None:
@@ -20,23 +20,28 @@ def cpu_only(job: Snapshot) -> Assessment | None:
     after_s = job.thresholds.cpu_only_after_s
     blocked = obstacle(job.frameworks, job.reading.job.visible_devices, job.sample)
     blocked = blocked or _driver_obstacle(job)
-    found = job.causes.get(Read.SET_UP)
-    off_for = job.readings.active_in_same_hold_for
+    set_up_fault = job.causes.get(Read.SET_UP)
+    off_for = job.readings.active_since_gpu_change_s
     if off_for < LATELY_S and (job.readings.gpu.has_held or _compile_cache_grows(job)):
         return None  # It may be about to end, or the driver may be compiling.
     headline = f"{job.name} is training on the CPU"
     seen_for = min(job.evidence.span, off_for)
     if seen_for >= after_s:
         rule = "training-off-the-gpu"
-    elif job.is_blind and (blocked or found) and off_for >= after_s + IMPORT_TAKES_S:
+    elif (
+        job.stacks_unreadable and (blocked or set_up_fault) and off_for >= after_s + IMPORT_TAKES_S
+    ):
         rule, headline = "cannot-reach-the-gpu", f"{job.name} is running on the CPU"
     elif min(job.training_for, off_for) >= after_s:
         rule, headline = "long-busy-off-the-gpu", f"{job.name} seems to be training on the CPU"
     else:
         return None
     cause, advice = blocked or Obstacle("", _general_advice(job))
-    if found and not blocked:
-        cause, advice = f"{found.title}.", found.fix.text if found.fix else advice
+    if set_up_fault and not blocked:
+        cause, advice = (
+            f"{set_up_fault.title}.",
+            set_up_fault.fix.text if set_up_fault.fix else advice,
+        )
     used = f"It has used {job.cpu_in_words} of the CPU for {units.duration(off_for)}, and no GPU."
     return Assessment(
         rule,
@@ -44,7 +49,7 @@ def cpu_only(job: Snapshot) -> Assessment | None:
         f"{used} {cause}".strip(),
         advice,
         seen_for or off_for,
-        found.id if found else None,
+        set_up_fault.id if set_up_fault else None,
         verdict=Verdict.CPU_ONLY,
     )
 
@@ -54,10 +59,10 @@ def is_off_the_gpu(job: Snapshot) -> bool:
     if driver is None or driver.state in (DriverState.ASLEEP, DriverState.ABSENT):
         return False
     if job.use.hold is Hold.UNKNOWN and not job.readings.gpu.has_held:
-        shut_out = job.causes.get(Read.SET_UP)
-        if shut_out and job.sample.machine.wsl:
-            return job.readings.is_unlisted_with_cards_below(GpuLoad.NOISE)
-        return shut_out is not None
+        set_up_fault = job.causes.get(Read.SET_UP)
+        if set_up_fault and job.sample.machine.wsl:
+            return job.readings.is_unlisted_with_gpu_load_below(GpuLoad.NOISE)
+        return set_up_fault is not None
     return job.use.hold is Hold.NOT_HELD
 
 
@@ -80,6 +85,6 @@ def _general_advice(job: Snapshot) -> str:
             "torch.cuda.is_available() is true in its environment."
         )
     return (
-        "The self-test can find out why. If that passes, the script hides the GPU itself: look "
-        "in it for CUDA_VISIBLE_DEVICES or set_visible_devices."
+        "Run the self-test to find out why. If it passes, your script hides the GPU: search the "
+        "script for CUDA_VISIBLE_DEVICES or set_visible_devices."
     )

@@ -32,7 +32,7 @@ def working(job: Snapshot) -> Assessment | None:
         headline = f"{job.name} is using the GPU"
         return Assessment("gpu-loaded", headline, numbers + hint, verdict=Verdict.WORKING)
     if job.readings.cpu_rests and load < GpuLoad.NOISE:
-        if not job.stall.steps_while_resting(job.readings):
+        if not job.stall.is_stepping_while_resting(job.readings):
             return None
     elif not job.readings.used_gpu_lately:
         return None

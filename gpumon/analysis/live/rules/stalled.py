@@ -7,7 +7,12 @@ from gpumon.model.results.verdicts import Assessment, Verdict
 
 def stalled(job: Snapshot) -> Assessment | None:
     check, lasted = job.stall.latest, job.stall.stuck_for
-    if check is None or not lasted or not job.readings.cpu_rests or job.stall.steps_slowly(job.age):
+    if (
+        check is None
+        or not lasted
+        or not job.readings.cpu_rests
+        or job.stall.is_stepping_slowly(job.age)
+    ):
         return None
     where = f" It waits at {check.place}." if check.place else ""
     reason = f"It has taken no step for {units.duration(lasted)}, with CPU and GPU idle.{where}"
@@ -31,7 +36,7 @@ def resting_in_its_loop(job: Snapshot) -> Assessment | None:
         return None
     if job.is_in_its_loop:
         check = job.stall.latest
-        if job.stall.steps_while_resting(job.readings):
+        if job.stall.is_stepping_while_resting(job.readings):
             reason = f"It is inside its training loop, with little load: CPU {job.cpu_in_words}."
             headline = f"{job.name} is taking steps"
             return Assessment("stepping-at-rest", headline, reason, verdict=Verdict.UNKNOWN)
@@ -39,7 +44,7 @@ def resting_in_its_loop(job: Snapshot) -> Assessment | None:
         headline = f"{job.name} has paused inside its training loop"
         reason = f"Both CPU and GPU are idle, as they may be between epochs.{where}"
         return Assessment("no-step-lately", headline, reason, verdict=Verdict.UNKNOWN)
-    cannot_read = job.is_blind or job.loop.is_refused
+    cannot_read = job.stacks_unreadable or job.loop.is_refused
     quiet_for = job.age - (job.readings.gpu_work_at or 0)
     if cannot_read and job.readings.has_loaded_gpu and quiet_for < job.thresholds.stalled_after_s:
         return Assessment(

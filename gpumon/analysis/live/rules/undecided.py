@@ -10,7 +10,7 @@ from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 
 _FIRST_READINGS_S = 3.5
-"""Three samples are the fewest that give a useful mean, and half a second allows for jitter."""
+"""No verdict comes before this age, as three samples are the fewest for a useful mean."""
 
 
 def just_found(job: Snapshot) -> Assessment | None:

@@ -26,17 +26,17 @@ from gpumon.model.settings import Thresholds
 _LOW_SHARE = 0.7
 """The load must be low for this share of the time. It was chosen on the recorded runs."""
 _HARD_AT_WORK_SHARE = 1 / 3
-"""A job that works for less of the time than this is pausing, and not starved (a judgement)."""
+"""A job that works for less of the time than this is pausing, and not starved (heuristic)."""
 _STEPPING_SHARE = 0.3
-"""With no step counter, GPU work in this share of the seconds counts as steps (a judgement)."""
+"""With no step counter, GPU work in this share of the seconds counts as steps (heuristic)."""
 _EARLY_AFTER_S = 36
-"""With the 9 s that an alert may wait for the profile, it then comes within 45 s."""
+"""An early alert needs this much low load. With up to 9 s for its profile, that makes 45 s."""
 _EARLY_TRAINING_FOR_S = 24
-"""An early alert needs this much training, as the seconds before may have gone on imports."""
+"""An early alert needs this much training, as the seconds before may have been spent on imports."""
 _FINDING_SIGNS_TAKES_S = 20
-"""The stacks are first read after 12 s of low load, and a few reads may miss the steps."""
+"""Signs of training may begin this late, as the stacks are first read after 12 s."""
 _WARM_UP_BEGINS_WITHIN_S = 20
-"""Most recorded runs idle longest at their start, so only an early idle spell is a warm-up."""
+"""An idle period is a warm-up only if it begins this early, as in most recorded runs."""
 
 
 def underfed(job: Snapshot) -> Assessment | None:
@@ -74,7 +74,8 @@ def busy_beside_an_idle_card(job: Snapshot) -> Assessment | None:
     """Find a job that starves the GPU or is not on it, where the driver lists no processes."""
     after_s, threshold = job.thresholds.underfed_after_s, job.thresholds.underfed_below_percent
     is_low = all(
-        job.readings.is_unlisted_with_cards_below(threshold, span) for span in (after_s, LATELY_S)
+        job.readings.is_unlisted_with_gpu_load_below(threshold, span)
+        for span in (after_s, LATELY_S)
     )
     lasted = min(job.readings.active_for, job.readings.same_hold_for)
     if not (is_low and job.frameworks and lasted >= after_s):

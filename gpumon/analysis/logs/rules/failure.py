@@ -13,7 +13,7 @@ from gpumon.model.results.findings import Catalogue, Severity
 _SIGN = Sign("failure", b"", re.compile(b""), frozenset(), False)
 _ABOUT_THE_GPU = re.compile(r"(?i)cuda|cudnn|cublas|nccl|gpu|nvidia")
 _JUST_BEFORE_CHARS = 1500
-"""Native code prints its reason shortly before Python raises or aborts. The span is a judgement."""
+"""Native code prints its reason shortly before Python raises or aborts (heuristic)."""
 _ONLY_IF_FATAL = (
     "gpu-oom",
     "out-of-ram",

@@ -22,7 +22,7 @@ _FINDING_BY_LIBRARY = {
 """The name of a library that failed to load decides what is missing, and whether it matters."""
 _FIRST_CUDNN_TO_NEED_ZLIB, _FIRST_CUDNN_9 = 8300, 9000
 _REASON_WITHIN_CHARS = 120
-"""A library that is named this soon after a failure is in the same message. It is a judgement."""
+"""A library that is named this soon after a failure is in the same message (heuristic)."""
 
 
 def unloaded_libraries(clues: Clues) -> Iterator[Claim]:

@@ -9,15 +9,15 @@ from gpumon.model import units
 from gpumon.model.results.findings import Severity
 
 _TINY_MIB = 600
-"""Less GPU memory than this is too little to train in, or to be worth freeing (a judgement)."""
+"""Less GPU memory than this is too little to train in, or to be worth freeing (heuristic)."""
 _SMALL_SHARE = 0.25
-"""A run that failed with less than this share of the card had no fair chance. It is a judgement."""
+"""A run that failed with less than this share of the card had no fair chance (heuristic)."""
 _SHARE_WORTH_FREEING = 0.05
-"""On a large card, other processes that hold less than this are no cause. It is a judgement."""
+"""On a large card, other processes that hold less than this are no cause (heuristic)."""
 _OVERHEAD_MIB, _OVERHEAD_SHARE = 1800, 1 / 3
 """PyTorch's figures leave out the job's own context and the desktop, which can take this much."""
 _SAME_TRACEBACK_CHARS = 2500
-"""Two hits this close are taken to be in one traceback. This is a judgement."""
+"""Two hits this close are taken to be in one traceback (heuristic)."""
 _MIB = {"b": 2**-20, "k": 2**-10, "m": 1, "g": 2**10}
 _SIZE = r"(\d+(?:\.\d+)?(?:[kmg]|b(?=ytes)))(?:ib|ytes)"
 

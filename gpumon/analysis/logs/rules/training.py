@@ -11,7 +11,7 @@ from gpumon.model import units
 _SLOW_STEP_S = 90
 """A step of the start-up takes seconds, or minutes if the driver compiles. This lies between."""
 _ANOTHER_RUN_S = 2 * 3600
-"""Lines this far apart are taken to be from two runs. This is a judgement."""
+"""Lines this far apart are taken to be from two runs (heuristic)."""
 _NEXT_MESSAGE_WITHIN_CHARS = 450
 """Two hits further apart than one long message may have other output between them."""
 _DEVICE_IS_MADE = ("interconnect-matrix", "created-device", "gpu-found")

@@ -16,9 +16,9 @@ from gpumon.model.selftest.facts import Holder
 _ENOUGH_FREE_SHARE = 0.5
 """With less free, other programs hold "most" of the memory, as the warning says."""
 _TOO_LITTLE_FREE_SHARE = 0.12
-"""This leaves under 1 GB of an 8 GB card, which is too little to train in. It is a judgement."""
+"""This leaves under 1 GB of an 8 GB card, which is too little to train in (heuristic)."""
 _ABOUT_TO_SPILL_FREE_SHARE = 0.03
-"""With no sign of a spill, only a card this close to full earns a warning. It is a judgement."""
+"""With no sign of a spill, only a card this close to full earns a warning (heuristic)."""
 _FIRST_DRIVER_TO_SPILL = (536, 40)  # From here on, Windows drivers use RAM when the card is full.
 _TURING = 75  # This is the compute capability of the RTX 20 cards.
 _GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"

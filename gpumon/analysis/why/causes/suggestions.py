@@ -10,7 +10,7 @@ _FIRST_CAPABILITY_WITH_TENSOR_CORES = 70
 _WITHOUT_TENSOR_CORES = ("GTX 16", "MX4", "MX5", "T400", "T5", "T600", "T1000", "T1200", "Quadro T")
 """These Turing cards have the compute capability, but not the cores."""
 _SMALL_BATCH_SAMPLES = 64
-"""It is a judgement that a batch up to this size may leave much of a card unused."""
+"""A batch up to this size may leave much of a card unused (heuristic)."""
 _LITTLE_MEMORY_SHARE = 0.35
 """With less of the card's memory in use, a batch of twice the size still fits easily."""
 

@@ -8,7 +8,7 @@ from gpumon.model.training.library import Frames, Library, LiveValue, Phase, Rol
 _GRAPH_CALLS = r"polymorphic_function/|eager/(def_)?function\.py|client/session\.py"
 _NATIVE_FETCH = Frames("iterator_get_next(_as_optional)?")
 _MAX_PIPELINE_STAGES = 50
-"""This is a judgement, and only stops a garbled read from going round in circles."""
+"""A pipeline is followed this far, so that a garbled read cannot loop for ever."""
 
 
 def is_cached_pipeline(dataset: LiveValue) -> bool:

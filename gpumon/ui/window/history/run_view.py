@@ -33,7 +33,7 @@ from gpumon.ui.window.widgets.figures import Figures, Shown
 
 _MAX_EVENTS = 30
 _NOISE_SHARE = 0.05
-"""Figures of two runs that are this close get no arrow. It is a judgement."""
+"""Figures of two runs that are this close get no arrow (heuristic)."""
 
 
 class Opened(NamedTuple):

@@ -13,7 +13,7 @@ from gpumon.ui.window.widgets.basic import scaled
 
 _GAP_PX = 18
 _TIE_SHARE = 0.1
-"""Speeds this close are called the same, as short timings are noisy. It is a judgement."""
+"""Speeds this close are called the same, as short timings are noisy (heuristic)."""
 
 
 def _outcome_in_words(race: Race) -> str:

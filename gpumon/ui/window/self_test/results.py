@@ -65,7 +65,7 @@ class Results(Stack):
                 _append(cards[-1], button("Read what it printed", wanted))
         cards.append(self._quick(report))
         if report.races:
-            cards.append(self._races(report))
+            cards.append(self._speed_card(report))
         notes = [each for each in report.findings if not each.severity.is_fault]
         cards += finding_cards(self._theme, notes, self._actions)
         has_companion = any(each.name == COMPANION for each in report.facts.applied)
@@ -74,18 +74,18 @@ class Results(Stack):
             cards.insert(0 if is_next_step else len(cards), self._companion(report))
         return cards
 
-    def _races(self, report: SelfTestReport) -> QWidget:
+    def _speed_card(self, report: SelfTestReport) -> QWidget:
         title, note = "Speed on the CPU", "Time for one step."
         if any(race.timing.gpu_s for race in report.races):
             title, note = "GPU against CPU", f"{note} Shorter is faster."
         return titled_card(title, label(note, muted=True), RaceChart(self._theme, report.races))
 
     def _companion(self, report: SelfTestReport) -> QWidget:
-        text = "With the companion, gpumon can say why a job crashed, even if it kept no log."
+        text = "gpumon's small companion package shows why a job crashed, even without a log."
         if report.facts.computer.restricts_reading:
-            text = "This system refuses that, so gpumon can neither name a line nor notice a stall."
+            text = "This system stops gpumon from reading jobs, so it cannot show lines or stalls."
         note = label(text, wrap=True, muted=True)
-        frame = titled_card("Looking into this environment's jobs", note)
+        frame = titled_card("Let gpumon inspect this environment's jobs", note)
         _append(frame, button(OFFER, partial(self._offer_companion, frame)))
         return frame
 
@@ -131,16 +131,16 @@ class Results(Stack):
 
     def _offer_undo(self, applied: Applied) -> None:
         assert self._fixes
-        undo = partial(self._fixes.undo, applied.name, self._report)
+        undo = partial(self._fixes.undo, applied.name, self._show_outcome)
         confirm(self, "Remove what gpumon added?", "\n".join(applied.files[:12]), "Remove", undo)
 
     def _offer_end(self, holder: Holder) -> None:
         assert self._fixes
-        end = partial(self._fixes.end, holder.pid, holder.started, self._report)
+        end = partial(self._fixes.end, holder.pid, holder.started, self._show_outcome)
         question = f"End {_named(holder)}?"
         confirm(self, question, "Whatever it has not saved will be lost.", "End it", end)
 
-    def _report(self, worked: bool, message: str) -> None:
+    def _show_outcome(self, worked: bool, message: str) -> None:
         signal = self.environment_changed if worked else self.refused
         signal.emit(message)
 

@@ -46,9 +46,9 @@ class SettingsPage(Stack):
         self._muted_part = QWidget()
         body = QWidget()
         self._column = column_in(body, label("Settings", scale=1.4, bold=True), gap=10)
-        general = self._section(Section.THEME.value)
+        general = self._section(Section.GENERAL.value)
         general.addWidget(LoginBox(session))
-        self._add_options(general, Section.THEME)
+        self._add_options(general, Section.GENERAL)
         self._add_alerts()
         messages = self._section(Section.MESSAGES.value)
         messages.addWidget(self.services)
@@ -83,7 +83,7 @@ class SettingsPage(Stack):
         test = button("Show a test notification", self._session.test_notification_wanted.emit)
         section.addWidget(test, 0, Qt.AlignmentFlag.AlignLeft)
         row = row_of(self.muted, grows=self.muted)
-        row.addWidget(button("Alert again", self._unmute), 0, Qt.AlignmentFlag.AlignTop)
+        row.addWidget(button("Turn alerts back on", self._unmute), 0, Qt.AlignmentFlag.AlignTop)
         heading = label("These scripts never alert", muted=True)
         column_in(self._muted_part, heading, row, margins=(0, 6, 0, 0))
         section.addWidget(self._muted_part)
@@ -91,7 +91,7 @@ class SettingsPage(Stack):
     def _add_advanced(self) -> None:
         content = QWidget()
         column = column_in(content)
-        self._section(Section.JUDGING.value).addWidget(Fold("How gpumon judges", content))
+        self._section(Section.JUDGING.value).addWidget(Fold("Detection thresholds", content))
         self._add_options(column, Section.JUDGING)
         restore = button("Restore defaults", partial(self._restore, Section.JUDGING))
         column.addWidget(restore, 0, Qt.AlignmentFlag.AlignLeft)
@@ -136,7 +136,7 @@ class SettingsPage(Stack):
         return row
 
     def _add_about(self) -> None:
-        text = "Closing the window leaves gpumon watching. Start it again to bring the window back."
+        text = "gpumon keeps watching after you close this window. Launch gpumon to reopen it."
         about = label(text, wrap=True, muted=True)
         demo = button("Try the demo", lambda: self._session.set_demo(True))
         self._section(f"gpumon {__version__}").addLayout(row_of(about, demo, grows=about))

@@ -23,7 +23,7 @@ _WAITING_FOR_JOBS = (
 _JOB_CONDITIONS_ON_CARD = ("idle-job-holds-memory", "gpu-memory-running-out")
 _WARNINGS = {"gpu-throttled": "Too hot", "spills-into-ram": "Full"}
 _WORTH_NAMING_MIB = 500
-"""A program that holds less is too small to crowd out a job. This is a judgement."""
+"""A program that holds less is too small to crowd out a job (heuristic)."""
 
 
 class CardHolder(NamedTuple):

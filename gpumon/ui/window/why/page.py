@@ -28,7 +28,7 @@ _WHAT_THE_READER_DOES = (
     "gpumon can then read this job, and no other, until the job or gpumon ends. No setting changes."
 )
 _PACE_NOISE_SHARE = 0.15
-"""A smaller change of pace between two profiles is taken for noise. It is a judgement."""
+"""A smaller change of pace between two profiles is taken for noise (heuristic)."""
 
 
 class WhyPage(QWidget):

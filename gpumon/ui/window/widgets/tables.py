@@ -23,7 +23,7 @@ class SortedRow(QTreeWidgetItem):
 
 
 def sorted_table(name: str, columns: dict[str, str], sorted_by: int) -> QTreeWidget:
-    """Return a table whose `columns` map each heading to a sample text of that column's width.
+    """Return a table whose `columns` map each heading to a sample text that sets its width.
 
     The first column takes whatever width is left.
     """
