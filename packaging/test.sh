@@ -13,6 +13,12 @@ if [[ ${1:-} == --gpu ]]; then # The suite for real cards. Further arguments go 
         "$peers/bin/pip" install -q --disable-pip-version-check -r "$root/packaging/peers.txt"; }
     PATH=$PATH:$peers/bin exec "$venv/bin/gpumon" gpu-suite "${@:2}"
 fi
+if [[ ${1:-} == --quick ]]; then # These need no framework, compiler or display.
+    install_wanted_packages
+    install_project "[test]"
+    cd "$root"
+    exec "$venv/bin/python" -m pytest -q -n auto -p no:pytest-qt @tests/quick.txt "${@:2}"
+fi
 want_program gcc gcc
 [[ -e /usr/include/stdio.h ]] || wanted_packages+=(libc6-dev)
 if [[ ${1:-} == --simulated-card ]]; then # The same suite, on the simulated card.

@@ -14,6 +14,7 @@ from gpumon.agent.capacity import CapacityMeter
 from gpumon.agent.endings.tracker import ExitTracker
 from gpumon.agent.gpu.report import Wanted
 from gpumon.agent.gpu.supervisor import GpuReadings, GpuSupervisor, RestPolicy
+from gpumon.agent.jobs.frameworks import Loaded
 from gpumon.agent.jobs.grouping import Group, Grouper
 from gpumon.agent.jobs.meter import ACTIVE_CORES, JobMeter
 from gpumon.agent.jobs.naming import HolderNames, name_job, printable
@@ -51,7 +52,7 @@ class Sampler:
         self._sampled_at: Optional[float] = None
         self._refreshed_at = clock()
         self._job_is_busy = self._list_is_in_doubt = False
-        self._cuda_pids: set[int] = set()
+        self._pythons: dict[int, Loaded] = {}
         self._list_has_shown_ours = False
         self._disk_bytes: Optional[int] = None
 
@@ -131,22 +132,15 @@ class Sampler:
         is_needed = is_needed or (self._system.in_wsl and self._may_be_unlisted())
         if self._rest.should_rest(self._clock(), is_needed):
             return self._gpus.sleep()
-        before, self._cuda_pids = self._cuda_pids, self._pids_that_may_use_cuda()
+        before = self._pythons
+        self._pythons = {entry.pid: entry.loaded for entry in self._table.pythons}
         wanted = Wanted(
             span_s=span_s,
             by_process=bool(self._groups),
             in_detail=configuration.keep_gpu_awake or is_profiling,
-            fresh_list=self._list_is_in_doubt or self._cuda_pids != before,
+            fresh_list=self._list_is_in_doubt or self._pythons != before,
         )
         return self._gpus.read(_GPU_WAIT_S, wanted)
-
-    def _pids_that_may_use_cuda(self) -> set[int]:
-        pythons = self._table.pythons
-        loaded = (
-            each for each in pythons if each.loaded.cuda_driver or each.loaded.package_folders
-        )
-        roots = (group.root for group in self._groups if group.root.pid in self._table)
-        return {each.pid for each in (*loaded, *roots)}
 
     def _may_be_unlisted(self) -> bool:
         """Return whether a Python with no known framework may use CUDA. Only NVML can tell."""

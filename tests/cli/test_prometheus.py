@@ -103,7 +103,7 @@ def test_no_rule_fires_while_gpumon_s_own_alert_may_still_wait_for_its_cause(tmp
         {
             "interval": "1s",
             "input_series": [{"series": f'gpumon_job_verdict{{verdict="{v}"}}', "values": "1x30"}],
-            "promql_expr_test": [{"expr": firing, "eval_time": f"{s}s", "exp_samples": []}],
+            "promql_expr_test": [{"expr": firing, "eval_time": f"{s:.0f}s", "exp_samples": []}],
         }
         for v, s in waits.items()
     ]

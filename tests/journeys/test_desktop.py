@@ -96,7 +96,12 @@ def test_with_no_tray_closing_leaves_it_running_and_a_second_launch_shows_it(des
     app = start_app()
     (window,) = wait_for(desktop.app_windows)
     desktop.press(window, "alt+F4")
-    wait_for(lambda: not desktop.app_windows())
+
+    def has_closed():
+        desktop.run("xdotool", "key", "alt+F4")  # A window that has only just opened can miss it.
+        return not desktop.app_windows()
+
+    wait_for(has_closed)
     assert start_app("--demo").wait() == 0
     wait_for(desktop.app_windows, "the first instance's window")
     assert app.poll() is None
