@@ -17,7 +17,8 @@ if [[ ${1:-} == --quick ]]; then # These need no framework, compiler or display.
     install_wanted_packages
     install_project "[test]"
     cd "$root"
-    exec "$venv/bin/python" -m pytest -q -n auto -p no:pytest-qt @tests/quick.txt "${@:2}"
+    no_qt=(-p no:pytest-qt -W ignore::pytest.PytestConfigWarning)
+    exec "$venv/bin/python" -m pytest -q -n auto "${no_qt[@]}" @tests/quick.txt "${@:2}"
 fi
 want_program gcc gcc
 [[ -e /usr/include/stdio.h ]] || wanted_packages+=(libc6-dev)
