@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
+from gpumon.cli.background_printer import BackgroundPrinter, background_printer, show_or_exit
 from gpumon.cli.events import as_json, as_text
 from gpumon.cli.options import DemoFlag, VersionFlag, host_option
-from gpumon.cli.terminal import BackgroundPrinter, background_printer, show, show_or_exit, warn
+from gpumon.cli.terminal import show, warn
 from gpumon.model.hosts import Host
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.settings.store import SettingsFile

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from gpumon.cli import terminal
+from gpumon.cli import background_printer
 from gpumon.cli.terminal import show
 from gpumon.monitor.history import actions
 from tests.rig.processes import GPUMON
@@ -29,9 +29,9 @@ def test_watching_goes_on_while_nobody_reads_and_can_still_be_stopped(driver, pr
 
 def test_samples_are_left_out_before_other_lines_are(monkeypatch, capsys):
     reads = threading.Event()
-    monkeypatch.setattr(terminal, "MAX_BACKLOG_CHARS", 25)
-    monkeypatch.setattr(terminal, "show", lambda lines: reads.wait() and show(lines))
-    printer = terminal.BackgroundPrinter()
+    monkeypatch.setattr(background_printer, "MAX_BACKLOG_CHARS", 25)
+    monkeypatch.setattr(background_printer, "show", lambda lines: reads.wait() and show(lines))
+    printer = background_printer.BackgroundPrinter()
     for number in range(10):
         printer.show(f"sample {number:3}", True)
     printer.show("alert", False)

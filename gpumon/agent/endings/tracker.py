@@ -1,4 +1,7 @@
-"""The tracker keeps hold of each job's processes, log and notes, to read them once it has ended."""
+"""The tracker keeps each job's processes and log open, so that it can tell how the job ended.
+
+It also finds each process's note, a file in which gpumon's companion records the exit.
+"""
 
 import contextlib
 import os
@@ -19,10 +22,10 @@ from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
 from gpumon.model.readings.jobs import SAME_START_S, JobReading
 
 _KEPT_S = 45
-"""An ended process is remembered this long, as a launcher waits 30 s after a rank has failed."""
+"""An ended process is remembered this long, as a launcher may outlive a failed worker by 30 s."""
 _COUNT_KILLS_EVERY_S = 4
 _KILLED_FOR_RAM_WITHIN_S = _COUNT_KILLS_EVERY_S + 2
-"""A kill may be counted one interval late, and a death be seen a sample or two late."""
+"""An exit this close to an out-of-memory kill is attributed to it, as either may be seen late."""
 # These limits bound the size of a report, and the number of files that the agent holds open.
 _MOST_WORKERS_REPORTED = 4
 _LOG_END_BYTES = 32_000

@@ -1,4 +1,4 @@
-"""This module gathers the facts for the quick checks."""
+"""This module gathers the facts about machine, driver and packages for the self-test's checks."""
 
 import contextlib
 import getpass

@@ -1,4 +1,4 @@
-"""This module opens a job's processes for reading, and reads their positions again and again."""
+"""This module reads a job's memory to find its position: its current loop, step and epoch."""
 
 import contextlib
 import os
@@ -59,7 +59,7 @@ class ProcessView:
 
 
 class PositionReader:
-    """Processes are kept open, as finding modules and parsing a script cost more than a read."""
+    """This reads positions. It caches each process's modules and source, which are costly."""
 
     def __init__(self, system: System) -> None:
         self._system = system
@@ -68,7 +68,7 @@ class PositionReader:
         self._lock = threading.Lock()
 
     def read(self, pids: Sequence[int]) -> Position:
-        """Return the position of the first process that is in a loop, which a launcher is not."""
+        """Return the position of the first process that is in a loop. This skips launchers."""
         position = Position()
         with self._lock:
             for pid in sorted(pids, key=lambda pid: pid not in self._views):

@@ -59,6 +59,8 @@ class SelfTestReport:
 
 @dataclass(frozen=True)
 class ComparedRow:
+    """This is one row in a side-by-side comparison of two self-tests."""
+
     section: str
     name: str
     left: str

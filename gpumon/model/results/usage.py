@@ -8,6 +8,8 @@ from gpumon.model.readings.gpus import Gpu
 
 
 class Hold(str, Enum):
+    """This says whether a job has a GPU open."""
+
     HELD = "held"
     NOT_HELD = "not-held"
     UNKNOWN = "unknown"
@@ -25,9 +27,9 @@ class GpuUse:
     """Some of that load, however little, can only come from this job."""
     memory_mib: Optional[float] = None
     rivals: int = 0
-    """This many other programs compute on that card."""
+    """This many other programs have that card open for computing."""
     sharers: int = 1
-    """This many programs work on that card, the job included, if the driver tells them apart."""
+    """This many programs put a measurable load on that card, the job included."""
 
     @property
     def card_percent(self) -> Optional[float]:
@@ -44,7 +46,7 @@ class GpuUse:
 
     @property
     def fed_percent(self) -> Optional[float]:
-        """Return the card's load, or on a shared card how much of an even share the job takes."""
+        """Return the card's load or, if that is lower, the job's load times the sharers."""
         card = self.card_percent
         if card is None or self.load_percent is None or self.sharers == 1:
             return card

@@ -14,8 +14,8 @@ from gpumon.monitor.state.views import AlertRaised, Event, Sampled
 
 _LONGEST_TITLE_CHARS, _LONGEST_BODY_CHARS = 200, 1200
 _SAME_ALERT_WITHIN_S, _SAME_CELL_WITHIN_S = 3600, 30
-"""A restarted gpumon finds a fault again within minutes, but never a cell's end."""
-# Chats act on mentions, links and code marks even in plain text, so look-alikes take their place.
+"""Repeats are dropped for this long. A restart reports a fault again, but not a cell's end."""
+# Chats interpret mentions, links and markup even in plain text, so look-alikes take their place.
 _INERT = str.maketrans({"@": "\uff20", "<": "\u2039", ">": "\u203a", "`": "'", "*": "\u2217"})
 
 

@@ -13,13 +13,13 @@ from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import Statement
 
 READS_TO_BE_SURE = 3
-"""This many slow reads make a slowdown, as one or two can hit validation or misread."""
+"""A slowdown needs this many slow reads, as a few may be errors or a validation phase."""
 _SLOW_SHARE = 0.72
 """Below this share of its usual speed, a run takes about 1.4 times as long (heuristic)."""
 _SLOW_FOR_S = (60, 600)
 """A slowdown must last a third as long as the run was fast, within these limits (heuristic)."""
 _BASELINE_S = 30
-"""The usual speed is known after this long. Speeds were measured to be 20 % off at 20 s."""
+"""The usual speed needs this much data, as speeds from 20 s were measured to be 20 % off."""
 _REMEMBERED_S = 1800
 """Older steps fade out of the usual speed, so that it follows a slow drift (heuristic)."""
 _SWAPPED_MIB = 200
@@ -59,7 +59,7 @@ class Slowdown(NamedTuple):
     slow: Span = Span(0, 0, 0)
     slow_reads: int = 0
     before: Surroundings = Surroundings()
-    """These are from the start of the last usual span, as a change late in it barely slows it."""
+    """These predate the last normal span, since the cause may have begun during that span."""
     latest: Surroundings | None = None
     changes: tuple[str, ...] = ()
 
@@ -92,7 +92,7 @@ class Slowdown(NamedTuple):
         was, now = (span.units / span.seconds for span in (self.usual, self.slow))
         fall = f"It takes {units.rate(now)} steps a second, against {units.rate(was)} before."
         with_it = f"At the same time, {units.listed(self.changes)}."
-        unexplained = "Nothing that gpumon reads changed with it."
+        unexplained = "gpumon saw no other change at that time."
         yield Statement(
             "slowed-down",
             f"{name} has become {was / now:.1f} times slower",

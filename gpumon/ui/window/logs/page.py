@@ -1,4 +1,4 @@
-"""This page takes a log, and shows the answer above the log's marked lines."""
+"""This page shows a log's diagnosis above the log, in which the relevant lines are marked."""
 
 import threading
 from functools import partial
@@ -163,7 +163,7 @@ class LogPage(QWidget):
         elif self.viewer.marks:
             self.meaning.setText("Click a marked line to see what it means.")
         else:
-            self.meaning.setText("gpumon knows none of these lines.")
+            self.meaning.setText("gpumon recognises none of these lines.")
 
 
 def _glyph_of(report: LogReport) -> Glyph:

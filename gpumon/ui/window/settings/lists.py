@@ -1,4 +1,4 @@
-"""These lists show the machines watched over SSH, and the environments with the companion."""
+"""These widgets list the SSH machines, and the environments that have gpumon's companion files."""
 
 from functools import partial
 
@@ -101,7 +101,7 @@ class CompanionList(QWidget):
         self.names.setCurrentRow(0)
         for part in (self.names, self._remove):
             part.setVisible(bool(self._rows))
-        none = "No environment has it. The self-test offers it, and so does “Why?” when needed."
+        none = "No environment has it. You can add it from the self-test, or from the “Why?” page."
         self._note.setText(f"{_ABOUT_COMPANION} {'These have it:' if self._rows else none}")
 
     def _offer_removal(self) -> None:
