@@ -94,7 +94,7 @@ class HistoryWriter:
 
     def _work(self) -> None:
         while not self._stopping.is_set():
-            if self._has_updates.wait(WRITE_WITHIN_S):
+            if self._has_updates.wait(2 * WRITE_WITHIN_S):
                 self._stopping.wait(self.seconds_until_due)
                 self._has_updates.clear()
             self.write()

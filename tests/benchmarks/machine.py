@@ -41,9 +41,9 @@ class BusyMachine:
             self._change()
 
     def _change(self):
-        lines = [f"system list_ms={self._setup.list_ms}"]
+        lines, card = [], f"{CARD} list_ms={self._setup.list_ms}"
         for index in range(self._setup.gpus):
             load, pids = self._random.randint(70, 100), self._pids[index :: self._setup.gpus]
-            lines.append(f"{CARD} util={load} mem_used={1000 * len(pids)}")
+            lines.append(f"{card} util={load} mem_used={1000 * len(pids)}")
             lines += [f"proc pid={pid} mem=1000 sm={load // len(pids)}" for pid in pids]
         self._driver.set(*lines)

@@ -21,6 +21,8 @@ class RunClock:
 
     def __init__(self, moment: float, now: float) -> None:
         self.second = int(moment)
+        self.samples = 0
+        """This many samples have followed the first."""
         self.leap_s = 0
         """The latest second leapt ahead by this much, and that time never passed."""
         self._moment, self._now = moment, now
@@ -28,6 +30,7 @@ class RunClock:
 
     def advance(self, moment: float, interval: float, now: float) -> None:
         """Move on by a sample's time and interval, at the uptime `now`."""
+        self.samples += 1
         waited_s = now - self._now
         has_a_gap = waited_s > interval + _SLACK_S  # The machine slept, or was out of reach.
         expected = self._moment + (waited_s if has_a_gap else interval)

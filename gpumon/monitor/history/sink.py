@@ -33,8 +33,8 @@ from gpumon.monitor.state.views import (
 
 _LONGEST_SAMPLE_S = 3
 """A late sample stands for at most this long, as the rest of its interval may be a gap."""
-_DESCRIBE_EVERY_S = 5
-"""A run's environment seldom changes, so it is described only once for each write."""
+_DESCRIBE_EVERY_SAMPLES = 5
+"""A run's environment is described only this often, as it seldom changes."""
 _WHOLE_CARD = "The whole card's, where the driver gave no figure for this job"
 
 
@@ -106,15 +106,13 @@ class HistorySink:
         clock = self._clocks.get(process)
         if clock is None:
             clock = self._clocks[process] = RunClock(sample.time, now)
-            readings, is_described = [Reading(clock.second, 1, *_stored_values(view))], True
+            readings = [Reading(clock.second, 1, *_stored_values(view))]
         else:
             before = clock.second
             clock.advance(sample.time, sample.interval, now)
             readings = _readings(view, sample, before, clock.second)
-            is_described = clock.second // _DESCRIBE_EVERY_S > before // _DESCRIBE_EVERY_S
-        update = RunUpdate(
-            view.identity, _environment(view, sample) if is_described else {}, readings
-        )
+        is_due = clock.samples % _DESCRIBE_EVERY_SAMPLES == 0
+        update = RunUpdate(view.identity, _environment(view, sample) if is_due else {}, readings)
         update.arguments, update.leap_s = view.job.arguments, clock.leap_s
         progress = view.progress
         if progress:

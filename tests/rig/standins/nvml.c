@@ -199,7 +199,7 @@ static int processes(Device d, char type, u32 *count, Process1 *v1, Process2 *v2
         else v2[n - 1] = (Process2){pid, bytes, ~0U, ~0U};
     }
     if ((*count = n) > room) return INSUFFICIENT_SIZE;
-    for (u64 until = now_us() + number(line_of('s', 0), "list_ms", 0) * 1000; now_us() < until;) {} /* a real driver's cost */
+    for (u64 until = now_us() + GPU("list_ms", 0) * 1000; now_us() < until;) {} /* a real driver's cost */
     return OK;
 }
 /* Size protocol: no buffer gives INSUFFICIENT_SIZE and a capacity. Idle processes have no sample. */

@@ -80,7 +80,7 @@ class GpuHistory(NamedTuple):
         self, listings: Sequence[Listing], reading: JobReading, is_asleep: bool
     ) -> list[Share]:
         desktop_loads_card = is_asleep or self.baseline.load >= GpuLoad.OTHERS_AT_WORK
-        shares = (listing.share_of(reading.pids, desktop_loads_card) for listing in listings)
+        shares = [listing.share_of(reading.pids, desktop_loads_card) for listing in listings]
         return [share for share in shares if share]
 
 
