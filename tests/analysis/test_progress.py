@@ -167,7 +167,7 @@ def slowing(at_s, for_s=math.inf):
         ({"card": replace(CARD, throttles=(Throttle.HEAT,))}, "got too hot"),
         ({"others": (GpuProcess(77, memory_mib=900, load_percent=40),)}, "another program"),
         ({"machine": Machine(16, 20.0, 32_000, 32_768, swap_used_mib=3000)}, "swapping"),
-        ({}, "Nothing that gpumon reads"),
+        ({}, "saw no other change"),
     ],
 )
 def test_a_lasting_slowdown_says_what_changed(change, words):
