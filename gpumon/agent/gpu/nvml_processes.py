@@ -32,6 +32,8 @@ class ProcessLists:
         self._clients: _Memories = {}
         """These compute through NVIDIA's Multi-Process Service (MPS)."""
         self._graphics: _Memories = {}
+        self._processes: list[GpuProcess] = []
+        """The lists above are joined into this one, which has no loads."""
         self._listed_at_mib: Optional[float] = None
         self._loaded_pids: set[int] = set()
         self._reads = 0
@@ -42,17 +44,17 @@ class ProcessLists:
         self._reads += 1
         if is_due or wanted.fresh_list or self._memory_has_changed(used_mib):
             self._list(used_mib, in_full=is_due)
-        loads = self._loads(wanted.span_s) if self._memories() else {}
+        loads = self._loads(wanted.span_s) if self._processes else {}
         # A pid counts as a stranger only once, as some drivers give loads for pids they never list.
-        if loads.keys() - self._loaded_pids - self._memories().keys() and not is_due:
+        strangers = loads.keys() - self._loaded_pids - {each.pid for each in self._processes}
+        if strangers and not is_due:
             self._list(used_mib, in_full=True)
         self._loaded_pids = set(loads)
         if self._compute is None:
             return None
-        compute = self._computing()
         return tuple(
-            GpuProcess(pid, pid in compute, pid in self._graphics, memory_mib, loads.get(pid))
-            for pid, memory_mib in self._memories().items()
+            GpuProcess(each.pid, each.compute, each.graphics, each.memory_mib, loads.get(each.pid))
+            for each in self._processes
         )
 
     def _memory_has_changed(self, used_mib: Optional[float]) -> bool:
@@ -65,24 +67,23 @@ class ProcessLists:
         self._listed_at_mib = used_mib
         before, self._compute = self._compute or {}, self._listed("ComputeRunningProcesses")
         if self._compute is None:
+            self._processes = []
             return
         in_full = in_full or self._compute.keys() != before.keys()
-        has_server = any(map(_is_mps_server, self._compute))
-        if in_full or has_server:
+        servers = set(filter(_is_mps_server, self._compute))
+        if in_full or servers:
             self._clients = self._listed("MPSComputeRunningProcesses") or {}
         if in_full:
             self._graphics = self._listed("GraphicsRunningProcesses") or {}
-
-    def _computing(self) -> _Memories:
-        compute = self._compute or {}
-        if not self._clients:
-            return compute
-        # The clients' work is put down to the MPS server, which would pass for a busy rival.
-        others = {pid: mib for pid, mib in compute.items() if not _is_mps_server(pid)}
-        return {**others, **self._clients}
-
-    def _memories(self) -> _Memories:
-        return {**self._graphics, **self._computing()}
+        compute = self._compute
+        if self._clients:
+            # The clients' work is put down to the MPS server, which would pass for a busy rival.
+            others = {pid: mib for pid, mib in compute.items() if pid not in servers}
+            compute = {**others, **self._clients}
+        self._processes = [
+            GpuProcess(pid, pid in compute, pid in self._graphics, memory_mib)
+            for pid, memory_mib in {**self._graphics, **compute}.items()
+        ]
 
     def _listed(self, kind: str) -> Optional[_Memories]:
         entries = self._queries.ask_any((kind + self._version, kind + "_v2"))

@@ -209,7 +209,7 @@ class HostState:
         self.machine_timeline.add(sample.time, card_row(None, sample.machine), count)
         unread = self.cards.keys() - {gpu.uuid for gpu in sample.gpus}
         cards = [_blank(self.cards[uuid]) for uuid in unread]
-        with_conditions = [view for view in self.jobs.values() if view.conditions]
+        with_conditions = [each.view for each in self._followed.values() if each.view.conditions]
         for gpu in sample.gpus:
             snapshot = card_with_sample(self._card_snapshots.get(gpu.uuid), gpu, sample.interval)
             self._card_snapshots[gpu.uuid] = snapshot
