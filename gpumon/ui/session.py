@@ -19,6 +19,8 @@ _AWAY_AFTER_S = 120
 
 class Session(QObject):
     changed = Signal()
+    changed_in_view = Signal()
+    """The window's parts use this in place of `changed`, as it is silent while they are hidden."""
     settings_changed = Signal()
     problem_arose = Signal(str)
     test_notification_wanted = Signal()
@@ -35,6 +37,7 @@ class Session(QObject):
         self.is_viewing = False
         self._last_active_at = -math.inf
         self._woken.connect(self._poll, Qt.ConnectionType.QueuedConnection)
+        self.changed.connect(self._tell_the_window)
 
     @property
     def settings(self) -> Settings:
@@ -52,6 +55,11 @@ class Session(QObject):
             return None
         ends = time.localtime(time.time() + min(left, 366 * 24 * 3600))
         return time.strftime("%H:%M" if left < 12 * 3600 else "%a %H:%M", ends)
+
+    def set_viewing(self, is_viewing: bool) -> None:
+        self.is_viewing = is_viewing
+        self.monitor.set_viewing(is_viewing)
+        self._tell_the_window()
 
     def change_settings(self, settings: Settings) -> None:
         if settings != self.settings:
@@ -98,6 +106,10 @@ class Session(QObject):
     def dismiss_problem(self) -> None:
         self.monitor.problem = None
         self.changed.emit()
+
+    def _tell_the_window(self) -> None:
+        if self.is_viewing:
+            self.changed_in_view.emit()
 
     def _add_news(self, items: list[NewsItem]) -> None:
         self.news = merged(items, self.news)

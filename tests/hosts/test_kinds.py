@@ -1,3 +1,5 @@
+import contextlib
+import os
 import sys
 
 import pytest
@@ -5,6 +7,8 @@ import pytest
 from gpumon.hosts import kinds
 from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
+from gpumon.monitor.monitor import Monitor
+from tests.rig.waiting import wait_for
 
 
 @pytest.mark.parametrize(
@@ -33,14 +37,33 @@ def test_a_name_of_no_kind_can_be_shown_but_not_reached(name):
         host.connect()
 
 
+CLUSTER = """
+import sys
+from gpumon.hosts.remote_connection import PYTHON, RemoteConnection
+from gpumon.model.hosts import Host
+
+class KIND(Host):
+    label = "The cluster"
+
+    @classmethod
+    def accepts(cls, name):
+        return name.startswith("cluster:")
+
+    def connect(self):
+        return RemoteConnection(self, [sys.executable, *PYTHON[1:]])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The agent's bundle is for Linux.")
 def test_a_new_kind_is_one_module(tmp_path, monkeypatch):
-    (tmp_path / "cluster.py").write_text(
-        "from gpumon.model.hosts import Host\n"
-        "class KIND(Host):\n"
-        "    label = 'The cluster'\n"
-        "    accepts = classmethod(lambda cls, name: name.startswith('cluster:'))\n"
-    )
+    (tmp_path / "cluster.py").write_text(CLUSTER)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
     monkeypatch.setitem(sys.modules, "gpumon.hosts.kinds.cluster", None)  # Removed afterwards.
     del sys.modules["gpumon.hosts.kinds.cluster"]
-    assert host_named("cluster:far").prefixed("train.py") == "The cluster: train.py"
+    host = host_named("cluster:far")
+    assert host.prefixed("train.py") == "The cluster: train.py"
+    with contextlib.closing(Monitor(None)) as monitor:
+        state = monitor.link(host).state
+        wait_for(lambda: monitor.poll(wait_s=0.1) and state.machine.cpu_count)
+    assert state.machine.cpu_count == os.cpu_count()

@@ -38,9 +38,8 @@ class Timeline:
         self.times = array("d")
         self.values = {series: array("f") for series in graphed}
         self._measured = {**self.values, **{series: array("d") for series in recent}}
-        self._columns = {**self._measured, AGE: array("d"), SECONDS: array("d")}
-        self._has_recent = bool(recent)
-        self.age = 0.0
+        weights = {AGE: array("d"), SECONDS: array("d")} if recent else {}
+        self._columns = {**self._measured, **weights}
         self.end = 0
         """The next row will get this number."""
         self._forgotten = 0
@@ -120,12 +119,14 @@ class Timeline:
     def _append(self, times: list[float], row: Row, seconds: float) -> None:
         count, each_s = len(times), seconds / len(times)
         self.times.fromlist(times)
-        self.end, self.age = self.end + count, self.age + seconds
+        self.end += count
         for series, column in self._measured.items():
             value = row.get(series)
             column.fromlist([math.nan if value is None else value] * count)
-        if self._has_recent:
-            self._columns[AGE].fromlist([self.age - n * each_s for n in range(count - 1, -1, -1)])
+        ages = self._columns.get(AGE)
+        if ages is not None:
+            age = (ages[-1] if ages else 0) + seconds
+            ages.fromlist([age - n * each_s for n in range(count - 1, -1, -1)])
             self._columns[SECONDS].fromlist([each_s] * count)
 
     def _shift(self, seconds: float) -> None:

@@ -10,6 +10,9 @@ from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding
 from gpumon.model.source_lines import Location
 
+RUNS_THE_MODEL = "compute"
+"""This is the id of the finding that a job's time goes into its model, as it should."""
+
 
 class PartKind(Enum):
     MODEL = auto()
@@ -48,6 +51,10 @@ class WhyReport:
     refusal: Optional[Refusal] = None
     is_steady: bool = True
     progress: Optional[RunProgress] = None
+
+    @property
+    def finds_only_the_model(self) -> bool:
+        return [finding.id for finding in self.findings] == [RUNS_THE_MODEL]
 
     @property
     def pace_in_words(self) -> list[str]:

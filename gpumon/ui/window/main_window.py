@@ -178,12 +178,10 @@ class MainWindow(QWidget):
             self._session.note_read()
         if event.type() in _VISIBILITY_EVENTS:
             hidden = event.type() is QEvent.Type.Hide or self.isHidden() or self.isMinimized()
-            self._session.is_viewing = not hidden
-            self._session.monitor.set_viewing(not hidden)
             # With hundreds of jobs a full garbage collection stalls the window, so put it off.
             threshold = _USUAL_GC_THRESHOLD if hidden else _VIEWING_GC_THRESHOLD
             gc.set_threshold(*gc.get_threshold()[:2], threshold)
-            self._refresh()
+            self._session.set_viewing(not hidden)
         return handled
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -277,7 +275,7 @@ class MainWindow(QWidget):
         self._links[self.history_page].clicked.connect(self.history_page.show_list)
         self._shortcut("Ctrl+W", self.close)
         self._shortcut("Ctrl+Q", self.quit_wanted.emit)
-        self._session.changed.connect(self._refresh)
+        self._session.changed_in_view.connect(self._refresh)
         self._theme.changed.connect(self._restyle)
 
     def _add_page(self, page: QWidget, title: str, symbol: Symbol, at_bottom: bool = False) -> None:

@@ -14,6 +14,7 @@ from gpumon.analysis.why.causes.framework import WARMING_UP
 from gpumon.analysis.why.causes.small_steps import GPU_IDLES_IN_STEP
 from gpumon.analysis.why.inside_the_step import has_tiny_steps
 from gpumon.model import units
+from gpumon.model.results.why import RUNS_THE_MODEL
 from gpumon.model.training.library import Phase, Role
 
 _IN_THE_STEP = (Phase.STEP, Phase.SYNC, Phase.COPY, Phase.OVERHEAD)
@@ -27,7 +28,7 @@ def compute(breakdown: Breakdown) -> Observation:
 
 
 COMPUTE = Cause(
-    id="compute",
+    id=RUNS_THE_MODEL,
     headline="{job} spends its time running the model",
     rule=None,
     can_be_a_fault=False,

@@ -48,7 +48,7 @@ class ServiceList(QWidget):
         self._column = column_in(self, label(_ABOUT, wrap=True, muted=True), self._rows)
         add = button("Add a way to reach me…", self._add)
         self._column.addWidget(add, 0, Qt.AlignmentFlag.AlignLeft)
-        session.changed.connect(self._refresh)
+        session.changed_in_view.connect(self._refresh)
         session.problem_arose.connect(self._refresh)
         self._refresh()
 

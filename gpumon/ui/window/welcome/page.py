@@ -50,7 +50,7 @@ class WelcomePage(QWidget):
         callout.say(Symbol.INFO, "Welcome to gpumon", _INTRODUCTION, offered)
         self._cards = Stack()
         column_in(self, callout, self._cards, grows=self._cards, gap=10)
-        session.changed.connect(self._refresh)
+        session.changed_in_view.connect(self._refresh)
 
     def showEvent(self, _event: QShowEvent) -> None:
         self._refresh()

@@ -61,7 +61,7 @@ class WhyPage(QWidget):
         self._back = add(button("Back to the graphs", self._leave))
         self._cards = Stack()
         column_in(self, callout, self._cards, grows=self._cards, gap=10)
-        session.changed.connect(self._note_job_end)
+        session.changed_in_view.connect(self._note_job_end)
 
     def ask(self, view: JobView) -> None:
         self._stop()
@@ -191,4 +191,4 @@ def _glyph_of(report: WhyReport) -> Glyph:
     main = report.findings[0]
     if main.severity in (Severity.PROBLEM, Severity.WARNING):
         return Verdict.UNDERFED
-    return Verdict.WORKING if main.id == "compute" and len(report.findings) == 1 else Symbol.INFO
+    return Verdict.WORKING if report.finds_only_the_model else Symbol.INFO
