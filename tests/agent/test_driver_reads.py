@@ -22,6 +22,30 @@ reader = Reader()
 for _ in range(60):
     reader.read(Wanted(fresh_list=False))
 """
+THROTTLE_BETWEEN_READS = """
+import queue, sys
+from pathlib import Path
+from gpumon.agent.gpu.reader import Reader, Wanted
+from gpumon.model.wire import codec
+state = Path(sys.argv[1])
+calm = state.read_text()
+
+class SlowAgent:
+    texts = [calm, calm.replace("reasons=0", "reasons=32"), calm, None]
+    def get(self, timeout):
+        text = self.texts.pop(0)
+        if text is None or timeout is None:
+            return codec.encode_row(Wanted())
+        draft = state.with_suffix(".new")
+        draft.write_text(text)
+        draft.replace(state)
+        raise queue.Empty
+
+reader = Reader()
+reader.read(Wanted())
+for wanted in (reader.next_question(SlowAgent()), Wanted()):
+    print([each.value for each in reader.read(wanted).gpus[0].throttles])
+"""
 
 
 @pytest.fixture
@@ -84,6 +108,13 @@ def test_a_slow_read_gives_the_mean_of_the_driver_s_buffer(read, span_s, mean):
     past = ",".join(["100"] * 15 + ["0"] * 85)
     gpu = read(f"{CARD} util=100 sample_ms=200 past_util={past}", span_s=span_s)
     assert gpu.load_percent == pytest.approx(mean, abs=3)
+
+
+@pytest.mark.parametrize(("load", "seen"), [(90, "['heat']"), (0, "[]")])
+def test_a_loaded_card_s_throttling_between_slow_reads_is_reported_once(driver, load, seen):
+    driver.set(f"{CARD} util={load} reasons=0")
+    command = [sys.executable, "-c", THROTTLE_BETWEEN_READS, driver.state]
+    assert subprocess.check_output(command, text=True).split() == [seen, "[]"]
 
 
 def test_a_driver_with_no_buffer_gives_its_plain_reading(read):

@@ -31,7 +31,7 @@ TROUBLES = {
     "stalled": (BUSY, {"cores": 0.0, "profile": frozen("input-wait__torch.py")}),
     "cpu-only": (AT_REST, {"holds": False}),
     "gpu-throttled": (BUSY, {"gpu": 90, "card": HOT}),
-    "throttled-now-and-then": (BUSY, {"gpu": 90, "card": [WARM] * 5 + [HOT, WARM, WARM] * 65}),
+    "throttled-now-and-then": (BUSY, {"gpu": 90, "card": [HOT, WARM, WARM]}),
     "ending": (BUSY, {"job": None}),
 }
 
@@ -57,6 +57,21 @@ def test_no_alert_comes_more_than_five_seconds_later(trouble, calm_s):
     assert len(fast.alerted) == 1
     assert slow.alerted == fast.alerted
     assert slow.first_alert_at <= fast.first_alert_at + 5
+
+
+@settings(max_examples=25)
+@given(calm_s=st.integers(70, 80), on_s=st.integers(1, 4), off_s=st.integers(1, 9))
+def test_a_cool_card_that_throttles_in_bursts_alerts_on_time(calm_s, on_s, off_s):
+    """Its memory is too hot, which the card's one thermometer does not show."""
+    cool = replace(WARM, temperature_c=68)
+    bursts = [replace(cool, throttles=(Throttle.HEAT,))] * on_s + [cool] * off_s
+    fast, slow = both_paces()
+    for run in (fast, slow):
+        run.run(calm_s, **BUSY).run(320, gpu=90, card=bursts)
+    assert slow.alerted == fast.alerted == ["gpu-throttled"]
+    # The first slow sample counts in full, which can be four throttled seconds too many.
+    earliest = fast.first_alert_at - math.ceil(4 / on_s) * len(bursts)
+    assert earliest <= slow.first_alert_at <= fast.first_alert_at + 5
 
 
 def test_a_loss_that_turns_nan_is_told_no_later_at_worst():

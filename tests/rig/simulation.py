@@ -86,7 +86,7 @@ def make_sample(
 
 
 def as_one_sample(samples):
-    """What an agent reads after a slow wait: the mean loads, and the latest of everything else."""
+    """What an agent reads after a slow wait: mean loads, any throttling, and the latest rest."""
     latest = samples[-1]
     if len(samples) == 1:
         return latest
@@ -95,6 +95,10 @@ def as_one_sample(samples):
         values = [getattr(each, name) for each in others if key(each) == key(record)]
         known = [value for value in values if value is not None]
         return {name: sum(known) / len(known) if known else None}
+
+    def throttles_of(gpu):
+        seen = (each for card in cards if card.uuid == gpu.uuid for each in card.throttles or ())
+        return None if gpu.throttles is None else tuple(dict.fromkeys(seen))
 
     jobs = [reading for sample in samples for reading in sample.jobs]
     cards = [gpu for sample in samples for gpu in sample.gpus]
@@ -111,6 +115,7 @@ def as_one_sample(samples):
             replace(
                 gpu,
                 **mean(gpu, "load_percent", cards, attrgetter("uuid")),
+                throttles=throttles_of(gpu),
                 processes=tuple(
                     replace(each, **mean(each, "load_percent", processes, attrgetter("pid")))
                     for each in gpu.processes

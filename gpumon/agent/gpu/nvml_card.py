@@ -39,6 +39,9 @@ class NvmlCard:
         self._failed_loads = _FAILED_LOADS_FORGIVEN  # Until it has once given a load.
         self._queries = Queries(index)
         self._cursor = BufferCursor()
+        self.is_loaded = False
+        self._throttle_bits = 0
+        """These reasons for throttling were seen since the last reading."""
         self._pcie_way = 0
         self._pcie_kib_s: list[Optional[int]] = [None, None]
         self._processes = ProcessLists(self._queries)
@@ -68,9 +71,8 @@ class NvmlCard:
         used_mib = memory.used / MIB if has_memory else None
         if not in_detail:  # An old figure must not count when they are next read.
             self._pcie_kib_s = [None, None]
-        reasons = self._queries.ask_any(
-            ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
-        )
+        self.is_loaded = bool(load)
+        reasons, self._throttle_bits = self.note_throttling(), 0
         return replace(
             self._identity,
             load_percent=load,
@@ -90,6 +92,15 @@ class NvmlCard:
             pcie_mib_s=self._pcie_traffic() if in_detail else None,
             pcie_limit_mib_s=self._pcie_limit() if in_detail else None,
         )
+
+    def note_throttling(self) -> Optional[int]:
+        """Return the reasons seen since the last reading, or None if the driver gives none."""
+        names = ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
+        now: Optional[int] = self._queries.ask_any(names)
+        if now is None:
+            return None
+        self._throttle_bits |= now
+        return self._throttle_bits
 
     def _pcie_limit(self) -> Optional[float]:
         generation = self._queries.ask("CurrPcieLinkGeneration")

@@ -14,6 +14,9 @@ from gpumon.agent.gpu.report import Fault, Report, Wanted
 from gpumon.children import ParentLink, crash_quietly, release_free_memory
 from gpumon.model.wire import codec
 
+_NOTE_THROTTLING_EVERY_S = 1
+"""The driver keeps no history of throttling, so a slow wait reads it at the usual pace."""
+
 
 class Reader:
     def __init__(self) -> None:
@@ -44,6 +47,20 @@ class Reader:
         has_buffers = all(card.has_buffer for card in self._cards.values())
         return Report(self._version, filled, tuple(faults), self._cuda_ceiling, has_buffers)
 
+    def next_question(self, asked: "queue.SimpleQueue[str]") -> Wanted:
+        """Wait for the agent's next line, and meanwhile watch the loaded cards for throttling."""
+        loaded = [card for card in self._cards.values() if card.is_loaded]
+        while True:
+            try:
+                line = asked.get(timeout=_NOTE_THROTTLING_EVERY_S if loaded else None)
+            except queue.Empty:
+                for card in loaded:
+                    with contextlib.suppress(nvml.NVMLError):  # The next report will name it.
+                        card.note_throttling()
+            else:
+                wanted: Wanted = codec.decode(line, Wanted)
+                return wanted
+
     @cached_property
     def _counters(self) -> Optional[GpuCounters]:
         if sys.platform == "win32":
@@ -69,4 +86,4 @@ def main() -> None:
     link.listen()
     reader = Reader()
     while True:
-        link.send(codec.encode_row(reader.read(codec.decode(asked.get(), Wanted))))
+        link.send(codec.encode_row(reader.read(reader.next_question(asked))))

@@ -27,9 +27,8 @@ class CardSnapshot(NamedTuple):
 
     @property
     def is_calm(self) -> bool:
-        """Return whether slow samples will do. They could miss a hot card's brief throttling."""
-        is_hot = (self.gpu.temperature_c or 0) >= _HOT_C
-        return not is_hot and self.since_too_hot >= _THROTTLING_LINGERS_S
+        """Return whether slow samples will do. They show throttling, but not how long it took."""
+        return self.since_too_hot >= _THROTTLING_LINGERS_S
 
 
 def card_with_sample(before: CardSnapshot | None, gpu: Gpu, seconds: float) -> CardSnapshot:

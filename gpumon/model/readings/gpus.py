@@ -69,6 +69,7 @@ class Gpu:
     max_clock_mhz: Optional[float] = None
     memory_clock_mhz: Optional[float] = None
     throttles: Optional[tuple[Throttle, ...]] = None
+    """The card slowed down for these reasons at some second of the sample."""
     processes: Optional[tuple[GpuProcess, ...]] = None
     xids: tuple[int, ...] = ()
     """The driver has reported these faults since the last reading."""
