@@ -9,6 +9,9 @@ from gpumon.model.readings.gpus import Gpu
 from gpumon.model.readings.jobs import Framework, FrameworkName
 from gpumon.model.readings.samples import Sample
 
+LAST_TENSORFLOW_FOR_WINDOWS = (2, 10)
+"""No later TensorFlow uses a GPU on native Windows."""
+
 
 class Obstacle(NamedTuple):
     cause: str

@@ -28,6 +28,21 @@ def test_a_brief_write_to_the_cache_is_normal():
     assert run.alerts == []
 
 
+def test_a_few_stray_kernels_in_the_cache_are_normal():
+    run = Simulation().run(60, compile_cache_mib=[size / 1000 for size in GROWING])
+    assert run.alerts == []
+
+
+def test_a_job_that_rests_is_not_compiling():
+    assert Simulation().run(300, REFUSED, card=NEW_CARD, cores=0.0).alerts == []
+
+
+def test_a_long_import_does_not_count_towards_the_wait_for_the_card():
+    run = Simulation().run(18, OPENING_THE_GPU, card=NEW_CARD, holds=False)
+    run.run(8, OPENING_THE_GPU, card=NEW_CARD).run(60, card=NEW_CARD, gpu=90)
+    assert run.alerts == []
+
+
 def test_another_program_may_be_the_one_that_fills_the_cache():
     readings = {"holds": False, "others": (GpuProcess(7),), "compile_cache_mib": GROWING}
     assert Simulation().run(300, PANDAS, **readings).alerts == []

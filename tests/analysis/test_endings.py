@@ -56,6 +56,7 @@ def end(run, exit_report, **readings):
         (report(0, workers=worker(-11)), {}, "finished", None),
         (report(0, workers=worker(-9, did_the_work=True)), {}, "finished", None),
         (report(0, workers=worker(1, did_the_work=True)), {}, "crashed", "script-error"),
+        (report(0, workers=worker(1, did_the_work=True, seconds_before=60)), {}, "finished", None),
         (report(0xC0000005), WINDOWS, "crashed", "native-crash"),
         (report(0xC000013A), WINDOWS, "stopped", None),
         (report(0xC0000005, ran_out_of_ram=True), WINDOWS, "crashed", "out-of-ram"),
@@ -89,6 +90,17 @@ def test_a_kill_for_ram_says_how_it_had_grown():
     ending = end(run, report(-9, ran_out_of_ram=True))
     assert ending.headline == "train.py was killed: RAM ran out"
     assert "It had grown by 1.2 GB every 4 min, to 8.0 GB." in ending.reason
+
+
+@pytest.mark.parametrize(("last_mib", "is_said"), [(8000, True), (2200, False)])
+def test_a_kill_after_one_leap_in_ram_says_where_it_began(last_mib, is_said):
+    run = Simulation().run(20, gpu=90)
+    sample = make_sample(EPOCH + 21, gpu=90)
+    run.tell(replace(sample, jobs=(replace(sample.jobs[0], ram_mib=last_mib),)))
+    run.clock = 21
+    assert (
+        "It had grown from 2.0 GB" in end(run, report(-9, ran_out_of_ram=True)).reason
+    ) is is_said
 
 
 @pytest.mark.parametrize(
@@ -128,3 +140,9 @@ def test_without_the_companion_a_cell_s_outcome_is_unknown():
     (ending,) = [event.ending for event in run.events if isinstance(event, JobEnded)]
     assert (ending.outcome.value, ending.is_of_a_cell) == ("unknown", True)
     assert (ending.lasted_s, run.alerted) == (pytest.approx(70, abs=5), ["long-job-ended"])
+
+
+def test_a_short_pause_does_not_end_a_cell():
+    run = Simulation(replace(JOB, is_notebook=True))
+    run.run(70, gpu=90).run(18, gpu=0, cores=0.0, stacks=PANDAS).run(30, gpu=90)
+    assert not [event for event in run.events if isinstance(event, JobEnded)]

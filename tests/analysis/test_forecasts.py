@@ -2,7 +2,9 @@
 
 import math
 import random
+from bisect import bisect_right
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
@@ -63,6 +65,14 @@ def test_it_warns_with_half_the_time_left_and_is_right_within_a_third(curve, sec
     assert left == pytest.approx(full_at - age, rel=1 / 3)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_epochs_of_uneven_length_are_warned_of_near_halfway(seed):
+    wobble = random.Random(seed)
+    ends = list(accumulate(1 + wobble.uniform(-0.4, 0.4) for _ in range(8)))
+    age, _ = first_warning(lambda share: bisect_right(ends, share * ends[-1]) / 8, 3600, seed=seed)
+    assert age <= 0.55 * 3600
+
+
 def level_saw(teeth, height):
     return lambda share: height * (share * teeth % 1)
 
@@ -112,6 +122,14 @@ def test_a_trend_takes_the_same_room_however_long_the_run():
         trend = trend.with_value(age, age % 977 * 3)
         sizes.append(len(trend.buckets))
     assert max(sizes) <= 321
+
+
+def test_the_lists_of_the_largest_processes_take_the_same_room_too():
+    forecaster, sample = Forecaster(), with_ram(2000, holders=(RamHolder(7, "editor", 900),))
+    for age in range(0, 86_400, 60):
+        forecaster = forecaster.after(age, sample.jobs[0], GpuUse(Hold.HELD), sample)
+    assert len(forecaster.holders) <= 24
+    assert forecaster.holders[0][0] == 0
 
 
 def play(seconds, sample_at, **settings):

@@ -84,6 +84,18 @@ def test_with_no_basis_there_is_no_gain():
     assert explain(RECORDED["native-input__steps_per_execution.py"]).findings[0].gain is None
 
 
+def test_a_gain_that_rounds_to_nothing_is_not_given():
+    assert gain(0.02, 98) is None
+
+
+def test_a_handful_of_stacks_names_no_line():
+    profile = RECORDED["python-input__generator.py"]
+    threads = tuple(replace(thread, samples=thread.samples[:5]) for thread in profile.threads)
+    report = explain(replace(profile, threads=threads))
+    assert report.refusal
+    assert not any(finding.location for finding in report.findings)
+
+
 def test_a_gain_in_words_names_both_finishes():
     found = Gain(1.8, 3.5)
     assert gain_in_words(found, None) == "Fixing this would make it about 1.8 to 3.5 times faster."
@@ -138,6 +150,7 @@ def test_a_busy_job_gets_only_the_suggestions_that_have_evidence():
     assert suggested(evidence="float32", name="NVIDIA GeForce GTX 1660", capability=75) == []
     assert suggested(batch=16, memory_used_mib=900) == ["small-batch"]
     assert suggested(batch=16) == suggested(batch=None, memory_used_mib=900) == []
+    assert suggested(batch=512, memory_used_mib=900) == []
     little = {"power_w": 60, "power_limit_w": 220}
     assert suggested(**little) == ["low-power"]
     assert suggested(**little, throttles=(Throttle.HEAT,)) == suggested(**little, sharers=2) == []

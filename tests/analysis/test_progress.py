@@ -130,10 +130,10 @@ def test_a_cell_that_is_run_again_starts_over():
     assert conditions(simulation) == {}
 
 
-def with_loss(loss_at):
+def with_loss(loss_at, rate=10, steps=1000, is_a_sum=False):
     def at(clock):
         is_finite = math.isfinite(loss := loss_at(clock))
-        position = loop(10, 1000, 50)(clock)
+        position = replace(loop(rate, steps, 50)(clock), loss_is_a_sum=is_a_sum)
         return replace(position, loss=loss if is_finite else None, loss_is_finite=is_finite)
 
     return following(at)
@@ -149,6 +149,21 @@ def test_a_loss_that_stays_nan_alerts_once():
 def test_overflows_of_mixed_precision_do_not(bad):
     simulation = with_loss(lambda clock: math.inf if clock in bad else 0.5).run(900, gpu=90)
     assert simulation.alerted == []
+
+
+def test_a_few_slow_steps_that_overflow_do_not():
+    simulation = with_loss(lambda clock: math.inf if 300 < clock < 450 else 0.5, rate=0.1)
+    assert simulation.run(900, gpu=90).alerted == []
+
+
+@pytest.mark.parametrize(("epoch_s", "alerts"), [(500, []), (2000, ["loss-not-finite"])])
+def test_one_overflow_spoils_a_running_sum_only_until_its_epoch_ends(epoch_s, alerts):
+    """A spoilt sum looks like a real NaN, so after ten minutes it has to be told."""
+
+    def total(clock):
+        return math.inf if 100 < clock < epoch_s else 0.5
+
+    assert with_loss(total, steps=10 * epoch_s, is_a_sum=True).run(900, gpu=90).alerted == alerts
 
 
 def slowing(at_s, for_s=math.inf):
@@ -167,6 +182,8 @@ def slowing(at_s, for_s=math.inf):
         ({"card": replace(CARD, throttles=(Throttle.HEAT,))}, "got too hot"),
         ({"others": (GpuProcess(77, memory_mib=900, load_percent=40),)}, "another program"),
         ({"machine": Machine(16, 20.0, 32_000, 32_768, swap_used_mib=3000)}, "swapping"),
+        ({"machine": Machine(16, 100.0, 9000, 32_768)}, "crowd the CPU"),
+        ({"machine": Machine(16, 100.0, 9000, 32_768), "cores": 13.8}, "saw no other change"),
         ({}, "saw no other change"),
     ],
 )
@@ -183,6 +200,12 @@ def test_it_does_so_wherever_between_two_reads_the_change_came(at_s):
     hot = replace(CARD, throttles=(Throttle.HEAT,))
     simulation = slowing(at_s).run(at_s, gpu=90).run(300, gpu=90, card=hot)
     assert "got too hot" in conditions(simulation)["slowed-down"].reason
+
+
+def test_a_speed_is_compared_with_another_run_s_only_once_it_has_settled():
+    simulation = following(loop(10, 1000, 50))
+    assert view_of(simulation.run(12, gpu=90)).usual_steps_per_second is None
+    assert view_of(simulation.run(30, gpu=90)).usual_steps_per_second == pytest.approx(10)
 
 
 def test_a_short_slow_spell_is_no_slowdown():

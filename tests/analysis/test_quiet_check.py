@@ -61,7 +61,7 @@ def test_with_under_an_hour_at_stake_or_no_known_end_it_only_shows(steps, headli
 
 
 @pytest.mark.parametrize(
-    ("gpu", "seen", "checks"), [(90, SLOW_LOADER, 0), (83, SLOW_LOADER, 1), (55, HEALTHY, 1)]
+    ("gpu", "seen", "checks"), [(90, SLOW_LOADER, 0), (83, SLOW_LOADER, 0), (55, HEALTHY, 1)]
 )
 def test_with_little_to_gain_nothing_is_said(gpu, seen, checks):
     run = Run().train(1200, gpu, seen)
@@ -79,6 +79,16 @@ def test_a_slow_validation_is_not_taken_for_the_whole_run():
 def test_a_long_validation_late_in_a_good_run_is_not_taken_for_the_whole_run():
     run = Run().train(1500, 97, HEALTHY).train(150, 50)
     assert (run.profiled_at, run.alerts) == ([], [])
+
+
+def test_the_check_waits_until_a_validation_is_over():
+    run = Run().train(170, gpu=60).train(40, gpu=35).train(60, gpu=60)
+    (profiled_at,) = run.profiled_at
+    assert profiled_at > 210
+
+
+def test_a_profile_that_keeps_failing_is_tried_three_times():
+    assert len(Run().train(1200, gpu=50, seen=None).profiled_at) == 3
 
 
 def test_it_ends_with_the_loop_that_it_was_found_in():

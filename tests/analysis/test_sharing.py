@@ -30,3 +30,8 @@ def test_a_fair_share_of_a_busy_card_is_no_fault(own, others):
 def test_a_job_that_rests_beside_a_busy_one_is_idle():
     run = Simulation().run(400, gpu=90, own=0, cores=0.0, others=rivals(90))
     assert (run.verdict, run.alerts) == ("idle", [])
+
+
+def test_a_desktop_s_light_load_does_not_excuse_a_starved_job():
+    run = Simulation().run(150, gpu=28, own=20, others=rivals(4, 4))
+    assert run.found.headline == "train.py is keeping the GPU waiting"

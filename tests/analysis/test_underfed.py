@@ -132,6 +132,16 @@ def test_it_alerts_again_only_after_a_lasting_recovery(recovery_s, alerts):
     assert run.run(300, gpu=8).alerted == ["underfed"] * alerts
 
 
+@pytest.mark.parametrize(("gpu", "verdict"), [(32, "underfed"), (40, "working")])
+def test_the_verdict_ends_once_the_load_is_clear_of_the_threshold(gpu, verdict):
+    assert Simulation().run(200, gpu=8).run(200, gpu=gpu).verdict == verdict
+
+
+def test_a_long_wait_between_bursts_is_no_warm_up():
+    run = Simulation().run(150, gpu=[8] * 50 + [0] * 50 + [8] * 50)
+    assert run.alerted == ["underfed"]
+
+
 def test_rest_is_no_recovery():
     run = Simulation().run(200, gpu=8).run(900, gpu=0, cores=0.0).run(300, gpu=8)
     assert (run.verdict, run.alerted) == ("underfed", ["underfed"])

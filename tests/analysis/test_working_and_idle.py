@@ -94,6 +94,16 @@ def test_an_idle_notebook_says_what_it_holds():
     assert note.in_full == "lab.ipynb is idle, but holds 5.9 GB of GPU memory."
 
 
+def test_a_bare_context_is_not_worth_freeing():
+    run = Simulation().run(60, cores=0.0, holds=False, others=(GpuProcess(PID, memory_mib=300),))
+    assert (run.verdict, run.state.cards[CARD.uuid].conditions_of_jobs) == ("idle", ())
+
+
+def test_brief_spells_of_heat_far_apart_do_not_add_up_to_an_alert():
+    hot = replace(CARD, throttles=(Throttle.HEAT,), temperature_c=87)
+    assert Simulation().run(900, gpu=95, card=[hot] * 10 + [CARD] * 50).alerts == []
+
+
 @pytest.mark.parametrize(
     ("throttle", "temperature", "load", "noted"),
     [

@@ -6,16 +6,15 @@ from typing import Any, Optional
 
 import pynvml as nvml
 
-from gpumon.agent.gpu import report
 from gpumon.agent.gpu.nvml_processes import ProcessLists
 from gpumon.agent.gpu.nvml_queries import FATAL, BufferCursor, Queries
 from gpumon.agent.gpu.report import Wanted
-from gpumon.model.readings.gpus import Gpu, Throttle
+from gpumon.model.readings.gpus import Gpu, NvmlError, Throttle
 from gpumon.model.units import MIB
 
 # Healthy laptops give these for odd readings such as power, and for any reading as they wake. So
 # they count only on the load, and only when they last.
-_FATAL_FOR_LOAD = FATAL | {report.OPERATING_SYSTEM, report.UNKNOWN}
+_FATAL_FOR_LOAD = FATAL | {NvmlError.OPERATING_SYSTEM, NvmlError.UNKNOWN}
 _FAILED_LOADS_FORGIVEN = 2
 _THROTTLE_BITS = {
     Throttle.CLOCK_SETTING: 0x2 | 0x100,

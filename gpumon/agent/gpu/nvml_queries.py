@@ -5,15 +5,15 @@ from typing import Any, Callable, Optional
 
 import pynvml as nvml
 
-from gpumon.agent.gpu import report
+from gpumon.model.readings.gpus import NvmlError
 
 FATAL = frozenset(
     {
-        report.UNINITIALIZED,
-        report.DRIVER_NOT_LOADED,
-        report.GPU_IS_LOST,
-        report.RESET_REQUIRED,
-        report.VERSION_MISMATCH,
+        NvmlError.UNINITIALIZED,
+        NvmlError.DRIVER_NOT_LOADED,
+        NvmlError.GPU_IS_LOST,
+        NvmlError.RESET_REQUIRED,
+        NvmlError.VERSION_MISMATCH,
     }
 )
 

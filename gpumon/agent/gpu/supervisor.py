@@ -5,11 +5,10 @@ import time
 from dataclasses import dataclass
 from typing import Callable, Optional
 
-from gpumon.agent.gpu import report as codes
 from gpumon.agent.gpu.report import Report, Wanted
 from gpumon.agent.system.interface import System
 from gpumon.children import LineChild, describe_exit, module_command
-from gpumon.model.readings.gpus import Driver, DriverState, Gpu
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, NvmlError
 from gpumon.model.wire import codec
 
 _STALE_AFTER_S = 3.0
@@ -28,7 +27,7 @@ _SLOW = Driver(DriverState.FAILING, "The NVIDIA driver takes seconds to answer e
 _ASLEEP = Driver(
     DriverState.ASLEEP, "No job is busy, so gpumon has stopped reading the GPU to let it sleep."
 )
-_NO_DRIVER = (codes.LIBRARY_NOT_FOUND, codes.DRIVER_NOT_LOADED)
+_NO_DRIVER = (NvmlError.LIBRARY_NOT_FOUND, NvmlError.DRIVER_NOT_LOADED)
 _LINGER_S = 15.0
 """NVML stays open this long after its last use, so that a short pause restarts no reader."""
 _BUS_CHECK_EVERY_S = 30.0
@@ -124,7 +123,7 @@ class GpuSupervisor:
         if not report.gpus:
             self._retry_at = self._clock() + _RETRY_AFTER_S
             # A library that did load stays loaded, and only a new process sees an upgrade.
-            if not any(fault.code == codes.LIBRARY_NOT_FOUND for fault in report.faults):
+            if not any(fault.code == NvmlError.LIBRARY_NOT_FOUND for fault in report.faults):
                 self.close()
         elif slow:
             self._ask()  # So that the next tick has an answer too.
@@ -157,12 +156,12 @@ class GpuSupervisor:
         if code in _NO_DRIVER and not self._seen_a_card:
             cards = self._system.cards()
             # CUDA packages put the library on machines with no card, so the bus has the last word.
-            if cards == [] or (cards is None and code == codes.LIBRARY_NOT_FOUND):
-                missing = "loaded" if code == codes.DRIVER_NOT_LOADED else "installed"
+            if cards == [] or (cards is None and code == NvmlError.LIBRARY_NOT_FOUND):
+                missing = "loaded" if code == NvmlError.DRIVER_NOT_LOADED else "installed"
                 reason = f"No NVIDIA card was found, and NVIDIA's driver is not {missing}."
                 return Driver(DriverState.ABSENT, reason)
         reason = " ".join(fault.describe() for fault in report.faults)
-        blocks = not report.gpus and code in (*_NO_DRIVER, codes.VERSION_MISMATCH)
+        blocks = not report.gpus and code in (*_NO_DRIVER, NvmlError.VERSION_MISMATCH)
         return Driver(DriverState.FAILING, reason, version, blocks)
 
 

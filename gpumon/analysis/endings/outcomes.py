@@ -13,7 +13,9 @@ from gpumon.model.results.logs import FatalError, LogReport
 from gpumon.model.source_lines import LogSummary
 
 _ENDED_FROM_OUTSIDE_ON_WINDOWS = (0xFFFFFFFF, 0x40010004, 15)
+"""PowerShell's Stop-Process, a shutdown and psutil end a process with these codes."""
 _OUT_OF_MEMORY_ON_WINDOWS = (0xC0000017, 0xC000012D)
+"""These are STATUS_NO_MEMORY and STATUS_COMMITMENT_LIMIT."""
 _WORKER_DIED_WITHIN_S = 10
 """A job that exits with 0 this soon after its main worker failed has failed too (heuristic)."""
 _RAM_NEARLY_FULL_SHARE = 0.92

@@ -19,6 +19,7 @@ from gpumon.model.results.findings import Catalogue, Finding, Fix, GpuState, Sev
 from gpumon.model.results.logs import FatalError, LogReport, Mark, Tone
 
 _MOST_QUOTES = 4
+"""A finding quotes at most this many lines of the log, so that it stays short."""
 _AFTER_FINDING_THE_GPU = ("cudnn-version-mismatch", "cudnn-init-no-memory", "libdevice-missing")
 """A framework gets as far as these faults only on a GPU that it has found."""
 _LOADED_AT_FIRST_USE = ("cudnn-part-failed", "library-needed")

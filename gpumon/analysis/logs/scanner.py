@@ -10,12 +10,16 @@ from itertools import accumulate
 
 from gpumon.analysis.knowledge import IGNORED, LONGEST_MATCH_CHARS, STAMP, Sign
 
-# These limits bound the memory and the time that a huge log takes.
 _WINDOW_CHARS = 1 << 18
+"""A log is searched in pieces of this size, which bounds the memory that it takes."""
 _HEAD_CHARS, _TAIL_CHARS = 400_000, 1 << 19
+"""This much of the start and of the end is kept, as the set-up and the error are there."""
 _MOST_CARRIED_CHARS = 1 << 16
+"""At most this much of one piece is carried into the next, to finish a match."""
 _MOST_REPEATS, _MOST_HITS_OF_A_PATTERN = 100, 400
+"""These bound the hits of one message and of one pattern, in a log that repeats itself."""
 _BLOCK_CHARS = 256
+"""A match is traced back to the original text from the start of a block of this size."""
 _LOOK_BACK_CHARS, _LOOK_AHEAD_CHARS = 300, 700
 """In a log without line breaks, a message reaches at most this far from its match."""
 

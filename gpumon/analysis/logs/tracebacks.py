@@ -10,7 +10,9 @@ from gpumon.model.source_lines import Location
 
 # These limits bound the time that the patterns take, and the length of a quotation.
 _LONGEST_LINE_CHARS = 2000
+"""A longer line is cut before it is matched, which bounds the time that it takes."""
 _LONGEST_ERROR_CHARS = 300
+"""An error or a source line is shown up to this length, which is about three lines."""
 _HEADER = re.compile(r"Traceback ?\(most ?recent ?call ?last\)|\(most recent call first\)")
 _FRAME_PATTERNS = (
     r'File ?"(?P<file>[^"]{1,400})", ?line ?(?P<line>\d{1,9})(?:,? ?in (?P<function>\S+))?',

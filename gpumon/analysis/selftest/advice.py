@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 
 from gpumon.analysis.knowledge import dotted
-from gpumon.analysis.selftest.context import BLACKWELL, CheckContext
+from gpumon.analysis.selftest.context import CheckContext
+from gpumon.model.readings.gpus import Generation
 from gpumon.model.readings.jobs import TENSORFLOW_PACKAGES, FrameworkName
 from gpumon.model.results.findings import Fix, Step, Way
 from gpumon.model.selftest.changes import Install
@@ -60,7 +61,8 @@ def right_build(context: CheckContext, keep_release: bool = False) -> Fix:
     if not context.cards and context.facts.computer.nvidia_cards == 0 and not installed:
         text = "Install TensorFlow here. With no NVIDIA card, it will train on the CPU."
         return context.install_fix(text, Install(("tensorflow",)))
-    if (context.capability or 0) >= BLACKWELL or context.facts.computer.processor != "x86_64":
+    is_blackwell = (context.capability or 0) >= Generation.BLACKWELL
+    if is_blackwell or context.facts.computer.processor != "x86_64":
         where = " inside WSL2" if context.windows else ""
         return Fix(
             "No TensorFlow from pip has ready code for this machine, but NVIDIA's container does. "
@@ -131,7 +133,7 @@ def _pytorch(context: CheckContext) -> Fix:
     if any(part.conda_build for part in parts):
         install = Install(("pytorch=*=cuda*",), with_conda=True)
         return context.install_fix("Install conda-forge's CUDA build of PyTorch.", install)
-    if capability >= BLACKWELL:
+    if capability >= Generation.BLACKWELL:
         cuda = "13.0" if ceiling >= (13,) else "12.8"
     else:
         cuda = "12.6" if ceiling >= (12,) and capability >= 50 else "11.8"

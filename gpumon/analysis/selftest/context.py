@@ -15,9 +15,6 @@ from gpumon.model.selftest.commands import install_commands, shell_line, variabl
 from gpumon.model.selftest.environments import Kind
 from gpumon.model.selftest.facts import CudaCard, Facts
 
-BLACKWELL = 100
-"""This is the lowest compute capability of the generation that includes the RTX 50 cards."""
-
 
 @dataclass(frozen=True)
 class Card:

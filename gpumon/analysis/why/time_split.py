@@ -13,6 +13,7 @@ from gpumon.model.results.why import HotLine, Part, PartKind
 from gpumon.model.training.library import Phase
 
 _MOST_HOT_LINES = 5
+"""The report lists at most this many lines, so that it fits on a page."""
 _LEAST_HOT_LINE_SHARE = 0.01
 """Shares are shown in whole percent."""
 _ROUNDING_SHARE = 0.001

@@ -1,7 +1,7 @@
 """These records hold what the NVIDIA driver reports. A missing reading is None, never 0."""
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Optional
 
 
@@ -19,6 +19,30 @@ class Driver:
     version: Optional[str] = None
     blocks_new_jobs: bool = False
     """The fault stops any program from opening the GPU, and not only gpumon's readings."""
+
+
+class NvmlError(IntEnum):
+    """These are NVML's error codes, from nvml.h. Only the driver reader may load NVML itself."""
+
+    UNINITIALIZED = 1
+    NO_PERMISSION = 4
+    DRIVER_NOT_LOADED = 9
+    LIBRARY_NOT_FOUND = 12
+    GPU_IS_LOST = 15
+    RESET_REQUIRED = 16
+    OPERATING_SYSTEM = 17
+    VERSION_MISMATCH = 18
+    UNKNOWN = 999
+
+
+class Generation(IntEnum):
+    """Each generation of cards begins at this compute capability, with 75 for 7.5."""
+
+    PASCAL = 60
+    VOLTA = 70
+    TURING = 75
+    AMPERE = 80
+    BLACKWELL = 100
 
 
 class Throttle(str, Enum):

@@ -18,6 +18,7 @@ LONGEST_FETCH_S = 180
 _READS_TO_BE_SURE = 3
 """This many stack reads must agree, as about one in nine returns a truncated stack."""
 _READS_KEPT = 2 * _READS_TO_BE_SURE
+"""Twice as many are kept, so that a majority of them is still enough to be sure."""
 _FAILURES_THAT_MEAN_UNREADABLE = 8
 """After this many failed reads in a row, stacks count as unreadable. One in three may fail."""
 _STEADY_SECONDS_A_MINUTE = 6

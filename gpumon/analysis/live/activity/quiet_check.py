@@ -20,8 +20,6 @@ TRY_AGAIN_AFTER_S = 60
 """A check that overlapped a validation phase is repeated after this long (heuristic)."""
 _MOST_TRIES = 3
 """The check gives up after this many unsteady profiles, to limit its cost."""
-_BELOW_PERCENT = 85
-"""Only a run below this mean GPU load is checked. Above it, no fix gains even a fifth."""
 _TYPICAL_WITHIN_POINTS = 15
 """A profile counts only if its load is this close to the run's mean (heuristic)."""
 _WORTH_SAYING_FACTOR = 1 / (1 - Shares.WORTH_SAYING)
@@ -67,7 +65,8 @@ class QuietCheck(NamedTuple):
     def is_due(self, window: Window) -> bool:
         if self.is_done or self.seconds < CHECK_AFTER_S:
             return False
-        return self.load < _BELOW_PERCENT and self._is_typical(window)
+        has_room_to_gain = self.load * _WORTH_SAYING_FACTOR <= 100
+        return has_room_to_gain and self._is_typical(window)
 
     def with_answer(self, main: Finding | None, window: Window) -> "QuietCheck":
         """Take the profile's main finding, which is None if the profile failed or was unsteady."""

@@ -7,12 +7,11 @@ from gpumon.analysis.knowledge import dotted
 from gpumon.analysis.logs.clues import Claim, Clues, capability_in
 from gpumon.analysis.logs.scanner import Hit
 from gpumon.model import units
+from gpumon.model.readings.gpus import Generation
 from gpumon.model.results.findings import Severity
 
-# These are compute capabilities, such as 75 for 7.5.
-_OLDEST_FOR_CURRENT_TENSORFLOW = 60
-_OLDEST_FOR_CURRENT_PYTORCH = 70
-_TURING, _AMPERE, _BLACKWELL = 75, 80, 100
+_OLDEST_FOR_CURRENT_TENSORFLOW = Generation.PASCAL
+_OLDEST_FOR_CURRENT_PYTORCH = Generation.VOLTA
 
 
 def stated_mismatch(clues: Clues) -> Iterator[Claim]:
@@ -24,7 +23,7 @@ def stated_mismatch(clues: Clues) -> Iterator[Claim]:
             reasoning = _capability_is(card, "older than the build's cards")
             claims.append(Claim("gpu-too-old", [hit], reasoning))
         else:  # Before Blackwell the driver can compile the kernels, so only the start is slow.
-            mild = Severity.WARNING if card < _BLACKWELL and not failures else None
+            mild = Severity.WARNING if card < Generation.BLACKWELL and not failures else None
             claims.append(Claim("gpu-too-new", [hit], severity=mild))
     claims += map(_against_supported_list, clues.of("torch-unsupported"))
     yield from claims
@@ -45,7 +44,7 @@ def _against_supported_list(hit: Hit) -> Claim:
     card = capability_in(hit)
     supported = hit.values.get("supported", "").replace(".", "")
     listed = [int(number) for number in re.findall(r"[_(-](\d{2,3})", supported)]
-    if card < min(listed, default=_TURING):
+    if card < min(listed, default=Generation.TURING):
         return Claim(
             "gpu-too-old", [hit], _capability_is(card, "below those that the build supports")
         )
@@ -79,7 +78,7 @@ def old_compiler(clues: Clues) -> Iterator[Claim]:
 def silent_mismatch(clues: Clues) -> Iterator[Claim]:
     """Report Ampere or later on CUDA 10, which prints no warning about a card it does not know."""
     cuda, card = clues.cuda("library-opened"), clues.capability or 0
-    if card >= _AMPERE and () < cuda < (11,):
+    if card >= Generation.AMPERE and () < cuda < (11,):
         opened = [hit for hit in clues.of("library-opened") if "cudart" in hit.values["library"]]
         reasoning = _capability_is(card, f"too new for CUDA {dotted(cuda)}, which this build uses")
         yield Claim("gpu-too-new", [*clues.of("capability")[:1], *opened[:1]], reasoning)

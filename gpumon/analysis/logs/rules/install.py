@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gpumon.analysis.builds import LAST_TENSORFLOW_FOR_WINDOWS
 from gpumon.analysis.knowledge import dotted, version
 from gpumon.analysis.logs.clues import ANY_CUDA_11, Claim, Clues
 from gpumon.analysis.logs.scanner import Hit
 from gpumon.model import units
 from gpumon.model.results.findings import Severity
 
-LAST_TENSORFLOW_FOR_WINDOWS = (2, 10)
 _FINDING_BY_LIBRARY = {
     "no-driver": r"(libcuda\.so|nvcuda\.dll)",
     "tf-trt-missing": r"(lib)?nvinfer",
@@ -21,6 +21,7 @@ _FINDING_BY_LIBRARY = {
 }
 """The name of a library that failed to load decides what is missing, and whether it matters."""
 _FIRST_CUDNN_TO_NEED_ZLIB, _FIRST_CUDNN_9 = 8300, 9000
+"""cuDNN prints its release as one number, with 8300 for 8.3."""
 _REASON_WITHIN_CHARS = 120
 """A library that is named this soon after a failure is in the same message (heuristic)."""
 

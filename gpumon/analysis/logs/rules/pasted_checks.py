@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpumon.analysis.builds import LAST_TENSORFLOW_FOR_WINDOWS
 from gpumon.analysis.knowledge import version
 from gpumon.analysis.load import FULL_CARD_SHARE
 from gpumon.analysis.logs.clues import Claim, Clues, trains_with
-from gpumon.analysis.logs.rules.install import LAST_TENSORFLOW_FOR_WINDOWS
 from gpumon.analysis.logs.scanner import Hit
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Severity

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from gpumon.analysis.builds import LAST_TENSORFLOW_FOR_WINDOWS
 from gpumon.analysis.knowledge import version
 from gpumon.analysis.selftest.advice import right_build, tensorflow_packages
 from gpumon.analysis.selftest.context import CheckContext, Result, found
@@ -11,7 +12,6 @@ from gpumon.model.results.findings import Finding, Severity
 from gpumon.model.results.self_tests import Outcome
 from gpumon.model.selftest.facts import Build
 
-_LAST_FOR_WINDOWS = (2, 10)  # No later TensorFlow uses a GPU on native Windows.
 _NON_CUDA_PLUG_IN = re.compile(r".*-(directml.*|metal|rocm)")
 # From this release on, the compiler's code crashes on a C++ runtime older than this one.
 _FIRST_TO_NEED_NEW_RUNTIME, _NEW_RUNTIME = (2, 19), (14, 40)
@@ -50,7 +50,8 @@ def _fault(context: CheckContext, installed: Build) -> Finding | None:
     if installed.shadowed_by:
         return context.finding("framework-shadowed", f"The import finds {installed.shadowed_by}.")
     is_tensorflow = context.uses(FrameworkName.TENSORFLOW)
-    too_new = is_tensorflow and context.windows and context.release[:2] > _LAST_FOR_WINDOWS
+    is_later = context.release[:2] > LAST_TENSORFLOW_FOR_WINDOWS
+    too_new = is_tensorflow and context.windows and is_later
     if installed.framework.cuda_build or (installed.framework.cuda_build is None and not too_new):
         return None
     for each in context.facts.packages:

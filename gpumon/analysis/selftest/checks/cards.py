@@ -6,8 +6,9 @@ from dataclasses import replace
 from gpumon.analysis.builds import lacks_code
 from gpumon.analysis.knowledge import dotted
 from gpumon.analysis.selftest.advice import right_build
-from gpumon.analysis.selftest.context import BLACKWELL, Card, CheckContext, Result, found
+from gpumon.analysis.selftest.context import Card, CheckContext, Result, found
 from gpumon.model import units
+from gpumon.model.readings.gpus import Generation
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Finding, Severity
 from gpumon.model.results.self_tests import Outcome
@@ -119,7 +120,7 @@ def _missing_code(context: CheckContext, card: Card, is_first: bool) -> Finding 
 
 
 def _known_to_fail(context: CheckContext, capability: int) -> bool:
-    if capability >= BLACKWELL:
+    if capability >= Generation.BLACKWELL:
         return context.release[:2] <= _LAST_KNOWN_TO_FAIL_ON_BLACKWELL
     return context.built_for < (11,)
 

@@ -7,13 +7,14 @@ from gpumon.analysis.selftest.advice import right_build
 from gpumon.analysis.selftest.checks.libraries import search_path_fix
 from gpumon.analysis.selftest.context import CheckContext, Result, found
 from gpumon.model import units
+from gpumon.model.readings.gpus import NvmlError
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Finding, Fix, Severity
 from gpumon.model.results.self_tests import Outcome
 from gpumon.model.selftest.commands import shell_line
 
-_NVML_NO_PERMISSION, _NVML_NOT_LOADED, _NVML_NOT_FOUND, _NVML_MISMATCH = 4, 9, 12, 18
 _CUDA_STUB, _CUDA_NO_DEVICE, _CUDA_MISMATCH, _CUDA_NOT_FORWARD_COMPATIBLE = 34, 100, 803, 804
+"""These are error codes of the CUDA driver, from cuda.h."""
 _FIRST_TO_NEED_NVML = (2, 21)  # From this release on, TensorFlow lists no GPU without NVML.
 
 
@@ -30,7 +31,7 @@ def card_and_driver(context: CheckContext) -> Result:
 
 def _evidence(context: CheckContext) -> Iterator[str]:
     facts, cuda = context.facts, context.unmasked_cuda
-    if facts.nvml.error and facts.nvml.error != _NVML_NOT_FOUND:
+    if facts.nvml.error and facts.nvml.error != NvmlError.LIBRARY_NOT_FOUND:
         yield f"NVML, the driver's management library, gives error {facts.nvml.error}."
     if cuda.init_error:
         yield f"CUDA's cuInit gives error {cuda.init_error}."
@@ -47,7 +48,8 @@ def _mismatch(context: CheckContext) -> Finding | None:
     if code == _CUDA_NOT_FORWARD_COMPATIBLE and facts.computer.container and facts.nvml.gpus:
         # The image's newer libcuda works on data-centre cards only.
         return context.finding("driver-too-old", *_evidence(context))
-    if facts.nvml.error == _NVML_MISMATCH or code in (_CUDA_MISMATCH, _CUDA_NOT_FORWARD_COMPATIBLE):
+    cuda_disagrees = code in (_CUDA_MISMATCH, _CUDA_NOT_FORWARD_COMPATIBLE)
+    if cuda_disagrees or facts.nvml.error == NvmlError.VERSION_MISMATCH:
         return context.finding("driver-library-mismatch", *_evidence(context))
     return None
 
@@ -55,7 +57,7 @@ def _mismatch(context: CheckContext) -> Finding | None:
 def _no_permission(context: CheckContext) -> Finding | None:
     facts, computer = context.facts, context.facts.computer
     refused = computer.refused_device_files
-    if facts.nvml.error != _NVML_NO_PERMISSION and (not refused or facts.cuda.cards):
+    if facts.nvml.error != NvmlError.NO_PERMISSION and (not refused or facts.cuda.cards):
         return None
     fix = None
     if computer.device_group not in (None, "root"):
@@ -68,7 +70,7 @@ def _no_permission(context: CheckContext) -> Finding | None:
 
 def _no_card(context: CheckContext) -> Finding | None:
     facts, computer, evidence = context.facts, context.facts.computer, list(_evidence(context))
-    no_driver = facts.nvml.error in (_NVML_NOT_LOADED, _NVML_NOT_FOUND)
+    no_driver = facts.nvml.error in (NvmlError.DRIVER_NOT_LOADED, NvmlError.LIBRARY_NOT_FOUND)
     lists_none = facts.nvml.error is None and facts.nvml.version is not None
     if context.cards or not (no_driver or lists_none or computer.wsl):
         return None
@@ -100,7 +102,7 @@ def _no_card(context: CheckContext) -> Finding | None:
 
 def _driver_not_running(context: CheckContext) -> Finding:
     computer, fix = context.facts.computer, None
-    installed = context.facts.nvml.error == _NVML_NOT_LOADED
+    installed = context.facts.nvml.error == NvmlError.DRIVER_NOT_LOADED
     if installed and computer.secure_boot:
         fix = Fix(
             "Secure Boot refuses a driver whose key is not enrolled. Reinstall your distribution's "
@@ -128,7 +130,7 @@ def _driver_not_running(context: CheckContext) -> Finding:
 
 def _failing(context: CheckContext) -> Finding | None:
     nvml = context.facts.nvml
-    if context.cards and (nvml.fault is None or nvml.error == _NVML_NOT_FOUND):
+    if context.cards and (nvml.fault is None or nvml.error == NvmlError.LIBRARY_NOT_FOUND):
         return None
     severity = Severity.WARNING if context.cards and not _needs_nvml(context) else None
     return context.finding("driver-failing", nvml.fault, *_evidence(context), severity=severity)

@@ -7,7 +7,7 @@ from gpumon.analysis.knowledge import version
 from gpumon.analysis.live.conditions import spills
 from gpumon.analysis.selftest.context import CheckContext, Result, found
 from gpumon.model import units
-from gpumon.model.readings.gpus import Gpu
+from gpumon.model.readings.gpus import Generation, Gpu
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.results.findings import Finding, Fix, Severity
 from gpumon.model.selftest.changes import Variable
@@ -20,7 +20,6 @@ _TOO_LITTLE_FREE_SHARE = 0.12
 _ABOUT_TO_SPILL_FREE_SHARE = 0.03
 """With no sign of a spill, only a card this close to full earns a warning (heuristic)."""
 _FIRST_DRIVER_TO_SPILL = (536, 40)  # From here on, Windows drivers use RAM when the card is full.
-_TURING = 75  # This is the compute capability of the RTX 20 cards.
 _GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 
 
@@ -90,7 +89,7 @@ def _risks(
     elif gpu.wddm and full and takes_as_needed and version(driver) >= _FIRST_DRIVER_TO_SPILL:
         yield context.finding("sysmem-fallback", f"The card is full, with driver {driver}.")
     prone = is_tensorflow and context.has_cuda_build and (1, 13) <= context.release < (2, 4)
-    if prone and context.capability == _TURING and not grows:
+    if prone and context.capability == Generation.TURING and not grows:
         name, text = "cudnn-init-no-memory", "Turn on memory growth."
         yield context.finding(
             name,

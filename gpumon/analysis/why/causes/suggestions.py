@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Cause, Observation
 from gpumon.model import units
+from gpumon.model.readings.gpus import Generation
 
-_FIRST_CAPABILITY_WITH_TENSOR_CORES = 70
+_FIRST_CAPABILITY_WITH_TENSOR_CORES = Generation.VOLTA
 _WITHOUT_TENSOR_CORES = ("GTX 16", "MX4", "MX5", "T400", "T5", "T600", "T1000", "T1200", "Quadro T")
 """These Turing cards have the compute capability, but not the cores."""
 _SMALL_BATCH_SAMPLES = 64
