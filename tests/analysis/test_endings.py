@@ -98,9 +98,8 @@ def test_a_kill_after_one_leap_in_ram_says_where_it_began(last_mib, is_said):
     sample = make_sample(EPOCH + 21, gpu=90)
     run.tell(replace(sample, jobs=(replace(sample.jobs[0], ram_mib=last_mib),)))
     run.clock = 21
-    assert (
-        "It had grown from 2.0 GB" in end(run, report(-9, ran_out_of_ram=True)).reason
-    ) is is_said
+    ending = end(run, report(-9, ran_out_of_ram=True))
+    assert ("It had grown from 2.0 GB" in ending.reason) is is_said
 
 
 @pytest.mark.parametrize(

@@ -137,9 +137,15 @@ def test_the_verdict_ends_once_the_load_is_clear_of_the_threshold(gpu, verdict):
     assert Simulation().run(200, gpu=8).run(200, gpu=gpu).verdict == verdict
 
 
-def test_a_long_wait_between_bursts_is_no_warm_up():
-    run = Simulation().run(150, gpu=[8] * 50 + [0] * 50 + [8] * 50)
+@pytest.mark.parametrize(("gpu", "on_s", "off_s"), [(8, 50, 50), (8, 10, 50), (90, 8, 60)])
+def test_bursts_of_gpu_work_far_apart_are_starving_too(gpu, on_s, off_s):
+    run = Simulation().run(900, gpu=[gpu] * on_s + [0] * off_s)
     assert run.alerted == ["underfed"]
+    assert run.first_alert_at <= 150
+
+
+def test_other_work_after_a_starved_training_ends_the_verdict():
+    assert Simulation().run(200, gpu=8).run(60, PANDAS).found.id == "other-work"
 
 
 def test_rest_is_no_recovery():

@@ -128,10 +128,18 @@ def _stacks_are_due(job: Snapshot) -> bool:
     evidence = job.evidence
     if not job.readings.may_read_stacks or evidence.is_refused:
         return False
-    if (job.verdict.alerts or job.fills_a_cache) and not evidence.is_outdated(job.readings):
+    is_decided = job.verdict.alerts or job.fills_a_cache
+    if is_decided and not (evidence.is_outdated(job.readings) or _is_between_bursts(job)):
         return False
     is_early = evidence.reads_without_training < _QUICK_STACK_READS
     return _has_waited(job, Read.STACKS, FIRST_READS_EVERY_S / (2 if is_early else 1))
+
+
+def _is_between_bursts(job: Snapshot) -> bool:
+    """Return whether the GPU work that showed training has paused, so only the stacks can tell."""
+    if not job.evidence.span or job.evidence.rests_on_stacks or job.use.hold is not Hold.HELD:
+        return False
+    return job.readings.window.last(_LOW_LOAD_FOR_S).own_percent == 0
 
 
 def _stacks_could_decide_an_alert(job: Snapshot) -> bool:
@@ -148,7 +156,7 @@ def _stacks_could_decide_an_alert(job: Snapshot) -> bool:
     if recent.fed_percent is None or recent.fed_percent >= threshold:
         return False
     if recent.share(CPU_BOUND) >= 0.5:
-        return not job.evidence.span or job.evidence.rests_on_stacks
+        return not job.evidence.span or job.evidence.rests_on_stacks or _is_between_bursts(job)
     # With little CPU and GPU load, only the stacks tell waiting for data from light work.
     waits = recent.share(WAITS_FOR_DATA) > 0.5
     return not readings.is_quiet and (recent.fed_percent > 0 or waits)
