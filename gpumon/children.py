@@ -1,4 +1,4 @@
-"""This module has both ends of the link to a child process that talks in lines.
+"""This module lets a parent and a child process exchange lines of text, and has both ends.
 
 The hosts use it to run agents, and the agent uses it to run the driver reader.
 """
@@ -57,7 +57,7 @@ def crash_quietly() -> None:
 
 
 def release_free_memory() -> None:
-    """Return freed memory to the system. glibc would keep all that compiling the modules took."""
+    """Return freed memory to the system. glibc would otherwise keep what the imports freed."""
     if sys.platform == "linux":
         import ctypes
 
@@ -72,7 +72,7 @@ def describe_exit(code: int) -> str:
 
 
 class LineChild:
-    """The parent's end calls `on_line` on a thread for each line of output, and last with None."""
+    """This runs a child. A thread calls `on_line` with each output line, and None at the end."""
 
     def __init__(self, command: Sequence[str], on_line: Callable[[Optional[str]], None]) -> None:
         pipe = subprocess.PIPE
@@ -168,6 +168,8 @@ class ParentLink:
         try:
             for line in _lines(self._input):
                 self._on_line(line)
+        except Exception as error:  # The exit below would come before Python could print it.
+            sys.excepthook(type(error), error, error.__traceback__)
         finally:
             _exit_with_parent()
 

@@ -27,7 +27,7 @@ from gpumon.model.units import MIB
 from gpumon.model.wire.protocol import SLOW_SAMPLE_EVERY_S, Configure
 
 _GPU_WAIT_S = 0.5
-"""A driver that takes over half of a sample's second has its answer used in the next sample."""
+"""A sample waits this long for the driver. A later answer goes into the next sample."""
 _MAY_SWAP_PERCENT = 85
 """Swap is read only once RAM is this full, which saves a read in most runs (heuristic)."""
 
@@ -58,7 +58,7 @@ class Sampler:
 
     @property
     def can_slow_down(self) -> bool:
-        """Return whether the driver is settled, and can give a busy job's mean load."""
+        """Return whether the driver answers, and slow samples would lose none of a job's load."""
         report = self._gpus.latest_report
         lacks_buffers = report is not None and bool(report.gpus) and not report.has_buffers
         return self._gpus.is_settled and not (lacks_buffers and self._job_is_busy)
@@ -68,7 +68,7 @@ class Sampler:
     ) -> Sample:
         self._refresh_table()
         readings = self._read_gpus(configuration, is_profiling, planned_s)
-        gpus = tuple(self._without_mere_drawing(gpu) if gpu.wddm else gpu for gpu in readings.gpus)
+        gpus = tuple(self._unmark_graphics_only(gpu) if gpu.wddm else gpu for gpu in readings.gpus)
         self._groups = self._grouper.groups(gpus, configuration.watched)
         now, previous = self._clock(), self._sampled_at
         interval = 1.0 if previous is None else max(now - previous, 1e-3)
@@ -150,7 +150,7 @@ class Sampler:
             for entry in self._table.pythons
         )
 
-    def _without_mere_drawing(self, gpu: Gpu) -> Gpu:
+    def _unmark_graphics_only(self, gpu: Gpu) -> Gpu:
         """Unmark the programs that only draw a window, which WDDM lists as computing too."""
         pythons = {entry.pid: entry for entry in self._table.pythons}
 
@@ -179,12 +179,12 @@ class Sampler:
         for group in self._groups:
             root = group.root
             meter = self._meters.get(root.id) or JobMeter(root, self._table, self._system)
-            uses_gpu = any(member.pid in on_loaded_card for member in group.members)
-            reading = meter.measure(group, interval, uses_gpu)
+            is_on_a_busy_gpu = any(member.pid in on_loaded_card for member in group.members)
+            reading = meter.measure(group, interval, is_on_a_busy_gpu)
             if reading:
                 meters[root.id] = meter
                 readings.append(self.exits.follow(group, reading, meter.busiest_pid))
-                self._job_is_busy |= uses_gpu or (reading.cpu_cores or 0) >= ACTIVE_CORES
+                self._job_is_busy |= is_on_a_busy_gpu or (reading.cpu_cores or 0) >= ACTIVE_CORES
         self._meters = meters
         self.exits.sweep(meters)
         return tuple(readings)
@@ -240,7 +240,7 @@ class Sampler:
 
 
 def _has_a_busy_unlisted_job(jobs: Sequence[JobReading], gpus: Sequence[Gpu]) -> bool:
-    """Return whether a job could be told that it trains on the CPU, which needs a fresh list."""
+    """Return whether a busy job is missing from the cards' process lists, which may be stale."""
     listed = {process.pid for gpu in gpus for process in gpu.processes or () if process.compute}
     return any((job.cpu_cores or 0) >= ACTIVE_CORES and listed.isdisjoint(job.pids) for job in jobs)
 

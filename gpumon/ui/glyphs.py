@@ -16,9 +16,9 @@ from gpumon.ui.theme import DARK, Colours
 class Symbol(Enum):
     """A symbol is any icon that does not stand for a verdict."""
 
-    CARD = auto()
+    GPU = auto()
     COMPUTER = auto()
-    ENDED = auto()
+    STOPPED = auto()
     FINISHED = auto()
     CRASHED = auto()
     KILLED = auto()
@@ -38,7 +38,7 @@ OUTCOME_GLYPHS: dict[Outcome, Glyph] = {
     Outcome.FINISHED: Symbol.FINISHED,
     Outcome.CRASHED: Symbol.CRASHED,
     Outcome.KILLED: Symbol.KILLED,
-    Outcome.STOPPED: Symbol.ENDED,
+    Outcome.STOPPED: Symbol.STOPPED,
     Outcome.UNKNOWN: Verdict.UNKNOWN,
 }
 _GRID = 24
@@ -122,8 +122,8 @@ _LINES: dict[Glyph, tuple[tuple[float, ...], ...]] = {
     Symbol.KILLED: ((13.5, 5.5, 8.5, 12.5, 15.5, 11.5, 10.5, 18.5),),
     Symbol.INFO: ((12, 7.4, 12, 7.5), (12, 11, 12, 17)),
     Symbol.SKIPPED: ((8, 12, 16, 12),),
-    Symbol.ENDED: ((9, 9, 15, 9, 15, 15, 9, 15, 9, 9),),
-    Symbol.CARD: ((2, 4, 2, 20), (2, 6, 22, 6, 22, 17, 2, 17), (7, 20, 14, 20), (7, 10, 7, 13)),
+    Symbol.STOPPED: ((9, 9, 15, 9, 15, 15, 9, 15, 9, 9),),
+    Symbol.GPU: ((2, 4, 2, 20), (2, 6, 22, 6, 22, 17, 2, 17), (7, 20, 14, 20), (7, 10, 7, 13)),
     Symbol.COMPUTER: ((3, 4, 21, 4, 21, 16, 3, 16, 3, 4), (12, 16, 12, 20), (8, 20, 16, 20)),
     Symbol.OVERVIEW: tuple(
         (x, y, x + 7, y, x + 7, y + 7, x, y + 7, x, y) for x in (3, 14) for y in (3, 14)
@@ -143,7 +143,7 @@ _RINGED = (
     Verdict.STARTING,
     Verdict.IDLE,
     Verdict.UNKNOWN,
-    Symbol.ENDED,
+    Symbol.STOPPED,
     Symbol.FINISHED,
     Symbol.INFO,
     Symbol.SKIPPED,
@@ -157,7 +157,7 @@ def _strokes(glyph: Glyph) -> QPainterPath:
         path.addPolygon(_points(*line))
     if glyph in _RINGED:
         path.addEllipse(_CENTRE, 10, 10)
-    elif glyph is Symbol.CARD:
+    elif glyph is Symbol.GPU:
         path.addEllipse(QPointF(15, 11.5), 2.4, 2.4)
     return path
 
@@ -170,7 +170,7 @@ def _points(*numbers: float) -> QPolygonF:
 def tray_icon(load_tenths: int | None, glyph: Glyph | None, has_unread: bool = False) -> QIcon:
     """Draw a chip that fills with the GPU's load, with `glyph` as its badge.
 
-    The icon has a background of its own, because the panel's colour is unknown.
+    The icon has a background of its own, because the taskbar's colour is unknown.
     """
     pixmap = QPixmap(64, 64)
     pixmap.fill(Qt.GlobalColor.transparent)

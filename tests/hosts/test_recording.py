@@ -110,6 +110,11 @@ def test_excel_s_times_of_day_and_plain_seconds_are_told_apart(read):
         assert [row[0] - rows[0][0] for row in rows] == list(range(9))
 
 
+def test_a_date_and_time_written_as_one_number_is_a_date(read):
+    rows = read((HEADER + "20260101115959,8,2\n20260101120000,8,2\n").encode())
+    assert [row[0] - NOON for row in rows] == [-1, 0]
+
+
 def test_serial_dates_that_have_lost_their_seconds_are_refused(read):
     with pytest.raises(RecordingError, match=r"row 2: time is 46023\.58.*yyyy-mm-dd hh:mm:ss"):
         read((HEADER + "46023.58,8,2\n" * 5).encode())

@@ -186,6 +186,14 @@ def test_a_bad_key_is_refused_alone(path, bad, said):
     assert (said in message, "secret" in message, path.exists()) == (True, False, True)
 
 
+@pytest.mark.parametrize("bad", ['"read_stack": false', '"thresholds": {"read_stacks": false}'])
+def test_an_opt_out_that_is_misspelt_or_misplaced_still_holds_and_says_so(path, bad):
+    path.write_text(f"{{{bad}}}")
+    settings, message = SettingsFile(path).load()
+    assert settings == Settings(read_stacks=False)
+    assert "Did you mean read_stacks? To be safe, gpumon is using false for it." in message
+
+
 @pytest.mark.parametrize("content", ['{"history_days": 99999}', '{"history_day": 900}'])
 def test_a_bad_history_limit_deletes_no_run(path, content):
     path.write_text(content)

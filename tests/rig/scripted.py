@@ -45,6 +45,7 @@ class ScriptedHost:
         self.exit_report = Failure("It was not scripted.")
         self.position = lambda _clock: Position()
         self.log = Failure("It has no log.")
+        self.environments = Failure("The disk did not answer.")
         self.asked = []
 
     def start(self, deliver):
@@ -57,6 +58,7 @@ class ScriptedHost:
         if isinstance(message, Request):
             self.asked.append(message.question)
             answers = {
+                FindEnvironments: self.environments,
                 ListProcesses: ProcessList(self.processes),
                 ProfileJob: self.profile,
                 FindGpuResets: self.resets,

@@ -11,8 +11,9 @@ from gpumon.model.readings.samples import Machine
 from gpumon.model.wire.protocol import GpuResets
 from gpumon.monitor.history.news import news_in_history
 from gpumon.monitor.history.sink import HistorySink
-from tests.rig.simulation import JOB
+from tests.rig.simulation import JOB, PID
 from tests.rig.sinks import AlertList
+from tests.rig.waiting import PATIENCE_S
 from tests.rig.window import buttons, choose, shown_text
 
 BUG = """Traceback (most recent call last):
@@ -34,6 +35,29 @@ def test_a_reset_of_the_display_driver_is_named_as_the_cause(window, host, notic
     host.run(3, job=None, machine=on_windows)
     see(window, "train.py ended when Windows reset the GPU" if times else "train.py ended at")
     assert len(notices) == len(times)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_the_cause"),
+    [
+        ("RuntimeError: CUDA error: unspecified launch failure", True),
+        ("tensorflow.python.framework.errors_impl.InternalError: Graph execution error", True),
+        ("KeyError: 'label'", False),
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", False),
+    ],
+)
+def test_a_reset_explains_only_an_error_that_it_can_cause(
+    session, host, qtbot, error, is_the_cause
+):
+    host.resets, on_windows = GpuResets(("2026-03-01 10:15 UTC",)), Machine(8, 9.0, windows=True)
+    log = f'Traceback (most recent call last):\n  File "train.py", line 7, in step\n{error}\n'
+    host.exit_report = ExitReport(ProcessExit(PID, Status(1)), log_end=log)
+    host.run(30, gpu=99, machine=on_windows)
+    host.run(3, job=None, machine=on_windows)
+    qtbot.waitUntil(lambda: bool(session.monitor.ended_jobs), timeout=PATIENCE_S * 1000)
+    ending = session.monitor.ended_jobs[0].ending
+    assert (ending.cause == "gpu-watchdog-timeout") is is_the_cause
+    assert "reset the display driver" in ending.reason
 
 
 def crash(host, job=JOB, log=BUG):

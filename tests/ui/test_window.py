@@ -14,6 +14,7 @@ from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.theme import DARK, LIGHT
 from gpumon.ui.window.graphs.curves import curve
 from tests.rig.simulation import ABSENT, CARD, HUNG, JOB
+from tests.rig.waiting import PATIENCE_S
 from tests.rig.window import buttons, choose, shown_text
 
 
@@ -184,3 +185,12 @@ def test_coming_back_to_the_window_keeps_its_page(window, host, click):
     returning = QFocusEvent(QEvent.Type.FocusIn, Qt.FocusReason.ActiveWindowFocusReason)
     QApplication.sendEvent(window.subject_list, returning)
     assert window.settings_page.isVisible()
+
+
+def test_a_search_for_pythons_that_fails_is_not_taken_for_an_empty_one(window, click, see, qtbot):
+    window.show_welcome()
+    see(window, "The search failed. The disk did not answer.")
+    click(window, "Self-test")
+    chooser = window.self_test_page.targets.chooser
+    qtbot.waitUntil(lambda: "Looking" not in chooser.placeholderText(), timeout=PATIENCE_S * 1000)
+    assert chooser.placeholderText().startswith("The search failed")

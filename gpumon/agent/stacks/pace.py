@@ -1,4 +1,4 @@
-"""This module works out a training loop's speed from the positions seen in one profile."""
+"""This module works out a training loop's speed from its counters during one profile."""
 
 from typing import NamedTuple, Optional
 
@@ -10,6 +10,8 @@ _MIN_COUNTS_TO_FILTER = 5
 
 
 class _Count(NamedTuple):
+    """This is one reading of the loop's counters, with its time in seconds."""
+
     at: float
     step: Optional[int]
     epoch: Optional[int]
@@ -77,7 +79,7 @@ class PaceCounter:
 def _without_misreads(counts: list[_Count]) -> list[_Count]:
     """Replace each count with the median of itself and its two neighbours.
 
-    A read that races with the job can find another number where the counter was a moment ago. Valid
+    The job is not paused while its memory is read, so a read can give a wrong number. Valid
     counts only rise, so the median leaves them as they are.
     """
     if len(counts) < _MIN_COUNTS_TO_FILTER:

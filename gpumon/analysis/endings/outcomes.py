@@ -1,5 +1,9 @@
-"""This module concludes how a job ended, from its machine's report and its last readings."""
+"""This module concludes how a job ended, from its machine's report and its last readings.
 
+The report may hold a note from the companion, an optional add-on in the job's Python environment.
+"""
+
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -26,18 +30,20 @@ _XIDS = {
     **dict.fromkeys((48, 62, 79, 94, 95, 119, 120), "driver-failing"),
 }
 """The driver's other Xid codes, such as 43 and 45, only say that a program has stopped."""
+_MAY_FOLLOW_A_RESET = re.compile(r"(?i)cuda|cudnn|cublas|gpu|(runtime|internal|unknown)error")
+"""A framework reports a lost GPU in such words. Any other error is the script's own."""
 _VAGUE = ("script-error", "native-crash", "killed", "kernel-failed")
 """These findings say little about the cause, so other evidence may take their place."""
 
 
 class LogReader(NamedTuple):
-    """The reader is reached through functions, as it is slow to load and most jobs need none."""
+    """These functions load the log parser on first use, as it is slow and seldom needed."""
 
     read: Callable[[str], LogReport]
     catalogue: Callable[[], Catalogue]
 
 
-class LastWords(NamedTuple):
+class FinalOutput(NamedTuple):
     """A job's output ends with this error, or shows an interrupt."""
 
     fatal_error: FatalError | None = None
@@ -70,7 +76,7 @@ def unknown_ending(reason: str, seen: LastSeen, logs: LogReader) -> Ending:
 
 def ending_of_cell(cell: CellEnd | None, seen: LastSeen, logs: LogReader) -> Ending:
     """Return the ending of a notebook's cell. Without the companion, `cell` is None."""
-    log = last_words_of_cell(cell, logs) if cell else None
+    log = final_output_of_cell(cell, logs) if cell else None
     if cell is None:
         unseen = "It has stopped training. Without the companion, gpumon cannot see if it failed."
         conclusion = Conclusion(Outcome.UNKNOWN, evidence=(unseen,))
@@ -87,7 +93,7 @@ def ending_of_cell(cell: CellEnd | None, seen: LastSeen, logs: LogReader) -> End
     return replace(ending, is_of_a_cell=True, companion_would_tell=cell is None)
 
 
-def last_words_of_cell(cell: CellEnd, logs: LogReader) -> LastWords | None:
+def final_output_of_cell(cell: CellEnd, logs: LogReader) -> FinalOutput | None:
     """Return how a cell failed, or None if it ran to its end."""
     if cell.summary:
         return _as_recorded(cell.summary, logs)
@@ -96,7 +102,7 @@ def last_words_of_cell(cell: CellEnd, logs: LogReader) -> LastWords | None:
     return _read(cell.traceback, logs)
 
 
-def last_words_of_job(report: ExitReport, logs: LogReader) -> LastWords:
+def final_output_of_job(report: ExitReport, logs: LogReader) -> FinalOutput:
     """Read the companion's notes and the log. The notes win a tie, as others may write to a log."""
     if report.summary:
         return _as_recorded(report.summary, logs)
@@ -105,29 +111,29 @@ def last_words_of_job(report: ExitReport, logs: LogReader) -> LastWords:
     if any(each.status is None or each.status.is_native_crash for each in processes):
         noted = [*(each.note.crash for each in processes if each.note), *noted]
     reports = [_read(text, logs) for text in ("\n".join(noted), report.log_end) if text.strip()]
-    best = max(reports, key=_how_much_it_tells, default=LastWords())
+    best = max(reports, key=_how_much_it_tells, default=FinalOutput())
     error = best.fatal_error
     if error and error.location is None:
         location = next(each.fatal_error.location for each in reports if each.fatal_error)
         error = replace(error, location=location)
-    return LastWords(error, best.was_interrupted)
+    return FinalOutput(error, best.was_interrupted)
 
 
-def _read(text: str, logs: LogReader) -> LastWords:
+def _read(text: str, logs: LogReader) -> FinalOutput:
     log = logs.read(text)
-    return LastWords(log.fatal_error, log.was_interrupted)
+    return FinalOutput(log.fatal_error, log.was_interrupted)
 
 
-def _how_much_it_tells(log: LastWords) -> int:
+def _how_much_it_tells(log: FinalOutput) -> int:
     if log.fatal_error and log.fatal_error.finding.id not in _VAGUE:
         return 2
     return 1 if log.fatal_error or log.was_interrupted else 0
 
 
-def _as_recorded(summary: LogSummary, logs: LogReader) -> LastWords:
+def _as_recorded(summary: LogSummary, logs: LogReader) -> FinalOutput:
     finding = logs.catalogue().finding_in(summary) if summary.cause else None
     error = FatalError(finding, summary.error, summary.location, False) if finding else None
-    return LastWords(error, summary.was_interrupted)
+    return FinalOutput(error, summary.was_interrupted)
 
 
 def _failed_worker(report: ExitReport) -> ProcessExit | None:
@@ -157,9 +163,9 @@ def _conclude(
         return Conclusion(Outcome.UNKNOWN, evidence=(alive,))
     if report.was_ended_by_user:
         return Conclusion(Outcome.STOPPED, evidence=("You ended it from gpumon.",))
-    error, log_says_interrupted = last_words_of_job(report, logs)
+    error, log_says_interrupted = final_output_of_job(report, logs)
     statuses = filter(None, (each.status for each in (report.main, *report.workers)))
-    # Recordings by 0.2.0 also have this note for a job that ignored Ctrl+C and failed later.
+    # In recordings by 0.2.0, `was_interrupted` is set even if the job survived the Ctrl+C.
     is_noted = note is not None and note.was_interrupted and error is None and status != Status(0)
     was_interrupted = is_noted or any(each.is_interrupt for each in statuses)
     if was_interrupted or (log_says_interrupted and not (status and status.signal)):
@@ -232,7 +238,7 @@ def _unknown(report: ExitReport) -> Conclusion:
     elif report.main.note and not report.main.note.reached_exit:
         reason = "Python did not shut down by itself, and the system did not say why."
     else:
-        reason = "This system gives its exit status only to the program that started it."
+        reason = "On this system, only the program that started a job can read its exit status."
     return Conclusion(Outcome.UNKNOWN, evidence=(reason,))
 
 
@@ -243,6 +249,8 @@ def _with_gpu_faults(conclusion: Conclusion, seen: LastSeen) -> Conclusion:
         return conclusion
     if seen.gpu_was_reset:
         reset = "Windows reset the display driver just before."
+        if error and not _may_follow_a_reset(error):
+            return conclusion._replace(evidence=(*conclusion.evidence, reset))
         return Conclusion(Outcome.CRASHED, "gpu-watchdog-timeout", error, (reset,), True)
     xid = next((each for each in seen.xids if each in _XIDS), None)
     if xid is None:
@@ -252,3 +260,9 @@ def _with_gpu_faults(conclusion: Conclusion, seen: LastSeen) -> Conclusion:
     if not is_vague or conclusion.cause == "out-of-ram":
         return conclusion._replace(evidence=evidence)
     return Conclusion(Outcome.CRASHED, _XIDS[xid], error, evidence, True)
+
+
+def _may_follow_a_reset(error: FatalError) -> bool:
+    if error.finding.id in ("gpu-oom", "out-of-ram", "disk-full"):
+        return False
+    return error.finding.id != "script-error" or bool(_MAY_FOLLOW_A_RESET.search(error.error))

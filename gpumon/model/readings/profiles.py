@@ -120,7 +120,7 @@ class Pace:
     """The epoch is numbered as the job numbers it."""
     batch_size: Optional[int] = None
     moved: Optional[bool] = None
-    """This says whether the counters changed during the profile."""
+    """This says whether the counters changed during the profile, or is None with too few reads."""
     counts_from_zero: bool = False
     is_first_of_several_epochs: Optional[bool] = None
 

@@ -75,7 +75,8 @@ class SettingsFile:
             if not isinstance(stored, dict):
                 raise ValueError("no object")
         except (ValueError, RecursionError) as error:
-            cause = f"The settings file {self.path} has a mistake {values.place_of(error)}."
+            mistake = values.describe_json_error(error)
+            cause = f"The settings file {self.path} has a mistake {mistake}."
             salvaged, _ = values.parse(values.salvage(content, self._last_loaded))
             raise _UnusableError(cause, salvaged) from error
         return values.upgraded(stored)

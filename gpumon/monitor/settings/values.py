@@ -1,6 +1,6 @@
-"""This module turns the settings file into settings. A bad value costs only its own key.
+"""This module turns the settings file into settings. A bad value affects only its own setting.
 
-If the file is not valid JSON, `salvage` reads what it can, and `place_of` finds the mistake.
+If the file is not valid JSON, `salvage` reads what it can.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ CAUTIOUS = Settings(
     send_finishes=False,
     history_mb=int(max(OPTIONS["history_mb"].limits or ())),
 )
-"""These values replace unreadable ones, so that no opt-out is undone and nothing is lost."""
+"""These replace unreadable values. They turn optional features off, and delete no history."""
 
 
 def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
@@ -70,13 +70,15 @@ def parse(stored: dict[str, Any]) -> tuple[Settings, str]:
     is_newer = stored.get("version", FORMAT_VERSION) > FORMAT_VERSION
     for key, meant in () if is_newer else _unknown_keys(stored, thresholds):
         guess = f" Did you mean {key_of(meant)}?" if meant else ""
-        complaints.append(f"“{shortened(key, 40)}” is not a setting, and is ignored.{guess}")
-        is_unset = meant in OPTIONS and meant not in stored and meant not in thresholds
-        if is_unset and stored.get(key) is not True:
+        source = thresholds if meant in _THRESHOLDS else stored
+        is_unset = meant in OPTIONS and meant not in source
+        is_an_opt_in = {**stored, **thresholds}.get(key.removeprefix("thresholds.")) is True
+        if is_unset and not is_an_opt_in and _has_a_cautious_value(meant):
             settings = settings.with_value(meant, CAUTIOUS.value_of(meant))
-    more = len(complaints) - _MOST_COMPLAINTS
-    if more > 0:
-        complaints[_MOST_COMPLAINTS:] = [f"{more} more cannot be used."]
+            guess += f" To be safe, gpumon is using {json.dumps(CAUTIOUS.value_of(meant))} for it."
+        complaints.append(f"“{shortened(key, 40)}” is not a setting.{guess}")
+    if len(complaints) > _MOST_COMPLAINTS:
+        complaints[_MOST_COMPLAINTS:] = ["The file has more such problems."]
     return settings, " ".join(complaints)
 
 
@@ -90,6 +92,10 @@ def with_value(stored: dict[str, Any], name: str, value: object) -> dict[str, An
 
 def key_of(name: str) -> str:
     return f"thresholds.{name}" if name in _THRESHOLDS else name
+
+
+def _has_a_cautious_value(name: str) -> bool:
+    return bool(CAUTIOUS.value_of(name) != Settings().value_of(name))
 
 
 def _unknown_keys(stored: dict[str, Any], thresholds: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -145,8 +151,7 @@ def salvage(content: bytes, known: Settings) -> dict[str, Any]:
         if name in _HISTORY_LIMITS:
             value = CAUTIOUS.value_of(name)
         elif value is None and (name in text or not is_whole):
-            has_a_safe_side = CAUTIOUS.value_of(name) != Settings().value_of(name)
-            value = (CAUTIOUS if has_a_safe_side else known).value_of(name)
+            value = (CAUTIOUS if _has_a_cautious_value(name) else known).value_of(name)
         if value is not None:
             stored = with_value(stored, name, list(value) if isinstance(value, tuple) else value)
     return stored
@@ -161,7 +166,7 @@ def _value_of(name: str, text: str) -> Any:
     return None
 
 
-def place_of(error: Exception) -> str:
+def describe_json_error(error: Exception) -> str:
     """Return where the mistake is and what it is, without quoting the file, which holds tokens."""
     if isinstance(error, UnicodeDecodeError):
         line = error.object[: error.start].count(b"\n") + 1

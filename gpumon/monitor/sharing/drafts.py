@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from gpumon.analysis.endings.outcomes import LastWords, last_words_of_cell, last_words_of_job
+from gpumon.analysis.endings.outcomes import FinalOutput, final_output_of_cell, final_output_of_job
 from gpumon.atomic_files import write_atomically
 from gpumon.model import units
 from gpumon.model.errors import UserError
@@ -85,17 +85,17 @@ def _exit(report: ExitReport) -> ExitReport:
         placeholder = "…" if note.traceback else ""
         return replace(process, note=replace(note, traceback=placeholder, crash=""))
 
-    summary = _summary_of(last_words_of_job(report, LOG_READER))
+    summary = _summary_of(final_output_of_job(report, LOG_READER))
     main, workers = without_text(report.main), tuple(map(without_text, report.workers))
     return replace(report, main=main, workers=workers, log_end="", summary=summary)
 
 
 def _cell(cell: CellEnd) -> CellEnd:
-    words = last_words_of_cell(cell, LOG_READER)
+    words = final_output_of_cell(cell, LOG_READER)
     return CellEnd(cell.seconds, summary=None if words is None else _summary_of(words))
 
 
-def _summary_of(words: LastWords) -> LogSummary:
+def _summary_of(words: FinalOutput) -> LogSummary:
     error = words.fatal_error
     if error is None:
         return LogSummary(words.was_interrupted)

@@ -57,8 +57,7 @@ class HostState:
         self.time: float | None = None
         self.watched_s = 0.0
         self.driver: Driver | None = None
-        self.is_out = False
-        """The host's agent cannot be reached."""
+        self.is_unreachable = False
         self.machine = Machine()
         self.machine_timeline = Timeline()
         self.ended: list[JobView] = []
@@ -79,17 +78,17 @@ class HostState:
         """Return whether nothing is in doubt or in trouble, so that no alert is seconds away."""
         cards = (self._card_snapshots[uuid] for uuid, card in self.cards.items() if card.gpu)
         jobs_are_calm = all(followed.is_calm for followed in self._followed.values())
-        return not self.is_out and jobs_are_calm and all(card.is_calm for card in cards)
+        return not self.is_unreachable and jobs_are_calm and all(card.is_calm for card in cards)
 
     @property
     def is_missing_a_job(self) -> bool:
-        return not self.is_out and any(each.may_be_gone for each in self._followed.values())
+        return not self.is_unreachable and any(each.may_be_gone for each in self._followed.values())
 
     def take_sample(
         self, sample: Sample, settings: Settings
     ) -> Generator[None, None, SampleResult]:
         """Judge each job and card. This yields wherever it may be paused."""
-        self.time, self.machine, self.is_out = sample.time, sample.machine, False
+        self.time, self.machine, self.is_unreachable = sample.time, sample.machine, False
         self.watched_s += sample.interval
         result = SampleResult(self._note_driver(sample.time, sample.driver))
         if any(reading.job.id not in self._followed for reading in sample.jobs):
@@ -127,7 +126,7 @@ class HostState:
 
     def take_outage(self, outage: Outage) -> list[Event]:
         """Blank every reading, so that none is shown as current."""
-        self.time, self.machine, self.is_out = outage.time, Machine(), True
+        self.time, self.machine, self.is_unreachable = outage.time, Machine(), True
         events = self._note_driver(outage.time, Driver(DriverState.FAILING, outage.reason))
         self.machine_timeline.add(outage.time, {})
         for card in list(self.cards.values()):

@@ -13,8 +13,8 @@ from gpumon.model.results.self_tests import Outcome
 from gpumon.model.selftest.facts import Build
 
 _NON_CUDA_PLUG_IN = re.compile(r".*-(directml.*|metal|rocm)")
-# From this release on, the compiler's code crashes on a C++ runtime older than this one.
 _FIRST_TO_NEED_NEW_RUNTIME, _NEW_RUNTIME = (2, 19), (14, 40)
+"""TensorFlow 2.19 and later can crash with a Microsoft C++ runtime older than 14.40."""
 
 
 def build(context: CheckContext) -> Result:
@@ -70,7 +70,7 @@ def _fault(context: CheckContext, installed: Build) -> Finding | None:
         title=f"{context.label} {fault}",
         fix=right_build(context, keep_release=True),
     )
-    # JAX has no CUDA build to put in place of this one, only a plug-in that goes beside it.
+    # Drop the advice on what to avoid, as JAX needs only a plug-in beside this build.
     return replace(finding, avoid="") if context.uses(FrameworkName.JAX) else finding
 
 
@@ -92,8 +92,10 @@ def processor_and_runtime(context: CheckContext) -> Result | None:
             f"{e.path}: {e.fault}." if e.path else f"{e.file} is not found." for e in broken
         )
         return found(context.finding("msvc-runtime-missing", *evidence))
+    # An unknown version is (), which does not count as old.
     old = [each for each in runtime if () < version(each.version) < _NEW_RUNTIME]
-    if old and context.release >= _FIRST_TO_NEED_NEW_RUNTIME:
+    is_tensorflow = context.uses(FrameworkName.TENSORFLOW)
+    if old and is_tensorflow and context.release >= _FIRST_TO_NEED_NEW_RUNTIME:
         evidence = (f"{each.path} is version {each.version}." for each in old)
         return found(context.finding("msvc-runtime-missing", *evidence, severity=Severity.WARNING))
     passed = ["The processor has AVX"] if needs_avx and computer.has_avx else []

@@ -13,6 +13,7 @@ _UNIT = re.compile(r"\s*(%|Mi?B)$")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*(?:(?!\1)[.,]\d+)?$")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$", re.ASCII)
 _CLOCK = re.compile(r"(\d\d?):(\d\d?):(\d\d?(?:[.,]\d+)?)$")
+_COMPACT = re.compile(r"^((?:19|20)\d{6})(\d{6})$")
 _DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})$")
 _SERIAL_DAY_0 = datetime(1899, 12, 30)
 _SERIAL_DATES = range(32_874, 73_051)
@@ -41,6 +42,7 @@ def unix_time(text: str, is_local: bool) -> float:
     text = text.strip()
     if not text:
         raise ValueError("time is empty")
+    text = _COMPACT.sub(r"\1T\2", text)  # 20260131140500 would pass for milliseconds.
     seconds = None if ":" in text else _number(text)
     if seconds is None:
         try:
@@ -61,7 +63,7 @@ def unix_time(text: str, is_local: bool) -> float:
 def are_spreadsheet_times(texts: Sequence[str]) -> bool:
     """Return whether a column's first times count days, as Excel's do, and not seconds.
 
-    No table has rows a hundredth of a second apart, or begins so early in 1970 and stands still.
+    As Unix seconds, such times would be implausibly close together, or all on 1 January 1970.
     """
     numbers = [number for number in map(_number, map(str.strip, texts)) if number is not None]
     if len(numbers) < 2 or not all(0 <= number < _SERIAL_DATES.stop for number in numbers):
@@ -86,7 +88,7 @@ def spreadsheet_seconds(text: str) -> float:
     days = _number(text.strip())
     if days is None or not 0 <= days < _SERIAL_DATES.stop:
         raise ValueError(
-            f"time is {text.strip()[:40]!r}, and not a date like the others in its column"
+            f"time is {text.strip()[:40]!r}, which is not a date like the others in its column"
         )
     # Five decimals are accurate to half a second, and a spreadsheet omits trailing zeros.
     return round(days * 86_400, 0 if round(days, 5) == days else 1)
@@ -117,7 +119,7 @@ def midnight(text: str) -> float:
             day = date.fromisoformat(text.replace("/", "-"))
         return datetime.combine(day, time()).timestamp()
     except (ValueError, OSError, OverflowError):
-        raise ValueError(f"date is {text[:40]!r}, and not a day such as 2026-01-31") from None
+        raise ValueError(f"date is {text[:40]!r}, which is not a day such as 2026-01-31") from None
 
 
 def _number(text: str, comma_may_group: bool = False) -> float | None:

@@ -16,7 +16,7 @@ from gpumon.ui.window.widgets.basic import (
     label,
     menu_button,
     row_of,
-    show_or_hide,
+    set_text_or_hide,
 )
 from gpumon.ui.window.widgets.blocks import TextBlock
 from gpumon.ui.window.widgets.callout import Callout
@@ -60,9 +60,9 @@ class Banner(Callout):
 
     def show_subject(self, subject: Subject) -> None:
         self._key, self._script = subject.key, subject.script
-        show_or_hide(self._advice, subject.advice)
-        show_or_hide(self.comparison, subject.comparison)
-        show_or_hide(self._saving, subject.saving)
+        set_text_or_hide(self._advice, subject.advice)
+        set_text_or_hide(self.comparison, subject.comparison)
+        set_text_or_hide(self._saving, subject.saving)
         self.progress.show_progress(subject.progress)
         if subject.code != self._code.toPlainText():
             self._code.setPlainText(subject.code)

@@ -25,7 +25,7 @@ from gpumon.ui.window.widgets.basic import (
     label,
     progress_bar,
     row_of,
-    show_or_hide,
+    set_text_or_hide,
 )
 from gpumon.ui.window.widgets.blocks import Stack
 from gpumon.ui.window.widgets.callout import Callout
@@ -144,7 +144,7 @@ class LogPage(QWidget):
         if report.undecided:
             offered.append(self._self_test)
         self.callout.say(_glyph_of(report), report.headline, report.summary, offered)
-        show_or_hide(self._setup, "  ·  ".join(filter(None, (about, *report.setup.in_words))))
+        set_text_or_hide(self._setup, "  ·  ".join(filter(None, (about, *report.setup.in_words))))
         self._progress.hide()
         self._drop_zone.hide()
         shown = [each for each in report.findings if each.severity.is_fault or each.caused_by]

@@ -25,8 +25,8 @@ from gpumon.ui.window.widgets.basic import (
     meter,
     plain_tooltip,
     row_of,
+    set_text_or_hide,
     set_tone,
-    show_or_hide,
 )
 from gpumon.ui.window.widgets.figures import ProgressLine
 from gpumon.ui.window.widgets.sparkline import Sparkline
@@ -77,7 +77,7 @@ class JobRow(QFrame):
         self._load.setText(subject.load)
         self._sparkline.show_series(subject.timeline, GPU_PERCENT, 100)
         self._progress.show_progress(subject.progress, in_full=True)
-        show_or_hide(self._note, subject.warning)
+        set_text_or_hide(self._note, subject.warning)
         self.setToolTip(plain_tooltip(subject.detail))
         step = "Why?" if subject.needs_why else "Self-test" if subject.needs_self_test else ""
         self._next_step.setText(step)
@@ -108,7 +108,7 @@ class Tile(QFrame):
         super().__init__()
         self.setObjectName("card")
         self._requests, self._key = requests, ""
-        self._glyph = GlyphView(theme, 16, Symbol.CARD if colour == "gpu" else Symbol.COMPUTER)
+        self._glyph = GlyphView(theme, 16, Symbol.GPU if colour == "gpu" else Symbol.COMPUTER)
         self._name, self._readings = label(elide=True, bold=True), label(elide=True, muted=True)
         self._readings.setAlignment(ALIGN_RIGHT)
         self._load, self._sparkline = label(scale=2, bold=True), Sparkline(theme, 38, colour)

@@ -49,6 +49,7 @@ class TargetBar(QWidget):
         return replace(choice.target, framework=choice.frameworks[self.framework.currentIndex()])
 
     def pick(self, choice: Choice | None) -> None:
+        """Rebuild the lists of targets and frameworks, and select the choice."""
         before, self._picked = self.chooser.chosen, choice
         jobs = [view for view in self._session.monitor.jobs if view.host.is_real]
         hosts = self._session.monitor.links
@@ -79,27 +80,30 @@ class TargetBar(QWidget):
             self.pick(self._picked)
             self.chooser.showPopup()
 
-    def search(self, then: Callable[[], object] | None = None, first_on: Host = LOCAL) -> None:
-        """Search every host for environments, and call `then` once `first_on` has answered.
+    def search(self, then: Callable[[], object] | None = None, main_host: Host = LOCAL) -> None:
+        """Search every host for environments, and call `then` once `main_host` has answered.
 
-        If `first_on` is not the local host, its likeliest environment is selected.
+        If `main_host` is not the local host, its likeliest environment is selected.
         """
         monitor = self._session.monitor
 
         def found(host: Host, environments: list[Environment] | str) -> None:
             self.searched = True
-            self.chooser.setPlaceholderText("No Python was found. Use Browse to point to one")
+            has_failed = isinstance(environments, str)
+            if host.is_local:
+                problem = "The search failed" if has_failed else "No Python was found"
+                self.chooser.setPlaceholderText(f"{problem}. Use Browse to point to a Python")
             if not isinstance(environments, str):
                 self._environments[host] = [environment_choice(each, host) for each in environments]
-            if host == first_on and not host.is_local:
+            if host == main_host and not host.is_local:
                 self.pick(next(iter(self._environments.get(host, ())), None))
             else:
                 self.pick(self._picked)
-            if then and host == first_on:
+            if then and host == main_host:
                 then()
 
-        reachable = [host for host, state in monitor.hosts.items() if not state.is_out]
-        for host in dict.fromkeys([LOCAL, first_on, *reachable]):
+        reachable = [host for host, state in monitor.hosts.items() if not state.is_unreachable]
+        for host in dict.fromkeys([LOCAL, main_host, *reachable]):
             if host.is_real:
                 monitor.environments.find(host, partial(found, host))
 
@@ -112,7 +116,7 @@ class TargetBar(QWidget):
 
     def _browse(self) -> None:
         title, kinds = "Choose the environment's Python", "Python (python*);;All files (*)"
-        # A venv's Python is a link, which leads out of the venv.
+        # Keep a venv's link, as resolving it would select the base Python.
         choose_file_to_open(self, title, self.add_python, kinds, keep_links=True)
 
     def _compare(self) -> None:

@@ -67,11 +67,11 @@ def hardware_of(monitor: Monitor) -> dict[Host, list[Subject]]:
 
 def _card_subject(card: CardView, monitor: Monitor) -> Subject:
     gpu, state = card.gpu, monitor.hosts[card.host]
-    driver, glyph, advice = state.driver, Symbol.CARD, ""
+    driver, glyph, advice = state.driver, Symbol.GPU, ""
     if gpu is None:
         if driver and driver.state is DriverState.FAILING:
             glyph = Symbol.PROBLEM
-        status = _host_status(state) if state.is_out else driver_label(driver)
+        status = _host_status(state) if state.is_unreachable else driver_label(driver)
         headline, reason = f"No readings from the {card.name}", "Waiting for the driver."
         if driver and driver.state is not DriverState.OK:
             reason = driver.reason
@@ -149,7 +149,7 @@ def _computer_subject(state: HostState, settings: Settings) -> Subject:
     driver, machine, name = state.driver, state.machine, settings.name_of(state.host)
     driver_state = driver.state if driver else None
     headline, reason, advice = "Looking for GPUs and jobs", "This takes a second or two.", ""
-    if driver and state.is_out:
+    if driver and state.is_unreachable:
         headline, reason = f"There are no readings from {name}", driver.reason
     elif state.cards:
         headline, reason = f"{name} is being watched", "It shares this computer's GPU."
@@ -162,6 +162,7 @@ def _computer_subject(state: HostState, settings: Settings) -> Subject:
         advice = "gpumon keeps trying, and meanwhile graphs CPU load and RAM."
     facts = [f"{machine.cpu_count} CPU cores"] if machine.cpu_count else []
     has_no_gpu = driver_state in (DriverState.ABSENT, DriverState.FAILING)
+    has_read_the_driver = driver_state not in (None, DriverState.ASLEEP)
     return Subject(
         key=f"{state.host}:computer",
         section=HARDWARE,
@@ -175,7 +176,7 @@ def _computer_subject(state: HostState, settings: Settings) -> Subject:
         now=state.time,
         facts=(*facts, *_ram_facts(machine)),
         offers_demo=state.host.is_local and has_no_gpu,
-        offers_self_test=not state.is_out and driver_state not in (None, DriverState.ASLEEP),
+        offers_self_test=has_read_the_driver and not state.is_unreachable,
     )
 
 
@@ -186,9 +187,9 @@ def notes_on(card: CardView) -> list[Statement]:
 
 
 def _host_status(state: HostState) -> str:
-    if state.is_out and not state.host.is_local:
+    if state.is_unreachable and not state.host.is_local:
         return "Not connected"
-    return "Watched" if state.cards and not state.is_out else driver_label(state.driver)
+    return "Watched" if state.cards and not state.is_unreachable else driver_label(state.driver)
 
 
 def memory_scale_mib(gpu: Gpu | None) -> float:

@@ -40,6 +40,7 @@ class WelcomePage(QWidget):
         self._session, self._theme = session, theme
         self._environments: dict[Host, list[Environment]] = {}
         self._has_searched = False
+        self._search_failure = ""
         self._shown: list[Check] = []
         callout = Callout(theme)
         offered = [
@@ -71,7 +72,10 @@ class WelcomePage(QWidget):
             self._cards.show_cards([found, home])
 
     def _found(self, host: Host, environments: list[Environment] | str) -> None:
-        self._environments[host] = [] if isinstance(environments, str) else environments
+        if isinstance(environments, str):
+            self._search_failure = environments
+        else:
+            self._environments[host] = environments
         self._has_searched = True
         self._refresh()
 
@@ -104,6 +108,8 @@ class WelcomePage(QWidget):
             return row(Outcome.PASSED, "\n".join(named))
         if not self._has_searched:
             return row(Outcome.UNKNOWN, "Looking…")
+        if self._search_failure:
+            return row(Outcome.UNKNOWN, f"The search failed. {self._search_failure}")
         if any(self._environments.values()):
             return row(Outcome.WARNING, "None has a framework. The self-test says what to install.")
         advice = "Install Miniforge, or Python from python.org."

@@ -19,7 +19,7 @@ from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.dialogs.companion_dialog import OFFER, CompanionDialog
 from gpumon.ui.window.why.time_split import HotLines, TimeBar
-from gpumon.ui.window.widgets.basic import button, column_in, label, progress_bar, show_or_hide
+from gpumon.ui.window.widgets.basic import button, column_in, label, progress_bar, set_text_or_hide
 from gpumon.ui.window.widgets.blocks import Stack, confirm, titled_card
 from gpumon.ui.window.widgets.callout import Callout
 from gpumon.ui.window.widgets.finding_card import finding_cards
@@ -91,7 +91,7 @@ class WhyPage(QWidget):
             return
         self._has_ended, self._rerun = True, rerun
         later = "It is running again." if rerun else "Run it again, and you can ask about that run."
-        show_or_hide(self._ended, f"This is about a run that has ended. {later}")
+        set_text_or_hide(self._ended, f"This is about a run that has ended. {later}")
         self.callout.offer([self._ask_rerun, self._back] if rerun else [self._back])
         if self._why.report:
             self._show_cards(replace(self._why.report, progress=None))
@@ -158,7 +158,7 @@ class WhyPage(QWidget):
         # The first card already shows the finding's title.
         reason = f" {reason}".replace(f" {report.findings[0].title}.", "").strip()
         self.callout.say(_glyph_of(report), report.headline, reason, offered)
-        show_or_hide(self._pace, "  ·  ".join(self._facts(report)))
+        set_text_or_hide(self._pace, "  ·  ".join(self._facts(report)))
         self._show_cards(report)
 
     def _show_cards(self, report: WhyReport) -> None:

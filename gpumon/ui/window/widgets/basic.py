@@ -71,7 +71,7 @@ def label(
     return result
 
 
-def show_or_hide(line: QLabel, text: str) -> None:
+def set_text_or_hide(line: QLabel, text: str) -> None:
     line.setText(text)
     line.setVisible(bool(text))
 
@@ -201,7 +201,7 @@ class Strip(QFrame):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self._text = label(wrap=True)
         self.extra = button("")
-        """A page may show this for a second action, such as opening a file that was saved."""
+        """This second button is hidden until a page needs it, as for opening a saved file."""
         self.extra.hide()
         parts = (self._text, self.extra, button(action, pressed))
         self.setLayout(row_of(*parts, grows=self._text, margins=(14, 5, 5, 5)))

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QPushButton, QVBoxLayout, QWi
 
 from gpumon.ui.glyphs import Glyph, glyph_colour
 from gpumon.ui.theme import Theme, faded
-from gpumon.ui.window.widgets.basic import GlyphView, label, show_or_hide
+from gpumon.ui.window.widgets.basic import GlyphView, label, set_text_or_hide
 from gpumon.ui.window.widgets.flow import FlowLayout
 
 
@@ -50,7 +50,7 @@ class Callout(QFrame):
         self._glyph.show_glyph(glyph)
         self._tint()
         self.headline.setText(headline)
-        show_or_hide(self.reason, reason)
+        set_text_or_hide(self.reason, reason)
         self.offer(offered)
 
     def offer(self, offered: Collection[QPushButton]) -> None:
