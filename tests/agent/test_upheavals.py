@@ -7,7 +7,9 @@ import psutil
 import pytest
 
 from gpumon.agent.jobs.identity import find_process
+from gpumon.agent.selftest.inspection import read_cards
 from gpumon.agent.stacks.py_spy import read_stacks
+from gpumon.agent.system import this_system
 from tests.rig.driver import CARD
 from tests.rig.processes import LOAD_JAX, tell
 from tests.rig.waiting import wait_for
@@ -24,6 +26,15 @@ def test_setting_the_clock_keeps_a_job_and_its_workers(processes, observer, monk
     after = observer.tick(2)[job.pid]
     assert (after.job, len(after.pids)) == (before, 2)
     assert find_process(job.pid, before.started).pid == job.pid
+
+
+def test_a_card_s_holder_can_be_found_again_after_the_clock_is_set(processes, driver, monkeypatch):
+    job = processes.job("obey.py")
+    driver.set(CARD, f"proc pid={job.pid} mem=3000")
+    booted = psutil.boot_time() + 3600
+    monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted)
+    (holder,) = read_cards(this_system(), ()).holders
+    assert find_process(holder.pid, holder.started).pid == job.pid
 
 
 def test_a_job_in_a_container_s_pid_namespace(processes, observer, driver):
