@@ -1,5 +1,6 @@
 """What gpumon concludes from each mix of evidence, and which endings alert."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -90,6 +91,16 @@ def test_a_kill_for_ram_says_how_it_had_grown():
     ending = end(run, report(-9, ran_out_of_ram=True))
     assert ending.headline == "train.py was killed: RAM ran out"
     assert "It had grown by 1.2 GB every 4 min, to 8.0 GB." in ending.reason
+
+
+def test_a_leak_is_still_named_if_the_job_hung_at_its_end():
+    run = Simulation().run(0)
+    for run.clock in range(1, 341):
+        sample = make_sample(EPOCH + run.clock, gpu=90 * (run.clock <= 300))
+        ram = 2000 + min(run.clock, 300) * 1024 / 12
+        run.tell(replace(sample, jobs=(replace(sample.jobs[0], ram_mib=ram),)))
+    reason = end(run, report(-9, ran_out_of_ram=True)).reason
+    assert float(re.search(r"by (\S+) GB a minute", reason)[1]) == pytest.approx(5, rel=0.1)
 
 
 @pytest.mark.parametrize(("last_mib", "is_said"), [(8000, True), (2200, False)])

@@ -107,6 +107,15 @@ def test_validation_is_allowed_for_and_reads_become_rare():
     assert not [event for event in simulation.events if hasattr(event, "condition")]
 
 
+def test_one_brief_span_inside_an_epoch_does_not_set_the_time_left():
+    """Its validation does not show, and is as long as its steps."""
+    at = loop(10, 50, 200, validation_s=5)
+    simulation = following(lambda clock: replace(at(clock), is_between_steps=False)).run(45, gpu=90)
+    while simulation.clock < 200:
+        left_s = view_of(simulation.run(5, gpu=90)).progress.seconds_left
+        assert left_s == pytest.approx(2000 - simulation.clock, rel=0.3)
+
+
 def test_it_counts_on_between_reads():
     simulation = following(loop(10, 10_000, 1)).run(400, gpu=90)
     for _ in range(70):

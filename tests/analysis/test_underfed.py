@@ -11,6 +11,7 @@ from gpumon.model.settings import Thresholds
 from gpumon.monitor.state.views import Explained
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import (
+    FIT,
     JOB,
     PANDAS,
     REFUSED,
@@ -142,6 +143,22 @@ def test_bursts_of_gpu_work_far_apart_are_starving_too(gpu, on_s, off_s):
     run = Simulation().run(900, gpu=[gpu] * on_s + [0] * off_s)
     assert run.alerted == ["underfed"]
     assert run.first_alert_at <= 150
+
+
+def test_one_long_save_in_a_good_run_is_no_burst():
+    saving = stack("save torch/serialization.py", "on_epoch_end /project/train.py", FIT)
+    run = Simulation()
+    for _ in range(3):
+        run.run(300, gpu=90).run(130, saving)
+    assert run.alerts == []
+
+
+@pytest.mark.parametrize(("gpu", "training_s", "evaluating_s"), [(65, 35, 45), (50, 40, 40)])
+def test_good_training_between_evaluations_on_the_cpu_is_no_fault(gpu, training_s, evaluating_s):
+    run = Simulation()
+    while run.clock < 800:
+        run.run(training_s, gpu=gpu).run(evaluating_s, PANDAS)
+    assert run.alerts == []
 
 
 def test_other_work_after_a_starved_training_ends_the_verdict():

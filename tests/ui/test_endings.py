@@ -42,7 +42,10 @@ def test_a_reset_of_the_display_driver_is_named_as_the_cause(window, host, notic
     [
         ("RuntimeError: CUDA error: unspecified launch failure", True),
         ("tensorflow.python.framework.errors_impl.InternalError: Graph execution error", True),
-        ("KeyError: 'label'", False),
+        ("RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED", True),
+        ("KeyError: 'gpu'", False),
+        ("RuntimeError: mat1 and mat2 shapes cannot be multiplied (3x4 and 5x6)", False),
+        ("AssertionError: Torch not compiled with CUDA enabled", False),
         ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", False),
     ],
 )

@@ -30,10 +30,14 @@ _XIDS = {
     **dict.fromkeys((48, 62, 79, 94, 95, 119, 120), "driver-failing"),
 }
 """The driver's other Xid codes, such as 43 and 45, only say that a program has stopped."""
-_MAY_FOLLOW_A_RESET = re.compile(r"(?i)cuda|cudnn|cublas|gpu|(runtime|internal|unknown)error")
-"""A framework reports a lost GPU in such words. Any other error is the script's own."""
 _VAGUE = ("script-error", "native-crash", "killed", "kernel-failed")
 """These findings say little about the cause, so other evidence may take their place."""
+_CAUSES_AFTER_A_RESET = (
+    *("native-crash", "killed", "kernel-failed", "illegal-memory-access", "gpu-watchdog-timeout"),
+    *("driver-failing", "cuinit-unknown-error", "cudnn-init-no-memory"),
+)
+_ERROR_AFTER_A_RESET = re.compile(r"CUDA|CUDNN|CUBLAS|cuDNN|(Internal|Unknown|XlaRuntime)Error")
+"""A reset of the GPU can lead to the findings above, or to an unknown error with these words."""
 
 
 class LogReader(NamedTuple):
@@ -249,7 +253,7 @@ def _with_gpu_faults(conclusion: Conclusion, seen: LastSeen) -> Conclusion:
         return conclusion
     if seen.gpu_was_reset:
         reset = "Windows reset the display driver just before."
-        if error and not _may_follow_a_reset(error):
+        if not _may_follow_a_reset(conclusion):
             return conclusion._replace(evidence=(*conclusion.evidence, reset))
         return Conclusion(Outcome.CRASHED, "gpu-watchdog-timeout", error, (reset,), True)
     xid = next((each for each in seen.xids if each in _XIDS), None)
@@ -262,7 +266,10 @@ def _with_gpu_faults(conclusion: Conclusion, seen: LastSeen) -> Conclusion:
     return Conclusion(Outcome.CRASHED, _XIDS[xid], error, evidence, True)
 
 
-def _may_follow_a_reset(error: FatalError) -> bool:
-    if error.finding.id in ("gpu-oom", "out-of-ram", "disk-full"):
-        return False
-    return error.finding.id != "script-error" or bool(_MAY_FOLLOW_A_RESET.search(error.error))
+def _may_follow_a_reset(conclusion: Conclusion) -> bool:
+    error = conclusion.error
+    if error is None or conclusion.is_error_overruled:
+        return conclusion.cause != "out-of-ram"
+    if error.finding.id == "script-error":
+        return bool(_ERROR_AFTER_A_RESET.search(error.error))
+    return error.finding.id in _CAUSES_AFTER_A_RESET

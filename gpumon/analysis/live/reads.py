@@ -136,10 +136,13 @@ def _stacks_are_due(job: Snapshot) -> bool:
 
 
 def _is_between_bursts(job: Snapshot) -> bool:
-    """Return whether the GPU work that showed training has paused, so only the stacks can tell."""
+    """Return whether a starved job's GPU work has paused, so only the stacks can show training."""
     if not job.evidence.span or job.evidence.rests_on_stacks or job.use.hold is not Hold.HELD:
         return False
-    return job.readings.window.last(_LOW_LOAD_FOR_S).own_percent == 0
+    window = job.readings.window
+    # A healthy run's pause, such as a long save, must not be joined to the training before it.
+    is_starved = (window.fed_percent or 0) < job.thresholds.underfed_below_percent
+    return is_starved and window.last(_LOW_LOAD_FOR_S).own_percent == 0
 
 
 def _stacks_could_decide_an_alert(job: Snapshot) -> bool:

@@ -153,7 +153,7 @@ class Evidence(NamedTuple):
         is_outside_a_loop = evidence.shows_only(Work.OTHER_WORK, Work.PREPARING)
         if readings.gpu.latest.surely_active and not is_outside_a_loop:
             return evidence._with_sign(age, rests_on_stacks=not stacks_unreadable)
-        # The stacks are not read once a verdict alerts, so a lack of new signs means nothing.
+        # Stacks that led to an alert are not read again, so a lack of new signs means nothing.
         if verdict_alerts and self.rests_on_stacks and not self.is_outdated(readings):
             return evidence
         has_lapsed = evidence.signs and age - evidence.signs.latest > LAPSES_AFTER_S

@@ -32,7 +32,7 @@ _NAMED_FROM_SHARE = 0.4
 _STEPS_FROM_SHARE = 0.12
 """A period shorter than this share of the span cannot be told from smooth growth."""
 _NOTED_EVERY_S = 4.5
-"""A trend gets a value this often, which is at each sample of the slow pace."""
+"""A trend gets a value this often, which gives its narrowest bucket two values."""
 _JUDGED_EVERY_S = (10, 120)
 """A line is fitted at intervals within these limits. Fits are costly, so older runs get fewer."""
 _MOST_HOLDER_LISTS = 24

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+_NARROWEST_S = 10
+"""The narrowest bucket is this wide, so the shortest reported growth spans three."""
 _MOST_BUCKETS = 320
 """A trend keeps at most this many buckets, to bound its memory and CPU time."""
 _SAME_MIB = 1
@@ -27,8 +29,8 @@ _LARGEST_STEP_SINCE_THE_START_SHARE = 0.56
 """Two steps are enough, if the first came one period after training began."""
 _LONGEST_GAP_SHARE = 0.5
 """The amount may be off the line for at most this share of the span at a time."""
-_OFF_AT_THE_ENDS_PERIODS = 1.3
-"""At either end, it may be off the line for a little more than one period."""
+_OFF_AT_THE_ENDS_SHARE = 0.06
+"""At either end, it may be off the line for one period and this share of the span."""
 
 _Point = tuple[float, float]
 """A point is an age in seconds and an amount."""
@@ -69,6 +71,8 @@ class Trend(NamedTuple):
         last = buckets[-1] if buckets else None
         if last and last.high - _SAME_MIB <= value <= last.low + _SAME_MIB:
             buckets = (*buckets[:-1], last._replace(low_at=age))
+        elif last and age - last.start < _NARROWEST_S:
+            buckets = (*buckets[:-1], last.joined(new))
         else:
             buckets = (*(buckets if len(buckets) < _MOST_BUCKETS else _thinned(buckets, age)), new)
         return Trend(buckets, min(self.lowest, value), max(self.highest, value))
@@ -154,7 +158,7 @@ def _is_steady(
     has_recurred = line.deepest_dip <= largest * line.rise
     is_spread = line.longest_gap <= _LONGEST_GAP_SHARE * span
     off_at_the_ends = max(first_touch - start, now - last_touch)
-    fills_the_span = off_at_the_ends <= _OFF_AT_THE_ENDS_PERIODS * line.longest_gap
+    fills_the_span = off_at_the_ends <= 1.3 * line.longest_gap + _OFF_AT_THE_ENDS_SHARE * span
     return has_recurred and is_spread and fills_the_span
 
 
@@ -198,7 +202,7 @@ def _upper_hull(points: Sequence[_Point]) -> list[_Point]:
 
 def _thinned(buckets: Sequence[Bucket], now: float) -> list[Bucket]:
     """Merge about a third of the buckets, so that each is as wide as a fixed share of its age."""
-    share = 3 * math.log(math.e + now - buckets[0].start) / _MOST_BUCKETS
+    share = 3 * math.log(math.e + (now - buckets[0].start) / _NARROWEST_S) / _MOST_BUCKETS
     kept = [buckets[0]]
     for bucket, following in pairwise(buckets[1:]):
         if following.start - kept[-1].start <= share * (now - kept[-1].start):

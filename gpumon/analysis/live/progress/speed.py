@@ -10,6 +10,8 @@ _FEWEST_SPANS = 4
 """The lasting speed is a mean of at least this many spans, to even out a pause (heuristic)."""
 _LATEST_SPANS = 6
 """The shown speed is a mean of at most this many spans, to stay current (heuristic)."""
+_PLAIN_SHARE = 0.25
+"""This share of the time must lie within epochs to tell steps from validation (heuristic)."""
 
 
 class Span(NamedTuple):
@@ -67,7 +69,7 @@ def speed_of(positions: Sequence[Position], since: float = 0) -> Speed | None:
     plain = [span for span in lasting if not span.new_epochs] if length else []
     rate, overhead = _rate(lasting), 0.0
     plain_rate = _rate(plain)
-    if plain_rate:
+    if plain_rate and _seconds(plain) >= _PLAIN_SHARE * _seconds(lasting):
         rate = plain_rate
         crossing = [span for span in spans if span.new_epochs > 0][-_LATEST_SPANS:]
         extra = sum(span.seconds - span.units / rate for span in crossing)

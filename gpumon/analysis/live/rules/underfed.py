@@ -23,6 +23,8 @@ from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 from gpumon.model.settings import Thresholds
 
+_LOW_SHARE = 0.7
+"""The load must be low for this share of the time, so long evaluations alone raise no alert."""
 _HARD_AT_WORK_SHARE = 1 / 3
 """A job that works for less of the time than this is pausing, and not starved (heuristic)."""
 _STEPPING_SHARE = 0.3
@@ -154,6 +156,7 @@ def _starved(job: Snapshot, after_s: float, threshold: float) -> bool:
     return (
         counted.seconds >= after_s / 2
         and (counted.fed_percent or 0) < threshold
+        and counted.share(FED_PERCENT, lambda load: load < clearly_above) >= _LOW_SHARE
         and (opening.fed_percent or 0) < clearly_above
         and _still_starved(job)
     )
