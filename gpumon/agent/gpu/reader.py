@@ -15,7 +15,7 @@ from gpumon.children import ParentLink, crash_quietly, release_free_memory
 from gpumon.model.wire import codec
 
 _NOTE_THROTTLING_EVERY_S = 1
-"""The driver keeps no history of throttling, so a slow wait reads it at the usual pace."""
+"""Not every driver adds up its throttling, so a slow wait reads the flags at the usual pace."""
 
 
 class Reader:
