@@ -26,7 +26,7 @@ from gpumon.monitor.sharing.recording import draft_recording
 from gpumon.monitor.state.views import Replayed, Sampled
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import CARD, EPOCH, JOB, Simulation, crowd, make_sample
-from tests.rig.suite import KEPT
+from tests.rig.suite_recordings import KEPT
 
 SLOW_GENERATOR = as_the_simulated_job("python-input__generator.py")
 RUNS = sorted(KEPT.glob("*/python-input__*.jsonl.xz"))

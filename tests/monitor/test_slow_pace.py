@@ -21,7 +21,7 @@ from gpumon.monitor.history import actions
 from gpumon.monitor.history.sink import HistorySink
 from tests.analysis.test_stalls import frozen
 from tests.rig.simulation import CARD, EPOCH, JOB, PANDAS, PID, Simulation
-from tests.rig.suite import KEPT, unpacked
+from tests.rig.suite_recordings import KEPT, unpacked
 
 BUSY, AT_REST = {"gpu": [90, 75, 98]}, {"cores": 0.0, "holds": False}
 HOT = replace(CARD, temperature_c=88, throttles=(Throttle.HEAT,))

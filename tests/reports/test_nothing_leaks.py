@@ -44,7 +44,7 @@ from tests.rig.driver import CARD
 from tests.rig.miniature import write
 from tests.rig.processes import tell
 from tests.rig.simulation import JOB, PID, Simulation, make_sample
-from tests.rig.suite import KEPT
+from tests.rig.suite_recordings import KEPT
 from tests.rig.waiting import wait_for
 
 SHARED = Path(__file__).parents[3] / "shared"

@@ -27,10 +27,7 @@ from tests.rig.driver import CARD
 from tests.rig.installs import FOLDER
 from tests.rig.processes import GPUMON
 from tests.rig.simulated_card import simulated_card
-
-KEPT = Path(__file__).parent / "recorded/suite"
-SPEED_UPS = "speed-ups.json"
-"""Beside a card's recordings: what each fix really gained, by the job's own count."""
+from tests.rig.suite_recordings import KEPT, SPEED_UPS
 
 
 def run_on_the_simulated_card(processes, *flags):
@@ -72,12 +69,6 @@ def _show(driver, jobs):
 def standin_answers(driver):
     driver.set(f"{CARD} util=92 mem_used=2000", "proc pid=4242 mem=2000 sm=92")
     return read_answers()
-
-
-def unpacked(path, folder):
-    target = folder / path.stem
-    target.write_bytes(lzma.decompress(path.read_bytes()))
-    return target
 
 
 def keep(folder):

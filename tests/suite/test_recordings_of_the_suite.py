@@ -22,7 +22,7 @@ from gpumon.suite.jobs import USE_RESULTS
 from gpumon.suite.parts import FAULTS as PARTS_WITH_FAULTS
 from gpumon.suite.parts import HEALTHY as HEALTHY_JOBS
 from gpumon.suite.verdicts import complaints
-from tests.rig.suite import KEPT, SPEED_UPS, unpacked
+from tests.rig.suite_recordings import KEPT, SPEED_UPS, unpacked
 
 NAMES = sorted(f"{p.parent.name}/{p.name.removesuffix('.jsonl.xz')}" for p in KEPT.glob("*/*.xz"))
 ALERTS = [name for name in NAMES if "/alert-" in name]
