@@ -140,6 +140,8 @@ def test_an_address_that_is_removed_with_a_slip_is_removed(path):
 def test_a_file_that_is_a_link_stays_one(path):
     (own := path.with_name("dotfile")).write_text("{}")
     path.symlink_to(own)
+    if not path.is_symlink():
+        pytest.skip("this system made no link, as Wine makes none")
     SettingsFile(path).save(Settings("dark"))
     assert json.loads(own.read_text())["theme"] == "dark"
 
