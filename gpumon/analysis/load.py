@@ -61,7 +61,7 @@ class Cores:
 
 
 class Disk:
-    """These are rates in MiB a second."""
+    """These are rates in MiB a second, unless the name says otherwise."""
 
     QUIET = 1
     """Logs and progress bars stay far below this."""
@@ -69,3 +69,5 @@ class Disk:
     """A job that reads this fast is reading its data, set low for slow disks (heuristic)."""
     SAVING = 20
     """This is about a tenth of the rate measured for a Keras job that saved at every batch."""
+    WAITING_SHARE = 0.3
+    """A job that is blocked on the disk for this share of the time waits for it (heuristic)."""

@@ -176,7 +176,7 @@ def without_stacks(breakdown: Breakdown) -> Observation:
     """Return what the CPU, disk and GPU readings show of a job whose stacks cannot be read."""
     profile = breakdown.profile
     cores, read, written = profile.cores, profile.read_mib_s or 0, profile.written_mib_s or 0
-    uses_the_disk = read >= Disk.STORAGE_BOUND or profile.disk_wait_share >= Shares.WORTH_SAYING
+    uses_the_disk = read >= Disk.STORAGE_BOUND or profile.disk_wait_share >= Disk.WAITING_SHARE
     cause = CAUSE_UNKNOWN
     if breakdown.gpu.is_busy:
         cause = COMPUTE
