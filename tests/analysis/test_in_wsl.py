@@ -6,6 +6,7 @@ import pytest
 
 from gpumon.analysis.live.snapshot import Read
 from gpumon.model.readings.samples import Machine
+from gpumon.model.wire.protocol import Inspect
 from gpumon.monitor.knowledge import knowledge
 from tests.rig.simulation import JOB, PANDAS, REFUSED, TENSORFLOW_CPU, Simulation
 
@@ -50,3 +51,17 @@ def test_once_the_list_is_trusted_it_decides():
 def test_other_work_never_alerts_and_with_no_evidence_it_waits():
     assert Simulation().run(900, PANDAS, gpu=0, **IN_WSL).alerts == []
     assert Simulation().run(900, REFUSED, gpu=0, **IN_WSL).first_alert_at >= 600
+
+
+@pytest.mark.parametrize("load", [35, 90])
+def test_a_job_that_is_only_presumed_to_load_the_card_is_checked_once(load):
+    run = Simulation().run(120, gpu=load, gpu_device_open=True, **IN_WSL)
+    (checked_at,) = [second for second, question in run.asked if question is Inspect]
+    assert 10 <= checked_at <= 45
+
+
+def test_a_job_that_was_seen_to_take_memory_needs_no_check():
+    run = Simulation().run(8, PANDAS, gpu_device_open=False, **IN_WSL)
+    run.run(120, gpu=90, gpu_device_open=True, **{**IN_WSL, "memory": 5000})
+    assert run.verdict == "working"
+    assert Inspect not in {question for _, question in run.asked}

@@ -138,6 +138,8 @@ class Simulation:
         self.alerts = []
         """Each is the second, and the verdict or condition."""
         self.changes = []
+        self.asked = []
+        """Each is the second, and the type of a question."""
         self.exit_report = None
         self.position = lambda _clock: None
         self.position_reads = self.samples_sent = 0
@@ -157,6 +159,7 @@ class Simulation:
 
     def send(self, message):
         if isinstance(message, Request):
+            self.asked.append((self.clock, type(message.question)))
             answer = self._answer(message.question) or Failure("It was not simulated.")
             self._deliver(Reply(message.id, answer))
 

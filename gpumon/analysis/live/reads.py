@@ -48,16 +48,15 @@ _CAUSE_READS = {
 def next_reads(job: Snapshot) -> list[Read]:
     if _quiet_check_is_due(job):
         return [Read.QUIET_CHECK]
-    if job.is_still_healthy:
-        return [Read.POSITION] if _position_is_due(job) else []
-    is_wanted = {
-        Read.STACKS: _stacks_are_due(job) and _stacks_could_decide_an_alert(job),
-        Read.STALL_CHECK: _stall_check_is_due(job),
-        Read.POSITION: _position_is_due(job),
-        Read.SET_UP: _set_up_is_in_question(job),
-        Read.PROFILE: job.verdict is Verdict.UNDERFED and _may_look_inside(job),
-        Read.EARLY_PROFILE: _early_profile_is_due(job),
-    }
+    is_wanted = {Read.POSITION: _position_is_due(job), Read.SET_UP: _set_up_is_in_question(job)}
+    if not job.is_still_healthy:
+        is_wanted = {
+            Read.STACKS: _stacks_are_due(job) and _stacks_could_decide_an_alert(job),
+            Read.STALL_CHECK: _stall_check_is_due(job),
+            **is_wanted,
+            Read.PROFILE: job.verdict is Verdict.UNDERFED and _may_look_inside(job),
+            Read.EARLY_PROFILE: _early_profile_is_due(job),
+        }
     settled = {*job.unanswered, *job.causes}
     reads = [read for read, wanted in is_wanted.items() if wanted and read not in settled]
     if PROFILES.intersection((*reads, *job.unanswered)):  # An alert waits for a profile.
@@ -185,9 +184,10 @@ def _set_up_is_in_question(job: Snapshot) -> bool:
         return not job.reading.job.known_to_train
     if not job.frameworks:
         return False
-    # In WSL2, the load that is put down to the job may be that of a Windows program.
+    # In WSL2, a job that was found too late to see it take memory is only presumed to cause the
+    # load, which may be a Windows program's.
     if sample.machine.wsl and not sample.gpu_pids_complete and job.use.hold is Hold.HELD:
-        return readings.active_for >= _LOW_LOAD_FOR_S
+        return not readings.gpu.baseline.predates_the_job and readings.active_for >= _LOW_LOAD_FOR_S
     # Where the driver lists no processes, only the quick checks can show that it is shut out.
     if not readings.is_unlisted_with_gpu_load_below(GpuLoad.NOISE):
         return False
