@@ -63,3 +63,17 @@ def test_other_work_is_not_compiling():
 def test_it_is_over_once_the_gpu_has_worked():
     assert Simulation().run(200, card=NEW_CARD, gpu=6).alerted == ["underfed"]
     assert Simulation().run(30, card=NEW_CARD, gpu=90).run(90, card=NEW_CARD).alerts == []
+
+
+def test_light_but_steady_work_is_not_compiling_where_no_stack_can_show_it():
+    assert "compiling" not in Simulation().run(200, REFUSED, card=NEW_CARD, gpu=6).alerted
+
+
+def test_a_kernel_that_runs_now_and_then_does_not_end_the_wait():
+    run = Simulation().run(120, REFUSED, card=NEW_CARD, gpu=[0] * 19 + [2])
+    assert [verdict for _, verdict in run.changes] == ["starting", "compiling"]
+
+
+def test_a_short_cell_in_a_notebook_that_has_long_held_the_card_is_not_compiling():
+    run = Simulation().run(300, REFUSED, card=NEW_CARD, cores=0.0).run(12, REFUSED, card=NEW_CARD)
+    assert "compiling" not in {verdict for _, verdict in run.changes}

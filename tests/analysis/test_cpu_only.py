@@ -178,3 +178,17 @@ def test_a_notebook_alerts_for_its_first_cell_only_and_is_judged_afresh_for_each
 def test_the_delay_is_a_setting():
     run = Simulation(thresholds=Thresholds(cpu_only_after_s=120)).run(200, holds=False)
     assert 120 <= run.first_alert_at <= 140
+
+
+def test_a_jitted_step_is_seen_where_threads_have_no_names():
+    """Python sleeps on the user's line while XLA keeps the cores busy."""
+    asleep = stack("main /project/train.py", active=False)
+    run = Simulation(replace(JOB, frameworks=(JAX,))).run(45, asleep, holds=False, cores=4.0)
+    assert run.alerted == ["cpu-only"]
+
+
+def test_stacks_that_keep_showing_other_work_are_read_less_often():
+    run = Simulation().run(40, PANDAS, holds=False)
+    at_first = run.stack_reads
+    before = run.run(600, PANDAS, holds=False).stack_reads
+    assert 0 < run.run(40, PANDAS, holds=False).stack_reads - before < at_first

@@ -124,6 +124,22 @@ def test_a_trend_takes_the_same_room_however_long_the_run():
     assert max(sizes) <= 321
 
 
+def test_a_level_amount_takes_next_to_no_room():
+    trend = Trend()
+    for age in range(0, 86_400, 5):
+        trend = trend.with_value(age, 4000 + age % 2 / 2)
+    assert len(trend.buckets) == 1
+
+
+def test_a_leak_is_put_down_to_its_process_also_if_it_began_late():
+    def sample_at(age):
+        grown = 20 * max(0, age - 1200)
+        holders = (RamHolder(9, "firefox", 500 + grown),) * (age % 60 == 0)
+        return with_ram(4000, others=2000 + grown, holders=holders)
+
+    assert "firefox (process 9) grows" in play(2000, sample_at)[1][0][0].reason
+
+
 def test_the_lists_of_the_largest_processes_take_the_same_room_too():
     forecaster, sample = Forecaster(), with_ram(2000, holders=(RamHolder(7, "editor", 900),))
     for age in range(0, 86_400, 60):

@@ -98,3 +98,8 @@ def test_cpu_only_lifts_when_the_job_changes_pace_and_has_moved_on():
 def test_a_driver_that_answers_only_every_third_second_still_gives_a_verdict():
     run = Simulation().run(150, gpu=[12, 8, 20, 5], answers=[True, False, False])
     assert run.alerted == ["underfed"]
+
+
+def test_a_pass_over_a_loader_long_after_the_last_step_is_not_training():
+    run = Simulation(TORCH).run(8, BACKWARD, holds=False).run(300, PANDAS, holds=False)
+    assert run.run(400, IN_THE_LOADER, holds=False).alerts == []

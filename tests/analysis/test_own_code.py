@@ -247,3 +247,49 @@ def test_with_no_pcie_reading_a_long_wait_for_one_number_is_put_down_to_the_copy
 def test_tensor_work_on_the_cpu_does_not_mean_that_the_model_is_there():
     job = profile(loop(before="x = torch.fft.rfft(audio)  # slow"), slow=9)
     assert main_finding(replace(job, pace=Pace(moved=True)), 0).id != "model-on-cpu"
+
+
+@pytest.mark.parametrize(("load", "cause"), [(0, "model-on-cpu"), (8, "small-workload")])
+def test_a_step_that_sleeps_is_neither_on_the_cpu_nor_too_small(load, cause):
+    """It may wait for another rank, or for a file."""
+    job = replace(profile(loop(before="pass  # slow"), slow=0), pace=Pace(moved=True))
+    asleep = replace(job, processes=(ProcessUse(1, 50, 0.05),))
+    assert main_finding(job, load).id == cause
+    assert main_finding(asleep, load).id != cause
+
+
+def test_on_a_starved_gpu_a_lesser_cause_is_only_a_warning():
+    job = with_a_wait(loop("x = table[rows]  # slow", "gc.collect()  # waits"), 14, 5)
+    findings = explain_time(job, GpuSide(True, 4), knowledge()).findings
+    assert [(each.id, each.severity.value) for each in findings] == [
+        ("python-input", "problem"),
+        ("cache-clearing", "warning"),
+    ]
+
+
+@pytest.mark.parametrize(("load", "cause"), [(10, "python-input"), (0, "not-training")])
+def test_a_wait_for_a_result_shows_a_loop_only_if_the_gpu_works(load, cause):
+    script = "for i in range(n):\nx = table[rows]  # slow\ntotal += score(x).item()  # step"
+    assert main_finding(profile(script, step_in=()), load).id == cause
+
+
+@pytest.mark.parametrize(("seen", "base"), [(50, "run /project/embedded.py"), (40, None)])
+def test_the_loop_is_on_a_thread_that_python_started_or_that_is_always_there(seen, base):
+    """The other thread is autograd's, which runs Python only now and then."""
+    job = profile(loop(before="x = table[rows]  # slow"), slow=9)
+    outermost = frames(base) if base else ()
+    stacks = [replace(each, frames=(*each.frames, *outermost)) for each in job.stacks]
+    called_back = ThreadStack(frames(LAYER, "backward torch/utils/checkpoint.py"), True)
+    main = replace(job.threads[0], samples=job.threads[0].samples[:seen])
+    threads = (main, ThreadTrace(1, (2,) * 4))
+    job = replace(job, stacks=(*stacks, called_back), threads=threads)
+    assert main_finding(job).id == "python-input"
+
+
+def test_a_compilation_before_the_first_steps_is_not_retracing():
+    job = profile(loop(before="out = compiled(x)  # slow"), ["compile torch/_inductor/graph.py"])
+    compiling, step = job.stacks
+    tracing = replace(compiling, frames=(*frames("trace torch/fx/proxy.py"), compiling.frames[-1]))
+    threads = (ThreadTrace(1, (0, 0, 2) * 8 + (1,) * 26),)
+    job = replace(job, stacks=(compiling, step, tracing), threads=threads)
+    assert main_finding(job).id != "retracing"

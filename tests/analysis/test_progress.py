@@ -8,13 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpumon.analysis.live.conditions import compared
+from gpumon.analysis.live.progress.loop_watch import LoopWatch
+from gpumon.analysis.live.progress.slowdown import Surroundings
 from gpumon.model.readings.gpus import GpuProcess, Throttle
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Machine
 from gpumon.model.results.findings import Gain
 from gpumon.model.results.runs import Diagnosis, Run
+from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.results.verdicts import Verdict
-from tests.rig.simulation import CARD, JOB, Simulation
+from tests.rig.simulation import CARD, JOB, Simulation, make_sample
 
 
 def loop(rate, steps, epochs, validation_s=0.0, knows_its_length=True):
@@ -238,3 +241,15 @@ def test_a_rerun_says_as_plainly_when_it_did_not_help(rate, batch, words):
     said = compared(earlier, rate, batch, Verdict.WORKING, is_healthy=True)
     assert said.in_full.startswith(words)
     assert ("in samples a second" in said.reason) == (batch != 32)
+
+
+def test_a_loop_takes_the_same_room_however_long_the_run():
+    def kept_after(hours):
+        watch, at = LoopWatch(), loop(10, 2000, 10_000)
+        sample = make_sample(gpu=90)
+        now = Surroundings.of(sample.jobs[0], GpuUse(Hold.HELD), sample)
+        for clock in range(0, hours * 3600, 60):
+            watch = watch.with_position(clock, at(clock), now)
+        return len(watch.positions)
+
+    assert kept_after(3) == kept_after(9)

@@ -130,3 +130,10 @@ def test_a_cache_that_does_not_help_alerts_in_the_second_epoch(gpu, topic):
     run = Run(steps=600, epochs=100).train(600, gpu, cached(True)).train(260, gpu, cached(False))
     assert run.alerted == [topic]
     assert run.first_alert_at > 600
+
+
+def test_a_second_training_after_a_rest_gets_its_own_check_though_no_loop_is_found():
+    run = Run()
+    run.position = lambda _clock: None
+    run.train(300, 55, HEALTHY).run(600, cores=0.0)
+    assert run.train(300, gpu=55).headlines

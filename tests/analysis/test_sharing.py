@@ -35,3 +35,8 @@ def test_a_job_that_rests_beside_a_busy_one_is_idle():
 def test_a_desktop_s_light_load_does_not_excuse_a_starved_job():
     run = Simulation().run(150, gpu=28, own=20, others=rivals(4, 4))
     assert run.found.headline == "train.py is keeping the GPU waiting"
+
+
+def test_programs_that_only_hold_the_card_do_not_excuse_a_starved_job():
+    run = Simulation().run(150, gpu=45, own=5, others=rivals(40, *[0] * 6))
+    assert run.alerted == ["underfed"]

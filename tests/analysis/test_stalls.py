@@ -149,3 +149,24 @@ def test_a_job_that_was_refused_is_read_again_once_it_has_an_administrator_s_rea
     assert run.run(10, gpu=8, profile=lambda _: loader, **allowed).found.cause == "python-input"
     stuck = frozen("input-wait__generator.py")
     assert run.run(230, cores=0.0, profile=stuck, **allowed).alerted == ["underfed", "stalled"]
+
+
+@pytest.mark.parametrize("has_a_counter", [True, False])
+def test_slow_steps_that_stop_are_stalled(has_a_counter):
+    def pace(clock):
+        return Pace(step=min(clock, 300) // 9) if has_a_counter else Pace()
+
+    profile = frozen("input-wait__generator.py", 0.04, pace)
+    run = Simulation().run(300, cores=0.04, profile=profile)
+    assert run.run(300, cores=0.0, profile=profile).alerted == ["underfed", "stalled"]
+
+
+def test_a_job_whose_slow_steps_have_stopped_is_not_underfed_for_long():
+    profile = frozen("input-wait__generator.py", 0.04, lambda clock: Pace(min(clock, 300) // 9))
+    run = Simulation().run(300, cores=0.04, profile=profile)
+    assert run.run(130, cores=0.0, profile=profile).verdict != "underfed"
+
+
+def test_with_no_counter_steady_gpu_work_shows_that_one_call_is_no_compilation():
+    profile = frozen("compute__conv.py", 1.0, no_counter)
+    assert Simulation().run(150, gpu=8, profile=profile).alerted == ["underfed"]

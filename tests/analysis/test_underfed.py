@@ -12,6 +12,7 @@ from gpumon.monitor.state.views import Explained
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import (
     FIT,
+    IMPORTING,
     JOB,
     PANDAS,
     REFUSED,
@@ -251,3 +252,12 @@ def test_at_most_one_alert_without_a_recovery(phases):
     for seconds, gpu, cores in phases:
         run.run(seconds, gpu=gpu, cores=cores)
     assert len(run.alerts) <= 1
+
+
+def test_imports_and_a_few_slow_first_steps_do_not_add_up_to_an_early_alert():
+    slow = {"gpu": 8, "profile": profile_of("python-input__generator")}
+    assert Simulation().run(25, IMPORTING).run(22, **slow).run(200, gpu=90).alerts == []
+
+
+def test_a_pause_late_in_the_wait_is_not_taken_for_a_warm_up():
+    assert Simulation().run(90, gpu=8).run(10, gpu=0).run(50, gpu=8).alerted == ["underfed"]

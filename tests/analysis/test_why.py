@@ -172,6 +172,8 @@ def test_one_long_save_or_trace_is_no_fault():
         (BUSY, 1.0, {}, "compute"),
         (STARVED, 1.0, {}, "cause-unknown"),
         (STARVED, 0.1, {"read_mib_s": 30}, "input-wait"),
+        (STARVED, 1.0, {"read_mib_s": 30}, "cause-unknown"),
+        (STARVED, 1.0, {"written_mib_s": 0.1}, "cause-unknown"),
         (STARVED, 0.9, {"written_mib_s": 190}, "checkpointing"),
         (STARVED, 0.0, {}, "idle"),
     ],
@@ -228,3 +230,26 @@ def test_a_py_function_is_named_while_other_programs_crowd_the_cpu(profile):
     """Recorded beside four busy loops on two cores. In each, the function was seen at all."""
     main = explain(profile).findings[0]
     assert (main.id, main.location.source.endswith("# blamed")) == ("python-input", True)
+
+
+def using(cores, case, **changes):
+    profile = RECORDED[case]
+    return replace(profile, processes=[replace(profile.processes[0], cores=cores)], **changes)
+
+
+def test_an_input_that_is_hidden_in_the_step_is_storage_if_the_cpu_rests():
+    assert explain(using(0.05, ("keras2", "native-input__fit.py"))).findings[0].id == "input-wait"
+
+
+@pytest.mark.parametrize(("cores", "is_in_doubt"), [(0.2, True), (1.2, False)])
+def test_a_crowded_cpu_puts_a_silent_loader_in_doubt_only_if_the_job_gets_little(
+    cores, is_in_doubt
+):
+    crowded = using(cores, ("current", "native-input__fit.py"), cpu_percent=100, read_mib_s=0)
+    assert ("could go unseen" in explain(crowded).findings[0].evidence[0]) == is_in_doubt
+
+
+@pytest.mark.parametrize("keras", ["current", "keras2"])
+def test_tiny_steps_are_found_with_no_step_counter(keras):
+    profile = replace(RECORDED[keras, "small-workload__fit.py"], pace=Pace())
+    assert explain(profile).findings[0].id == "small-workload"

@@ -147,3 +147,18 @@ def test_any_readings_get_a_verdict_in_words(phases):
         assert "None" not in found.reason
         assert "nan" not in found.reason
         assert phase["driver"] != ABSENT or len(run.alerts) == alerts
+
+
+def test_the_idle_first_seconds_of_a_healthy_run_need_no_stacks():
+    assert Simulation().run(6, gpu=0).run(100, gpu=90).stack_reads == 0
+
+
+def test_other_work_stops_counting_as_a_start_after_ten_minutes():
+    run = Simulation().run(300, PANDAS)
+    assert (run.verdict, run.run(320, PANDAS).verdict) == ("starting", "idle")
+
+
+def test_with_no_cpu_reading_a_recovery_shows_soon_and_a_low_load_is_no_work():
+    run = Simulation(replace(JOB, frameworks=(), known_to_train=True)).run(300, gpu=5, cores=None)
+    assert run.found.headline == "train.py leaves the GPU mostly idle"
+    assert run.run(20, gpu=90, cores=None).verdict == "working"

@@ -34,8 +34,6 @@ from gpumon.model.training.library import Phase, Role
 
 TIMES_THAT_RECUR = 3
 """Something seen this often is a habit of the loop. Twice could still be the ends of two epochs."""
-SMALL_STEPS_A_SECOND = 50
-"""From this rate on, a step is short enough for bookkeeping to matter (heuristic)."""
 _LOADER_OFTEN_AT_WORK_SHARE = 0.3
 """A loader that runs for this share of the time can starve a GPU (heuristic)."""
 _LOADER_NEVER_RESTS_SHARE = 0.7
@@ -231,8 +229,7 @@ class Breakdown:
     @cached_property
     def _loading_beside_the_loop(self) -> float:
         """Return the share in which the user's loader holds the GIL on another thread."""
-        rate = self.profile.pace.steps_per_second or 0
-        if self.fetches_in_the_graph or rate >= SMALL_STEPS_A_SECOND:
+        if self.fetches_in_the_graph:
             return 0.0
         return sum(
             self.weight(thread.pid)

@@ -73,8 +73,7 @@ def _severity(seen: Observation, gpu: GpuSide) -> Severity:
         return Severity.INFO
     if seen.cause.means_small_steps:
         # Many healthy models fill only half of the time, but their kernels use the whole card.
-        barely_works = gpu.draws_little_power and seen.share >= Shares.MAIN_WHEN_STARVED
-        return Severity.WARNING if gpu.is_starved or barely_works else Severity.INFO
+        return Severity.WARNING if gpu.is_starved or gpu.draws_little_power else Severity.INFO
     if gpu.is_starved:
         is_main = seen.weight >= Shares.MAIN_WHEN_STARVED
     else:

@@ -7,11 +7,13 @@ and new graphs from operations that are simply too small.
 import re
 
 from gpumon.analysis.stacks import calls_a_step, phase_of_line
-from gpumon.analysis.why.breakdown import SMALL_STEPS_A_SECOND, Breakdown, Shares, most_blamed
+from gpumon.analysis.why.breakdown import Breakdown, Shares, most_blamed
 from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, PINNED_COPY_LINK_SHARE
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 
+_SMALL_STEPS_A_SECOND = 50
+"""From this rate on, a step is short enough for bookkeeping to matter (heuristic)."""
 _TINY_STEPS_A_SECOND = 200
 """From this rate on, a step is tiny, whatever the stacks show (heuristic)."""
 _MUCH_BOOKKEEPING_SHARE = 0.14
@@ -29,7 +31,7 @@ def has_tiny_steps(breakdown: Breakdown) -> bool:
     is_much_bookkeeping = breakdown.bookkeeping >= _MUCH_BOOKKEEPING_SHARE
     if pace.steps_per_second is None:
         return is_much_bookkeeping
-    least = SMALL_STEPS_A_SECOND if is_much_bookkeeping else _TINY_STEPS_A_SECOND
+    least = _SMALL_STEPS_A_SECOND if is_much_bookkeeping else _TINY_STEPS_A_SECOND
     return pace.steps_per_second >= least
 
 

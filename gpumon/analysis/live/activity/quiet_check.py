@@ -22,8 +22,6 @@ _MOST_TRIES = 3
 """The check gives up after this many unsteady profiles, to limit its cost."""
 _TYPICAL_WITHIN_POINTS = 15
 """A profile counts only if its load is this close to the run's mean (heuristic)."""
-_WORTH_SAYING_FACTOR = 1 / (1 - Shares.WORTH_SAYING)
-"""This is the smallest speed-up that is reported, derived from the smallest reported share."""
 _WORTH_AN_ALERT_S = 3600
 """A fault alerts only if its fix saves this long, as the fix needs a restart (heuristic)."""
 _SHORTEST_SAVING_S = 300
@@ -65,7 +63,7 @@ class QuietCheck(NamedTuple):
     def is_due(self, window: Window) -> bool:
         if self.is_done or self.seconds < CHECK_AFTER_S:
             return False
-        has_room_to_gain = self.load * _WORTH_SAYING_FACTOR <= 100
+        has_room_to_gain = 100 - self.load >= 100 * Shares.WORTH_SAYING
         return has_room_to_gain and self._is_typical(window)
 
     def with_answer(self, main: Finding | None, window: Window) -> "QuietCheck":
@@ -74,8 +72,7 @@ class QuietCheck(NamedTuple):
         if main is None or not self._is_typical(window):
             tries = self.tries + 1
             return self._replace(tries=tries, is_done=tries >= _MOST_TRIES)
-        gains_enough = _speed_up(main, self.load) >= _WORTH_SAYING_FACTOR
-        fault = main if main.severity.is_fault and gains_enough else None
+        fault = main if main.severity.is_fault else None
         return self._replace(is_done=True, fault=fault, load_then=self.load)
 
     def _is_typical(self, window: Window) -> bool:
