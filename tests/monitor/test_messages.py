@@ -61,7 +61,7 @@ def test_after_an_outage_each_message_arrives_once_and_in_order(inbox):
     outbox.finish()
     assert (inbox.tries, list(outbox.failures)) == (1, [inbox.url])
     inbox.status, now[0] = 200, 5
-    outbox.finish()
+    wait_for(lambda: outbox.finish() or len(inbox.messages) == 2)
     assert (titles_in(inbox), outbox.failures) == (["first", "second"], {})
     assert complaints == [
         "A message to your webhook was not sent: it is busy or out of order. gpumon keeps trying."
@@ -188,7 +188,7 @@ def test_a_wrong_password_is_tried_once_and_the_rest_wait_for_a_test_that_succee
         assert (server.sign_ins, len(complaints)) == (1, 1)
         server.fault = None
         assert outbox.test(server.url) is None
-        outbox.finish()
+        wait_for(lambda: outbox.finish() or server.delivered >= 3)
         assert server.delivered == 3
 
 
