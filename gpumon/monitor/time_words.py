@@ -1,6 +1,5 @@
 """The window and the terminal use these words for times, progress and the gain from a fix."""
 
-import math
 import time
 
 from gpumon.model import units
@@ -46,14 +45,13 @@ def progress_in_brief(progress: RunProgress | None) -> str | None:
 
 
 def gain_in_words(gain: Gain, progress: RunProgress | None) -> str:
-    low, high = units.factor(gain.low), units.factor(gain.high)
-    times = low if low == high else f"{low} to {high}"
-    said = f"Fixing this would make it about {times} times faster"
+    times = gain.in_words if gain.is_wide else f"about {gain.in_words}"
+    said = f"Fixing this would make it {times} times faster"
     left = progress.seconds_left if progress else None
     if not (progress and left) or not _WORTH_RESTARTING_S < left < _LONGEST_FORECAST_S:
         return f"{said}."
-    fixed = clock_time(time.time() + left / math.sqrt(gain.low * gain.high))
-    said += f": done at {fixed}, not {clock_time(time.time() + left)}"
+    fixed = clock_time(time.time() + left / gain.to_plan_by)
+    said += f": done {'by' if gain.is_wide else 'at'} {fixed}, not {clock_time(time.time() + left)}"
     if (progress.share_done or 0) > _NEEDS_CHECKPOINT_SHARE:
         said += ", if it goes on from a checkpoint"
     return f"{said}."

@@ -48,7 +48,7 @@ def check_fault(script: str, plan: Plan) -> Iterator[Row]:
     result = plan.result_on_card(speed_up >= _MIN_SPEED_UP_FACTOR)
     yield Row(f"{script}: speed-up", f"{_MIN_SPEED_UP_FACTOR} times or more", seen, result)
     if main.gain:
-        predicted = f"{units.factor(main.gain.low)} to {units.factor(main.gain.high)} times"
+        predicted = f"{main.gain.in_words} times"
         result = plan.result_on_card(holds(main.gain, speed_up))
         yield Row(f"{script}: gain", predicted, f"{speed_up:.1f} times", result)
 

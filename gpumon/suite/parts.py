@@ -123,7 +123,6 @@ _ALERTS = (
     ("underfed", ("python-input__torch_dataset", "python-input__jax", "python-input__keras")),
     ("underfed", ("input-wait__torch_dataset",)),
     ("underfed", ("input-wait__keras",)),
-    ("underfed", ("host-to-device-copy__torch_pinned",)),
     ("underfed", ("small-workload__keras_short_epochs",)),
     (COULD_BE_FASTER, ("python-input__torch_then_item",)),
     (COULD_BE_FASTER, ("python-input__keras_generator",)),

@@ -66,7 +66,8 @@ def test_it_is_over_once_the_gpu_has_worked():
 
 
 def test_light_but_steady_work_is_not_compiling_where_no_stack_can_show_it():
-    assert "compiling" not in Simulation().run(200, REFUSED, card=NEW_CARD, gpu=6).alerted
+    run = Simulation(read_stacks=False).run(200, card=NEW_CARD, gpu=6)
+    assert "compiling" not in run.alerted
 
 
 def test_a_kernel_that_runs_now_and_then_does_not_end_the_wait():

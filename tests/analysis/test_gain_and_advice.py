@@ -209,3 +209,9 @@ def test_the_users_threshold_decides_whether_the_gpu_is_starved(load, threshold,
     monitor.poll()
     main = why.report.findings[0]
     assert (main.id, main.severity.value) == ("python-input", severity)
+
+
+def test_a_wide_gain_promises_only_its_low_end():
+    said = gain_in_words(Gain(4, 100), RunProgress(seconds_left=7200))
+    assert said.startswith("Fixing this would make it at least 4 times faster: done by ")
+    assert Gain(4, 100).to_plan_by == 4

@@ -103,3 +103,8 @@ def test_a_driver_that_answers_only_every_third_second_still_gives_a_verdict():
 def test_a_pass_over_a_loader_long_after_the_last_step_is_not_training():
     run = Simulation(TORCH).run(8, BACKWARD, holds=False).run(300, PANDAS, holds=False)
     assert run.run(400, IN_THE_LOADER, holds=False).alerts == []
+
+
+def test_in_a_container_a_card_with_no_memory_in_use_is_held_by_nobody():
+    run = Simulation().run(60, memory=5, gpu_device_open=True, **IN_WSL)
+    assert run.alerted == ["cpu-only"]

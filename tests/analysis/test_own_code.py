@@ -20,7 +20,7 @@ from gpumon.model.readings.profiles import (
 )
 from gpumon.model.source_lines import Line
 from gpumon.monitor.knowledge import knowledge
-from tests.rig.simulation import Simulation, stack
+from tests.rig.simulation import CARD, Simulation, stack
 
 FILE = "/project/train.py"
 LAYER = "_call_impl torch/nn/modules/module.py"
@@ -281,15 +281,55 @@ def test_the_loop_is_on_a_thread_that_python_started_or_that_is_always_there(see
     stacks = [replace(each, frames=(*each.frames, *outermost)) for each in job.stacks]
     called_back = ThreadStack(frames(LAYER, "backward torch/utils/checkpoint.py"), True)
     main = replace(job.threads[0], samples=job.threads[0].samples[:seen])
-    threads = (main, ThreadTrace(1, (2,) * 4))
+    threads = (ThreadTrace(1, (2,) * 8), main)
     job = replace(job, stacks=(*stacks, called_back), threads=threads)
     assert main_finding(job).id == "python-input"
 
 
 def test_a_compilation_before_the_first_steps_is_not_retracing():
-    job = profile(loop(before="out = compiled(x)  # slow"), ["compile torch/_inductor/graph.py"])
+    inside = ["backend_compile jax/_src/compiler.py", "_python_pjit_helper jax/_src/pjit.py"]
+    job = profile(loop(before="out = jitted(x)  # slow"), inside)
     compiling, step = job.stacks
-    tracing = replace(compiling, frames=(*frames("trace torch/fx/proxy.py"), compiling.frames[-1]))
+    tracing = replace(compiling, frames=compiling.frames[1:])
     threads = (ThreadTrace(1, (0, 0, 2) * 8 + (1,) * 26),)
     job = replace(job, stacks=(compiling, step, tracing), threads=threads)
     assert main_finding(job).id != "retracing"
+
+
+def with_traffic(job, load, copying, cards=1):
+    """The link carries 16,000 MiB/s, and a pinned copy three quarters of that."""
+    card = replace(CARD, pcie_limit_mib_s=16_000)
+    gpu = GpuSide(True, load, card=card, pcie_mib_s=copying * 12_000, cards=cards)
+    return explain_time(job, gpu, knowledge()).findings[0]
+
+
+def copying_loop(copy="x = x.cuda(non_blocking=True)"):
+    return with_a_wait(loop(f"{copy}  # slow", "total += loss.item()  # waits"), 0, 19)
+
+
+@pytest.mark.parametrize("load", [99, 25], ids=["copies count", "only kernels count"])
+def test_a_pinned_copy_is_found_whether_or_not_the_driver_counts_it_as_load(load):
+    main = with_traffic(copying_loop(), load, copying=0.75)
+    assert (main.id, main.location.line) == ("host-to-device-copy", 2)
+    assert main.share == pytest.approx(0.75, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("copy", "copying", "cards"),
+    [
+        ("x = x.cuda(non_blocking=True)", 0.08, 1),
+        ("x = x.cuda(non_blocking=True)", 0.5, 2),
+        ("with torch.cuda.stream(side):\nx = x.cuda(non_blocking=True)", 0.5, 1),
+        ("x = prefetcher.next()", 0.5, 1),
+    ],
+)
+def test_traffic_that_is_small_or_may_overlap_with_the_work_is_no_fault(copy, copying, cards):
+    assert with_traffic(copying_loop(copy), 99, copying, cards).id == "compute"
+
+
+@pytest.mark.parametrize(("step", "cause"), [(1, "warming-up"), (9, "retracing")])
+def test_a_slow_compilation_at_each_step_is_retracing_once_the_first_steps_are_over(step, cause):
+    inside = ["compile torch/_inductor/graph.py", "_compile torch/_dynamo/convert_frame.py"]
+    job = profile(loop(before="out = compiled(x)  # slow"), inside, slow=10)
+    pace = Pace(steps_per_second=0.2, step=step, moved=True)
+    assert main_finding(replace(job, pace=pace)).id == cause

@@ -96,7 +96,7 @@ def _name_of_the_card(set_up):
 
 
 def _without_this_machine(text):
-    text = re.sub(r'"/[^"]*/suite-\w+', '"/project', text)
+    text = re.sub(r'"/[^"]*/(suite|hidden)-\w+', '"/project', text)
     text = re.sub(r'"environment":"[^"]+"', '"environment":"/env"', text)
     text = re.sub(r'"[~/][^"]*?/lib/python3', '"/env/lib/python3', text)
     text = re.sub(r'("name":"(PYTHON)?PATH","value":)"[^"]*"', r'\1"/usr/bin"', text)

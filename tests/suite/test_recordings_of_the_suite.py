@@ -7,6 +7,7 @@ and the speed-up that its fixed twin counted itself. Those in `stand-in` had a m
 import json
 import re
 import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,9 +15,12 @@ import pytest
 
 from gpumon.model.results.verdicts import COULD_BE_FASTER, Verdict
 from gpumon.model.results.why import PartKind
+from gpumon.model.safe.code import bare_line
 from gpumon.model.settings import Thresholds
+from gpumon.model.source_lines import Line
 from gpumon.monitor.replay import replay
 from gpumon.monitor.state.views import AlertRaised, Explained, Sampled, VerdictChanged
+from gpumon.resource_files import resource
 from gpumon.suite.faults import KNOWN_MISSES, holds, innocent, is_at_mark
 from gpumon.suite.jobs import USE_RESULTS
 from gpumon.suite.parts import FAULTS as PARTS_WITH_FAULTS
@@ -40,7 +44,20 @@ def events_of(name):
 
 @cache
 def report_of(name):
-    return [event.report for event in events_of(name) if isinstance(event, Explained)][-1]
+    report = [event.report for event in events_of(name) if isinstance(event, Explained)][-1]
+    return replace(report, findings=tuple(map(with_its_mark, report.findings)))
+
+
+def with_its_mark(finding):
+    """A recording holds no comments, so take the line from the job's own file."""
+    at = finding.location
+    file = at and resource("suite/jobs") / at.file.rpartition("/")[2]
+    if not file or not file.is_file():
+        return finding
+    code = bare_line(Line(0, at.source)).text
+    lines = (line.strip() for line in file.read_text().splitlines())
+    source = next((line for line in lines if bare_line(Line(0, line)).text == code), at.source)
+    return replace(finding, location=replace(at, source=source))
 
 
 def cause_of(name):
@@ -82,14 +99,16 @@ def test_the_fixed_twin_has_lost_the_fault(name):
 @pytest.mark.parametrize("name", ALONE_ON_A_CARD)
 def test_the_shares_the_bar_and_the_gain_agree_with_the_load(name):
     report = report_of(name)
-    busy = report.gpu_percent / 100
+    load = report.gpu_percent / 100
     assert sum(part.share for part in report.parts) == pytest.approx(1, abs=0.02)
-    model = sum(part.share for part in report.parts if part.kind is PartKind.MODEL)
-    assert model == pytest.approx(busy, abs=0.01)
+    busy = sum(part.share for part in report.parts if part.kind is PartKind.MODEL)
+    # Copies count as load, so with these faults a part of the load is not the model's.
+    copies = name in FAULTS and cause_of(name) in ("host-to-device-copy", "host-sync")
+    assert busy <= load + 0.01 if copies else busy == pytest.approx(load, abs=0.01)
     assert sum(line.share for line in report.hot_lines) <= 1.01 - busy
     for finding in report.findings:
         assert finding.id == "compute" or (finding.share or 0) <= 1.01 - busy
-        assert not finding.gain or (finding.gain.high - 0.05) * busy <= 1
+        assert not finding.gain or copies or (finding.gain.high - 0.05) * busy <= 1
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ def compared(
         headline = "No faster than the last run"
     gain = diagnosis.gain
     if gain:
-        headline += f" (predicted: {units.factor(gain.low)} to {units.factor(gain.high)})"
+        headline += f" (predicted: {gain.in_words})"
     if not has_helped:
         outcome = f"Any change has not helped. The last run's fault was: {diagnosis.title}."
     elif verdict is Verdict.UNDERFED:

@@ -17,7 +17,7 @@ from gpumon.analysis.stacks import (
     roles_of,
 )
 from gpumon.analysis.why.own_code import OwnCode, step_lines, users_lines
-from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, GpuSide, with_idle_time
+from gpumon.analysis.why.queue import GpuSide, with_idle_time
 from gpumon.model import units
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.profiles import (
@@ -174,9 +174,16 @@ class Breakdown:
         """Return whether the profile shows steps of training, inference or other GPU work."""
         if self.loop or any(Role.TRAINING_LOOP in each.roles for each in self.activities):
             return True
+        pace = self.profile.pace
+        if pace.moved and pace.counts_from_zero:  # A trainer's own counter has moved.
+            return True
         # A jitted step leaves no frame, so that only the wait for its result shows.
         waits = self.share(Phase.SYNC) if self.is_jax else 0
         return self.share(*_PHASES_OF_A_STEP) + waits > Shares.A_TRACE
+
+    @cached_property
+    def runs_a_graph(self) -> bool:
+        return any(Role.RUNS_A_GRAPH in each.roles for each in self.activities)
 
     @cached_property
     def fetches_in_the_graph(self) -> bool:
@@ -292,8 +299,8 @@ class Breakdown:
         """Count a line that builds and copies a batch as making data, if little crosses PCIe."""
         idle = sum(each.idle for each in activities if each.phase is Phase.COPY)
         copying = idle / max(len(activities), 1)
-        link_share = self.gpu.link_share
-        if link_share is None or link_share / ORDINARY_COPY_LINK_SHARE >= copying / 2:
+        by_the_traffic = self.gpu.copying_share(is_pinned=False)
+        if by_the_traffic is None or by_the_traffic >= copying / 2:
             return activities
         return [
             each._replace(phase=Phase.OWN)

@@ -73,6 +73,8 @@ class Observation:
     """The cause took this further share of the time while the GPU was working."""
     in_doubt: float = 0.0
     """This part of `share` may remain after the fix."""
+    own_load: float = 0.0
+    """In this share of the time, the cause's own copies may be what loads the GPU."""
 
     @property
     def is_fault(self) -> bool:

@@ -13,8 +13,8 @@ from gpumon.model.training.library import Phase
 Graded = tuple[Observation, Severity]
 _STANDARD_ERRORS = 1.645
 """So many standard errors on each side make a 90 % interval."""
-_WIDEST_FACTOR = 3
-"""A gain with a wider range is not shown, unless its low end is this large (heuristic)."""
+_LARGE_FACTOR = 3
+"""A gain with a wide range is shown only if its low end is this large (heuristic)."""
 _HIGHEST_FACTOR = 100
 """The GPU's load is read in whole percent, so it supports no larger gain."""
 _LOWEST_FACTOR = 1.1
@@ -99,8 +99,11 @@ def gain_of(fault: Observation, samples: int, gpu_work: float, waiting: float) -
     error = _STANDARD_ERRORS * math.sqrt(max(0.0, smoothed * (1 - smoothed)) / samples)
     longest = min(1.0, 1 - fault.share + fault.in_doubt + error)
     shortest = max(gpu_work, 1 - seen - waiting - error)
-    is_surely_large = longest * _WIDEST_FACTOR <= 1 and shortest * _HIGHEST_FACTOR >= 1
-    if shortest * _WIDEST_FACTOR < longest and not is_surely_large:
+    if fault.own_load:
+        shortest = max(shortest - fault.own_load, 1 / _HIGHEST_FACTOR)
+    if shortest * _HIGHEST_FACTOR < 1:
         return None  # Too little of the rest of a step was seen to say how long it takes.
     low, high = round(1 / longest, 1), round(1 / shortest, 1)
-    return Gain(min(max(low, _LOWEST_FACTOR), high), high) if high >= _LOWEST_FACTOR else None
+    gain = Gain(min(max(low, _LOWEST_FACTOR), high), high)
+    says_little = high < _LOWEST_FACTOR or (gain.is_wide and low < _LARGE_FACTOR)
+    return None if says_little else gain

@@ -7,8 +7,8 @@ and new graphs from operations that are simply too small.
 import re
 
 from gpumon.analysis.stacks import calls_a_step, phase_of_line
-from gpumon.analysis.why.breakdown import Breakdown, Shares, most_blamed
-from gpumon.analysis.why.queue import ORDINARY_COPY_LINK_SHARE, PINNED_COPY_LINK_SHARE
+from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, Shares, most_blamed
+from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 
@@ -18,6 +18,7 @@ _TINY_STEPS_A_SECOND = 200
 """From this rate on, a step is tiny, whatever the stacks show (heuristic)."""
 _MUCH_BOOKKEEPING_SHARE = 0.14
 """Only tiny steps leave this much of the time to the trainer's own code (heuristic)."""
+_COPIES_BESIDE_ITS_WORK = re.compile(r"[Ss]tream|torch/(distributed|nn/parallel)/|deepspeed")
 _FETCHES_ONE_NUMBER = re.compile(r"^(?!.*\bfor\b).*\.item\(\)")
 
 
@@ -35,18 +36,41 @@ def has_tiny_steps(breakdown: Breakdown) -> bool:
     return pace.steps_per_second >= least
 
 
+def load_from_copies(breakdown: Breakdown) -> float:
+    """Return the part of the GPU's load that is copies and no work, in percentage points.
+
+    The driver counts a copy as load, so a job that does nothing but copy can read 99 %.
+    """
+    gpu, load = breakdown.gpu, breakdown.gpu.load or 0
+    copies = 100 * (gpu.copying_share(is_pinned=True) or 0)
+    # A load far below the copies' own shows a driver that counts only kernels, as its manual says.
+    if not 100 * Shares.WORTH_A_MENTION <= copies <= 2 * load:
+        return 0.0
+    return min(copies, Shares.NEARLY_ALL * load) if _copies_between_kernels(breakdown) else 0.0
+
+
+def _copies_between_kernels(breakdown: Breakdown) -> bool:
+    """Return whether the loop's copies and kernels take turns, as on PyTorch's default stream."""
+    is_pytorch = FrameworkName.PYTORCH in breakdown.frameworks and not breakdown.runs_a_graph
+    if not is_pytorch or breakdown.gpu.cards > 1:
+        return False
+    lines = [line.text for source in breakdown.loop for line in source.loop]
+    files = [frame.file for each in breakdown.activities for frame in each.frames]
+    if any(map(_COPIES_BESIDE_ITS_WORK.search, {*lines, *files})):
+        return False
+    return bool(copying_line(breakdown) or breakdown.of(Phase.COPY))
+
+
 def lost_to_hidden_copies(breakdown: Breakdown) -> dict[Phase, float]:
     """Return the idle time in each phase that is really a wait for a copy to the GPU.
 
     A pinned copy returns at once, and TensorFlow copies a batch inside the step.
     """
-    link_share = breakdown.gpu.link_share
-    if link_share is None:
-        return {Phase.SYNC: breakdown.lost(Phase.SYNC)} if _waits_behind_a_copy(breakdown) else {}
     # Outside a graph, only a pinned copy can be hidden.
-    in_a_graph = any(Role.RUNS_A_GRAPH in each.roles for each in breakdown.activities)
-    rate = ORDINARY_COPY_LINK_SHARE if in_a_graph else PINNED_COPY_LINK_SHARE
-    left = link_share / rate - breakdown.lost(Phase.COPY)
+    copying = breakdown.gpu.copying_share(is_pinned=not breakdown.runs_a_graph)
+    if copying is None:
+        return {Phase.SYNC: breakdown.lost(Phase.SYNC)} if _waits_behind_a_copy(breakdown) else {}
+    left = copying - breakdown.lost(Phase.COPY)
     if left < Shares.WORTH_SAYING:
         return {}
     # A loop that fetches large results has traffic too, and its own line is then the one to fix.
@@ -98,7 +122,13 @@ def _recompiles(breakdown: Breakdown) -> bool:
     at_the_line = sum(activity.blamed == line for activity in activities)
     is_one_call = at_the_line >= Shares.NEARLY_ALL * len(breakdown.activities)
     in_a_loop = source is not None and bool(source.loop) and ".fit(" not in source.line.text
-    return is_one_call and in_a_loop and breakdown.recurs(Role.COMPILING)
+    if not (is_one_call and in_a_loop):
+        return False
+    # One compilation can take seconds. A step between two of them then shows only in the counter.
+    pace, ends = breakdown.profile.pace, (breakdown.activities[0], breakdown.activities[-1])
+    steps_in_between = pace.moved and all(each.phase is Phase.TRACING for each in ends)
+    is_past_its_first_steps = (pace.step or 0) > TIMES_THAT_RECUR
+    return breakdown.recurs(Role.COMPILING) or bool(steps_in_between and is_past_its_first_steps)
 
 
 def lost_to_new_graphs(breakdown: Breakdown) -> float:

@@ -14,10 +14,10 @@ from gpumon.model.readings.gpus import Gpu, Throttle
 from gpumon.model.settings import Thresholds
 from gpumon.model.training.library import Phase
 
-PINNED_COPY_LINK_SHARE = 3 / 4
-"""A copy from pinned memory usually reaches 24 of the 31.5 GB/s that PCIe 4.0 x16 can carry."""
-ORDINARY_COPY_LINK_SHARE = 1 / 3
-"""A copy from ordinary memory usually reaches 10 of those 31.5 GB/s."""
+_PINNED_COPY_LINK_SHARE = 3 / 4
+"""A copy from pinned memory reaches this share of the link. An H100 moved 48 of 63 GB/s."""
+_ORDINARY_COPY_MIB_S = 8000
+"""The CPU, and not the link, limits a copy from ordinary memory. An H100 showed this traffic."""
 _LITTLE_POWER_SHARE = 0.45
 """Kernels which fill a card draw more of its power limit at full load (heuristic)."""
 _AWAKE_POWER_SHARE = 0.25
@@ -40,17 +40,21 @@ class GpuSide(NamedTuple):
     """This is the mean traffic of the whole card."""
     usual_load: float | None = None
     """This is the mean load over the last minutes, as far as the job has been watched."""
+    cards: int = 1
+    """The job holds this many cards."""
+    copy_load: float = 0.0
+    """This part of `load` is copies, during which the GPU computes nothing."""
 
     @property
     def busy_share(self) -> float:
         """Return the share of the time in which the job's work ran, or queued behind another's."""
-        return min(1.0, (self.load or 0) * self.sharers / 100)
+        return min(1.0, self._work_percent / 100)
 
     @property
     def is_busy(self) -> bool:
         """Return whether the load is high, and never one that could be underfed."""
         least = max(GpuLoad.BUSY, self.underfed_below_percent + GpuLoad.CLEARLY_ABOVE)
-        return (self.load or 0) * self.sharers >= least
+        return self._work_percent >= least
 
     @property
     def was_busy(self) -> bool:
@@ -59,7 +63,7 @@ class GpuSide(NamedTuple):
 
     @property
     def is_starved(self) -> bool:
-        return self.load is not None and self.load * self.sharers < self.underfed_below_percent
+        return self.load is not None and self._work_percent < self.underfed_below_percent
 
     @property
     def draws_little_power(self) -> bool:
@@ -80,13 +84,17 @@ class GpuSide(NamedTuple):
             return None
         return f"The card draws {card.power_w:.0f} of the {card.power_limit_w:.0f} W allowed."
 
-    @property
-    def link_share(self) -> float | None:
-        """Return the share of the PCIe link's capacity that the job uses, or None if unknown."""
+    def copying_share(self, is_pinned: bool) -> float | None:
+        """Return the share of the time that the PCIe traffic takes, or None if it is unknown."""
         limit = self.card.pcie_limit_mib_s if self.card else None
         if self.pcie_mib_s is None or not limit or self.shared or self.sharers > 1:
             return None
-        return self.pcie_mib_s / limit
+        rate = limit * _PINNED_COPY_LINK_SHARE
+        return self.pcie_mib_s / (rate if is_pinned else min(rate, _ORDINARY_COPY_MIB_S))
+
+    @property
+    def _work_percent(self) -> float:
+        return ((self.load or 0) - self.copy_load) * self.sharers
 
 
 def with_idle_time(activities: Sequence[Activity], busy_share: float) -> list[Activity]:

@@ -1,13 +1,18 @@
 """A finding is one thing that gpumon has found out, with its evidence and its fix."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Optional
 
+from gpumon.model import units
 from gpumon.model.selftest.changes import Change, Variable
 from gpumon.model.selftest.facts import Holder
 from gpumon.model.source_lines import Location, LogSummary
+
+_WIDEST_FACTOR = 3
+"""A gain whose ends lie further apart than this is given by its low end alone (heuristic)."""
 
 
 class Severity(str, Enum):
@@ -84,6 +89,22 @@ class Gain:
 
     low: float
     high: float
+
+    @property
+    def is_wide(self) -> bool:
+        """Return whether the high end is so far off that only the low one says anything."""
+        return self.high > _WIDEST_FACTOR * self.low
+
+    @property
+    def to_plan_by(self) -> float:
+        return self.low if self.is_wide else math.sqrt(self.low * self.high)
+
+    @property
+    def in_words(self) -> str:
+        low, high = units.factor(self.low), units.factor(self.high)
+        if self.is_wide:
+            return f"at least {low}"
+        return low if low == high else f"{low} to {high}"
 
 
 @dataclass(frozen=True)

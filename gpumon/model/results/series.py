@@ -109,7 +109,7 @@ GPU_PERCENT = Series(
     graphed=Graphed("GPU load", "GPU", Unit(units.percent, "%", axis_top=100)),
     stored=Stored("gpu", scale=100),
     job_metric=Metric("gpu_utilization_ratio", "Its own GPU load.", 0.01),
-    card_metric=Metric("utilization_ratio", "Share of time in which a kernel ran.", 0.01),
+    card_metric=Metric("utilization_ratio", "Share of time with a kernel or a copy.", 0.01),
 )
 CPU_CORES = Series(
     "cpu_cores",

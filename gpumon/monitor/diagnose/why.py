@@ -94,6 +94,7 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
             card=use.card,
             pcie_mib_s=traffic,
             usual_load=view.timeline.mean(GPU_PERCENT, _USUAL_LOAD_SPAN_S),
+            cards=len(use.held),
         )
     holds_none = all(view.use.hold is Hold.NOT_HELD for view in uses)
     # A busy card that lists nobody may be this job's, and an idle one is idle whoever holds it.

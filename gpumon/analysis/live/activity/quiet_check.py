@@ -1,6 +1,5 @@
 """The quiet check is one unannounced profile of each run that leaves the GPU partly idle."""
 
-import math
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -108,7 +107,7 @@ class QuietCheck(NamedTuple):
 def _speed_up(fault: Finding, load: float) -> float:
     """Return the likeliest gain, which is never more than a full GPU would give."""
     gain, idle = fault.gain, min(fault.share or 0, Shares.NEARLY_ALL)
-    return min(math.sqrt(gain.low * gain.high) if gain else 1 / (1 - idle), 100 / max(load, 1))
+    return min(gain.to_plan_by if gain else 1 / (1 - idle), 100 / max(load, 1))
 
 
 def _line_in_words(at: Location, script: str) -> str:

@@ -77,8 +77,7 @@ def _line_in_an_inner_loop(breakdown: Breakdown) -> Frame | None:
 
 
 def _idle_inside_a_graph(_main: Observation, breakdown: Breakdown) -> Iterator[Observation]:
-    runs_a_graph = any(Role.RUNS_A_GRAPH in each.roles for each in breakdown.activities)
-    if runs_a_graph and breakdown.gpu.is_starved and not has_tiny_steps(breakdown):
+    if breakdown.runs_a_graph and breakdown.gpu.is_starved and not has_tiny_steps(breakdown):
         yield Observation(GPU_IDLES_IN_STEP, 0, None, is_certain=False)
 
 

@@ -10,21 +10,28 @@ from gpumon.model import units
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase
 
+_LOAD_OF_TINY_CALLS = 0.38
+"""An H100 showed this load for a loop of the tiniest kernels, and 0.13 for one of `.item()`."""
+_TRAFFIC_ERROR_SHARE = 0.5
+"""The PCIe traffic may be out by this much, as a profile has only three readings of 20 ms."""
+
 
 def _copying(breakdown: Breakdown) -> Iterator[Observation]:
     seen = whole_phase(HOST_TO_DEVICE_COPY, Phase.COPY, breakdown)
     traffic = breakdown.gpu.pcie_mib_s
     moved = f"The card's link carries {units.memory(traffic)} a second." if traffic else None
     hidden = sum(lost_to_hidden_copies(breakdown).values())
+    error = _TRAFFIC_ERROR_SHARE * breakdown.gpu.copy_load / 100
+    whole = replace(seen, share=seen.share + hidden, in_doubt=error, own_load=error)
     if hidden <= seen.share:
-        yield replace(seen, share=seen.share + hidden, evidence=(moved,))
+        yield replace(whole, evidence=(moved,))
         return
     line = copying_line(breakdown)
     where = "The copy returns at once, so the loop waits for it on a later line."
     if line is None:
         line = most_blamed(breakdown.of(Phase.STEP, Phase.SYNC))
         where = "The step itself makes the copy."
-    yield Observation(seen.cause, seen.share + hidden, line, (moved, where), is_exact=False)
+    yield replace(whole, line=line, evidence=(moved, where), is_exact=False, overlap=0.0)
 
 
 def _fix_for_a_pinned_copy(
@@ -52,7 +59,8 @@ HOST_TO_DEVICE_COPY = Cause(
 
 def _syncing(breakdown: Breakdown) -> Iterator[Observation]:
     seen = whole_phase(HOST_SYNC, Phase.SYNC, breakdown)
-    yield replace(seen, share=seen.share - lost_to_hidden_copies(breakdown).get(Phase.SYNC, 0))
+    share = seen.share - lost_to_hidden_copies(breakdown).get(Phase.SYNC, 0)
+    yield replace(seen, share=share, own_load=share * _LOAD_OF_TINY_CALLS)
 
 
 def wait_that_delays_the_batch(main: Observation, breakdown: Breakdown) -> Iterator[Observation]:

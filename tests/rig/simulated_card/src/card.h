@@ -17,7 +17,7 @@ typedef int64_t Time; /* nanoseconds on the monotonic clock */
 #define CARD_PCI "0000:01:00.0"
 enum { CC_MAJOR = 8, CC_MINOR = 9, SMS = 128, IDLE_W = 20, AWAKE_W = 65, LIMIT_W = 450, DRIVER_VERSION = 13020 };
 /* Rates are per nanosecond, which is the same as GFLOP/s and GB/s. */
-enum { FP64 = 1290, FP32 = 82600, TF32 = 82600, FP16 = 165200, MEMORY_RATE = 1008, PINNED_RATE = 24, PAGEABLE_RATE = 10 };
+enum { FP64 = 1290, FP32 = 82600, TF32 = 82600, FP16 = 165200, MEMORY_RATE = 1008, PINNED_RATE = 24, PAGEABLE_RATE = 8 };
 #define CONTEXT_BYTES (400 * MIB)
 
 /* Work is booked ahead, into the slices of time in which it will run. The ring holds 11 minutes. */

@@ -22,7 +22,7 @@ static int sleeps, blocking, copies_count;
 static void create_context(void) {
     speed = setting("SIMGPU_SPEED", 1);
     sleeps = setting("SIMGPU_SLEEP", 0);
-    copies_count = setting("SIMGPU_COPIES_COUNT", 0);
+    copies_count = setting("SIMGPU_COPIES_COUNT", 1);
     blocking = setting("CUDA_LAUNCH_BLOCKING", 0);
     ledger = open_ledger();
     for (int i = 0; ledger && i < CLIENTS; i++) {
@@ -116,7 +116,9 @@ Time transfer(void *stream, Engine way, size_t bytes, double rate) {
     context();
     use_cpu(3 * US);
     double duration = KERNEL_FLOOR + bytes / rate, flow = bytes / duration;
-    return enqueue(stream, way, duration, (Slice){.busy = copies_count, .sent = way == TO_CARD ? flow : 0, .fetched = way == TO_HOST ? flow : 0});
+    /* The card counts as busy only while the link is, and not while the CPU stages pageable memory. */
+    double busy = copies_count * (KERNEL_FLOOR + (double)bytes / PINNED_RATE) / duration;
+    return enqueue(stream, way, duration, (Slice){.busy = busy, .sent = way == TO_CARD ? flow : 0, .fetched = way == TO_HOST ? flow : 0});
 }
 
 /* A small product cannot fill the card: it takes one tile of 64 x 64 for each SM, and a long k can be split. */
