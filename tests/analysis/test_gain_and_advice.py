@@ -71,12 +71,12 @@ def test_a_fix_gains_no_more_than_a_full_gpu_would():
     assert gain(0.6, 40, overlap=0.35).high == 2.5
 
 
-def test_a_wide_range_is_given_only_if_even_its_low_end_is_a_large_gain():
+def test_a_wide_range_is_given_only_if_even_its_low_end_is_worth_a_fix():
     """A step of 100 ms has 95 ms of the fault and 2 ms on the GPU, so the fix gains 20 times."""
     found = gain(0.95, 2)
     assert 5 < found.low <= 20 <= found.high
-    half_unseen = Observation(cause_named("native-input"), 0.95, None, in_doubt=0.5)
-    assert gain_of(half_unseen, 100, 0.02, 0.02) is None
+    mostly_unseen = Observation(cause_named("native-input"), 0.95, None, in_doubt=0.8)
+    assert gain_of(mostly_unseen, 100, 0.02, 0.02) is None
 
 
 def test_with_no_basis_there_is_no_gain():

@@ -296,35 +296,48 @@ def test_a_compilation_before_the_first_steps_is_not_retracing():
     assert main_finding(job).id != "retracing"
 
 
-def with_traffic(job, load, copying, cards=1):
+def faults_with_traffic(job, load, copying, cards=1):
     """The link carries 16,000 MiB/s, and a pinned copy three quarters of that."""
     card = replace(CARD, pcie_limit_mib_s=16_000)
     gpu = GpuSide(True, load, card=card, pcie_mib_s=copying * 12_000, cards=cards)
-    return explain_time(job, gpu, knowledge()).findings[0]
+    return [f for f in explain_time(job, gpu, knowledge()).findings if f.severity.is_fault]
 
 
 def copying_loop(copy="x = x.cuda(non_blocking=True)"):
     return with_a_wait(loop(f"{copy}  # slow", "total += loss.item()  # waits"), 0, 19)
 
 
-@pytest.mark.parametrize("load", [99, 25], ids=["copies count", "only kernels count"])
-def test_a_pinned_copy_is_found_whether_or_not_the_driver_counts_it_as_load(load):
-    main = with_traffic(copying_loop(), load, copying=0.75)
-    assert (main.id, main.location.line) == ("host-to-device-copy", 2)
-    assert main.share == pytest.approx(0.75, abs=0.05)
+@pytest.mark.parametrize("copies_count", [True, False])
+@pytest.mark.parametrize("copying", [0.45, 0.6, 0.75])
+def test_a_pinned_copy_is_found_whether_or_not_the_driver_counts_it_as_load(copying, copies_count):
+    load = 99 if copies_count else 99 - 100 * copying
+    (fault,) = faults_with_traffic(copying_loop(), load, copying)
+    assert (fault.id, fault.location.line) == ("host-to-device-copy", 2)
+    assert fault.share == pytest.approx(copying, abs=0.05)
+    assert fault.gain.low <= 1 / (1 - copying) <= fault.gain.high
+
+
+@pytest.mark.parametrize("copying", [0.12, 0.3, 0.45])
+def test_copies_do_not_add_to_what_a_faster_loader_would_gain(copying):
+    script = loop("x = table[rows]  # slow\nx = x.cuda(non_blocking=True)", "loss.item()  # waits")
+    faults = faults_with_traffic(with_a_wait(script, 10, 9), 50, copying)
+    (loader,) = [each for each in faults if each.id == "python-input"]
+    assert loader.gain.high <= 2
 
 
 @pytest.mark.parametrize(
     ("copy", "copying", "cards"),
     [
         ("x = x.cuda(non_blocking=True)", 0.08, 1),
+        ("x = x.cuda(non_blocking=True)", 0.33, 1),  # One reading of three met a rare copy.
+        ("if not args.prefetcher: x = x.to(device)", 0.5, 1),
         ("x = x.cuda(non_blocking=True)", 0.5, 2),
         ("with torch.cuda.stream(side):\nx = x.cuda(non_blocking=True)", 0.5, 1),
-        ("x = prefetcher.next()", 0.5, 1),
+        ("x = batches.next()", 0.5, 1),
     ],
 )
 def test_traffic_that_is_small_or_may_overlap_with_the_work_is_no_fault(copy, copying, cards):
-    assert with_traffic(copying_loop(copy), 99, copying, cards).id == "compute"
+    assert faults_with_traffic(copying_loop(copy), 99, copying, cards) == []
 
 
 @pytest.mark.parametrize(("step", "cause"), [(1, "warming-up"), (9, "retracing")])
@@ -332,4 +345,5 @@ def test_a_slow_compilation_at_each_step_is_retracing_once_the_first_steps_are_o
     inside = ["compile torch/_inductor/graph.py", "_compile torch/_dynamo/convert_frame.py"]
     job = profile(loop(before="out = compiled(x)  # slow"), inside, slow=10)
     pace = Pace(steps_per_second=0.2, step=step, moved=True)
-    assert main_finding(replace(job, pace=pace)).id == cause
+    main = main_finding(replace(job, pace=pace), 2)
+    assert (main.id, main.gain) == (cause, None)

@@ -61,7 +61,8 @@ def test_with_under_an_hour_at_stake_or_no_known_end_it_only_shows(steps, headli
 
 
 @pytest.mark.parametrize(
-    ("gpu", "seen", "checks"), [(90, SLOW_LOADER, 0), (83, SLOW_LOADER, 0), (55, HEALTHY, 1)]
+    ("gpu", "seen", "checks"),
+    [(90, SLOW_LOADER, 0), (83, SLOW_LOADER, 0), (79, SLOW_LOADER, 1), (55, HEALTHY, 1)],
 )
 def test_with_little_to_gain_nothing_is_said(gpu, seen, checks):
     run = Run().train(1200, gpu, seen)

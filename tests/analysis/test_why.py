@@ -25,6 +25,7 @@ from gpumon.model.results.findings import Severity
 from gpumon.monitor.knowledge import knowledge
 from tests.rig.processes import JOBS
 from tests.rig.profiles import SCRIPTS, blamed_line, cause_of, recordings
+from tests.rig.simulation import CARD
 
 RECORDED = {(n, key): p for n in ("current", "keras2") for key, p in recordings(n).items()}
 HEALTHY = [case for case in RECORDED if case[1].endswith("fixed") or case[1].startswith("compute")]
@@ -253,3 +254,10 @@ def test_a_crowded_cpu_puts_a_silent_loader_in_doubt_only_if_the_job_gets_little
 def test_tiny_steps_are_found_with_no_step_counter(keras):
     profile = replace(RECORDED[keras, "small-workload__fit.py"], pace=Pace())
     assert explain(profile).findings[0].id == "small-workload"
+
+
+@pytest.mark.parametrize(("load", "is_a_fault"), [(40, True), (75, False)])
+def test_tiny_steps_on_a_cool_card_are_a_fault_only_if_it_often_idles(load, is_a_fault):
+    gpu = GpuSide(True, load, card=replace(CARD, power_w=100, power_limit_w=450))
+    main = explain(("current", "small-workload__fit.py"), gpu).findings[0]
+    assert main.severity.is_fault == is_a_fault

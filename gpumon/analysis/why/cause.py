@@ -68,7 +68,7 @@ class Observation:
     """The time is spent on `line` itself, and not somewhere in the call that the line makes."""
     is_certain: bool = True
     has_a_measured_share: bool = True
-    """This is False if the cause's time is hidden among other work."""
+    """This is False if the cause's time is hidden among other work, so no gain follows from it."""
     overlap: float = 0.0
     """The cause took this further share of the time while the GPU was working."""
     in_doubt: float = 0.0

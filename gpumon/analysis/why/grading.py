@@ -13,8 +13,8 @@ from gpumon.model.training.library import Phase
 Graded = tuple[Observation, Severity]
 _STANDARD_ERRORS = 1.645
 """So many standard errors on each side make a 90 % interval."""
-_LARGE_FACTOR = 3
-"""A gain with a wide range is shown only if its low end is this large (heuristic)."""
+WORTH_SAYING_FACTOR = 1 / (1 - Shares.WORTH_SAYING)
+"""This is the smallest speed-up that is reported, derived from the smallest reported share."""
 _HIGHEST_FACTOR = 100
 """The GPU's load is read in whole percent, so it supports no larger gain."""
 _LOWEST_FACTOR = 1.1
@@ -73,7 +73,8 @@ def _severity(seen: Observation, gpu: GpuSide) -> Severity:
         return Severity.INFO
     if seen.cause.means_small_steps:
         # Many healthy models fill only half of the time, but their kernels use the whole card.
-        return Severity.WARNING if gpu.is_starved or gpu.draws_little_power else Severity.INFO
+        barely_works = gpu.draws_little_power and seen.share >= Shares.MAIN_WHEN_STARVED
+        return Severity.WARNING if gpu.is_starved or barely_works else Severity.INFO
     if gpu.is_starved:
         is_main = seen.weight >= Shares.MAIN_WHEN_STARVED
     else:
@@ -105,5 +106,5 @@ def gain_of(fault: Observation, samples: int, gpu_work: float, waiting: float) -
         return None  # Too little of the rest of a step was seen to say how long it takes.
     low, high = round(1 / longest, 1), round(1 / shortest, 1)
     gain = Gain(min(max(low, _LOWEST_FACTOR), high), high)
-    says_little = high < _LOWEST_FACTOR or (gain.is_wide and low < _LARGE_FACTOR)
+    says_little = high < _LOWEST_FACTOR or (gain.is_wide and low < WORTH_SAYING_FACTOR)
     return None if says_little else gain

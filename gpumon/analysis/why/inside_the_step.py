@@ -18,7 +18,10 @@ _TINY_STEPS_A_SECOND = 200
 """From this rate on, a step is tiny, whatever the stacks show (heuristic)."""
 _MUCH_BOOKKEEPING_SHARE = 0.14
 """Only tiny steps leave this much of the time to the trainer's own code (heuristic)."""
-_COPIES_BESIDE_ITS_WORK = re.compile(r"[Ss]tream|torch/(distributed|nn/parallel)/|deepspeed")
+TRAFFIC_ERROR_SHARE = 0.5
+"""The PCIe traffic may be out by this much, as a profile has only three readings of 20 ms."""
+_LINE_THAT_OVERLAPS = re.compile(r"stream|prefetch", re.IGNORECASE)
+_FILE_THAT_OVERLAPS = re.compile(r"/(torch/(distributed|nn/parallel)|deepspeed|timm/data)/")
 _FETCHES_ONE_NUMBER = re.compile(r"^(?!.*\bfor\b).*\.item\(\)")
 
 
@@ -37,16 +40,17 @@ def has_tiny_steps(breakdown: Breakdown) -> bool:
 
 
 def load_from_copies(breakdown: Breakdown) -> float:
-    """Return the part of the GPU's load that is copies and no work, in percentage points.
+    """Return the share of the time in which the GPU counts as busy, but only receives a copy.
 
-    The driver counts a copy as load, so a job that does nothing but copy can read 99 %.
+    NVML's manual counts only kernels as load, but an H100 that did nothing but copy read 99 %.
     """
-    gpu, load = breakdown.gpu, breakdown.gpu.load or 0
-    copies = 100 * (gpu.copying_share(is_pinned=True) or 0)
-    # A load far below the copies' own shows a driver that counts only kernels, as its manual says.
-    if not 100 * Shares.WORTH_A_MENTION <= copies <= 2 * load:
+    copying = breakdown.gpu.copying_share(is_pinned=True) or 0
+    is_surely_much = copying * (1 - TRAFFIC_ERROR_SHARE) >= Shares.WORTH_SAYING
+    if not is_surely_much or not _copies_between_kernels(breakdown):
         return 0.0
-    return min(copies, Shares.NEARLY_ALL * load) if _copies_between_kernels(breakdown) else 0.0
+    # Copies that fit into the loop's idle waits need not be a part of the load.
+    beyond_the_waits = copying - breakdown.lost(Phase.COPY, Phase.SYNC, Phase.STEP)
+    return max(0.0, min(beyond_the_waits, Shares.NEARLY_ALL * breakdown.gpu.busy_share))
 
 
 def _copies_between_kernels(breakdown: Breakdown) -> bool:
@@ -54,9 +58,9 @@ def _copies_between_kernels(breakdown: Breakdown) -> bool:
     is_pytorch = FrameworkName.PYTORCH in breakdown.frameworks and not breakdown.runs_a_graph
     if not is_pytorch or breakdown.gpu.cards > 1:
         return False
-    lines = [line.text for source in breakdown.loop for line in source.loop]
-    files = [frame.file for each in breakdown.activities for frame in each.frames]
-    if any(map(_COPIES_BESIDE_ITS_WORK.search, {*lines, *files})):
+    lines = (line.text for source in breakdown.loop for line in source.loop)
+    files = {frame.file for each in breakdown.activities for frame in each.frames}
+    if any(map(_LINE_THAT_OVERLAPS.search, lines)) or any(map(_FILE_THAT_OVERLAPS.search, files)):
         return False
     return bool(copying_line(breakdown) or breakdown.of(Phase.COPY))
 

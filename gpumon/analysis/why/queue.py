@@ -42,19 +42,17 @@ class GpuSide(NamedTuple):
     """This is the mean load over the last minutes, as far as the job has been watched."""
     cards: int = 1
     """The job holds this many cards."""
-    copy_load: float = 0.0
-    """This part of `load` is copies, during which the GPU computes nothing."""
 
     @property
     def busy_share(self) -> float:
         """Return the share of the time in which the job's work ran, or queued behind another's."""
-        return min(1.0, self._work_percent / 100)
+        return min(1.0, (self.load or 0) * self.sharers / 100)
 
     @property
     def is_busy(self) -> bool:
         """Return whether the load is high, and never one that could be underfed."""
         least = max(GpuLoad.BUSY, self.underfed_below_percent + GpuLoad.CLEARLY_ABOVE)
-        return self._work_percent >= least
+        return (self.load or 0) * self.sharers >= least
 
     @property
     def was_busy(self) -> bool:
@@ -63,7 +61,7 @@ class GpuSide(NamedTuple):
 
     @property
     def is_starved(self) -> bool:
-        return self.load is not None and self._work_percent < self.underfed_below_percent
+        return self.load is not None and self.load * self.sharers < self.underfed_below_percent
 
     @property
     def draws_little_power(self) -> bool:
@@ -91,10 +89,6 @@ class GpuSide(NamedTuple):
             return None
         rate = limit * _PINNED_COPY_LINK_SHARE
         return self.pcie_mib_s / (rate if is_pinned else min(rate, _ORDINARY_COPY_MIB_S))
-
-    @property
-    def _work_percent(self) -> float:
-        return ((self.load or 0) - self.copy_load) * self.sharers
 
 
 def with_idle_time(activities: Sequence[Activity], busy_share: float) -> list[Activity]:

@@ -7,7 +7,6 @@ from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Examples, Observation, example_for
 from gpumon.analysis.why.causes import fallbacks, find_suggestions
 from gpumon.analysis.why.grading import Graded, gain_of, grade_stacks
-from gpumon.analysis.why.inside_the_step import load_from_copies
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.time_split import hot_lines, time_split
 from gpumon.model import units
@@ -28,10 +27,6 @@ _BARRIERS = {
 
 def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyReport:
     breakdown, refusal = Breakdown(profile, gpu), profile.refusal
-    copy_load = load_from_copies(breakdown)
-    if copy_load:
-        gpu = gpu._replace(copy_load=copy_load)
-        breakdown = Breakdown(profile, gpu)
     if refusal is None and len(breakdown.activities) < _FEWEST_SAMPLES:
         refusal = Refusal(Barrier.UNREADABLE, "too few of its reads succeeded")
     graded = [_grade_readings(breakdown)] if refusal else grade_stacks(breakdown)
@@ -84,7 +79,9 @@ def _finding(
     seen: Observation, severity: Severity, breakdown: Breakdown, knowledge: Knowledge
 ) -> Finding:
     gpu = breakdown.gpu
-    evidence = (*seen.evidence, _share_in_words(seen, breakdown), _load_in_words(gpu))
+    subject = "The GPU is" if gpu.sharers == 1 else "This job keeps the shared GPU"
+    load = None if gpu.load is None else f"{subject} {units.percent(gpu.load)} busy."
+    evidence = (*seen.evidence, _share_in_words(seen, breakdown), load)
     finding = knowledge.catalogue.finding(seen.cause.id, *evidence, severity=severity)
     if seen.cause is fallbacks.COMPUTE and gpu.is_starved:
         finding = replace(finding, explanation=_COMPUTE_ON_AN_IDLE_GPU)
@@ -97,17 +94,6 @@ def _finding(
         share=seen.share or None,
         gain=_gain(seen, breakdown) if has_a_gain else None,
     )
-
-
-def _load_in_words(gpu: GpuSide) -> str | None:
-    if gpu.load is None:
-        return None
-    load = units.percent(gpu.load)
-    if gpu.copy_load:
-        work = _percent(gpu.busy_share)
-        return f"The GPU's load of {load} includes copies. It computes about {work} of the time."
-    subject = "The GPU is" if gpu.sharers == 1 else "This job keeps the shared GPU"
-    return f"{subject} {load} busy."
 
 
 def _share_in_words(seen: Observation, breakdown: Breakdown) -> str | None:

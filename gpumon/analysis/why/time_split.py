@@ -6,7 +6,11 @@ from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Observation
 from gpumon.analysis.why.causes.fallbacks import MODEL_ON_CPU
 from gpumon.analysis.why.causes.transfers import HOST_TO_DEVICE_COPY
-from gpumon.analysis.why.inside_the_step import lost_to_hidden_copies, lost_to_new_graphs
+from gpumon.analysis.why.inside_the_step import (
+    load_from_copies,
+    lost_to_hidden_copies,
+    lost_to_new_graphs,
+)
 from gpumon.analysis.why.producers import find_producer
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.results.why import HotLine, Part, PartKind
@@ -34,7 +38,7 @@ _KINDS = {
 
 
 def time_split(breakdown: Breakdown, main: Observation) -> tuple[Part, ...]:
-    """Return the parts, largest first. With a load to go by, the model's part is that load."""
+    """Return the parts, largest first. The model's part is the load, less any copies in it."""
     shares = {phase: breakdown.lost(phase) for phase in Phase}
     hidden_wait = breakdown.lost_to_data - shares[Phase.FETCH]
     in_the_step = hidden_wait if breakdown.fetches_in_the_graph else breakdown.lost_beside_a_loader
@@ -55,7 +59,9 @@ def time_split(breakdown: Breakdown, main: Observation) -> tuple[Part, ...]:
     if gpu.shared or gpu.sharers > 1:
         parts.append(Part("The shared GPU at work", gpu.busy_share, PartKind.MODEL))
     else:
-        shares[Phase.STEP] = shares.get(Phase.STEP, 0) + gpu.busy_share
+        copies = load_from_copies(breakdown)
+        shares[Phase.STEP] = shares.get(Phase.STEP, 0) + gpu.busy_share - copies
+        shares[Phase.COPY] += copies
     kinds = {phase: kind for kind, phases in _KINDS.items() for phase in phases}
     parts += (Part(p.value, share, kinds.get(p, PartKind.OTHER)) for p, share in shares.items())
     return tuple(

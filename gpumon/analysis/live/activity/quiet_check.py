@@ -7,6 +7,7 @@ from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.window import Window
 from gpumon.analysis.why.breakdown import Shares
 from gpumon.analysis.why.causes import cause_named
+from gpumon.analysis.why.grading import WORTH_SAYING_FACTOR
 from gpumon.model import units
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding
@@ -62,7 +63,7 @@ class QuietCheck(NamedTuple):
     def is_due(self, window: Window) -> bool:
         if self.is_done or self.seconds < CHECK_AFTER_S:
             return False
-        has_room_to_gain = 100 - self.load >= 100 * Shares.WORTH_SAYING
+        has_room_to_gain = self.load * WORTH_SAYING_FACTOR <= 100
         return has_room_to_gain and self._is_typical(window)
 
     def with_answer(self, main: Finding | None, window: Window) -> "QuietCheck":
@@ -71,7 +72,8 @@ class QuietCheck(NamedTuple):
         if main is None or not self._is_typical(window):
             tries = self.tries + 1
             return self._replace(tries=tries, is_done=tries >= _MOST_TRIES)
-        fault = main if main.severity.is_fault else None
+        gains_enough = _speed_up(main, self.load) >= WORTH_SAYING_FACTOR
+        fault = main if main.severity.is_fault and gains_enough else None
         return self._replace(is_done=True, fault=fault, load_then=self.load)
 
     def _is_typical(self, window: Window) -> bool:

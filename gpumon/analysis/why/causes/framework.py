@@ -16,11 +16,10 @@ def _tracing(breakdown: Breakdown) -> Iterator[Observation]:
     if retraces(breakdown):
         growth = breakdown.profile.ram_growth_mib
         grew = f"Its memory grew by {units.memory(growth)} meanwhile." if growth >= 1 else None
-        # A compiler tries kernels out on the card, so the load then says nothing of a step's work.
+        # A compiler loads the card by trying kernels out, and may stop once it knows each shape.
         compiles = any(Role.COMPILING in each.roles for each in breakdown.activities)
-        is_tuning = compiles and seen.overlap >= Shares.WORTH_A_MENTION
         share = seen.share + lost_to_new_graphs(breakdown)
-        yield replace(seen, share=share, evidence=(grew,), has_a_measured_share=not is_tuning)
+        yield replace(seen, share=share, evidence=(grew,), has_a_measured_share=not compiles)
     else:
         yield replace(seen, cause=WARMING_UP, is_exact=False)
 

@@ -5,33 +5,44 @@ from dataclasses import replace
 
 from gpumon.analysis.why.breakdown import Breakdown, Shares, most_blamed
 from gpumon.analysis.why.cause import Cause, Examples, Observation, whole_phase
-from gpumon.analysis.why.inside_the_step import copying_line, lost_to_hidden_copies
+from gpumon.analysis.why.inside_the_step import (
+    TRAFFIC_ERROR_SHARE,
+    copying_line,
+    load_from_copies,
+    lost_to_hidden_copies,
+)
 from gpumon.model import units
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase
 
 _LOAD_OF_TINY_CALLS = 0.38
-"""An H100 showed this load for a loop of the tiniest kernels, and 0.13 for one of `.item()`."""
-_TRAFFIC_ERROR_SHARE = 0.5
-"""The PCIe traffic may be out by this much, as a profile has only three readings of 20 ms."""
+"""A line that fetches results may launch tiny kernels too. Those alone loaded an H100 this much."""
 
 
 def _copying(breakdown: Breakdown) -> Iterator[Observation]:
-    seen = whole_phase(HOST_TO_DEVICE_COPY, Phase.COPY, breakdown)
-    traffic = breakdown.gpu.pcie_mib_s
-    moved = f"The card's link carries {units.memory(traffic)} a second." if traffic else None
-    hidden = sum(lost_to_hidden_copies(breakdown).values())
-    error = _TRAFFIC_ERROR_SHARE * breakdown.gpu.copy_load / 100
-    whole = replace(seen, share=seen.share + hidden, in_doubt=error, own_load=error)
+    seen, gpu = whole_phase(HOST_TO_DEVICE_COPY, Phase.COPY, breakdown), breakdown.gpu
+    traffic, in_the_load = gpu.pcie_mib_s, load_from_copies(breakdown)
+    evidence = (
+        f"The card's link carries {units.memory(traffic)} a second." if traffic else None,
+        "The driver counts copies as load, so the GPU looks busy." if in_the_load else None,
+    )
+    hidden = sum(lost_to_hidden_copies(breakdown).values()) + in_the_load
+    whole = replace(
+        seen,
+        share=seen.share + hidden,
+        evidence=evidence,
+        in_doubt=in_the_load * TRAFFIC_ERROR_SHARE,
+        own_load=(gpu.copying_share(is_pinned=True) or 0) * (1 + TRAFFIC_ERROR_SHARE),
+    )
     if hidden <= seen.share:
-        yield replace(whole, evidence=(moved,))
+        yield whole
         return
     line = copying_line(breakdown)
     where = "The copy returns at once, so the loop waits for it on a later line."
     if line is None:
         line = most_blamed(breakdown.of(Phase.STEP, Phase.SYNC))
         where = "The step itself makes the copy."
-    yield replace(whole, line=line, evidence=(moved, where), is_exact=False, overlap=0.0)
+    yield replace(whole, line=line, evidence=(*evidence, where), is_exact=False, overlap=0.0)
 
 
 def _fix_for_a_pinned_copy(
