@@ -296,10 +296,11 @@ def test_a_compilation_before_the_first_steps_is_not_retracing():
     assert main_finding(job).id != "retracing"
 
 
-def faults_with_traffic(job, load, copying, cards=1):
+def faults_with_traffic(job, load, copying, cards=1, least=None):
     """The link carries 16,000 MiB/s, and a pinned copy three quarters of that."""
     card = replace(CARD, pcie_limit_mib_s=16_000)
     gpu = GpuSide(True, load, card=card, pcie_mib_s=copying * 12_000, cards=cards)
+    gpu = gpu._replace(least_pcie_mib_s=12_000 * (copying if least is None else least))
     return [f for f in explain_time(job, gpu, knowledge()).findings if f.severity.is_fault]
 
 
@@ -329,7 +330,7 @@ def test_copies_do_not_add_to_what_a_faster_loader_would_gain(copying):
     ("copy", "copying", "cards"),
     [
         ("x = x.cuda(non_blocking=True)", 0.08, 1),
-        ("x = x.cuda(non_blocking=True)", 0.33, 1),  # One reading of three met a rare copy.
+        ("x = x.cuda(non_blocking=True)", 0.33, 1),
         ("if not args.prefetcher: x = x.to(device)", 0.5, 1),
         ("x = x.cuda(non_blocking=True)", 0.5, 2),
         ("with torch.cuda.stream(side):\nx = x.cuda(non_blocking=True)", 0.5, 1),
@@ -347,3 +348,7 @@ def test_a_slow_compilation_at_each_step_is_retracing_once_the_first_steps_are_o
     pace = Pace(steps_per_second=0.2, step=step, moved=True)
     main = main_finding(replace(job, pace=pace), 2)
     assert (main.id, main.gain) == (cause, None)
+
+
+def test_two_readings_of_three_that_met_a_rare_copy_are_no_fault():
+    assert faults_with_traffic(copying_loop(), 99, 2 / 3, least=0) == []

@@ -69,7 +69,7 @@ class NvmlCard:
         has_memory = memory is not None and memory.total > 0
         used_mib = memory.used / MIB if has_memory else None
         if not in_detail:  # An old figure must not count when they are next read.
-            self._pcie_kib_s = [None, None]
+            self._pcie_kib_s, self._pcie_way = [None, None], nvml.NVML_PCIE_UTIL_TX_BYTES
         self.is_loaded = bool(load)
         reasons, self._throttle_bits = self.note_throttling(), 0
         return replace(
@@ -109,7 +109,7 @@ class NvmlCard:
         return float(_LANE_MB_S[generation] * lanes * 1e6 / MIB)
 
     def _pcie_traffic(self) -> Optional[float]:
-        """Read the two directions in turns, as the driver counts for 20 ms at each call."""
+        """Read the two directions in turns, to the card first, as each call takes 20 ms."""
         self._pcie_way = 1 - self._pcie_way
         self._pcie_kib_s[self._pcie_way] = self._queries.ask("PcieThroughput", self._pcie_way)
         known = [value for value in self._pcie_kib_s if value is not None]

@@ -44,13 +44,17 @@ def load_from_copies(breakdown: Breakdown) -> float:
 
     NVML's manual counts only kernels as load, but an H100 that did nothing but copy read 99 %.
     """
-    copying = breakdown.gpu.copying_share(is_pinned=True) or 0
-    is_surely_much = copying * (1 - TRAFFIC_ERROR_SHARE) >= Shares.WORTH_SAYING
+    gpu = breakdown.gpu
+    copying = gpu.copying_share(is_pinned=True) or 0
+    # One or two readings can meet a rare copy by chance, so all of them have to show it.
+    least = gpu._replace(pcie_mib_s=gpu.least_pcie_mib_s).copying_share(is_pinned=True) or 0
+    is_surely_much = min(least, copying * (1 - TRAFFIC_ERROR_SHARE)) >= Shares.WORTH_SAYING
     if not is_surely_much or not _copies_between_kernels(breakdown):
         return 0.0
     # Copies that fit into the loop's idle waits need not be a part of the load.
     beyond_the_waits = copying - breakdown.lost(Phase.COPY, Phase.SYNC, Phase.STEP)
-    return max(0.0, min(beyond_the_waits, Shares.NEARLY_ALL * breakdown.gpu.busy_share))
+    in_the_load = min(beyond_the_waits, Shares.NEARLY_ALL * gpu.busy_share)
+    return in_the_load if in_the_load >= Shares.WORTH_A_MENTION else 0.0
 
 
 def _copies_between_kernels(breakdown: Breakdown) -> bool:

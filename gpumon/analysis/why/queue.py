@@ -38,6 +38,8 @@ class GpuSide(NamedTuple):
     card: Gpu | None = None
     pcie_mib_s: float | None = None
     """This is the mean traffic of the whole card."""
+    least_pcie_mib_s: float = 0.0
+    """This is the lowest of the readings behind that mean."""
     usual_load: float | None = None
     """This is the mean load over the last minutes, as far as the job has been watched."""
     cards: int = 1

@@ -79,9 +79,13 @@ class Timeline:
 
     def mean(self, series: Series, seconds: float) -> Optional[float]:
         """Return the mean of a series over the latest seconds, or None if it has no value there."""
-        recent = self.read(series, self.end - max(1, round(seconds)), self.end)
-        known = [value for value in recent if not math.isnan(value)]
+        known = self.latest(series, seconds)
         return sum(known) / len(known) if known else None
+
+    def latest(self, series: Series, seconds: float) -> list[float]:
+        """Return the values that a series has had in the latest seconds, without the gaps."""
+        recent = self.read(series, self.end - max(1, round(seconds)), self.end)
+        return [value for value in recent if not math.isnan(value)]
 
     def forget(self, before: int) -> None:
         """Let the `recent` series drop the rows before this one."""
