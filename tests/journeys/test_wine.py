@@ -205,13 +205,15 @@ def test_an_error_with_no_console_gets_a_dialog_and_a_log(windows, desktop, proc
     )
 
 
-def test_the_portable_tests_pass_on_the_windows_python(wine):
+def test_the_portable_tests_pass_on_the_windows_python(wine, tmp_path):
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     needed = [each.partition(";")[0] for each in project["dependencies"] if "'linux'" not in each]
     needed += ["colorama", "hypothesis", "pytest", "pytest-qt", "pytest-timeout"]
     python = windows_python("tests", "3.12", "-c", CHECKOUT / "packaging/constraints.txt", *needed)
     command = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "@tests/portable.txt"]
-    ran = wine.run(python, *command, PYTHONDONTWRITEBYTECODE="1", PYTHONPATH=windows_path(CHECKOUT))
+    # Without cached bytecode, each message's sender would spend 10 s on compiling Apprise.
+    cached = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": windows_path(tmp_path)}
+    ran = wine.run(python, *command, PYTHONPATH=windows_path(CHECKOUT), **cached)
     assert ran.returncode == 0, ran.stdout[-6000:] + ran.stderr
 
 

@@ -30,9 +30,13 @@ _OVERRIDES = (
     "ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_1,msvcp140_2=n,b"
 )
 # Wine answers a process's cpu_times() with the caller's own, but its threads' are right.
+# Each thread's last times are kept, as the sum would otherwise fall when one ends.
 _CPU_TIMES = """
+_seen_threads = {}
 def _cpu_times(self):
-    threads = self.threads()
+    seen = _seen_threads.setdefault(self.pid, {})
+    seen.update((t.id, t) for t in self.threads() if t >= seen.get(t.id, t))
+    threads = seen.values()
     own = sum(t.user_time for t in threads), sum(t.system_time for t in threads)
     return ntp.pcputimes(*own, 0.0, 0.0)
 Process.cpu_times = _cpu_times
