@@ -131,6 +131,9 @@ class Breakdown:
         """Return the share of the time that one stack sample of this process stands for."""
         return 1 / max(self._processes[pid].reads, 1)
 
+    def ever_shows(self, role: Role) -> bool:
+        return any(self._shows(role))
+
     def recurs(self, what: Phase | Role) -> bool:
         """Return whether it happens again and again, unlike the save at the end of an epoch."""
         steps = (self.profile.pace.steps_per_second or 0) * self.profile.seconds
@@ -172,7 +175,7 @@ class Breakdown:
     @cached_property
     def shows_steps(self) -> bool:
         """Return whether the profile shows steps of training, inference or other GPU work."""
-        if self.loop or any(Role.TRAINING_LOOP in each.roles for each in self.activities):
+        if self.loop or self.ever_shows(Role.TRAINING_LOOP):
             return True
         pace = self.profile.pace
         if pace.moved and pace.counts_from_zero:  # A trainer's own counter has moved.
@@ -180,10 +183,6 @@ class Breakdown:
         # A jitted step leaves no frame, so that only the wait for its result shows.
         waits = self.share(Phase.SYNC) if self.is_jax else 0
         return self.share(*_PHASES_OF_A_STEP) + waits > Shares.A_TRACE
-
-    @cached_property
-    def runs_a_graph(self) -> bool:
-        return any(Role.RUNS_A_GRAPH in each.roles for each in self.activities)
 
     @cached_property
     def fetches_in_the_graph(self) -> bool:

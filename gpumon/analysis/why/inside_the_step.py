@@ -59,8 +59,9 @@ def load_from_copies(breakdown: Breakdown) -> float:
 
 def _copies_between_kernels(breakdown: Breakdown) -> bool:
     """Return whether the loop's copies and kernels take turns, as on PyTorch's default stream."""
-    is_pytorch = FrameworkName.PYTORCH in breakdown.frameworks and not breakdown.runs_a_graph
-    if not is_pytorch or breakdown.gpu.cards > 1:
+    if FrameworkName.PYTORCH not in breakdown.frameworks or breakdown.gpu.cards > 1:
+        return False
+    if breakdown.ever_shows(Role.RUNS_A_GRAPH):
         return False
     lines = (line.text for source in breakdown.loop for line in source.loop)
     files = {frame.file for each in breakdown.activities for frame in each.frames}
@@ -75,7 +76,7 @@ def lost_to_hidden_copies(breakdown: Breakdown) -> dict[Phase, float]:
     A pinned copy returns at once, and TensorFlow copies a batch inside the step.
     """
     # Outside a graph, only a pinned copy can be hidden.
-    copying = breakdown.gpu.copying_share(is_pinned=not breakdown.runs_a_graph)
+    copying = breakdown.gpu.copying_share(is_pinned=not breakdown.ever_shows(Role.RUNS_A_GRAPH))
     if copying is None:
         return {Phase.SYNC: breakdown.lost(Phase.SYNC)} if _waits_behind_a_copy(breakdown) else {}
     left = copying - breakdown.lost(Phase.COPY)
@@ -145,5 +146,5 @@ def lost_to_new_graphs(breakdown: Breakdown) -> float:
         return 0.0
     line = most_blamed(breakdown.of(Phase.TRACING))
     graphs = (each for each in breakdown.of(Phase.STEP) if Role.RUNS_A_GRAPH in each.roles)
-    is_in_fit = any(Role.TRAINING_LOOP in each.roles for each in breakdown.activities)
+    is_in_fit = breakdown.ever_shows(Role.TRAINING_LOOP)
     return 0.0 if is_in_fit else breakdown.lost_in(each for each in graphs if each.blamed == line)

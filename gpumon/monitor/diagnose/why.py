@@ -85,15 +85,16 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
         load, use = view.timeline.mean(GPU_PERCENT, profile.seconds), view.use
         whole_card = use.rivals > 0 and use.load_percent is None
         card = state.cards.get(use.card.uuid) if use.card else None
-        traffic = card.timeline.latest(PCIE_MIB_S, profile.seconds) if card else []
+        traffic = card.timeline.mean(PCIE_MIB_S, profile.seconds) if card else None
+        readings = card.timeline.latest(PCIE_MIB_S, profile.seconds) if card else []
         return GpuSide(
             True,
             load,
             shared=whole_card,
             sharers=use.sharers,
             card=use.card,
-            pcie_mib_s=sum(traffic) / len(traffic) if traffic else None,
-            least_pcie_mib_s=min(traffic, default=0.0),
+            pcie_mib_s=traffic,
+            least_pcie_mib_s=min(readings, default=0.0),
             usual_load=view.timeline.mean(GPU_PERCENT, _USUAL_LOAD_SPAN_S),
             cards=len(use.held),
         )

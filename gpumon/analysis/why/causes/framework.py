@@ -17,7 +17,7 @@ def _tracing(breakdown: Breakdown) -> Iterator[Observation]:
         growth = breakdown.profile.ram_growth_mib
         grew = f"Its memory grew by {units.memory(growth)} meanwhile." if growth >= 1 else None
         # A compiler loads the card by trying kernels out, and may stop once it knows each shape.
-        compiles = any(Role.COMPILING in each.roles for each in breakdown.activities)
+        compiles = breakdown.ever_shows(Role.COMPILING)
         share = seen.share + lost_to_new_graphs(breakdown)
         yield replace(seen, share=share, evidence=(grew,), has_a_measured_share=not compiles)
     else:

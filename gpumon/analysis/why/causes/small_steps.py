@@ -77,7 +77,8 @@ def _line_in_an_inner_loop(breakdown: Breakdown) -> Frame | None:
 
 
 def _idle_inside_a_graph(_main: Observation, breakdown: Breakdown) -> Iterator[Observation]:
-    if breakdown.runs_a_graph and breakdown.gpu.is_starved and not has_tiny_steps(breakdown):
+    runs_a_graph = breakdown.ever_shows(Role.RUNS_A_GRAPH)
+    if runs_a_graph and breakdown.gpu.is_starved and not has_tiny_steps(breakdown):
         yield Observation(GPU_IDLES_IN_STEP, 0, None, is_certain=False)
 
 
