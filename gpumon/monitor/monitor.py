@@ -145,7 +145,7 @@ class Monitor:
         """Make a recording of that job's last ten minutes, which is not saved yet."""
         from gpumon.monitor.sharing.recording import draft_recording
 
-        messages = self.link(view.host).recent_messages(view.job)
+        messages = self.link(view.host).recent_messages(view)
         self.in_background(
             partial(draft_recording, view.host, messages, self.settings), done, failed
         )
@@ -273,7 +273,7 @@ class Monitor:
         events = link.state.take_ending(view.job.id, ending)
         if events:  # Otherwise the job has come back meanwhile.
             self._inbox.post(lambda: events)
-            link.note_ended(view.job)
+            link.note_ended(view)
 
     def _record(self, host: Host, message: Message) -> None:
         if self._recording:

@@ -81,7 +81,7 @@ def starved(recorded, path):
 
 
 def save(run, path):
-    messages = run.monitor.link(run.host).recent_messages(run.job)
+    messages = run.recording()
     draft_recording(run.host, messages, run.monitor.settings).save(path)
     return [json.loads(line) for line in path.read_text().splitlines()]
 
@@ -104,6 +104,15 @@ def test_any_run_replays_to_the_same_events(recorded, path, story):
     for part in story:
         run.tell(Outage(EPOCH + run.clock, "It died.")) if part == "outage" else run.run(**part)
     run.monitor.close()
+    assert replayed(path) == said(run.events)
+
+
+@given(st.lists(stretches | st.just("outage"), max_size=5))
+def test_any_run_that_is_saved_afterwards_replays_to_the_same_events(path, story):
+    run = Simulation(thresholds=Thresholds(underfed_after_s=30)).run(1)
+    for part in story:
+        run.tell(Outage(EPOCH + run.clock, "It died.")) if part == "outage" else run.run(**part)
+    save(run, path)
     assert replayed(path) == said(run.events)
 
 
@@ -211,7 +220,7 @@ def test_names_and_secrets_are_left_out_and_the_cause_stays(recorded, path, monk
 def test_another_machine_gets_a_stand_in_name(path):
     run = Simulation().run(5, gpu=90)
     run.tell(Outage(EPOCH + 6, "The link to ana@lab7 has dropped. lab7 is gone."))
-    messages = run.monitor.link(run.host).recent_messages(JOB)
+    messages = run.recording()
     draft_recording(host_named("ana@lab7"), messages, run.monitor.settings).save(path)
     assert "lab7" not in path.read_text()
     assert {event["host"] for event in replayed(path)} == {"machine-1"}

@@ -136,8 +136,7 @@ def test_the_graphs_and_the_history_get_every_second():
 
 def test_a_saved_recording_holds_ten_minutes_at_either_pace():
     for run in both_paces():
-        link = run.run(2000, **BUSY).monitor.links[run.host]
-        samples = [each for each in link.recent_messages(JOB) if isinstance(each, Sample)]
+        samples = [each for each in run.run(2000, **BUSY).recording() if isinstance(each, Sample)]
         assert 595 <= sum(each.interval for each in samples) <= 600
 
 

@@ -115,7 +115,7 @@ def all_that_is_shared(log, arguments=()):
     main = ProcessExit(PID, Status(1), Note(log.partition("\n")[2], reached_exit=True))
     run.exit_report = ExitReport(main, log_end=log)
     run.run(30, gpu=90).run(3, job=None)
-    recording = draft_recording(LOCAL, run.monitor.link("local").recent_messages(JOB), Settings())
+    recording = draft_recording(LOCAL, run.recording(), Settings())
     run.monitor.close()
     (alert,) = (event for event in run.events if isinstance(event, AlertRaised))
     report = actions.draft_report(actions.open_run(1))

@@ -204,6 +204,12 @@ class Simulation:
                 self.changes.append((self.clock, event.job.assessment.verdict.value))
         return events
 
+    def recording(self):
+        """The messages that "Save a recording" would save of the job, running or ended."""
+        views = [*self.state.jobs.values(), *self.state.ended]
+        (view,) = [view for view in views if view.job.id == self.job.id]
+        return list(self.monitor.link(self.host).recent_messages(view))
+
     @property
     def found(self):
         return self.state.jobs[self.job.id].assessment

@@ -7,7 +7,6 @@ from gpumon.analysis.live.gpu.card_shares import Listing
 from gpumon.analysis.live.gpu.gpu_use import GpuHistory
 from gpumon.analysis.live.window import (
     BUSIEST_PERCENT,
-    CACHE_MIB,
     CPU_BOUND,
     FED_PERCENT,
     HARD_AT_WORK,
@@ -21,7 +20,7 @@ from gpumon.analysis.live.window import (
 from gpumon.analysis.load import Cores, Disk, GpuLoad
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.samples import Sample
-from gpumon.model.results.series import Row, Series, job_row
+from gpumon.model.results.series import CACHE_MIB, Row, Series, job_row
 from gpumon.model.results.timeline import KEPT_ROWS
 from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.settings import Settings, Thresholds
@@ -91,7 +90,7 @@ class Readings(NamedTuple):
         keep_s = max(settings.thresholds.underfed_after_s, KEPT_S)
         start = max(before.window.start, timeline.end - KEPT_ROWS)
         window = Window(timeline, start, timeline.end).last(keep_s)
-        timeline.forget(window.start)
+        timeline.needed_from = window.start
         return before._replace(
             reading=reading,
             sample=sample,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import mul
 
-from gpumon.model.results.series import CPU_CORES, DISK_READ_MIB_S, Series
+from gpumon.model.results.series import CACHE_MIB, CPU_CORES, DISK_READ_MIB_S, Series
 from gpumon.model.results.timeline import AGE, SECONDS, Timeline
 
 NOW_S = 10
@@ -28,7 +28,6 @@ FED_PERCENT = Series("fed_percent")
 OWN_PERCENT = Series("own_percent")
 BUSIEST_PERCENT = Series("busiest_percent")
 """This is the load of the busiest card, whoever holds it."""
-CACHE_MIB = Series("cache_mib")
 FOR_THE_RULES = (
     *(CPU_BOUND, WAITS_FOR_DATA, HARD_AT_WORK),
     *(FED_PERCENT, OWN_PERCENT, BUSIEST_PERCENT, CACHE_MIB, DISK_READ_MIB_S),

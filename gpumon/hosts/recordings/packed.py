@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 _T = TypeVar("_T")
-_BATCH, _MOST_JOBS_IN_A_BATCH = 30, 1500
+_BATCH = 30
 """A batch of this size compresses well, and packing it holds the window up for milliseconds."""
 
 
@@ -22,23 +22,21 @@ class Packed(Generic[_T]):
 
 
 class PackedList(Generic[_T]):
-    def __init__(self, keep_s: int | None = None) -> None:
-        """With `keep_s`, items that are older are dropped, a batch at a time."""
-        self._keep_s = keep_s
+    def __init__(self) -> None:
         self._batches: list[tuple[int, Packed[list[_T]]]] = []
-        """Each batch comes with the seconds that it covers."""
+        """Each batch comes with the time of its last item."""
         self._newest: list[_T] = []
-        self._newest_s = 0
 
-    def append(self, item: _T, jobs: int = 1, seconds: int = 1) -> None:
-        """Add an item. Those about many `jobs` go into smaller batches, as packing takes time."""
-        if len(self._newest) >= min(_BATCH, _MOST_JOBS_IN_A_BATCH / max(jobs, 1)):
-            self._batches.append((self._newest_s, Packed(self._newest)))
-            self._newest, self._newest_s = [], 0
-            while self._keep_s and sum(each for each, _ in self._batches[1:]) >= self._keep_s:
-                del self._batches[0]
+    def append(self, item: _T, time: int = 0) -> None:
         self._newest.append(item)
-        self._newest_s += seconds
+        if len(self._newest) == _BATCH:
+            self._batches.append((time, Packed(self._newest)))
+            self._newest = []
+
+    def drop_before(self, time: int) -> None:
+        """Drop the batches that hold only items from before this time."""
+        while self._batches and self._batches[0][0] < time:
+            del self._batches[0]
 
     def copy(self) -> "PackedList[_T]":
         twin: PackedList[_T] = PackedList()

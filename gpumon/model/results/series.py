@@ -71,6 +71,8 @@ class Series:
     card_stands_in: bool = False
     """A job with no figure of its own gets the card's, or 0 if it holds no card."""
     machine_stands_in: bool = False
+    is_precise: bool = False
+    """A timeline keeps all the digits of its values, and not only seven."""
     graphed: Optional[Graphed] = None
     stored: Optional[Stored] = None
     job_metric: Optional[Metric] = None
@@ -140,6 +142,7 @@ RAM_MIB = Series(
 DISK_READ_MIB_S = Series(
     "disk_read_mib_s", lambda job, _: job.disk_read_mib_s, stored=Stored("disk", scale=100)
 )
+CACHE_MIB = Series("compile_cache_mib")
 PCIE_MIB_S = Series(
     "pcie_mib_s", of_card=lambda gpu: gpu.pcie_mib_s, graphed=_of_cards("PCIe", "MB/s")
 )

@@ -7,7 +7,6 @@ from functools import partial
 
 from gpumon.hosts.kinds import host_named
 from gpumon.model.hosts import Connection, Host
-from gpumon.model.readings.jobs import Job
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.recordings import Message, topic_of
 from gpumon.model.settings import Settings
@@ -26,10 +25,10 @@ from gpumon.model.wire.protocol import (
     Reply,
     Request,
 )
-from gpumon.monitor.connections.recent import RecentMessages
+from gpumon.monitor.connections.recent import JobRecording, RecentMessages
 from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.state.host_state import HostState
-from gpumon.monitor.state.views import Event
+from gpumon.monitor.state.views import Event, JobView
 
 Answered = Callable[[Answer], None]
 Told = Callable[[ProgressUpdate], None]
@@ -43,7 +42,7 @@ class Link:
         self.configuration = configuration
         self.state = HostState(self.host)
         self._recent = RecentMessages()
-        self._recent_of_ended: dict[str, RecentMessages] = {}
+        self._recordings_of_ended: dict[str, JobRecording] = {}
         self._record = record
         self._ids = itertools.count(1)
         self._waiting: dict[int, tuple[Answered, Told | None, Question]] = {}
@@ -100,22 +99,24 @@ class Link:
     def record(self, message: Message) -> None:
         if isinstance(message, Sample) and not (message.jobs or self.state.jobs):
             self._recent = RecentMessages()  # There is no job to save a recording of.
-        else:
-            self._recent.add(message)
+        self._recent.add(message, self.state.sample_number)
         self._record(self.host, message)
 
-    def note_ended(self, job: Job) -> None:
+    def note_ended(self, view: JobView) -> None:
         """Keep a job's last minutes for as long as it stays in the list of ended jobs."""
-        listed = {view.job.id for view in self.state.ended}
-        kept = {**self._recent_of_ended, job.id: self._recent.copy()}
-        self._recent_of_ended = {name: each for name, each in kept.items() if name in listed}
-        self._recent.forget(job)
+        listed = {each.job.id for each in self.state.ended}
+        kept = {**self._recordings_of_ended, view.job.id: self._recording_of(view)}
+        self._recordings_of_ended = {name: each for name, each in kept.items() if name in listed}
+        self._recent.forget(view.job)
 
-    def recent_messages(self, job: Job) -> Iterator[Message]:
+    def recent_messages(self, view: JobView) -> Iterator[Message]:
         """Return a job's last minutes as of now. They may be read later, and on any thread."""
-        is_running = job.id in self.state.jobs
-        kept = None if is_running else self._recent_of_ended.get(job.id)
-        return (kept or self._recent.copy()).of_job(job)
+        is_running = view.job.id in self.state.jobs
+        kept = None if is_running else self._recordings_of_ended.get(view.job.id)
+        return (kept or self._recording_of(view)).messages()
+
+    def _recording_of(self, view: JobView) -> JobRecording:
+        return self._recent.of_job(view.job, self.state.past_samples(view))
 
     def _answer(self, reply: Reply) -> None:
         answered, _, question = self._waiting.pop(reply.id)

@@ -14,6 +14,7 @@ from gpumon.model.readings.gpus import Driver, DriverState
 from gpumon.model.readings.jobs import Job
 from gpumon.model.readings.samples import Machine, Sample
 from gpumon.model.results.endings import Ending
+from gpumon.model.results.past_samples import PastSamples, keep_sample
 from gpumon.model.results.runs import Run, differing_arguments
 from gpumon.model.results.series import CARD_GRAPHED, card_row
 from gpumon.model.results.timeline import Timeline
@@ -56,6 +57,8 @@ class HostState:
         self.host = host
         self.time: float | None = None
         self.watched_s = 0.0
+        self.sample_number = 0
+        """The latest sample has this number, which counts the seconds that samples have covered."""
         self.driver: Driver | None = None
         self.is_unreachable = False
         self.machine = Machine()
@@ -90,6 +93,7 @@ class HostState:
         """Judge each job and card. This yields wherever it may be paused."""
         self.time, self.machine, self.is_unreachable = sample.time, sample.machine, False
         self.watched_s += sample.interval
+        self.sample_number += sample.seconds_covered
         result = SampleResult(self._note_driver(sample.time, sample.driver))
         if any(reading.job.id not in self._followed for reading in sample.jobs):
             self._tell_apart([reading.job for reading in sample.jobs])
@@ -111,6 +115,10 @@ class HostState:
                 yield
         result.gone = self._find_gone(sample)
         result.events += self._update_cards(sample)
+        if self._followed:  # A recording is always of a job.
+            cards = [self.cards[gpu.uuid].timeline for gpu in sample.gpus]
+            jobs = [view.timeline for view in views]
+            keep_sample(self.sample_number, sample, self.machine_timeline, cards, jobs)
         result.events.append(Sampled(self.host, sample, tuple(views), tuple(self.cards.values())))
         return result
 
@@ -154,6 +162,10 @@ class HostState:
             ending = unknown_ending("Its machine was shut down.", followed.last_seen(), LOG_READER)
             events += self.take_ending(job_id, ending)
         return events
+
+    def past_samples(self, view: JobView) -> PastSamples:
+        cards = {uuid: card.timeline.excerpt() for uuid, card in self.cards.items()}
+        return PastSamples(self.machine_timeline.excerpt(), cards, view.timeline.excerpt())
 
     def could_be_faster(self, job_id: str) -> bool:
         followed = self._followed.get(job_id)

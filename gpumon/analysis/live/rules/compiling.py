@@ -5,9 +5,10 @@ from itertools import pairwise
 from gpumon.analysis.builds import missing_code
 from gpumon.analysis.live.activity.evidence import Work
 from gpumon.analysis.live.snapshot import Snapshot
-from gpumon.analysis.live.window import CACHE_MIB, KEPT_S
+from gpumon.analysis.live.window import KEPT_S
 from gpumon.analysis.load import GpuLoad
 from gpumon.model import units
+from gpumon.model.results.series import CACHE_MIB
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 

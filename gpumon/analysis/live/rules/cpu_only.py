@@ -2,11 +2,12 @@
 
 from gpumon.analysis.builds import Obstacle, obstacle
 from gpumon.analysis.live.snapshot import Read, Snapshot
-from gpumon.analysis.live.window import CACHE_MIB, LATELY_S
+from gpumon.analysis.live.window import LATELY_S
 from gpumon.analysis.load import GpuLoad
 from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.results.series import CACHE_MIB
 from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 
