@@ -11,7 +11,6 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import IO, Any, Callable, Optional
 
 # This code finds our copy of gpumon without PYTHONPATH, which grandchildren would inherit. It
@@ -30,9 +29,10 @@ at_parent_exit: set[Callable[[], None]] = set()
 """A child calls these before it exits with its parent, for example to end its own children."""
 
 
-def module_command(module: str, also_from: Optional[Path] = None) -> list[str]:
+def module_command(module: str, also_from: Optional[str] = None) -> list[str]:
     """Return the command that runs `main()` of one of gpumon's modules in a new Python."""
-    folders = dict.fromkeys(map(str, filter(None, (Path(__file__).parent.parent, also_from))))
+    own = os.path.dirname(os.path.dirname(__file__))  # pathlib would cost each child 0.5 MiB.
+    folders = dict.fromkeys(filter(None, (own, also_from)))
     return [sys.executable, "-c", _BOOTSTRAP, os.pathsep.join(folders), module]
 
 

@@ -46,12 +46,12 @@ def export(
     _version: VersionFlag = False,
 ) -> None:
     """Write a run as a report to share, a picture of its graphs, or its samples."""
-    from gpumon.monitor.history import actions
+    from gpumon.monitor.history import actions, exports
 
     def write() -> None:
         runs = [actions.open_run(each) for each in (run, other) if each is not None]
         later, *earlier = sorted(runs, key=lambda whole: -whole.run.first_seen)
-        actions.export(later, file, context.obj.draw_png, *earlier)
+        exports.export(later, file, context.obj.draw_png, *earlier)
 
     actions.after_any_repair(write, warn)
 

@@ -341,12 +341,21 @@ def test_traffic_that_is_small_or_may_overlap_with_the_work_is_no_fault(copy, co
     assert faults_with_traffic(copying_loop(copy), 99, copying, cards) == []
 
 
-@pytest.mark.parametrize(("step", "cause"), [(1, "warming-up"), (9, "retracing")])
-def test_a_slow_compilation_at_each_step_is_retracing_once_the_first_steps_are_over(step, cause):
+@pytest.mark.parametrize(
+    ("step", "age_s", "cause"),
+    [
+        (1, 60, "warming-up"),
+        (9, 60, "retracing"),
+        (9, None, "retracing"),
+        (5001, 60, "warming-up"),  # It has just resumed from a checkpoint.
+        (5200, 1000, "retracing"),
+    ],
+)
+def test_a_slow_compilation_at_each_step_is_retracing_after_the_first_steps(step, age_s, cause):
     inside = ["compile torch/_inductor/graph.py", "_compile torch/_dynamo/convert_frame.py"]
     job = profile(loop(before="out = compiled(x)  # slow"), inside, slow=10)
     pace = Pace(steps_per_second=0.2, step=step, moved=True)
-    main = main_finding(replace(job, pace=pace), 2)
+    main = main_finding(replace(job, pace=pace, age_s=age_s), 2)
     assert (main.id, main.gain) == (cause, None)
 
 

@@ -9,7 +9,7 @@ import pytest
 from gpumon.hosts.kinds import host_named
 from gpumon.model.readings.gpus import GpuProcess, Throttle
 from gpumon.model.results.series import GPU_PERCENT
-from gpumon.monitor.history import actions
+from gpumon.monitor.history import actions, exports
 from gpumon.monitor.history.run_clock import RunClock
 from gpumon.monitor.history.sink import HistorySink
 from gpumon.monitor.monitor import Monitor
@@ -80,7 +80,7 @@ def test_a_report_leaves_out_the_user_of_a_remote_machine(tmp_path):
     samples = [make_sample(t, gpu=95, job=job) for t in seconds(3)]
     theirs = replace(samples[0].machine, user="ottoline")
     whole = recorded((replace(sample, machine=theirs) for sample in samples), "lab")
-    actions.export(whole, tmp_path / "report.html", None)
+    exports.export(whole, tmp_path / "report.html", None)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ("/scratch/" in page, "ottoline" in page) == (True, False)
 

@@ -16,7 +16,7 @@ from gpumon.history.migrations import MIGRATIONS
 from gpumon.history.salvage import salvage
 from gpumon.model.errors import UserError
 from gpumon.model.results.series import STORED
-from gpumon.monitor.history import actions
+from gpumon.monitor.history import actions, exports
 from gpumon.monitor.history.sink import history_path
 from tests.rig.runs import START, run_update, store
 
@@ -84,7 +84,7 @@ def check_it_is_whole(folder):
     for number in (1, 2):
         whole = actions.open_run(number)
         assert whole.entries
-        actions.export(whole, folder / "run.csv", None)
+        exports.export(whole, folder / "run.csv", None)
         then, now = (
             path.read_text("utf-8").splitlines()
             for path in (RELEASED / f"run-{number}.csv", folder / "run.csv")

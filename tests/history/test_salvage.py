@@ -10,7 +10,7 @@ import pytest
 
 from gpumon.history import salvage
 from gpumon.model.errors import UserError
-from gpumon.monitor.history import actions
+from gpumon.monitor.history import actions, exports
 from gpumon.monitor.history.sink import history_path
 from tests.rig.doctor import run_gpumon
 from tests.rig.runs import START, run_update, store
@@ -111,7 +111,7 @@ def test_after_damage_anywhere_most_runs_can_be_read_and_new_ones_written(sound,
     wholes = actions.after_any_repair(read_everything, lambda _: None)
     assert len(wholes) > RUNS - 35
     for whole in wholes:
-        assert actions.figures(whole.run)["Duration"].text
+        assert exports.figures(whole.run)["Duration"].text
         actions.timelines_of(whole)
     store(run_update(20_000, pid=999), now=START, complaints_are_fine=True)
     assert actions.after_any_repair(actions.find_runs, lambda _: None)[0].job.pid == 999

@@ -14,7 +14,7 @@ from gpumon.model.results.endings import Outcome
 from gpumon.model.results.runs import Entry, Reading, StoredEnding
 from gpumon.model.results.series import GPU_PERCENT, PEAKS, RAM_MIB
 from gpumon.model.settings import Settings
-from gpumon.monitor.history import actions
+from gpumon.monitor.history import actions, exports
 from gpumon.monitor.history.sink import history_path
 from tests.rig.runs import START, let_time_pass, run_update, store, thin
 
@@ -49,7 +49,7 @@ def test_a_run_s_summary():
 
 def test_missing_readings_stay_missing():
     store(replace(run_update(), readings=[Reading(START + n, 1, None, 1.0) for n in range(9)]))
-    figures = actions.figures(actions.find_runs()[0])
+    figures = exports.figures(actions.find_runs()[0])
     assert [name for name, figure in figures.items() if figure.text] == ["Duration"]
 
 
@@ -113,7 +113,7 @@ def test_a_long_run_opens_merged_with_its_peaks_and_gaps_and_any_part_of_it_whol
     assert max(each.of(PEAKS[GPU_PERCENT]) for each in whole.readings) == 100
     part = actions.open_run(1, (20_776, 20_778)).readings
     assert [each.of(GPU_PERCENT) for each in part] == [8, 100, 7]
-    actions.export(whole, tmp_path / "run.csv", None)
+    exports.export(whole, tmp_path / "run.csv", None)
     assert len((tmp_path / "run.csv").read_bytes().splitlines()) == 30_001
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumon.model.results.runs import Entry
-from gpumon.monitor.history import actions
+from gpumon.monitor.history import actions, exports
 from gpumon.reports import pages, spreadsheet
 from tests.rig.runs import START, run_update, store
 
@@ -49,7 +49,7 @@ def test_a_name_stays_text_in_the_spreadsheet_and_the_page(whole, name):
 def test_the_page_is_self_contained_and_redacted(tmp_path):
     finding = Entry(START, "finding", "python-input", "Slow", "at a.py line 3: load('hunter2')")
     store(replace(run_update(name="on-bigbox.py", host="ottoline@bigbox:22"), entries=[finding]))
-    actions.export(actions.open_run(1), tmp_path / "run.html", None)
+    exports.export(actions.open_run(1), tmp_path / "run.html", None)
     page = (tmp_path / "run.html").read_text(encoding="utf-8")
     for private in ("quillfeather", "ottoline", "bigbox", "hunter2", "src=", "href=", "url("):
         assert private not in page
@@ -60,9 +60,9 @@ def test_the_page_is_self_contained_and_redacted(tmp_path):
 def test_the_difference_in_a_sentence():
     store(run_update(rate=3.0), run_update(900, 150, pid=7, gpu=90, rate=13.5))
     after, before = actions.find_runs()
-    assert actions.difference(before, after) == (
+    assert exports.difference(before, after) == (
         "The later run was 4.5 times faster; it kept the GPU working 90 % of the time, against "
         "8 %; it had run for 2 min when last seen, against 5 min."
     )
-    larger = actions.difference(replace(before, batch_size=32), replace(after, batch_size=64))
+    larger = exports.difference(replace(before, batch_size=32), replace(after, batch_size=64))
     assert "9.0 times faster, in samples a second" in larger

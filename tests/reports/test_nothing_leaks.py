@@ -31,7 +31,7 @@ from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import Inspect, Reply
 from gpumon.monitor.alerts.messages import message_for
 from gpumon.monitor.diagnose.cpu_only import cause_in_log
-from gpumon.monitor.history import actions
+from gpumon.monitor.history import actions, exports
 from gpumon.monitor.history.sink import HistorySink
 from gpumon.monitor.knowledge import knowledge
 from gpumon.monitor.log_reader import LOG_READER
@@ -118,7 +118,7 @@ def all_that_is_shared(log, arguments=()):
     recording = draft_recording(LOCAL, run.recording(), Settings())
     run.monitor.close()
     (alert,) = (event for event in run.events if isinstance(event, AlertRaised))
-    report = actions.draft_report(actions.open_run(1))
+    report = exports.draft_report(actions.open_run(1))
     return " ".join(message_for(alert, "")[:2]), report.content.decode(), recording.content.decode()
 
 

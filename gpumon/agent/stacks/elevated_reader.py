@@ -80,7 +80,7 @@ _OUTPUT = Path("/proc/self/fd/1")
 
 def command_for(order: Order) -> list[str]:
     """Return the reader's command, with the paths that an administrator's Python would not find."""
-    python, *rest = module_command(__name__, also_from=Path(psutil.__file__).parents[1])
+    python, *rest = module_command(__name__, also_from=str(Path(psutil.__file__).parents[1]))
     return [python, "-B", *rest, *map(str, astuple(order))]
 
 

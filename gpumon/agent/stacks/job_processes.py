@@ -91,7 +91,13 @@ class JobProcesses:
             disk_wait_share=self._disk_waits / max(self._updates, 1),
             allowed_cores=len(allowed),
             cpu_percent=self._busy_percent(allowed),
+            age_s=self._age_s(),
         )
+
+    def _age_s(self) -> Optional[float]:
+        with contextlib.suppress(*UNREADABLE):
+            return time.time() - self.members[0].create_time()
+        return None
 
     def _new_children(self) -> list[psutil.Process]:
         """Return the new children. Listing them is slow, so this waits until a new pid appears."""

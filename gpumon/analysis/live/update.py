@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpumon.analysis.live.activity.quiet_check import QuietCheck
-from gpumon.analysis.live.activity.stall_watch import StallWatch, check_for_stall
+from gpumon.analysis.live.activity.stall_watch import StallWatch
 from gpumon.analysis.live.activity.training import Training
 from gpumon.analysis.live.gpu.card_shares import Listing
 from gpumon.analysis.live.progress.loop_watch import LoopWatch
@@ -129,6 +129,9 @@ def _with_position(job: Snapshot, position: Position | None) -> Snapshot:
 
 
 def _with_stall_check(job: Snapshot, profile: Profile | None) -> Snapshot:
+    # This needs all of "Why?", which the tray does not load for a healthy job.
+    from gpumon.analysis.live.activity.stall_check import check_for_stall
+
     evidence = job.evidence
     if profile and profile.refusal and profile.refusal.barrier is not Barrier.UNREADABLE:
         evidence = evidence.with_failed_read(is_refused=True)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from gpumon.analysis.why.breakdown import Breakdown, Shares, most_blamed
+from gpumon.analysis.why.breakdown import Breakdown, most_blamed
+from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase

@@ -3,18 +3,17 @@
 import math
 from dataclasses import replace
 
-from gpumon.analysis.why.breakdown import Breakdown, Shares
+from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Observation
 from gpumon.analysis.why.causes import find_causes
 from gpumon.analysis.why.queue import GpuSide
+from gpumon.analysis.why.shares import WORTH_SAYING_FACTOR, Shares
 from gpumon.model.results.findings import Gain, Severity
 from gpumon.model.training.library import Phase
 
 Graded = tuple[Observation, Severity]
 _STANDARD_ERRORS = 1.645
 """So many standard errors on each side make a 90 % interval."""
-WORTH_SAYING_FACTOR = 1 / (1 - Shares.WORTH_SAYING)
-"""This is the smallest speed-up that is reported, derived from the smallest reported share."""
 _HIGHEST_FACTOR = 100
 """The GPU's load is read in whole percent, so it supports no larger gain."""
 _LOWEST_FACTOR = 1.1

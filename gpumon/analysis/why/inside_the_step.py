@@ -7,9 +7,10 @@ and new graphs from operations that are simply too small.
 import re
 
 from gpumon.analysis.stacks import calls_a_step, phase_of_line
-from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, Shares, most_blamed
+from gpumon.analysis.why.breakdown import Breakdown, most_blamed
+from gpumon.analysis.why.shares import TIMES_THAT_RECUR, Shares
 from gpumon.model.readings.jobs import FrameworkName
-from gpumon.model.readings.profiles import Frame
+from gpumon.model.readings.profiles import Frame, Profile
 from gpumon.model.training.library import Phase, Role
 
 _SMALL_STEPS_A_SECOND = 50
@@ -23,6 +24,9 @@ TRAFFIC_ERROR_SHARE = 0.5
 _LINE_THAT_OVERLAPS = re.compile(r"stream|prefetch", re.IGNORECASE)
 _FILE_THAT_OVERLAPS = re.compile(r"/(torch/(distributed|nn/parallel)|deepspeed|timm/data)/")
 _FETCHES_ONE_NUMBER = re.compile(r"^(?!.*\bfor\b).*\.item\(\)")
+
+_WARMS_UP_WITHIN_S = 600
+"""A job's first compilations are taken to be over at this age (heuristic)."""
 
 
 def has_tiny_steps(breakdown: Breakdown) -> bool:
@@ -136,8 +140,18 @@ def _recompiles(breakdown: Breakdown) -> bool:
     # One compilation can take seconds. A step between two of them then shows only in the counter.
     pace, ends = breakdown.profile.pace, (breakdown.activities[0], breakdown.activities[-1])
     steps_in_between = pace.moved and all(each.phase is Phase.TRACING for each in ends)
-    is_past_its_first_steps = (pace.step or 0) > TIMES_THAT_RECUR
-    return breakdown.recurs(Role.COMPILING) or bool(steps_in_between and is_past_its_first_steps)
+    if steps_in_between and _is_past_its_first_steps(breakdown.profile):
+        return True
+    return breakdown.recurs(Role.COMPILING)
+
+
+def _is_past_its_first_steps(profile: Profile) -> bool:
+    step, age_s = profile.pace.step or 0, profile.age_s
+    if age_s is not None and age_s < _WARMS_UP_WITHIN_S:
+        # A job that resumed from a checkpoint counts far more steps than it has had time for.
+        had_time_for = age_s * (profile.pace.steps_per_second or 0)
+        return TIMES_THAT_RECUR < step <= 2 * had_time_for
+    return step > TIMES_THAT_RECUR
 
 
 def lost_to_new_graphs(breakdown: Breakdown) -> float:

@@ -5,13 +5,9 @@ from typing import NamedTuple
 
 from gpumon.analysis.load import Cores
 from gpumon.analysis.stacks import Activity, roles_of
-from gpumon.analysis.why.breakdown import (
-    TIMES_THAT_RECUR,
-    Breakdown,
-    Shares,
-    hottest,
-    works_for_a_loader,
-)
+from gpumon.analysis.why.breakdown import Breakdown, hottest
+from gpumon.analysis.why.classified_profile import works_for_a_loader
+from gpumon.analysis.why.shares import TIMES_THAT_RECUR, Shares
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role
 

@@ -174,6 +174,8 @@ class Profile:
     """If the job is seen to compute in float32, this sentence says how gpumon knows."""
     cache_evidence: Optional[str] = None
     """If the job is seen to cache its data for later epochs, this sentence says how."""
+    age_s: Optional[float] = None
+    """The job had run for this long when the profile ended."""
 
     @property
     def cores(self) -> Optional[float]:

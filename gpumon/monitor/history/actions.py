@@ -5,17 +5,14 @@ import math
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from gpumon.history import queries
 from gpumon.history.database import DamagedError, Database
 from gpumon.history.migrations import migrate
 from gpumon.history.queries import MOST_READINGS
-from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
 from gpumon.model.results.runs import (
-    REMOTE_USER,
     Identity,
     Reading,
     Run,
@@ -26,14 +23,8 @@ from gpumon.model.results.runs import (
 from gpumon.model.results.series import PEAKS, RUN_GRAPHED
 from gpumon.model.results.timeline import Timeline
 from gpumon.monitor.history.sink import history_path
-from gpumon.monitor.sharing.drafts import Draft, names_on_this_computer, run_to_share
-from gpumon.reports.summary import Figure, difference, figures
 
-__all__ = ["MOST_READINGS", "Figure", "difference", "figures"]
-
-FORMATS = {".html": "Report to share", ".png": "Picture of the graphs", ".csv": "Samples"}
-DrawPng = Callable[[str], bytes]
-"""A DrawPng function turns SVG into PNG."""
+__all__ = ["MOST_READINGS"]
 
 _SILENT_AFTER_S = 20
 """A run with no sample for this long is unwatched, as it has missed about four writes."""
@@ -110,6 +101,11 @@ def open_run(run: int, part: tuple[int, int] | None = None) -> WholeRun:
     return whole
 
 
+def every_reading(run: Run) -> Iterator[Reading]:
+    with _opened() as connection:
+        yield from queries.readings_of(connection, run.id, run.first_seen, run.last_seen)
+
+
 def delete_runs(runs: Sequence[int]) -> None:
     with contextlib.closing(Database(history_path(), repairs=True)) as database:
         with database.use(to_write=True) as connection:
@@ -124,35 +120,6 @@ def is_running(run: Run) -> bool:
 def ending_of(run: Run) -> StoredEnding | None:
     """Return how a run ended, or None if it is still running."""
     return None if is_running(run) else run.last_ending
-
-
-def export(whole: WholeRun, path: Path, draw_png: DrawPng, earlier: WholeRun | None = None) -> None:
-    """Write a run to a file in the format of its suffix. A failure keeps any old file."""
-    from gpumon.reports import pages, spreadsheet
-
-    kind = path.suffix.lower()
-    if kind not in FORMATS:
-        raise UserError(f"{path.name} has to end in .html, .png or .csv.")
-    if kind == ".html":
-        draft = draft_report(whole, earlier)
-    elif earlier:
-        raise UserError("Two runs can be exported together only as .html.")
-    elif kind == ".csv":
-        draft = Draft(spreadsheet.as_csv(whole.run.job.name, _every_reading(whole.run)))
-    else:
-        draft = Draft(draw_png(pages.graphs_as_svg(whole, _private_words(whole.run))))
-    draft.save(path)
-
-
-def draft_report(whole: WholeRun, earlier: WholeRun | None = None) -> Draft:
-    """Make the report of one run, or of two, which is not saved yet."""
-    from gpumon.reports import pages
-
-    runs = [(run_to_share(each), not is_running(each.run)) for each in (whole, earlier) if each]
-    page = pages.report_as_html(
-        runs, [name for each, _ in runs for name in _private_words(each.run)]
-    )
-    return Draft(page.encode(), pages.text_of(page))
 
 
 def timelines_of(whole: WholeRun) -> tuple[Timeline, Timeline]:
@@ -183,13 +150,3 @@ def _opened(repairs: bool = True, to_write: bool = False) -> Iterator[sqlite3.Co
         with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as empty:
             migrate(empty)
             yield empty
-
-
-def _every_reading(run: Run) -> Iterator[Reading]:
-    with _opened() as connection:
-        yield from queries.readings_of(connection, run.id, run.first_seen, run.last_seen)
-
-
-def _private_words(run: Run) -> list[str]:
-    user_there = run.environment.get(REMOTE_USER, "")
-    return [*names_on_this_computer(), *host_named(run.job.host).private_words, user_there]

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.window import Window
-from gpumon.analysis.why.breakdown import Shares
 from gpumon.analysis.why.causes import cause_named
-from gpumon.analysis.why.grading import WORTH_SAYING_FACTOR
+from gpumon.analysis.why.shares import WORTH_SAYING_FACTOR, Shares
 from gpumon.model import units
 from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding

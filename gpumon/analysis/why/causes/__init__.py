@@ -3,18 +3,26 @@
 The modules are imported at the first call, so that importing this package costs the tray little.
 """
 
+from __future__ import annotations
+
 import importlib
 import pkgutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
-from gpumon.analysis.why.breakdown import Breakdown, Shares
-from gpumon.analysis.why.cause import Cause, Observation
+from gpumon.analysis.why.shares import Shares
+
+if TYPE_CHECKING:
+    from gpumon.analysis.why.breakdown import Breakdown
+    from gpumon.analysis.why.cause import Cause, Observation
 
 
 @cache
 def all_causes() -> tuple[Cause, ...]:
+    from gpumon.analysis.why.cause import Cause
+
     modules = (
         importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
     )

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from gpumon.analysis.load import Cores, Disk
 from gpumon.analysis.stacks import calls_a_step
-from gpumon.analysis.why.breakdown import Breakdown, most_blamed, works_for_a_loader
+from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.cause import Cause, Examples, Observation, example_for, whole_phase
 from gpumon.analysis.why.causes.transfers import wait_that_delays_the_batch
+from gpumon.analysis.why.classified_profile import works_for_a_loader
 from gpumon.analysis.why.inside_the_step import has_tiny_steps
 from gpumon.analysis.why.own_code import step_lines
 from gpumon.analysis.why.producers import Producer, find_producer

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpumon.analysis.load import Cores, Disk, GpuLoad
-from gpumon.analysis.why.breakdown import TIMES_THAT_RECUR, Breakdown, Shares, most_blamed
+from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.cause import Cause, Observation
 from gpumon.analysis.why.causes import find_causes
 from gpumon.analysis.why.causes.between_steps import CHECKPOINTING
@@ -13,6 +13,7 @@ from gpumon.analysis.why.causes.data import INPUT_WAIT, NATIVE_INPUT
 from gpumon.analysis.why.causes.framework import WARMING_UP
 from gpumon.analysis.why.causes.small_steps import GPU_IDLES_IN_STEP
 from gpumon.analysis.why.inside_the_step import has_tiny_steps
+from gpumon.analysis.why.shares import TIMES_THAT_RECUR, Shares
 from gpumon.model import units
 from gpumon.model.results.why import RUNS_THE_MODEL
 from gpumon.model.training.library import Phase, Role

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpumon.analysis.why.breakdown import Breakdown, Shares, hottest, most_blamed
+from gpumon.analysis.why.breakdown import Breakdown, hottest, most_blamed
 from gpumon.analysis.why.cause import Cause, Observation, whole_phase
 from gpumon.analysis.why.inside_the_step import lost_to_new_graphs, retraces
+from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Phase, Role

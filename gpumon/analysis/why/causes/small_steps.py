@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from gpumon.analysis.load import Cores
 from gpumon.analysis.stacks import Activity, calls_a_step, library_of
-from gpumon.analysis.why.breakdown import Breakdown, Shares, most_blamed
+from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.cause import Cause, Examples, Observation, example_for
 from gpumon.analysis.why.inside_the_step import (
     has_tiny_steps,
     lost_to_hidden_copies,
     lost_to_new_graphs,
 )
+from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.results.findings import Fix

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpumon.analysis.why.breakdown import Breakdown, Shares, most_blamed
+from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.cause import Cause, Examples, Observation, whole_phase
 from gpumon.analysis.why.inside_the_step import (
     TRAFFIC_ERROR_SHARE,
@@ -11,6 +11,7 @@ from gpumon.analysis.why.inside_the_step import (
     load_from_copies,
     lost_to_hidden_copies,
 )
+from gpumon.analysis.why.shares import Shares
 from gpumon.model import units
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 from gpumon.model.results.runs import Run
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
-from gpumon.monitor.history import actions
+from gpumon.monitor.history import actions, exports
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, glyph_icon
 from gpumon.ui.session import Session
@@ -162,7 +162,7 @@ class _RunRow(SortedRow):
     def __init__(self, run: Run, title: str, loads: list[float], theme: Theme) -> None:
         super().__init__()
         self.run, self.loads = run, loads
-        figures, ending = actions.figures(run), actions.ending_of(run)
+        figures, ending = exports.figures(run), actions.ending_of(run)
         share = run.progress.share_done if run.progress else None
         done = "" if share is None else f", {int(share * 100)} %"
         outcome = ending.outcome.value.capitalize() if ending else f"Running{done}"

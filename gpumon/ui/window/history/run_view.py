@@ -15,7 +15,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from gpumon.model import units
 from gpumon.model.results.runs import Run, StoredEnding, WholeRun
 from gpumon.model.units import shortened
-from gpumon.monitor.history import actions
+from gpumon.monitor.history import actions, exports
 from gpumon.monitor.sharing.drafts import Draft
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS
@@ -83,7 +83,7 @@ class RunView(QWidget):
             QShortcut(QKeySequence(keys), self, self.back_wanted.emit)
         self._formats = {
             suffix: self._export.menu().addAction(text, partial(self._choose_file, suffix))
-            for suffix, text in actions.FORMATS.items()
+            for suffix, text in exports.FORMATS.items()
         }
         self._cards = Stack()
         back = button("Back", self.back_wanted.emit)
@@ -127,11 +127,11 @@ class RunView(QWidget):
             about = f"{comparisons[-1].headline}. {comparisons[-1].text} {about}"
         if earlier:
             dashed = f"Dashed lines are {other[0]} from {start_time(earlier)}."
-            about = f"{actions.difference(earlier, run)} {dashed}"
+            about = f"{exports.difference(earlier, run)} {dashed}"
         self._about.setText(f"{about}\n{run.note}".strip())
         self._earlier = earlier
         for suffix, choice in self._formats.items():
-            name = actions.FORMATS[suffix]
+            name = exports.FORMATS[suffix]
             if earlier:
                 name = "Report of both runs" if suffix == ".html" else f"{name} of the later run"
             choice.setText(f"{name} ({suffix[1:].upper()})…")
@@ -185,11 +185,11 @@ class RunView(QWidget):
 
         def choose(write: Callable[[Path], None]) -> None:
             save = partial(self._save, write)
-            choose_file_to_save(self, "Export", name, actions.FORMATS[suffix], save)
+            choose_file_to_save(self, "Export", name, exports.FORMATS[suffix], save)
 
         def make_draft() -> Draft:
             other = actions.open_run(earlier.id) if earlier else None
-            return actions.draft_report(actions.open_run(run), other)
+            return exports.draft_report(actions.open_run(run), other)
 
         def preview(draft: Draft) -> None:
             PreviewDialog(self, "report", draft.text, partial(choose, draft.save)).open()
@@ -197,7 +197,7 @@ class RunView(QWidget):
         if suffix == ".html":
             self._session.monitor.with_history(make_draft, preview, self._notice.show_text)
         else:
-            choose(lambda path: actions.export(actions.open_run(run), path, svg_as_png))
+            choose(lambda path: exports.export(actions.open_run(run), path, svg_as_png))
 
 
 def start_time(run: Run) -> str:
@@ -213,14 +213,14 @@ def _how_far(run: Run) -> str:
 
 
 def _figures(run: Run, earlier: Run | None) -> QWidget:
-    before = actions.figures(earlier) if earlier else {}
-    known = {name: figure for name, figure in actions.figures(run).items() if figure.text}
+    before = exports.figures(earlier) if earlier else {}
+    known = {name: figure for name, figure in exports.figures(run).items() if figure.text}
     row = Figures(scale=1.3)
     row.show_figures([_compared(name, now, before.get(name)) for name, now in known.items()])
     return row
 
 
-def _compared(name: str, now: actions.Figure, before: actions.Figure | None) -> Shown:
+def _compared(name: str, now: exports.Figure, before: exports.Figure | None) -> Shown:
     if before is None or before.value is None or now.value is None:
         return Shown(name, now.text)
     is_near = abs(now.value - before.value) <= _NOISE_SHARE * max(now.value, before.value)
