@@ -109,11 +109,24 @@ def test_a_process_that_has_long_gone_takes_no_room():
     assert columns_after(crowded) == columns_after(Simulation())
 
 
-def test_a_long_outage_keeps_the_readings_that_led_up_to_it():
+def after_an_outage(hours):
+    """A job works for 700 s. Then its machine is out of reach, and is tried every 15 s."""
     run = Simulation().run(700, gpu=90)
-    for second in range(701, 30_000, 30):
-        run.tell(Outage(EPOCH + second, "It died."))
+    for _ in range(hours * 240):
+        run.clock += 15
+        run.tell(Outage(EPOCH + run.clock, "It died."))
+    return run
+
+
+def test_a_long_outage_keeps_the_readings_that_led_up_to_it():
+    run = after_an_outage(hours=12)
     assert [each.time - EPOCH for each in samples_of(run)] == list(range(101, 701))
+    assert run.state.jobs[JOB.id].timeline.times[-1] == EPOCH + run.clock
+
+
+def test_the_readings_that_led_up_to_a_long_outage_stay_once_it_is_over():
+    run = after_an_outage(hours=2).run(120, gpu=90)
+    assert set(range(400, 701)) <= {each.time - EPOCH for each in samples_of(run)}
 
 
 def test_later_samples_do_not_reach_a_recording_that_is_being_saved():

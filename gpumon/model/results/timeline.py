@@ -18,6 +18,8 @@ RECENT_S = 600
 """A recording spans this long, which shows the slowest alert and what led to it."""
 _TRIM_EVERY_ROWS = 100
 """Old rows are dropped in batches, as each drop moves all the others."""
+_MOST_OUTAGE_ROWS = 120
+"""An outage adds only enough rows to clear a sparkline, so the readings before it stay."""
 _LATE_S = 2
 """A sample may come this late on a busy machine without leaving a gap in the graphs."""
 
@@ -70,7 +72,7 @@ class Timeline:
         """The next row will get this number."""
         self.needed_from: Optional[int] = None
         """The rules need the rows from this one on, also those that are over ten minutes old."""
-        self._trimmed_at = 0
+        self._trimmed_at = self._readings_end = 0
         self._descriptions: list[Optional[Description]] = []
         self._description: Optional[Description] = None
         self.bands: list[Band] = []
@@ -80,18 +82,25 @@ class Timeline:
         self._is_unbroken = False
 
     def add(self, time: float, row: Row, count: int = 1, seconds: float = 0) -> None:
-        """Add `count` rows with the same values, which end at `time` and age it by `seconds`."""
+        """Add `count` rows with the same values, which end at `time` and age it by `seconds`.
+
+        An empty row stands for an outage.
+        """
         if self.times and time <= self.times[-1]:  # The clock was set back.
             self._shift(time - count - self.times[-1])
+        if not row and self.end - self._readings_end >= _MOST_OUTAGE_ROWS:
+            self.times[-1] = time
+            return
         latest = self.times[-1] if self.times else -math.inf
         self._is_unbroken = time - (count - 1) - latest <= self.reach_s + _LATE_S
         if self.times and not self._is_unbroken:
             self._append([latest + 1], {}, 0)
         step = min(1.0, (time - latest) / count)
         self._append([time - ago * step for ago in range(count - 1, -1, -1)], row, seconds)
-        if self.end - self._trimmed_at >= _TRIM_EVERY_ROWS:
-            # A long outage must not push out the readings that led up to it.
-            self._trim(RECENT_S if row else KEPT_ROWS)
+        if row:
+            self._readings_end = self.end
+            if self.end - self._trimmed_at >= _TRIM_EVERY_ROWS:
+                self._trim()
 
     def fill_in(self, row: Row, count: int) -> None:
         """Set values in the newest `count` rows that were not known when those were added."""
@@ -172,10 +181,10 @@ class Timeline:
             ages.fromlist([age - n * each_s for n in range(count - 1, -1, -1)])
             self._columns[SECONDS].fromlist([each_s] * count)
 
-    def _trim(self, recent_rows: int) -> None:
+    def _trim(self) -> None:
         self._trimmed_at = self.end
-        needed = max(recent_rows, 0 if self.needed_from is None else self.end - self.needed_from)
-        del self.times[:-KEPT_ROWS], self._descriptions[:-recent_rows]
+        needed = max(RECENT_S, 0 if self.needed_from is None else self.end - self.needed_from)
+        del self.times[:-KEPT_ROWS], self._descriptions[:-RECENT_S]
         for series, column in list(self._columns.items()):
             del column[: -(KEPT_ROWS if series in self.values else needed)]
             if series not in self._permanent and all(map(math.isnan, column)):
