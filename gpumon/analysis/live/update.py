@@ -56,8 +56,7 @@ def with_sample(
     job = _with_training_followed(_with_readings(before, readings))
     if job.is_still_healthy and not _is_due(before.age, job.readings):
         return job
-    job = _with_activity(job)
-    return with_verdict(job)
+    return with_verdict(_with_activity(job))
 
 
 def with_result(job: Snapshot, read: Read, result: ReadResult) -> Snapshot:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from gpumon.model.readings.profiles import Frame, is_notebook_cell
 from gpumon.model.source_lines import Location
 
-# These limits bound the time that the patterns take, and the length of a quotation.
 _LONGEST_LINE_CHARS = 2000
 """A longer line is cut before it is matched, which bounds the time that it takes."""
 _LONGEST_ERROR_CHARS = 300
@@ -112,9 +111,8 @@ class _Reader:
         raised.has_header, raised.is_native = True, is_native
         # After a native crash, every thread is listed, and only the current one was at fault.
         is_another_thread = is_native and words.startswith("Thread")
-        raised.is_ignored = is_another_thread or bool(
-            _IGNORED.search(f"{self._line_before} {words}")
-        )
+        notice = _IGNORED.search(f"{self._line_before} {words}")
+        raised.is_ignored = is_another_thread or notice is not None
 
     def _take_frame(self, start: int, end: int, frame: Location) -> None:
         raised = self._open or self._begin(start, end)

@@ -42,11 +42,9 @@ def _list_cards(facts: Facts) -> list[Card]:
         order = visible_gpus(facts.variable("CUDA_VISIBLE_DEVICES"), gpus)
         cards = [_card(None, gpu, number) for number, gpu in enumerate(order)]
     else:
-        cards = [
-            _card(card, _matching_gpu(card, everything, gpus), n) for n, card in enumerate(seen)
-        ]
-        hidden = [card for card in everything if card not in seen]
-        cards += [_card(card, _matching_gpu(card, everything, gpus), None) for card in hidden]
+        hidden = [(None, card) for card in everything if card not in seen]
+        numbered: list[tuple[int | None, CudaCard]] = [*enumerate(seen), *hidden]
+        cards = [_card(card, _matching_gpu(card, everything, gpus), n) for n, card in numbered]
     return cards + [_card(None, gpu, None) for gpu in gpus if all(c.gpu is not gpu for c in cards)]
 
 

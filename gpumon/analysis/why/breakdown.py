@@ -7,12 +7,7 @@ from functools import cached_property
 from itertools import groupby
 
 from gpumon.analysis.load import Cores, GpuLoad
-from gpumon.analysis.stacks import (
-    Activity,
-    calls_a_step,
-    dialects_of,
-    gives_the_gpu_work,
-)
+from gpumon.analysis.stacks import Activity, calls_a_step, dialects_of, gives_the_gpu_work
 from gpumon.analysis.why.classified_profile import (
     PHASES_OF_A_STEP,
     ClassifiedProfile,
@@ -23,11 +18,7 @@ from gpumon.analysis.why.queue import GpuSide, with_idle_time
 from gpumon.analysis.why.shares import TIMES_THAT_RECUR, Shares
 from gpumon.model import units
 from gpumon.model.readings.jobs import FrameworkName
-from gpumon.model.readings.profiles import (
-    Frame,
-    Profile,
-    Source,
-)
+from gpumon.model.readings.profiles import Frame, Profile, Source
 from gpumon.model.source_lines import Line
 from gpumon.model.training.library import Phase, Role
 

@@ -4,11 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from gpumon.analysis.load import Cores
-from gpumon.analysis.stacks import (
-    Activity,
-    classify,
-    roles_of,
-)
+from gpumon.analysis.stacks import Activity, classify, roles_of
 from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.profiles import (

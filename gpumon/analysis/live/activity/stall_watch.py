@@ -113,11 +113,8 @@ class StallWatch(NamedTuple):
         return self._is_counted or (readings.lately.fed_percent or 0) < GpuLoad.NO_WORK
 
     def _stays_in_one_call(self, age: float) -> bool:
-        if (
-            self.gpu_idle is not GpuIdle.CPU_BUSY
-            or self.latest is None
-            or not self.checks_without_progress
-        ):
+        is_busy_in_place = self.gpu_idle is GpuIdle.CPU_BUSY and self.checks_without_progress > 0
+        if self.latest is None or not is_busy_in_place:
             return False
         longest_s = _LONGEST_COUNTED_COMPILE_S if self._is_counted else _LONGEST_COMPILE_S
         return self.latest.in_one_call and age - self.began < longest_s

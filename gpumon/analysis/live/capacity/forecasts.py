@@ -195,9 +195,8 @@ def _concerns_the_job(
         # A memory-mapped data set counts as the job's, but the system takes it back when needed.
         return forecaster.trends[ALL_RAM].rise_since(growth.since) >= enough
     if resource.condition == DISK:
-        return (
-            forecaster.latest[resource].member_pid is not None or (job.written_mib or 0) >= enough
-        )
+        works_there = forecaster.latest[resource].member_pid is not None
+        return works_there or (job.written_mib or 0) >= enough
     return True
 
 

@@ -123,9 +123,7 @@ class _Line(NamedTuple):
 def _by_peaks(buckets: Sequence[Bucket], now: float, is_whole: bool) -> Growth | None:
     start = buckets[0].start
     line = _line_above([_Peak(b.start, b.high_at, b.high) for b in buckets], start, now)
-    if line is None or not _is_steady(
-        line, line.first_touch, line.last_touch, start, now, is_whole
-    ):
+    if line is None or not _is_steady(line, start, now, is_whole):
         return None
     peak_now = line.at_zero + line.slope * now
     return Growth(start, line.rise, line.slope, peak_now, line.deepest_dip / line.slope)
@@ -137,27 +135,22 @@ def _by_troughs(buckets: Sequence[Bucket], now: float, is_whole: bool) -> Growth
     ends = [*(bucket.start for bucket in buckets[1:]), now]
     mirrored = [_Peak(-end, -b.low_at, -b.low) for b, end in zip(buckets, ends, strict=True)]
     line = _line_above(mirrored[::-1], -now, -start)
-    if line is None or not _is_steady(
-        line, -line.last_touch, -line.first_touch, start, now, is_whole
-    ):
+    if line is None or not _is_steady(line, -now, -start, is_whole):
         return None
-    recent = (
-        b for b in buckets if b.high_at >= now - max(1.5 * line.longest_gap, (now - start) / 4)
-    )
+    since = now - max(1.5 * line.longest_gap, (now - start) / 4)
+    recent = (b for b in buckets if b.high_at >= since)
     peak_now = max((b.high + line.slope * (now - b.high_at) for b in recent), default=None)
     if peak_now is None:
         return None
     return Growth(start, line.rise, line.slope, peak_now, line.deepest_dip / line.slope)
 
 
-def _is_steady(
-    line: _Line, first_touch: float, last_touch: float, start: float, now: float, is_whole: bool
-) -> bool:
-    span = now - start
+def _is_steady(line: _Line, start: float, end: float, is_whole: bool) -> bool:
+    span = end - start
     largest = _LARGEST_STEP_SINCE_THE_START_SHARE if is_whole else _LARGEST_STEP_SHARE
     has_recurred = line.deepest_dip <= largest * line.rise
     is_spread = line.longest_gap <= _LONGEST_GAP_SHARE * span
-    off_at_the_ends = max(first_touch - start, now - last_touch)
+    off_at_the_ends = max(line.first_touch - start, end - line.last_touch)
     fills_the_span = off_at_the_ends <= 1.3 * line.longest_gap + _OFF_AT_THE_ENDS_SHARE * span
     return has_recurred and is_spread and fills_the_span
 

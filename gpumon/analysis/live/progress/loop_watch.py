@@ -74,8 +74,7 @@ class LoopWatch(NamedTuple):
             watch = LoopWatch() if has_left else self
             return watch._replace(misses=misses, is_refused=is_refused)
         watch = self if self._goes_on_with(found) else LoopWatch(began=age)
-        kept = watch.positions
-        positions = (*(kept if len(kept) < _MOST_POSITIONS else kept[1:]), found)
+        positions = (*watch.positions, found)[-_MOST_POSITIONS:]
         slowdown = watch.slowdown
         slow_since = found.clock - slowdown.slow.seconds if slowdown.is_lasting else 0
         speed = speed_of(positions, slow_since)

@@ -27,11 +27,10 @@ def cpu_only(job: Snapshot) -> Assessment | None:
         return None  # It may be about to end, or the driver may be compiling.
     headline = f"{job.name} is training on the CPU"
     seen_for = min(job.evidence.span, off_for)
+    is_shut_out = bool(blocked or set_up_fault)
     if seen_for >= after_s:
         rule = "training-off-the-gpu"
-    elif (
-        job.stacks_unreadable and (blocked or set_up_fault) and off_for >= after_s + IMPORT_TAKES_S
-    ):
+    elif job.stacks_unreadable and is_shut_out and off_for >= after_s + IMPORT_TAKES_S:
         rule, headline = "cannot-reach-the-gpu", f"{job.name} is running on the CPU"
     elif min(job.training_for, off_for) >= after_s:
         rule, headline = "long-busy-off-the-gpu", f"{job.name} seems to be training on the CPU"
@@ -39,10 +38,8 @@ def cpu_only(job: Snapshot) -> Assessment | None:
         return None
     cause, advice = blocked or Obstacle("", _general_advice(job))
     if set_up_fault and not blocked:
-        cause, advice = (
-            f"{set_up_fault.title}.",
-            set_up_fault.fix.text if set_up_fault.fix else advice,
-        )
+        cause = f"{set_up_fault.title}."
+        advice = set_up_fault.fix.text if set_up_fault.fix else advice
     used = f"It has used {job.cpu_in_words} of the CPU for {units.duration(off_for)}, and no GPU."
     return Assessment(
         rule,

@@ -7,12 +7,9 @@ from gpumon.model.results.verdicts import Assessment, Verdict
 
 def stalled(job: Snapshot) -> Assessment | None:
     check, lasted = job.stall.latest, job.stall.stuck_for
-    if (
-        check is None
-        or not lasted
-        or not job.readings.cpu_rests
-        or job.stall.is_stepping_slowly(job.age)
-    ):
+    if check is None or not lasted:
+        return None
+    if not job.readings.cpu_rests or job.stall.is_stepping_slowly(job.age):
         return None
     where = f" It waits at {check.place}." if check.place else ""
     reason = f"It has taken no step for {units.duration(lasted)}, with CPU and GPU idle.{where}"

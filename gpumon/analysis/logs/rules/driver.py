@@ -19,10 +19,9 @@ def cuda_start(clues: Clues) -> Iterator[Claim]:
     for hit in clues.of("cuda-init"):
         code = hit.values["code"]
         code = f"({code})" if code.isdigit() else code
-        name = next(
-            (n for n, codes in _CUINIT_CODES.items() if any(c in code for c in codes)), None
-        )
-        yield Claim(name or "gpu-not-listed", [hit], is_guess=name == "no-gpu-attached")
+        names = (name for name, codes in _CUINIT_CODES.items() if any(c in code for c in codes))
+        name = next(names, "gpu-not-listed")
+        yield Claim(name, [hit], is_guess=name == "no-gpu-attached")
     no_device = clues.of("no-gpu-attached") or [
         hit for hit in clues.of("cuda-init") if "no_device" in hit.values["code"]
     ]

@@ -46,7 +46,7 @@ def libraries(context: CheckContext) -> Result | None:
 
 
 def _describe(library: Library) -> list[str]:
-    name = f"{library.file} ({_NAMES[library.role]})" if library.role in _NAMES else library.file
+    name = f"{library.file} ({_NAMES[library.role]})"
     if library.loads and library.via:
         return [f"{name}: found in {folder_of(library.path)}, through {library.via.value}"]
     state = f"{library.path} will not load, as {library.fault}" if library.path else "not found"
