@@ -15,7 +15,7 @@ from gpumon.agent.endings.tracker import ExitTracker
 from gpumon.agent.gpu.report import Wanted
 from gpumon.agent.gpu.supervisor import GpuReadings, GpuSupervisor, RestPolicy
 from gpumon.agent.jobs.frameworks import Loaded
-from gpumon.agent.jobs.grouping import Group, Grouper
+from gpumon.agent.jobs.grouping import Group, Grouper, computing_pids
 from gpumon.agent.jobs.meter import ACTIVE_CORES, JobMeter
 from gpumon.agent.jobs.naming import HolderNames, name_job, printable
 from gpumon.agent.jobs.process_table import UNREADABLE, ProcessTable
@@ -210,7 +210,7 @@ class Sampler:
         drivers list nothing, so the list counts only once it has shown one of our jobs.
         """
         if self._system.in_wsl:
-            listed = {p.pid for gpu in gpus for p in gpu.processes or () if p.compute}
+            listed = computing_pids(gpus)
             in_jobs = (member for group in self._groups for member in group.members)
             self._list_has_shown_ours |= any(member.pid in listed for member in in_jobs)
             return self._list_has_shown_ours and all(gpu.processes is not None for gpu in gpus)
@@ -241,7 +241,7 @@ class Sampler:
 
 def _has_a_busy_unlisted_job(jobs: Sequence[JobReading], gpus: Sequence[Gpu]) -> bool:
     """Return whether a busy job is missing from the cards' process lists, which may be stale."""
-    listed = {process.pid for gpu in gpus for process in gpu.processes or () if process.compute}
+    listed = computing_pids(gpus)
     return any((job.cpu_cores or 0) >= ACTIVE_CORES and listed.isdisjoint(job.pids) for job in jobs)
 
 

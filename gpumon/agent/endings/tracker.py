@@ -141,8 +141,6 @@ class ExitTracker:
     def _update_members(self, job: _Job, group: Group) -> None:
         new = [m.pid for m in group.members if m.command and m.pid not in job.processes]
         notes = notes_in(job.variables) if new else []
-        if job.pid not in job.processes and job.pid not in new:
-            new.append(job.pid)
         for pid in new:
             note = note_of(pid, job.started, notes)
             is_ours = note is not None and note.mark(job.pid, job.started)

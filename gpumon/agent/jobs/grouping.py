@@ -24,9 +24,9 @@ class Grouper:
 
     def groups(self, gpus: Sequence[Gpu], watched: Collection[str]) -> list[Group]:
         pythons = [e for e in self._table.pythons if e.command and not e.command.is_never_a_job]
-        alive = {entry.id for entry in pythons}
+        computing = computing_pids(gpus)
         # Remembered, so that such a job stays in view while the driver is failing or asleep.
-        self._gpu_users = (self._gpu_users & alive) | _computing_on(gpus, pythons)
+        self._gpu_users = {e.id for e in pythons if e.pid in computing or e.id in self._gpu_users}
         roots = {
             entry if entry.id in watched else self._root_of(entry)
             for entry in pythons
@@ -74,11 +74,5 @@ def works_for(entry: Entry, parent: Entry, forks: bool) -> bool:
     return bool(parent.loaded.package_folders) and entry.is_distributed_rank
 
 
-def _computing_on(gpus: Sequence[Gpu], pythons: Sequence[Entry]) -> set[str]:
-    by_pid = {entry.pid: entry for entry in pythons}
-    return {
-        by_pid[process.pid].id
-        for gpu in gpus
-        for process in gpu.processes or ()
-        if process.compute and process.pid in by_pid
-    }
+def computing_pids(gpus: Sequence[Gpu]) -> set[int]:
+    return {process.pid for gpu in gpus for process in gpu.processes or () if process.compute}

@@ -12,6 +12,7 @@ import psutil
 
 from gpumon.agent.system import linux_access, linux_setup, linux_usage
 from gpumon.agent.system.interface import Card, ExitStatuses, System
+from gpumon.atomic_files import text_of
 
 _NVIDIA_VENDOR = "0x10de"
 _DISPLAY_CLASS = "0x03"
@@ -122,7 +123,4 @@ class Linux(System):
 
 
 def _text(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
+    return text_of(path).strip()

@@ -25,6 +25,7 @@ from gpumon.model.training.steps import Steps, steps_taken
 _VALIDATES = re.compile(r"(?i)val|test")
 _EPOCH = re.compile(r"(?i)epoch|^(ep?|epo)$")
 _STEP = re.compile(r"(?i)step|batch|iter")
+_TRAINS = re.compile(r"(?i)epoch|step")
 _STEP_NAMES = ("global_step", "step", "batch_idx", "batch_index", "iteration")
 _BATCH_SIZES = tuple(
     ast.parse(name, mode="eval").body
@@ -69,12 +70,11 @@ def loop_position(scopes: Sequence[Scope]) -> Optional[Position]:
     is_sure = _takes_a_step(inner.loop, inner.scope.source)
     nearest_first = scopes[: scopes.index(inner.scope) + 1][::-1]
     loader = inner.scope.value_of(_innermost_argument(getattr(inner.loop, "iter", None)))
-    sizes = (plausible(scope.number_of(name)) for scope in nearest_first for name in _BATCH_SIZES)
     position = replace(
         position,
-        batch_size=loader.at("batch_size").count or first_known(sizes),
+        batch_size=loader.at("batch_size").count or _named_batch_size(nearest_first),
         has_cached_pipeline=is_cached_pipeline(loader),
-        is_surely_training=is_sure or any(map(_is_named_like_training, chain)),
+        is_surely_training=is_sure or any(_TRAINS.search(each.target) for each in chain),
         precision_evidence=_precision_evidence(scopes) if is_sure else None,
     )
     return _with_loss(position, inner.scope)
@@ -118,11 +118,8 @@ def _split(chain: list[_RunningLoop]) -> tuple[list[_RunningLoop], Optional[_Run
 def _position_of(
     around: list[_RunningLoop], steps: Optional[_RunningLoop], bars: dict[Loop, Value]
 ) -> Position:
-    def count(found: _RunningLoop) -> Count:
-        return count_of(found.loop, found.scope, bars.get(found.loop, Value(None)))
-
-    epochs = count(around[-1]) if around else Count()
-    step = (limit_on_steps(steps.loop, steps.scope) or count(steps)) if steps else Count()
+    epochs = _count(around[-1], bars) if around else Count()
+    step = (limit_on_steps(steps.loop, steps.scope) or _count(steps, bars)) if steps else Count()
     spans_epochs = bool(
         around and steps and step.name and not _is_reset(step.name, around[-1], steps)
     )
@@ -147,7 +144,7 @@ def _with_rounds(
     """Count the loops around the epochs, as far outwards as their counters can be read."""
     done, total, name = 0, 1, position.loop
     for found in reversed(chain):
-        count = count_of(found.loop, found.scope, bars.get(found.loop, Value(None)))
+        count = _count(found, bars)
         if count.done is None or not count.total:
             break
         done, total, name = done + total * count.done, total * count.total, _loop_id(found)
@@ -155,6 +152,10 @@ def _with_rounds(
     if fits_one_epoch and total > 1:  # The user's loop then counts the epochs.
         return replace(position, loop=name, epoch=done, epochs=total)
     return replace(position, loop=name, round=done, rounds=total)
+
+
+def _count(found: _RunningLoop, bars: dict[Loop, Value]) -> Count:
+    return count_of(found.loop, found.scope, bars.get(found.loop, Value(None)))
 
 
 def _bars(chain: list[_RunningLoop]) -> dict[Loop, Value]:
@@ -175,12 +176,15 @@ def _position_by_names(scopes: Sequence[Scope]) -> Optional[Position]:
     epoch = first_known(scope.count("epoch") for scope in scopes)
     if step is None and epoch is None:
         return None
-    size = first_known(
-        plausible(scope.number_of(name)) for scope in scopes for name in _BATCH_SIZES
-    )
+    size = _named_batch_size(scopes)
     return Position(
         "names", 0, step, None, epoch, counts_across_epochs=epoch is None, batch_size=size
     )
+
+
+def _named_batch_size(scopes: Sequence[Scope]) -> Optional[int]:
+    sizes = (plausible(scope.number_of(name)) for scope in scopes for name in _BATCH_SIZES)
+    return first_known(sizes)
 
 
 def _with_loss(position: Position, scope: Scope) -> Position:
@@ -246,10 +250,6 @@ def _is_reset(name: str, epochs: _RunningLoop, steps: _RunningLoop) -> bool:
     )
     parts = (part for each in targets for target in filter(None, each) for part in ast.walk(target))
     return any(isinstance(part, ast.expr) and ast.unparse(part) == name for part in parts)
-
-
-def _is_named_like_training(found: _RunningLoop) -> bool:
-    return re.search(r"(?i)epoch|step", found.target) is not None
 
 
 def _innermost_argument(node: Optional[ast.AST]) -> Optional[ast.AST]:
