@@ -48,10 +48,8 @@ class CapacityMeter:
     def disks(self, folders: Mapping[int, str], interval: float) -> tuple[Disk, ...]:
         """Return any new reading of the disks. `folders` has each job's working folder, by pid."""
         self._age_s += interval
-        if self._pids and self._pids.isdisjoint(
-            folders
-        ):  # A reading for earlier jobs may be hours old.
-            self._disks = ()
+        if self._pids and self._pids.isdisjoint(folders):
+            self._disks = ()  # A reading for earlier jobs may be hours old.
         self._pids = set(folders)
         is_reading = self._reading is not None and self._reading.is_alive()
         if self._age_s >= self._disks_due_s and not is_reading:
@@ -96,8 +94,8 @@ class CapacityMeter:
     def _find_mounts(self) -> None:
         with contextlib.suppress(OSError):
             self._mounts = [each.mountpoint for each in psutil.disk_partitions(all=True)]
-            real = (each for each in psutil.disk_partitions() if "rw" in each.opts.split(","))
-            self._local = list({each.device: each.mountpoint for each in list(real)[::-1]}.values())
+            real = [each for each in psutil.disk_partitions() if "rw" in each.opts.split(",")]
+            self._local = list({each.device: each.mountpoint for each in reversed(real)}.values())
             if self._system.in_wsl:
                 self._local.append(_WINDOWS_DRIVE_IN_WSL)
 

@@ -44,13 +44,15 @@ class JobMeter:
             folder = root.process.cwd()
         assert root.command
         name, script = name_job(root.command, variables, folder)
-        visible = variables.get("CUDA_VISIBLE_DEVICES")
-        self._job = Job(root.id, root.pid, root.started, name, script, visible_devices=visible)
-        has_log = system.error_log(root.process) is not None
-        self._job = replace(
-            self._job,
+        self._job = Job(
+            root.id,
+            root.pid,
+            root.started,
+            name,
+            script,
+            visible_devices=variables.get("CUDA_VISIBLE_DEVICES"),
             arguments=arguments_of(root.command),
-            has_log=has_log,
+            has_log=system.error_log(root.process) is not None,
             is_protected=root.is_protected,
             is_notebook=root.command.is_kernel,
             ram_limit_mib=system.ram_limit_mib(root.pid),

@@ -6,7 +6,7 @@ from typing import Optional
 
 import psutil
 
-from gpumon.agent.jobs.commands import Command, is_python, parse_command
+from gpumon.agent.jobs.commands import is_python, parse_command
 from gpumon.agent.jobs.grouping import works_for
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.jobs.naming import JobName, name_job
@@ -52,7 +52,7 @@ class JobProcesses:
         process, variables, folder = self.pythons[0], {}, None
         with contextlib.suppress(*UNREADABLE):
             variables, folder = process.environ(), process.cwd()
-        return name_job(_command(process), variables, folder)
+        return name_job(parse_command(_argv(process)), variables, folder)
 
     def update(self) -> None:
         """Measure the processes again, including new workers, which each epoch may start."""
@@ -146,16 +146,13 @@ def _argv(process: psutil.Process) -> list[str]:
         return []
 
 
-def _command(process: psutil.Process) -> Command:
-    return parse_command(_argv(process))
-
-
 def _is_python(process: psutil.Process) -> bool:
-    command = _command(process)
+    argv = _argv(process)
+    command = parse_command(argv)
     if command.is_never_a_job or "resource_tracker" in (command.code or ""):
         return False
     with contextlib.suppress(*UNREADABLE):
-        return any(map(is_python, _argv(process)[:1])) or is_python(process.exe())
+        return any(map(is_python, argv[:1])) or is_python(process.exe())
     with contextlib.suppress(*UNREADABLE):
         return is_python(process.name())
     return False

@@ -71,13 +71,9 @@ def find_environments(remembered: Sequence[str]) -> tuple[Environment, ...]:
     if on_path:
         add(on_path[0], active=True)
     own = [Path(sys.executable)] if is_python(sys.executable) else []
-    for candidate in (*on_path, *own, *_conda(home), *_managed(home)):
-        add(candidate)
-    for candidate in (
-        *_in_projects([Path.cwd(), home]),
-        *_registered(),
-        *layout.store_pythons(home),
-    ):
+    candidates = [*on_path, *own, *_conda(home), *_managed(home)]
+    candidates += [*_in_projects([Path.cwd(), home]), *_registered(), *layout.store_pythons(home)]
+    for candidate in candidates:
         add(candidate)
     for python, kernel, name in _kernels(home):
         add(python, kernel=str(kernel), kernel_name=name)

@@ -16,12 +16,7 @@ import psutil
 from gpumon.agent.jobs.commands import is_python
 from gpumon.agent.jobs.frameworks import find_loaded
 from gpumon.agent.jobs.identity import find_process
-from gpumon.agent.selftest.environments.layout import (
-    kind_of,
-    prefix_of,
-    python_in,
-    store_alias,
-)
+from gpumon.agent.selftest.environments.layout import kind_of, prefix_of, python_in, store_alias
 from gpumon.agent.selftest.environments.variables import (
     activated,
     current_variables,
