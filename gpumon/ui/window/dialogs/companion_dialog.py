@@ -1,35 +1,31 @@
 """This dialog shows the companion's files and what they allow, and adds them on request."""
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gpumon.model.selftest.changes import AddCompanion, Preview
 from gpumon.monitor.selftest.environments import WHAT_IT_ALLOWS
 from gpumon.monitor.selftest.self_test import Fixes
-from gpumon.ui.window.widgets.basic import DIALOG_MARGINS, button, button_row, column_in, label
-from gpumon.ui.window.widgets.blocks import monospace
+from gpumon.ui.window.dialogs.dialog import Dialog, button_row, code_box
+from gpumon.ui.window.widgets.basic import button, label
 
 OFFER = "Let gpumon look into jobs in this environment…"
 _RESULT_WIDTH_PX = 480
 
 
-class CompanionDialog(QDialog):
+class CompanionDialog(Dialog):
     added = Signal()
 
     def __init__(self, fixes: Fixes, parent: QWidget) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Add the companion", (720, 460))
         self._fixes = fixes
-        self.setWindowTitle("Add the companion")
-        self.resize(720, 460)
         self._headline, self._note = label(wrap=True, scale=1.15, bold=True), label(wrap=True)
-        self._files = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
-        self._files.setAccessibleName("The files that will be added")
-        self._files.setFont(monospace())
+        self._files = code_box("The files that will be added")
         self._close = button("Cancel", self.reject)
         self._add = button("Add", self._apply, "primary")
         self._close.setDefault(True)
-        parts = (self._headline, self._note, self._files, button_row(self._close, self._add))
-        self._column = column_in(self, *parts, margins=DIALOG_MARGINS)
+        buttons = button_row(self._close, self._add)
+        self._column = self.lay_out(self._headline, self._note, self._files, buttons)
         self._say("Looking at the environment…", "Nothing has been changed yet.")
         self._close.setFocus(Qt.FocusReason.OtherFocusReason)
         fixes.preview(AddCompanion(), self._previewed)

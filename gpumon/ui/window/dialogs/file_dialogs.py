@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QFileDialog, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QFileDialog, QWidget
 
-from gpumon.ui.window.widgets.basic import DIALOG_MARGINS, button, button_row, column_in, label
-from gpumon.ui.window.widgets.blocks import monospace
+from gpumon.ui.window.dialogs.dialog import Dialog, code_box
+from gpumon.ui.window.widgets.basic import button, label
 
 Chosen = Callable[[Path], object]
 _LEFT_OUT = (
@@ -40,20 +40,14 @@ def _ask(dialog: QFileDialog, chosen: Chosen) -> None:
     dialog.open()
 
 
-class PreviewDialog(QDialog):
+class PreviewDialog(Dialog):
     def __init__(self, parent: QWidget, kind: str, text: str, save: Callable[[], None]) -> None:
         """Call `save` if the user agrees. `kind` is a word such as "recording"."""
-        super().__init__(parent)
+        super().__init__(parent, f"Save a {kind}", (760, 520))
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle(f"Save a {kind}")
-        self.resize(760, 520)
-        self.text = QPlainTextEdit(text, readOnly=True, tabChangesFocus=True)
-        self.text.setAccessibleName(f"The text in the {kind}")
-        self.text.setFont(monospace())
-        save_button = button("Save…", self.accept, "primary")
-        save_button.setDefault(True)
+        self.text = code_box(f"The text in the {kind}", text)
         self.accepted.connect(save)
         title = label(f"This is all the text in the {kind}", scale=1.15, bold=True)
-        buttons = button_row(button("Cancel", self.reject), save_button)
+        buttons = self.cancel_or(button("Save…", self.accept, "primary"))
         parts = (title, label(_LEFT_OUT, wrap=True, muted=True), self.text, buttons)
-        column_in(self, *parts, grows=self.text, gap=10, margins=DIALOG_MARGINS)
+        self.lay_out(*parts, grows=self.text, gap=10)

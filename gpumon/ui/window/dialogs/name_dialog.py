@@ -4,18 +4,19 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 
 from gpumon.hosts.kinds import host_named
 from gpumon.model.results.runs import Identity
 from gpumon.monitor.history import actions
 from gpumon.ui.session import Session
-from gpumon.ui.window.widgets.basic import DIALOG_MARGINS, button, button_row, column_in, label
+from gpumon.ui.window.dialogs.dialog import Dialog
+from gpumon.ui.window.widgets.basic import button, label
 
 _LONGEST_NAME, _LONGEST_NOTE = 80, 4000
 
 
-class NameDialog(QDialog):
+class NameDialog(Dialog):
     def __init__(
         self,
         parent: QWidget,
@@ -25,9 +26,8 @@ class NameDialog(QDialog):
         saved: Callable[[str, str], object],
     ) -> None:
         """Pass the name and the note to `saved`. If `note` is None, ask only for the name."""
-        super().__init__(parent)
+        super().__init__(parent, "Rename")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("Rename")
         self.setMinimumWidth(420)
         self.name = QLineEdit(name, placeholderText=usual_name, maxLength=_LONGEST_NAME)
         self.name.setAccessibleName("Name")
@@ -35,13 +35,11 @@ class NameDialog(QDialog):
         self.note.setPlainText(note or "")
         self.note.setAccessibleName("Note")
         self.note.setFixedHeight(self.fontMetrics().height() * 6)
-        save = button("Save", self.accept, "primary")
-        column = column_in(self, label("Name"), self.name, margins=DIALOG_MARGINS)
+        column = self.lay_out(label("Name"), self.name)
         if note is not None:
             column.addWidget(label("Note"))
             column.addWidget(self.note)
-        column.addLayout(button_row(button("Cancel", self.reject), save))
-        save.setDefault(True)
+        column.addLayout(self.cancel_or(button("Save", self.accept, "primary")))
         self.accepted.connect(
             lambda: saved(
                 " ".join(self.name.text().split()), self.note.toPlainText().strip()[:_LONGEST_NOTE]

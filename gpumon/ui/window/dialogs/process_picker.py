@@ -3,34 +3,26 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.hosts import Host
 from gpumon.model.readings.jobs import PythonProcess
 from gpumon.ui import words
 from gpumon.ui.session import Session
-from gpumon.ui.window.widgets.basic import (
-    DIALOG_MARGINS,
-    button,
-    column_in,
-    label,
-    plain_tooltip,
-    row_of,
-)
+from gpumon.ui.window.dialogs.dialog import Dialog
+from gpumon.ui.window.widgets.basic import button, label, plain_tooltip, row_of
 
 
-class ProcessPicker(QDialog):
+class ProcessPicker(Dialog):
     watching = Signal(str)
     """This carries the key that the chosen process will have as a job."""
 
     def __init__(self, session: Session, parent: QWidget) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Watch another process", (660, 400))
         self._session = session
         self._processes: dict[Host, tuple[PythonProcess, ...]] = {}
         self._shown: list[tuple[Host, PythonProcess]] = []
-        self.setWindowTitle("Watch another process")
-        self.resize(660, 400)
         self.search = QLineEdit(placeholderText="Search by name, number or command")
         self.search.setAccessibleName("Search")
         self.search.textChanged.connect(self._fill)
@@ -47,8 +39,7 @@ class ProcessPicker(QDialog):
         buttons = (button("Refresh", self._ask), button("Cancel", self.reject), self._watch_button)
         row = row_of(self.status, *buttons, grows=self.status)
         intro = "Training jobs appear by themselves. Here you can add any other Python process."
-        parts = (label(intro, wrap=True), self.search, self.table, row)
-        column_in(self, *parts, margins=DIALOG_MARGINS)
+        self.lay_out(label(intro, wrap=True), self.search, self.table, row)
 
     def offer(self) -> None:
         self.search.clear()

@@ -2,37 +2,28 @@
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QTextCursor, QTextOption
-from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from gpumon.model import units
 from gpumon.model.selftest.changes import Change, Install, Preview
 from gpumon.monitor.selftest.self_test import Fixes
-from gpumon.ui.window.widgets.basic import (
-    DIALOG_MARGINS,
-    button,
-    button_row,
-    column_in,
-    label,
-    progress_bar,
-)
-from gpumon.ui.window.widgets.blocks import monospace
+from gpumon.ui.window.dialogs.dialog import Dialog, button_row, code_box
+from gpumon.ui.window.widgets.basic import button, label, progress_bar
 
 
-class ChangeDialog(QDialog):
+class ChangeDialog(Dialog):
     applied = Signal()
 
     def __init__(self, fixes: Fixes, change: Change, parent: QWidget) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Apply the fix")
         self._fixes, self._change = fixes, change
         self._is_install = isinstance(change, Install)
         self._under_way = False
-        self.setWindowTitle("Apply the fix")
         self.resize(700, 440 if self._is_install else 280)
         self.headline = label(wrap=True, scale=1.15, bold=True)
         self.note = label(wrap=True)
-        self.text = QPlainTextEdit(readOnly=True, maximumBlockCount=3000, tabChangesFocus=True)
-        self.text.setAccessibleName("What will change")
-        self.text.setFont(monospace())
+        self.text = code_box("What will change")
+        self.text.setMaximumBlockCount(3000)
         self.text.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
         self._busy = progress_bar()
         self._close = button("Cancel", self.reject)
@@ -40,7 +31,7 @@ class ChangeDialog(QDialog):
         self._apply = button("Install" if self._is_install else "Apply", self._go_ahead, "primary")
         self._latest = label("Starting the dry run.", muted=True, elide=True)
         parts = (self.headline, self.note, self._busy, self._latest, self.text)
-        column = column_in(self, *parts, grows=self.text, margins=DIALOG_MARGINS)
+        column = self.lay_out(*parts, grows=self.text)
         column.addStretch()
         self.text.hide()
         self._latest.setVisible(self._is_install)

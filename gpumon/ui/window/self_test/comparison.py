@@ -3,32 +3,23 @@
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QCheckBox, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from gpumon.model.results.self_tests import ComparedRow
 from gpumon.monitor.selftest.self_test import SelfTest, side_by_side
 from gpumon.ui.session import Session
+from gpumon.ui.window.dialogs.dialog import Dialog
 from gpumon.ui.window.self_test.chooser import Choice, Chooser
-from gpumon.ui.window.widgets.basic import (
-    DIALOG_MARGINS,
-    button,
-    column_in,
-    label,
-    plain_tooltip,
-    row_of,
-    scaled,
-)
+from gpumon.ui.window.widgets.basic import button, label, plain_tooltip, row_of, scaled
 
 _SAME = "Both sides show the same environment. To add another, close this and click Browse."
 
 
-class ComparisonDialog(QDialog):
+class ComparisonDialog(Dialog):
     def __init__(self, session: Session, parent: QWidget) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Compare two environments", (900, 520))
         self._session = session
         self._tests: dict[int, SelfTest] = {}
-        self.setWindowTitle("Compare two environments")
-        self.resize(900, 520)
         self.sides = (Chooser("First environment"), Chooser("Second environment"))
         self.table = QTreeWidget()
         self.table.setAccessibleName("Comparison")
@@ -48,7 +39,7 @@ class ComparisonDialog(QDialog):
             top.addWidget(side, 1)
         close = button("Close", self.accept)
         bottom = row_of(self.only_differences, self.status, close, grows=self.status)
-        column_in(self, top, self.table, bottom, margins=DIALOG_MARGINS)
+        self.lay_out(top, self.table, bottom)
 
     def offer(self, choices: list[Choice], first: Choice | None) -> None:
         second = next((choice for choice in choices if choice != first), None)

@@ -5,15 +5,14 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from gpumon.model.hosts import NewKey
 from gpumon.monitor.connections.machines import Outcome
 from gpumon.ui.session import Session
+from gpumon.ui.window.dialogs.dialog import Dialog
 from gpumon.ui.window.widgets.basic import (
-    DIALOG_MARGINS,
     button,
-    button_row,
     column_in,
     label,
     menu_button,
@@ -30,30 +29,26 @@ _NO_KEY = "You have no SSH key in the usual place. gpumon can make one, with no 
 _TO_ALLOW_IT = "Log in to that machine as usual, and run this command once. Then connect here."
 
 
-class AddMachineDialog(QDialog):
+class AddMachineDialog(Dialog):
     added = Signal(str)
 
     def __init__(self, session: Session, parent: QWidget) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Add a machine", (620, 330))
         self._session = session
         self._key: NewKey | None = None
         self._cancel: Callable[[], None] = lambda: None
-        self.setWindowTitle("Add a machine")
-        self.resize(620, 330)
         self.address = QLineEdit(placeholderText="user@host")
         self.address.setAccessibleName("SSH host")
         self.address.textChanged.connect(lambda: self._show(_INTRODUCTION))
         self._note, self._busy = label(wrap=True), progress_bar()
         self._fingerprint = TextBlock("", "code")
         self._connect_button = button("Connect", self._connect, "primary")
-        self._connect_button.setDefault(True)
         self.known_hosts, self.own_key = menu_button("From your SSH config"), _OwnKey(session)
         top = row_of(self.address, self.known_hosts, grows=self.address)
-        parts = (top, self._note, self._fingerprint, self._busy, self.own_key)
-        column = column_in(self, *parts, margins=DIALOG_MARGINS)
+        column = self.lay_out(top, self._note, self._fingerprint, self._busy, self.own_key)
         self.known_hosts.hide()
         column.addStretch()
-        column.addLayout(button_row(button("Cancel", self.reject), self._connect_button))
+        column.addLayout(self.cancel_or(self._connect_button))
         self._show(_INTRODUCTION)
 
     def offer(self) -> None:

@@ -6,19 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QDialog, QFormLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QFormLayout, QLineEdit, QWidget
 
 from gpumon.model.errors import UserError
 from gpumon.model.services import PHONE, SERVICES, SendFailure, service_name
 from gpumon.ui.session import Session
-from gpumon.ui.window.widgets.basic import (
-    DIALOG_MARGINS,
-    button,
-    button_row,
-    column_in,
-    label,
-    row_of,
-)
+from gpumon.ui.window.dialogs.dialog import Dialog
+from gpumon.ui.window.widgets.basic import button, column_in, label, row_of
 from gpumon.ui.window.widgets.blocks import confirm
 
 _ABOUT = (
@@ -96,12 +90,10 @@ class ServiceList(QWidget):
         confirm(self, question, "gpumon forgets its address.", "Remove", remove)
 
 
-class AddServiceDialog(QDialog):
+class AddServiceDialog(Dialog):
     def __init__(self, session: Session, parent: QWidget) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Add a way to reach me", (580, 300))
         self._session = session
-        self.setWindowTitle("Add a way to reach me")
-        self.resize(580, 300)
         self._topic = "gpumon-" + "".join(secrets.choice(_TOPIC_LETTERS) for _ in range(14))
         self.service = QComboBox()
         self.service.setAccessibleName("Service")
@@ -109,12 +101,9 @@ class AddServiceDialog(QDialog):
         self.service.currentIndexChanged.connect(self._show_service)
         self.fields: list[QLineEdit] = []
         self._how, self._result, self._form = label(wrap=True), label(wrap=True), QFormLayout()
-        add = button("Add", self._add, "primary")
-        add.setDefault(True)
-        row = button_row(button("Cancel", self.reject), add)
+        row = self.cancel_or(button("Add", self._add, "primary"))
         row.insertWidget(0, button("Send a test", self._test))
-        parts = (self.service, self._how, self._form, self._result)
-        column = column_in(self, *parts, gap=10, margins=DIALOG_MARGINS)
+        column = self.lay_out(self.service, self._how, self._form, self._result, gap=10)
         column.addStretch()
         column.addLayout(row)
         self._show_service(0)

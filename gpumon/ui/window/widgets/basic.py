@@ -28,7 +28,7 @@ NO_READING = "\u2013"
 Part = QWidget | QLayout
 Margins = tuple[int, int, int, int]
 """These are left, top, right and bottom. A margin or a gap of -1 is left to the style."""
-NO_MARGINS, DIALOG_MARGINS = (0, 0, 0, 0), (-1, -1, -1, -1)
+NO_MARGINS = (0, 0, 0, 0)
 
 
 class _ElidingLabel(QLabel):
@@ -155,13 +155,6 @@ def _fill(
             box.addLayout(part, stretch)
         else:
             box.addWidget(part, stretch)
-
-
-def button_row(*buttons: QPushButton) -> QHBoxLayout:
-    """Return a row with the buttons at its right, for the bottom of a dialog."""
-    row = row_of(*buttons)
-    row.insertStretch(0)
-    return row
 
 
 def card() -> QFrame:
