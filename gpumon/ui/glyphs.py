@@ -61,9 +61,13 @@ def glyph_icon(glyph: Glyph, colours: Colours) -> QIcon:
 
 
 def glyph_colour(glyph: Glyph, colours: Colours) -> str:
-    if isinstance(glyph, Verdict):
-        return colours.of(glyph)
-    special = {
+    special: dict[Glyph, str] = {
+        Verdict.WORKING: colours.good,
+        Verdict.UNDERFED: colours.warning,
+        Verdict.CPU_ONLY: colours.bad,
+        Verdict.STALLED: colours.bad,
+        Verdict.COMPILING: colours.special,
+        Verdict.STARTING: colours.accent,
         Symbol.PROBLEM: colours.warning,
         Symbol.INFO: colours.accent,
         Symbol.FINISHED: colours.good,

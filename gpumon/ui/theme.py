@@ -6,7 +6,6 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication
 
-from gpumon.model.results.verdicts import Verdict
 from gpumon.resource_files import resource
 
 
@@ -27,17 +26,6 @@ class Colours:
     warning: str
     bad: str
     special: str
-
-    def of(self, verdict: Verdict) -> str:
-        colours = {
-            Verdict.WORKING: self.good,
-            Verdict.UNDERFED: self.warning,
-            Verdict.CPU_ONLY: self.bad,
-            Verdict.STALLED: self.bad,
-            Verdict.COMPILING: self.special,
-            Verdict.STARTING: self.accent,
-        }
-        return colours.get(verdict, self.muted)
 
 
 LIGHT = Colours(

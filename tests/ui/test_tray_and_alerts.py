@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
 from gpumon.model.results.verdicts import Verdict
 from gpumon.ui.desktop_sink import notification_text
-from gpumon.ui.glyphs import app_icon, tray_icon
+from gpumon.ui.glyphs import app_icon, glyph_colour, tray_icon
 from gpumon.ui.theme import DARK, LIGHT
 from tests.rig.simulation import ABSENT, JOB
 from tests.rig.sinks import AlertList
@@ -83,7 +83,7 @@ def test_contrast_meets_wcag_aa(colours):
 
     for ground in (colours.window, colours.sidebar, colours.card, colours.selected):
         assert min(contrast(text, ground) for text in (colours.text, colours.muted)) >= 4.5
-        marks = (colours.gpu, colours.cpu, *map(colours.of, Verdict))
+        marks = (colours.gpu, colours.cpu, *(glyph_colour(each, colours) for each in Verdict))
         assert min(contrast(mark, ground) for mark in marks) >= 3
 
 

@@ -217,7 +217,7 @@ class _Backdrop(pg.GraphicsObject):  # type: ignore[misc]
         for band in self.bands:
             area = self._area_between(band.start, band.end).intersected(box)
             if band.verdict.alerts:
-                painter.fillRect(area, faded(colours.of(band.verdict), 0.08))
+                painter.fillRect(area, faded(glyph_colour(band.verdict, colours), 0.08))
             area.setHeight(_BAND_LABEL_PX)
             self._paint_label(painter, area.adjusted(0, 0, -1, 0), band)
         if self.selection:
@@ -249,7 +249,7 @@ class _Backdrop(pg.GraphicsObject):  # type: ignore[misc]
 
     def _paint_label(self, painter: QPainter, area: QRectF, band: Band) -> None:
         colours, text = self._theme.colours, band.verdict.label
-        painter.fillRect(area, faded(colours.of(band.verdict), 0.2))
+        painter.fillRect(area, faded(glyph_colour(band.verdict, colours), 0.2))
         if area.width() >= 20:
             paint_glyph(painter, QRectF(area.left() + 4, 4, 12, 12), band.verdict, colours)
         if area.width() >= painter.fontMetrics().horizontalAdvance(text) + 26:
