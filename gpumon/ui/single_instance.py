@@ -88,16 +88,12 @@ class SingleInstance(QObject):
         self._lock.unlock()
         return False
 
-    def _connect(self) -> QLocalSocket | None:
+    def _hand_over(self, line: str) -> bool:
         socket = QLocalSocket()
         if _IS_LINUX:
             socket.setSocketOptions(QLocalSocket.SocketOption.AbstractNamespaceOption)
         socket.connectToServer(self._name)
-        return socket if socket.waitForConnected(_TRY_MS) and _is_this_user(socket) else None
-
-    def _hand_over(self, line: str) -> bool:
-        socket = self._connect()
-        if socket is None:
+        if not (socket.waitForConnected(_TRY_MS) and _is_this_user(socket)):
             return False
         if sys.platform == "win32":  # Or the running app could only flash its taskbar button.
             ctypes.windll.user32.AllowSetForegroundWindow(_ANY_PROCESS)

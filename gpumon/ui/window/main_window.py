@@ -250,7 +250,6 @@ class MainWindow(QWidget):
             act(view)
 
     def _connect(self) -> None:
-
         requests = self._requests
         requests.show.connect(self.show_subject)
         requests.why.connect(self.ask_why)
@@ -273,15 +272,15 @@ class MainWindow(QWidget):
         self.subject_list.chosen.connect(self.show_subject)
         self.subject_list.menu_wanted.connect(self._show_menu)
         self._links[self.history_page].clicked.connect(self.history_page.show_list)
-        self._shortcut("Ctrl+W", self.close)
-        self._shortcut("Ctrl+Q", self.quit_wanted.emit)
+        QShortcut(QKeySequence("Ctrl+W"), self, self.close)
+        QShortcut(QKeySequence("Ctrl+Q"), self, self.quit_wanted.emit)
         self._session.changed_in_view.connect(self._refresh)
         self._theme.changed.connect(self._restyle)
 
     def _add_page(self, page: QWidget, title: str, symbol: Symbol, at_bottom: bool = False) -> None:
         self._pages.addWidget(page)
         keys, show = f"Ctrl+{len(self._links) + 1}", partial(self._show_page, page)
-        self._shortcut(keys, show)
+        QShortcut(QKeySequence(keys), self, show)
         self._links[page] = self.sidebar.add_link(title, symbol, show, at_bottom)
         self._links[page].setToolTip(keys)
 
@@ -298,9 +297,6 @@ class MainWindow(QWidget):
         strips = (self._problem, self._notice, self._demo, self._snooze, self.recordings)
         column_in(main, *strips, self._pages, grows=self._pages, gap=8, margins=(14, 12, 14, 10))
         self.setLayout(row_of(self.sidebar, main, grows=main, gap=0))
-
-    def _shortcut(self, keys: str, pressed: Callable[[], object]) -> None:
-        QShortcut(QKeySequence(keys), self).activated.connect(pressed)
 
     def _show_page(self, page: QWidget) -> None:
         self._key = None

@@ -131,7 +131,8 @@ class SubjectList(QListWidget):
                 rows += [section, *members]
             elif section == JOBS:
                 rows += [section, _NO_JOBS]
-        keys, before = [_key(row) for row in rows], self.rows
+        keys = [row if isinstance(row, str) else row.key for row in rows]
+        before = self.rows
         self.blockSignals(True)
         if list(map(_shape, rows)) != list(map(_shape, before)):
             self._rebuild(rows)
@@ -180,10 +181,6 @@ class SubjectList(QListWidget):
         row = self.rows[number] if number >= 0 else None
         if isinstance(row, Row):
             self.chosen.emit(row.key)
-
-
-def _key(row: Row | str) -> str:
-    return row if isinstance(row, str) else row.key
 
 
 def _shape(row: Row | str) -> object:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
 from gpumon.model import units
@@ -59,10 +59,10 @@ class Results(Stack):
         cards = finding_cards(self._theme, faults, self._actions)
         cards += map(self._applied, report.facts.applied)
         if report.stages:
-            cards.append(titled_card("Live test", CheckList(self._theme, report.stages)))
-            if report.output.strip():
-                wanted = partial(self.output_wanted.emit, report.output)
-                _append(cards[-1], button("Read what it printed", wanted))
+            stages = CheckList(self._theme, report.stages)
+            wanted = partial(self.output_wanted.emit, report.output)
+            read = button("Read what it printed", wanted) if report.output.strip() else None
+            cards.append(titled_card("Live test", stages, action=read))
         cards.append(self._quick(report))
         if report.races:
             cards.append(self._speed_card(report))
@@ -85,8 +85,8 @@ class Results(Stack):
         if report.facts.computer.restricts_reading:
             text = "This system stops gpumon from reading jobs, so it cannot show lines or stalls."
         note = label(text, wrap=True, muted=True)
-        frame = titled_card("Let gpumon inspect this environment's jobs", note)
-        _append(frame, button(OFFER, partial(self._offer_companion, frame)))
+        offer = button(OFFER, lambda: self._offer_companion(frame))
+        frame = titled_card("Let gpumon inspect this environment's jobs", note, action=offer)
         return frame
 
     def _offer_companion(self, offer: QWidget) -> None:
@@ -106,9 +106,8 @@ class Results(Stack):
 
     def _applied(self, applied: Applied) -> QWidget:
         files = TextBlock("\n".join(applied.files))
-        frame = titled_card("Added to this environment by gpumon", files)
-        _append(frame, button("Undo…", partial(self._offer_undo, applied)))
-        return frame
+        undo = button("Undo…", partial(self._offer_undo, applied))
+        return titled_card("Added to this environment by gpumon", files, action=undo)
 
     def _actions(self, finding: Finding) -> Sequence[QWidget]:
         actions: list[QWidget] = []
@@ -148,10 +147,3 @@ class Results(Stack):
 def _named(holder: Holder) -> str:
     amount = f", {units.memory(holder.memory_mib)}" if holder.memory_mib is not None else ""
     return f"{shortened(holder.name or 'a program')} (process {holder.pid}{amount})"
-
-
-def _append(frame: QWidget, action: QWidget) -> None:
-    column = frame.layout()
-    assert column
-    column.addWidget(action)
-    column.setAlignment(action, Qt.AlignmentFlag.AlignLeft)

@@ -1,5 +1,6 @@
 """These widgets list the SSH machines, and the environments that have gpumon's companion files."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
@@ -21,13 +22,18 @@ _ABOUT_COMPANION = (
 )
 
 
-def name_list(accessible_name: str) -> QListWidget:
-    names = QListWidget()
-    names.setAccessibleName(accessible_name)
-    names.setFixedHeight(names.fontMetrics().height() * 4)
-    names.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-    names.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    return names
+class NameList(QListWidget):
+    def __init__(self, accessible_name: str) -> None:
+        super().__init__()
+        self.setAccessibleName(accessible_name)
+        self.setFixedHeight(self.fontMetrics().height() * 4)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+
+    def show_names(self, names: Sequence[str]) -> None:
+        self.clear()
+        self.addItems(names)
+        self.setCurrentRow(0)
 
 
 class MachineList(QWidget):
@@ -36,7 +42,7 @@ class MachineList(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.names = name_list("Machines")
+        self.names = NameList("Machines")
         self._none = label(
             "Get graphs, alerts and answers for jobs on another computer.", wrap=True, muted=True
         )
@@ -52,9 +58,7 @@ class MachineList(QWidget):
 
     def _fill(self) -> None:
         machines = self._session.settings.machines
-        self.names.clear()
-        self.names.addItems(machines)
-        self.names.setCurrentRow(0)
+        self.names.show_names(machines)
         for part in (self.names, self._remove):
             part.setVisible(bool(machines))
         self._none.setVisible(not machines)
@@ -72,7 +76,7 @@ class CompanionList(QWidget):
         self._found: dict[Host, list[Environment]] = {}
         self._rows: list[tuple[Host, Environment]] = []
         self._note = label(_ABOUT_COMPANION, wrap=True, muted=True)
-        self.names = name_list("Environments with the companion")
+        self.names = NameList("Environments with the companion")
         self._remove = button("Remove…", self._offer_removal)
         row = row_of(self.names, grows=self.names)
         row.addWidget(self._remove, 0, Qt.AlignmentFlag.AlignTop)
@@ -95,10 +99,7 @@ class CompanionList(QWidget):
 
     def _fill(self) -> None:
         self._rows = [(host, each) for host, found in self._found.items() for each in found]
-        self.names.clear()
-        for host, environment in self._rows:
-            self.names.addItem(host.prefixed(environment.prefix))
-        self.names.setCurrentRow(0)
+        self.names.show_names([host.prefixed(each.prefix) for host, each in self._rows])
         for part in (self.names, self._remove):
             part.setVisible(bool(self._rows))
         none = "No environment has it. You can add it from the self-test, or from the “Why?” page."

@@ -18,7 +18,7 @@ from gpumon import __version__
 from gpumon.model.results.verdicts import ALERTS
 from gpumon.model.settings import OPTIONS, Option, Section, Settings
 from gpumon.ui.session import Session
-from gpumon.ui.window.settings.lists import CompanionList, MachineList, name_list
+from gpumon.ui.window.settings.lists import CompanionList, MachineList, NameList
 from gpumon.ui.window.settings.login_box import LoginBox
 from gpumon.ui.window.settings.messages import ServiceList
 from gpumon.ui.window.widgets.basic import button, card, column_in, label, row_of
@@ -42,7 +42,7 @@ class SettingsPage(Stack):
         self.machines = MachineList(session)
         self.companions = CompanionList(session)
         self.services = ServiceList(session)
-        self.muted = name_list("Scripts that never alert")
+        self.muted = NameList("Scripts that never alert")
         self._muted_part = QWidget()
         body = QWidget()
         self._column = column_in(body, label("Settings", scale=1.4, bold=True), gap=10)
@@ -93,7 +93,7 @@ class SettingsPage(Stack):
         column = column_in(content)
         self._section(Section.JUDGING.value).addWidget(Fold("Detection thresholds", content))
         self._add_options(column, Section.JUDGING)
-        restore = button("Restore defaults", partial(self._restore, Section.JUDGING))
+        restore = button("Restore defaults", self._restore_thresholds)
         column.addWidget(restore, 0, Qt.AlignmentFlag.AlignLeft)
 
     def _add_options(self, column: QVBoxLayout, section: Section) -> None:
@@ -153,9 +153,7 @@ class SettingsPage(Stack):
             box.setChecked(settings.value_of(name))
         for (name, value), choice in self.choices.items():
             choice.setChecked(settings.value_of(name) == value)
-        self.muted.clear()
-        self.muted.addItems(settings.muted_scripts)
-        self.muted.setCurrentRow(0)
+        self.muted.show_names(settings.muted_scripts)
         self._muted_part.setVisible(bool(settings.muted_scripts))
 
     def _store(self, name: str, value: object) -> None:
@@ -171,10 +169,10 @@ class SettingsPage(Stack):
     def _store_number(self, name: str, value: float) -> None:
         self._store(name, round(value, 1) if OPTIONS[name].step < 1 else round(value))
 
-    def _restore(self, section: Section) -> None:
+    def _restore_thresholds(self) -> None:
         settings = self._session.settings
         for name, option in OPTIONS.items():
-            if option.section is section:
+            if option.section is Section.JUDGING:
                 settings = settings.with_value(name, Settings().value_of(name))
         self._session.change_settings(settings)
 

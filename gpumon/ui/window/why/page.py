@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from gpumon.model import units
 from gpumon.model.readings.profiles import Refusal
-from gpumon.model.results.findings import Severity
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.results.why import WhyReport
 from gpumon.model.units import shortened
@@ -188,7 +187,6 @@ def _key_of(view: JobView | None) -> str | None:
 
 
 def _glyph_of(report: WhyReport) -> Glyph:
-    main = report.findings[0]
-    if main.severity in (Severity.PROBLEM, Severity.WARNING):
+    if report.findings[0].severity.is_fault:
         return Verdict.UNDERFED
     return Verdict.WORKING if report.finds_only_the_model else Symbol.INFO

@@ -93,9 +93,11 @@ class Stack(QScrollArea):
         self.setWidget(content)
 
 
-def titled_card(title: str, *parts: QWidget) -> QFrame:
+def titled_card(title: str, *parts: QWidget, action: QPushButton | None = None) -> QFrame:
     frame = card()
-    column_in(frame, label(title, bold=True), *parts, gap=6, margins=(16, 12, 16, 12))
+    column = column_in(frame, label(title, bold=True), *parts, gap=6, margins=(16, 12, 16, 12))
+    if action:
+        column.addWidget(action, 0, Qt.AlignmentFlag.AlignLeft)
     return frame
 
 
