@@ -6,6 +6,7 @@ import threading
 import psutil
 import pytest
 
+from gpumon.agent.selftest.environments.launch import Launcher
 from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.job_processes import JobProcesses
 from gpumon.agent.stacks.process_reader import with_states
@@ -13,6 +14,7 @@ from gpumon.agent.stacks.profiler import take_profile
 from gpumon.agent.system import this_system
 from gpumon.model.errors import UserError
 from gpumon.model.readings.profiles import Frame, ThreadStack
+from gpumon.model.selftest.environments import Target
 from tests.rig.miniature import write
 from tests.rig.processes import tell
 from tests.rig.waiting import wait_for
@@ -53,6 +55,16 @@ def test_most_stacks_come_from_one_recording_and_still_have_states(busy, dumps):
     assert profile.processes[0].reads >= 40 > 3 * len(dumps)
     states = {stack.frames[0].function: stack.active for stack in profile.stacks}
     assert states.items() >= {"rest": False, "<module>": True}.items()
+
+
+def test_a_job_is_found_while_windows_cannot_list_its_libraries(busy, monkeypatch):
+    def still_loading(_process):
+        raise OSError(299, "Only part of a ReadProcessMemory request was completed")
+
+    system = this_system()
+    monkeypatch.setattr(system, "mapped_files", still_loading)
+    assert JobProcesses(busy.pid, None, system).pythons[0].pid == busy.pid
+    assert Launcher(system).resolve(Target(pid=busy.pid)).pids == (busy.pid,)
 
 
 def test_with_nowhere_to_record_to_the_dumps_do(busy, dumps, monkeypatch, tmp_path):

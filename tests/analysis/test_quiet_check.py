@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from gpumon.analysis.live.snapshot import Read
 from gpumon.model.readings.profiles import Pace
 from gpumon.model.readings.progress import Position
 from gpumon.monitor.state.views import Explained
@@ -118,6 +119,12 @@ def test_a_first_epoch_that_fills_a_cache_never_alerts(gpu):
     run = Run(steps=600, epochs=100).train(600, gpu, cached(True))
     assert run.found.id == ("filling-its-cache" if gpu == 8 else "gpu-loaded")
     assert (run.train(600, 95, HEALTHY).alerts, run.headlines) == ([], [])
+
+
+def test_an_answer_of_the_quick_checks_does_not_end_the_wait_for_the_cache():
+    run = Run(steps=600, epochs=100).train(100, 8, cached(True))
+    run.state.take_result(JOB.id, Read.SET_UP, None)
+    assert run.train(1, 8, cached(True)).found.id == "filling-its-cache"
 
 
 def test_the_next_training_of_a_notebook_is_not_taken_to_fill_the_same_cache():

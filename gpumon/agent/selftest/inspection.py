@@ -92,7 +92,7 @@ def inspect(launch: Launch, wanted: Optional[FrameworkName], system: System) -> 
 def _computer(system: System) -> Computer:
     cards, host = system.cards(), socket.gethostname()
     names = [host, host.split(".")[0], Path.home().name]
-    with contextlib.suppress(OSError, KeyError):
+    with contextlib.suppress(OSError, KeyError, ImportError):
         names.append(getpass.getuser())
     general = Computer(
         # platform.machine() asks WMI on Windows, which can crash Python 3.12.

@@ -162,5 +162,6 @@ def _works_for(process: psutil.Process, parent: psutil.Process, system: System) 
     entry, parent_entry = Entry(process.pid, 0), Entry(parent.pid, 0)
     entry.identify()
     parent_entry.identify()
-    parent_entry.look_at_libraries(system)
+    with contextlib.suppress(OSError):  # Windows lists no libraries while one is being loaded.
+        parent_entry.look_at_libraries(system)
     return _is_python(parent) and works_for(entry, parent_entry, system.forks)

@@ -77,7 +77,7 @@ def with_cause(job: Snapshot, read: Read, cause: Finding | None) -> Snapshot:
     if declared and declared.ends_with_the_first_epoch:
         causes = {each: found for each, found in job.causes.items() if each not in PROFILES}
         return job._replace(fills_a_cache=True, cache_epoch=job.loop.last_epoch, causes=causes)
-    if job.fills_a_cache:  # The slow first epoch must not count against the later ones.
+    if job.fills_a_cache and read in PROFILES:  # Its slow first epoch must not count against it.
         return job._replace(fills_a_cache=False, evidence=job.evidence.started_over())
     if read is Read.QUIET_CHECK:
         return job._replace(quiet_check=job.quiet_check.with_answer(cause, job.readings.window))

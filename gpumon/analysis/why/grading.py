@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Observation
-from gpumon.analysis.why.causes import find_causes
+from gpumon.analysis.why.causes import fallbacks, find_causes
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.shares import WORTH_SAYING_FACTOR, Shares
 from gpumon.model.results.findings import Gain, Severity
@@ -22,9 +22,6 @@ _LOWEST_FACTOR = 1.1
 
 def grade_stacks(breakdown: Breakdown) -> list[Graded]:
     """Return at least one cause, each with its severity, and the main one first."""
-    # The tray imports this module as it starts, and most of its runs never need the causes.
-    from gpumon.analysis.why.causes import fallbacks
-
     gpu = breakdown.gpu
     found = find_causes(breakdown) if breakdown.shows_steps else fallbacks.without_steps(breakdown)
     found = [seen for seen in found if not _may_only_wait_for_the_model(seen, breakdown)]

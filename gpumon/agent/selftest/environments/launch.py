@@ -96,9 +96,11 @@ class Launcher:
         pythons = []
         for member in members:
             with contextlib.suppress(psutil.NoSuchProcess):
-                folders = find_loaded(self._system.mapped_files(member)).package_folders
-                if folders:
-                    return member, dict(folders)
+                # Windows lists no libraries while one is being loaded.
+                with contextlib.suppress(OSError):
+                    folders = find_loaded(self._system.mapped_files(member)).package_folders
+                    if folders:
+                        return member, dict(folders)
                 if any(map(is_python, member.cmdline()[:1])):
                     pythons.append(member)
         if pythons:
