@@ -82,6 +82,7 @@ class LogPage(QWidget):
         self._session.monitor.in_background(partial(explain, source, abandoned), show, show)
 
     def refuse(self, why: str) -> None:
+        self._abandoned.set()  # A log that is still being read would replace the message.
         self._show_message(Symbol.PROBLEM, "That cannot be read", why)
 
     def paste(self) -> None:
