@@ -120,8 +120,10 @@ class Link:
 
     def _answer(self, reply: Reply) -> None:
         answered, _, question = self._waiting.pop(reply.id)
-        if topic_of(question):
+        topic = topic_of(question)
+        if topic:
             self.record(reply)
+            self._recent.keep_as_latest(topic, Request(reply.id, question), reply)
         answered(reply.answer)
 
     def close(self, later: Callable[[Callable[[], None]], None]) -> None:

@@ -22,23 +22,19 @@ class RecentMessages:
     def __init__(self) -> None:
         self._messages: PackedList[tuple[int, Message]] = PackedList()
         """Each message comes with the number of the sample that it followed."""
-        self._asked: dict[int, Request] = {}
         self._latest: dict[Topic, Packed[tuple[Request, Reply]]] = {}
         """The latest answers are kept apart, as those behind a standing alert may be hours old."""
 
     def add(self, message: Message, sample_number: int) -> None:
         if isinstance(message, Sample):
             self._messages.drop_before(sample_number - RECENT_S)
-            return
-        if isinstance(message, Request):
-            self._asked[message.id] = message
-        elif isinstance(message, Reply) and message.id in self._asked:
-            request = self._asked.pop(message.id)
-            topic = topic_of(request.question)
-            has_failed = isinstance(message.answer, Failure) or message.answer == StackRead()
-            if topic and not has_failed:
-                self._latest[topic] = Packed((request, message))
-        self._messages.append((sample_number, message), sample_number)
+        else:
+            self._messages.append((sample_number, message), sample_number)
+
+    def keep_as_latest(self, topic: Topic, request: Request, reply: Reply) -> None:
+        has_failed = isinstance(reply.answer, Failure) or reply.answer == StackRead()
+        if not has_failed:
+            self._latest[topic] = Packed((request, reply))
 
     def forget(self, job: Job) -> None:
         self._latest = {topic: kept for topic, kept in self._latest.items() if topic.pid != job.pid}
