@@ -6,7 +6,6 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpumon.children import LineChild, describe_exit
@@ -18,8 +17,7 @@ from gpumon.model.wire.rows import RowReader
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Timeouts:
+class Timeouts(NamedTuple):
     silent_ticks: int = 8
     """Ticks are counted and not timed, so that the machine's own sleep is not taken for a hang."""
     starting_ticks: int = 60
@@ -34,8 +32,7 @@ class AgentFailure(NamedTuple):
     """The next try waits this long, if trying soon would not help."""
 
 
-@dataclass(frozen=True)
-class _Line:
+class _Line(NamedTuple):
     text: str | None
     run: int
 
@@ -156,6 +153,8 @@ class AgentConnection:
                 item = self._inbox.get(timeout=self._tick_s)
             except queue.Empty:
                 continue
+            if item is None:  # This only ends the wait.
+                continue
             if not isinstance(item, _Line):
                 self._pass_on(item, agent)
             elif item.run == self._runs:
@@ -163,10 +162,10 @@ class AgentConnection:
                     return
                 yield item.text
 
-    def _pass_on(self, message: ToAgent | None, agent: LineChild) -> None:
+    def _pass_on(self, message: ToAgent, agent: LineChild) -> None:
         if isinstance(message, Configure):
             self._configuration = message
-        if message is not None and self._held is None:
+        if self._held is None:
             agent.send(codec.encode(message))
-        elif message is not None and self._held is not None:
+        else:
             self._held.append(message)

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from gpumon.atomic_files import text_of
 from gpumon.children import detached
 from gpumon.hosts.agent_connection import AgentFailure, Timeouts
 from gpumon.hosts.remote_connection import AFTER_A_REFUSAL_S, PYTHON, RemoteConnection
@@ -219,10 +220,7 @@ def _hosts_in(file: Path, depth: int) -> list[str]:
 
 
 def _text_of(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return ""
+    return text_of(file).removeprefix("\ufeff")
 
 
 def _folder() -> Path:

@@ -1,7 +1,6 @@
 """This module finds out why a job trains on the CPU, in time for its alert."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from gpumon.model.results.findings import Finding, Stops
 from gpumon.model.selftest.changes import Output
@@ -11,28 +10,24 @@ from gpumon.monitor.connections.link import Link
 from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.state.views import JobView
 
-_Done = Callable[[Finding | None], None]
 
+def find_cause(link: Link, view: JobView, done: Callable[[Finding | None], None]) -> None:
+    def inspected(answer: Answer) -> None:
+        # These are imported late, as most runs of the tray app never need them.
+        from gpumon.analysis.selftest.report import quick_report
+        from gpumon.monitor.knowledge import knowledge
 
-def find_cause(link: Link, view: JobView, done: _Done) -> None:
-    link.ask(Inspect(view.target), partial(_inspected, link, view, done))
+        findings = quick_report(answer, knowledge()).findings if isinstance(answer, Facts) else ()
+        cause = _root_cause(findings)
+        if cause or not view.job.has_log:
+            done(cause)
+        else:  # A script that changes its own environment variables shows that only in its log.
+            link.ask(ReadJobLog(view.job.pid, view.job.started), log_read)
 
+    def log_read(answer: Answer) -> None:
+        done(cause_in_log(answer) if isinstance(answer, Output) else None)
 
-def _inspected(link: Link, view: JobView, done: _Done, answer: Answer) -> None:
-    # These are imported late, as most runs of the tray app never need them.
-    from gpumon.analysis.selftest.report import quick_report
-    from gpumon.monitor.knowledge import knowledge
-
-    findings = quick_report(answer, knowledge()).findings if isinstance(answer, Facts) else ()
-    cause = _root_cause(findings)
-    if cause or not view.job.has_log:
-        done(cause)
-    else:  # A script that changes its own environment variables shows that only in its log.
-        link.ask(ReadJobLog(view.job.pid, view.job.started), partial(_log_read, done))
-
-
-def _log_read(done: _Done, answer: Answer) -> None:
-    done(cause_in_log(answer) if isinstance(answer, Output) else None)
+    link.ask(Inspect(view.target), inspected)
 
 
 def cause_in_log(log: Output) -> Finding | None:

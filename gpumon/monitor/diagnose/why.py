@@ -73,10 +73,9 @@ class Why:
 
 
 def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
-    if state.driver is None or state.driver.state is not DriverState.OK:
-        return GpuSide(
-            has_card=state.driver is None or state.driver.state is not DriverState.ABSENT
-        )
+    driver = state.driver.state if state.driver else None
+    if driver is not DriverState.OK:
+        return GpuSide(has_card=driver is not DriverState.ABSENT)
     pids = {process.pid for process in profile.processes}
     uses = [view for view in state.jobs.values() if pids.intersection(view.reading.pids)]
     held = [view for view in uses if view.use.hold is Hold.HELD]

@@ -5,11 +5,7 @@ from pathlib import Path
 
 from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
-from gpumon.model.results.runs import (
-    REMOTE_USER,
-    Run,
-    WholeRun,
-)
+from gpumon.model.results.runs import REMOTE_USER, Run, WholeRun
 from gpumon.monitor.history.actions import every_reading, is_running
 from gpumon.monitor.sharing.drafts import Draft, names_on_this_computer, run_to_share
 from gpumon.reports.summary import Figure, difference, figures

@@ -1,6 +1,5 @@
 """A live monitor looks up the runs that ended unwatched, and each new job's previous run."""
 
-from collections.abc import Callable
 from functools import partial
 
 from gpumon.analysis.endings.last_seen import LastSeen
@@ -14,7 +13,7 @@ from gpumon.monitor.history import actions
 from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.state.host_state import HostState
-from gpumon.monitor.state.views import Event, JobView, PastRunEnded
+from gpumon.monitor.state.views import JobView, PastRunEnded
 
 _SETTLE_AFTER_S = (0, 24)
 """Open runs are settled at the start, and again once a killed gpumon's lease has run out."""
@@ -33,7 +32,7 @@ def _settle_past_runs(link: Link, inbox: Inbox) -> None:
     def found(runs: list[Run]) -> None:
         running = {view.job.pid for view in link.state.jobs.values()}
         for run in (run for run in runs if run.job.pid not in running):
-            link.ask(ReadExit(run.job.pid, run.job.started), partial(_answered, run, inbox.tell))
+            link.ask(ReadExit(run.job.pid, run.job.started), partial(_answered, run, inbox))
 
     inbox.in_background(partial(actions.open_runs, link.host), found, lambda _: None)
 
@@ -51,10 +50,10 @@ def _find_earlier_runs(state: HostState, inbox: Inbox, new_jobs: list[JobView]) 
     inbox.in_background(finding, found, lambda _: None)
 
 
-def _answered(run: Run, tell: Callable[[Event], None], answer: Answer) -> None:
+def _answered(run: Run, inbox: Inbox, answer: Answer) -> None:
     if isinstance(answer, ExitReport) and not answer.is_alive:
         note = answer.main.note
         ran_for_s = max(run.duration_s, ((note and note.time) or 0) - run.job.started)
         on_windows = run.environment.get("System") == "Windows"
         seen = LastSeen(run.job.name, run.last_seen, ran_for_s, run.has_trained, on_windows)
-        tell(PastRunEnded(run.job, ending_of(answer, seen, LOG_READER)))
+        inbox.tell(PastRunEnded(run.job, ending_of(answer, seen, LOG_READER)))
