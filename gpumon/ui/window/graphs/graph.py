@@ -190,6 +190,8 @@ class Graph(pg.PlotWidget):  # type: ignore[misc]
             axis.setTextPen(colours.muted)
             axis.setStyle(tickFont=font, tickLength=0, hideOverlappingLabels=False)
         self.getAxis("left").setWidth(self.fontMetrics().horizontalAdvance("2000 MHz"))
+        # pyqtgraph's own height cuts off the tail of the "g" in "ago".
+        self.getAxis("bottom").setHeight(self.fontMetrics().height() + 3)
 
 
 class _Backdrop(pg.GraphicsObject):  # type: ignore[misc]
