@@ -1,7 +1,10 @@
+from functools import partial
+
 import pytest
 from PySide6.QtCore import QEvent, QPoint, Qt
 from PySide6.QtWidgets import QApplication
 
+from gpumon.model.errors import UserError
 from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.app import TrayApp
 from gpumon.ui.session import Session
@@ -45,6 +48,24 @@ def overview(app):
 def window(overview, session):
     follow_the_jobs(overview, session)
     return overview
+
+
+@pytest.fixture
+def finish_later(session, monkeypatch):
+    """Background work waits in this list, so that a test chooses the order in which it ends."""
+    waiting = []
+
+    def finish(work, done, failed):
+        try:
+            done(work())
+        except UserError as error:
+            failed(str(error))
+
+    def hold(*call):
+        waiting.append(partial(finish, *call))
+
+    monkeypatch.setattr(session.monitor, "in_background", hold)
+    return waiting
 
 
 @pytest.fixture

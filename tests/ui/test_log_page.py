@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication
 from gpumon.model.selftest.changes import Output
 from tests.rig.profiles import as_the_simulated_job
 from tests.rig.simulation import JOB
-from tests.rig.window import buttons
+from tests.rig.window import buttons, shown_text
 
 LOG = """\
 2024-05-01 10:00:00.1: W tensorflow/compiler/tf2tensorrt/utils.cc:38] Could not find TensorRT
@@ -56,6 +56,14 @@ def test_what_is_no_log_gets_a_reason(page, click, see, tmp_path):
     (tmp_path / "shot.png").write_bytes(b"\x89PNG\r\n")
     page.read(tmp_path / "shot.png")
     see(page, "shot.png is a picture")
+
+
+def test_a_refusal_stays_when_an_earlier_log_has_been_read(page, click, finish_later):
+    page.read(LOG)
+    QApplication.clipboard().clear()
+    click(page, "Paste a log")
+    finish_later.pop()()
+    assert "There is no text to paste" in shown_text(page)
 
 
 def test_a_job_s_log_keeps_its_diagnosis_and_names_file_and_job(window, host, click, see):

@@ -50,3 +50,13 @@ def test_a_file_that_is_no_recording_or_cannot_be_written(
     click(preview_in(window, qtbot), "Save…")
     pick_file(window, tmp_path / "gone/run.jsonl")
     see(window, "cannot be written")
+
+
+def test_an_earlier_file_s_refusal_does_not_cover_a_later_one_s(window, finish_later, tmp_path):
+    (tmp_path / "notes.txt").write_text("Buy milk")
+    window.recordings.open(tmp_path / "notes.txt")
+    window.recordings.open(tmp_path / "gone.jsonl")
+    for finish in reversed(finish_later):
+        finish()
+    assert "gone.jsonl" in shown_text(window)
+    assert "notes.txt" not in shown_text(window)

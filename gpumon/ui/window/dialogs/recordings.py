@@ -79,14 +79,16 @@ class Recordings(QWidget):
         wanted, thresholds = object(), self._session.settings.thresholds
         self._latest_request = wanted
 
-        def show(recording: OpenedRecording) -> None:
-            if wanted is self._latest_request:
-                self._show(recording)
+        def show(result: OpenedRecording | str) -> None:
+            if wanted is not self._latest_request:
+                return
+            if isinstance(result, str):
+                self._say(result)
+            else:
+                self._show(result)
 
         self._say(f"Replaying {shortened(path.name)}…")
-        self._session.monitor.in_background(
-            lambda: open_recording(path, thresholds), show, self._say
-        )
+        self._session.monitor.in_background(lambda: open_recording(path, thresholds), show, show)
 
     def _show(self, recording: OpenedRecording) -> None:
         self._recording = recording
