@@ -129,6 +129,17 @@ def test_the_readings_that_led_up_to_a_long_outage_stay_once_it_is_over():
     assert set(range(400, 701)) <= {each.time - EPOCH for each in samples_of(run)}
 
 
+def test_a_longer_outage_takes_no_more_room():
+    assert after_an_outage(hours=12).recording() == after_an_outage(hours=1).recording()
+
+
+def test_the_next_outage_after_a_long_one_is_kept():
+    run = after_an_outage(hours=1).run(5, gpu=90)
+    again = Outage(EPOCH + run.clock, "It died again.")
+    run.tell(again)
+    assert again in run.recording()
+
+
 def test_later_samples_do_not_reach_a_recording_that_is_being_saved():
     run = Simulation().run(20, gpu=90)
     messages = run.monitor.link(run.host).recent_messages(run.state.jobs[JOB.id])

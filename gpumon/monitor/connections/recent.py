@@ -15,7 +15,10 @@ from gpumon.model.readings.samples import Sample
 from gpumon.model.results.past_samples import PastSamples
 from gpumon.model.results.recordings import Message, Topic, topic_of
 from gpumon.model.results.timeline import RECENT_S
-from gpumon.model.wire.protocol import Failure, Reply, Request
+from gpumon.model.wire.protocol import Failure, Outage, Reply, Request
+
+_MOST_OUTAGES = 120
+"""This many failed tries in a row are kept. Later ones add no rows to a replay's timelines."""
 
 
 class RecentMessages:
@@ -24,12 +27,18 @@ class RecentMessages:
         """Each message comes with the number of the sample that it followed."""
         self._latest: dict[Topic, Packed[tuple[Request, Reply]]] = {}
         """The latest answers are kept apart, as those behind a standing alert may be hours old."""
+        self._outages_in_a_row = 0
 
     def add(self, message: Message, sample_number: int) -> None:
         if isinstance(message, Sample):
             self._messages.drop_before(sample_number - RECENT_S)
-        else:
-            self._messages.append((sample_number, message), sample_number)
+            self._outages_in_a_row = 0
+            return
+        if isinstance(message, Outage):
+            self._outages_in_a_row += 1
+            if self._outages_in_a_row > _MOST_OUTAGES:  # Only a sample drops old messages.
+                return
+        self._messages.append((sample_number, message), sample_number)
 
     def keep_as_latest(self, topic: Topic, request: Request, reply: Reply) -> None:
         has_failed = isinstance(reply.answer, Failure) or reply.answer == StackRead()
