@@ -1,10 +1,8 @@
-from functools import partial
-
 import pytest
 from PySide6.QtCore import QEvent, QPoint, Qt
 from PySide6.QtWidgets import QApplication
 
-from gpumon.model.errors import UserError
+from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.app import TrayApp
 from gpumon.ui.session import Session
@@ -52,17 +50,13 @@ def window(overview, session):
 
 @pytest.fixture
 def finish_later(session, monkeypatch):
-    """Background work waits in this list, so that a test chooses the order in which it ends."""
+    """Background results wait in this list, so that a test chooses the order they arrive in."""
     waiting = []
 
-    def finish(work, done, failed):
-        try:
-            done(work())
-        except UserError as error:
-            failed(str(error))
-
     def hold(*call):
-        waiting.append(partial(finish, *call))
+        inbox = Inbox(wake=None)
+        inbox.in_background(*call)
+        waiting.append(lambda: list(inbox.run_tasks(wait_s=60, may_pause=False)))
 
     monkeypatch.setattr(session.monitor, "in_background", hold)
     return waiting
