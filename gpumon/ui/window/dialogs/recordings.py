@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +10,12 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from gpumon.model import units
+from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
 from gpumon.monitor.replay import OpenedRecording, RecordedJob, open_recording
 from gpumon.monitor.sharing.drafts import Draft
 from gpumon.monitor.state.views import AlertKind, AlertRaised, JobView
+from gpumon.ui.glyphs import OUTCOME_GLYPHS
 from gpumon.ui.session import Session
 from gpumon.ui.window.dialogs.file_dialogs import (
     PreviewDialog,
@@ -116,6 +119,26 @@ def _in_short(alert: AlertRaised) -> str:
 
 
 def _subject(job: RecordedJob) -> Subject:
+    """Lead with how a recorded job ended, unless its verdict is the worse news."""
+    subject, ending = _by_verdict(job), job.view.ending
+    # A notebook that is at work again has left its last cell's ending behind.
+    if not ending or (ending.is_of_a_cell and job.view.assessment.verdict is not Verdict.IDLE):
+        return subject
+    has_bad_verdict = isinstance(subject.glyph, Verdict) and subject.glyph.alerts
+    if has_bad_verdict and not ending.outcome.is_failure:
+        return subject
+    return replace(
+        subject,
+        status=ending.outcome.label,
+        glyph=OUTCOME_GLYPHS[ending.outcome],
+        headline=ending.headline,
+        reason=ending.reason,
+        advice=ending.advice or (subject.advice if has_bad_verdict else ""),
+        code=ending.location.source if ending.location else "",
+    )
+
+
+def _by_verdict(job: RecordedJob) -> Subject:
     """Describe a recorded job by its last verdict that alerted, even if it then recovered."""
     view, times = job.view, job.view.timeline.times
     last = view.assessment
