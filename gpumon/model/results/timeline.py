@@ -18,7 +18,7 @@ RECENT_S = 600
 """A recording spans this long, which shows the slowest alert and what led to it."""
 _TRIM_EVERY_ROWS = 100
 """Old rows are dropped in batches, as each drop moves all the others."""
-_MOST_OUTAGE_ROWS = 120
+MOST_OUTAGE_ROWS = 120
 """An outage adds only enough rows to clear a sparkline, so the readings before it stay."""
 _LATE_S = 2
 """A sample may come this late on a busy machine without leaving a gap in the graphs."""
@@ -88,7 +88,7 @@ class Timeline:
         """
         if self.times and time <= self.times[-1]:  # The clock was set back.
             self._shift(time - count - self.times[-1])
-        if not row and self.end - self._readings_end >= _MOST_OUTAGE_ROWS:
+        if not row and self.end - self._readings_end >= MOST_OUTAGE_ROWS:
             self.times[-1] = time
             return
         latest = self.times[-1] if self.times else -math.inf

@@ -14,11 +14,8 @@ from gpumon.model.readings.profiles import StackRead
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.past_samples import PastSamples
 from gpumon.model.results.recordings import Message, Topic, topic_of
-from gpumon.model.results.timeline import RECENT_S
+from gpumon.model.results.timeline import MOST_OUTAGE_ROWS, RECENT_S
 from gpumon.model.wire.protocol import Failure, Outage, Reply, Request
-
-_MOST_OUTAGES = 120
-"""This many failed tries in a row are kept. Later ones add no rows to a replay's timelines."""
 
 
 class RecentMessages:
@@ -36,7 +33,8 @@ class RecentMessages:
             return
         if isinstance(message, Outage):
             self._outages_in_a_row += 1
-            if self._outages_in_a_row > _MOST_OUTAGES:  # Only a sample drops old messages.
+            # Only a sample drops old messages, and later tries would add no rows to a replay.
+            if self._outages_in_a_row > MOST_OUTAGE_ROWS:
                 return
         self._messages.append((sample_number, message), sample_number)
 
