@@ -2,7 +2,6 @@
 
 import re
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,24 +9,19 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from gpumon.model import units
-from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import shortened
 from gpumon.monitor.replay import OpenedRecording, RecordedJob, open_recording
 from gpumon.monitor.sharing.drafts import Draft
-from gpumon.monitor.state.views import AlertKind, AlertRaised, JobView
-from gpumon.ui.glyphs import OUTCOME_GLYPHS
+from gpumon.monitor.state.views import JobView
 from gpumon.ui.session import Session
 from gpumon.ui.window.dialogs.file_dialogs import (
     PreviewDialog,
     choose_file_to_open,
     choose_file_to_save,
 )
-from gpumon.ui.window.subjects.hardware import memory_scale_mib
-from gpumon.ui.window.subjects.jobs import origin, series_names
-from gpumon.ui.window.subjects.subject import RECORDING, Subject
+from gpumon.ui.window.subjects.recorded import recorded_job
+from gpumon.ui.window.subjects.subject import Subject
 from gpumon.ui.window.widgets.basic import Strip, column_in
-
-_MOST_ALERTS_LISTED = 3
 
 
 class Recordings(QWidget):
@@ -49,7 +43,7 @@ class Recordings(QWidget):
         self.hide()
 
     def subjects(self) -> list[Subject]:
-        return [_subject(job) for job in self._recording.jobs] if self._recording else []
+        return [recorded_job(job) for job in self._recording.jobs] if self._recording else []
 
     def job(self, key: str) -> RecordedJob | None:
         jobs = self._recording.jobs if self._recording else []
@@ -111,66 +105,3 @@ class Recordings(QWidget):
     def _say(self, text: str | None) -> None:
         self._status.show_text(text)
         self.setVisible(bool(text or self._recording))
-
-
-def _in_short(alert: AlertRaised) -> str:
-    is_a_verdict = alert.kind is AlertKind.VERDICT
-    return alert.job.assessment.verdict.label if is_a_verdict else alert.statement.headline
-
-
-def _subject(job: RecordedJob) -> Subject:
-    """Lead with how a recorded job ended, unless its verdict is the worse news."""
-    subject, ending = _by_verdict(job), job.view.ending
-    # A notebook that is at work again has left its last cell's ending behind.
-    if not ending or (ending.is_of_a_cell and job.view.assessment.verdict is not Verdict.IDLE):
-        return subject
-    has_bad_verdict = isinstance(subject.glyph, Verdict) and subject.glyph.alerts
-    if has_bad_verdict and not ending.outcome.is_failure:
-        return subject
-    return replace(
-        subject,
-        status=ending.outcome.label,
-        glyph=OUTCOME_GLYPHS[ending.outcome],
-        headline=ending.headline,
-        reason=ending.reason,
-        advice=ending.advice or (subject.advice if has_bad_verdict else ""),
-        code=ending.location.source if ending.location else "",
-    )
-
-
-def _by_verdict(job: RecordedJob) -> Subject:
-    """Describe a recorded job by its last verdict that alerted, even if it then recovered."""
-    view, times = job.view, job.view.timeline.times
-    last = view.assessment
-    verdict_alerts = [alert for alert in job.alerts if alert.kind is AlertKind.VERDICT]
-    shown = verdict_alerts[-1].job.assessment if verdict_alerts else last
-    notes = [
-        f"Alert at {time.strftime('%H:%M:%S', time.localtime(max(alert.time, 0)))}: "
-        f"{_in_short(alert)}."
-        for alert in job.alerts[-_MOST_ALERTS_LISTED:]
-    ]
-    ending = "" if shown.verdict is last.verdict else f" When last seen: {last.verdict.label}."
-    if view.ending:
-        ending += f" {view.ending.headline}. {view.ending.reason}"
-    return Subject(
-        key=job.key,
-        section=RECORDING,
-        name=view.job.name,
-        status=shown.verdict.label,
-        glyph=shown.verdict,
-        headline=shown.headline,
-        reason=shown.reason + ending,
-        advice=shown.advice,
-        notes=tuple(notes),
-        timeline=view.timeline,
-        now=times[-1],
-        series_names=series_names(view.use),
-        memory_scale_mib=memory_scale_mib(view.card),
-        facts=(
-            *([view.card.short_name] if view.card else []),
-            f"{units.duration(times[-1] - times[0])} of readings",
-        ),
-        origin=origin(view.job.frameworks),
-        detail=view.job.script,
-        needs_why=job.why is not None,
-    )
