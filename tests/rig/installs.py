@@ -1,8 +1,10 @@
-"""Real environments, made once with uv and kept in GPUMON_INSTALLS_FOLDER or the user's cache."""
+"""Real environments, made once and kept in GPUMON_INSTALLS_FOLDER or the user's cache."""
 
 import os
+import shlex
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import platformdirs
@@ -24,6 +26,47 @@ _RECIPES = {
 def real_environment(name):
     prefix = made_once(FOLDER / name, lambda prefix: make_environment(prefix, *_RECIPES[name]))
     return prefix / "bin/python"
+
+
+def pinned_environment(name, requirements):
+    """Return the prefix of a venv with the packages in this file. A changed file gets a new one."""
+
+    def install(prefix):
+        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+        pip = [prefix / "bin/python", "-m", "pip", "install", "-q", "--no-compile"]
+        subprocess.run([*pip, "-r", requirements], check=True)
+
+    return made_once(FOLDER / f"{name}-{zlib.crc32(requirements.read_bytes()):x}", install)
+
+
+def real_programs_python():
+    """Return a Python with the libraries of `real_programs.txt`. They take 7 GB at first use.
+
+    Its jobs use one thread, and neither report on their use nor look for updates.
+    """
+    prefix = pinned_environment("real-programs", Path(__file__).with_name("real_programs.txt"))
+
+    def write_launcher(folder):
+        folder.mkdir(exist_ok=True)
+        variables = {
+            "OMP_NUM_THREADS": 1,
+            "KERAS_BACKEND": "torch",
+            "HF_HUB_OFFLINE": 1,
+            "YOLO_OFFLINE": "true",
+            "YOLO_AUTOINSTALL": "false",
+            "PYTHONDONTWRITEBYTECODE": "",  # Each job would otherwise compile its framework again.
+        }
+        write_python_launcher(folder, prefix, variables)
+
+    return made_once(prefix / "launcher", write_launcher) / "python"
+
+
+def write_python_launcher(folder, prefix, variables):
+    """Write a `python` in the folder that starts the environment's own with these variables."""
+    command = ["env", *(f"{name}={value}" for name, value in variables.items())]
+    launcher = folder / "python"
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join([*command, f"{prefix}/bin/python"])} "$@"\n')
+    launcher.chmod(0o755)
 
 
 def make_environment(prefix, version, *requirements):

@@ -6,16 +6,14 @@ ends, and the load that NVML shows follows from what each job does.
 
 import contextlib
 import os
-import shlex
 import subprocess
-import sys
 import tempfile
 import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.rig.driver import STANDINS, build_library
-from tests.rig.installs import FOLDER
+from tests.rig.installs import FOLDER, pinned_environment, write_python_launcher
 from tests.rig.kept import made_once
 from tests.rig.waiting import wait_for
 
@@ -74,16 +72,7 @@ def _built():
 
 
 def _environment(framework):
-    requirements = _HERE / f"{framework}.txt"
-
-    def install(prefix):
-        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
-        pip = [prefix / "bin/python", "-m", "pip", "install", "-q", "--no-compile"]
-        subprocess.run([*pip, "-r", requirements], check=True)
-
-    return made_once(
-        FOLDER / f"cuda-{framework}-{zlib.crc32(requirements.read_bytes()):x}", install
-    )
+    return pinned_environment(f"cuda-{framework}", _HERE / f"{framework}.txt")
 
 
 def _build_for_pytorch(folder, environment):
@@ -123,9 +112,4 @@ def _write_launcher(folder, environment, **more):
         "PYTHONDONTWRITEBYTECODE": "",  # Each job would otherwise compile its framework again.
         **more,
     }
-    command = ["env", *(f"{name}={value}" for name, value in variables.items())]
-    launcher = folder / "python"
-    launcher.write_text(
-        f'#!/bin/sh\nexec {shlex.join([*command, f"{environment}/bin/python"])} "$@"\n'
-    )
-    launcher.chmod(0o755)
+    write_python_launcher(folder, environment, variables)
