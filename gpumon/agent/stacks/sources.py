@@ -16,6 +16,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Callable, Optional, Union
 
+from gpumon.agent.stacks import syntax
 from gpumon.agent.stacks.variables import Variables
 from gpumon.model.readings.profiles import ArrayLayout, Frame, Source, is_notebook_cell
 from gpumon.model.safe.code import lines_that_begin_in_a_string
@@ -37,6 +38,7 @@ class Sources:
         """Take a function that turns the job's name for a file into a path that gpumon can open."""
         self._locate, self._notebook = locate, notebook
         self._files: dict[str, SourceFile] = {}
+        self._functions: dict[tuple[str, int], SourceFile] = {}
 
     def describe(self, frame: Frame, variables: Variables, is_hot: bool) -> Source:
         is_cell = is_notebook_cell(frame.file)
@@ -61,11 +63,18 @@ class Sources:
 
     def file(self, name: str, variables: Variables) -> "SourceFile":
         if name not in self._files:
-            lines = self._read(name)
-            if not lines and is_notebook_cell(name):
-                lines = variables.cell_lines(name)
-            self._files[name] = SourceFile(lines)
+            self._files[name] = SourceFile(self._lines(name, variables))
         return self._files[name]
+
+    def function(self, file: str, first_line: int, variables: Variables) -> "SourceFile":
+        """Return one function of a file, as a library's whole file is costly to parse and keep."""
+        if (file, first_line) not in self._functions:
+            lines = syntax.function_at(self._lines(file, variables), first_line)
+            self._functions[file, first_line] = SourceFile(lines)
+        return self._functions[file, first_line]
+
+    def _lines(self, name: str, variables: Variables) -> list[str]:
+        return self._read(name) or (variables.cell_lines(name) if is_notebook_cell(name) else [])
 
     def _read(self, name: str) -> list[str]:
         with contextlib.suppress(OSError, *_UNPARSABLE):
@@ -93,12 +102,18 @@ def _is_small_file(path: Path, max_bytes: int) -> bool:
 class SourceFile:
     def __init__(self, lines: list[str]) -> None:
         self.lines = lines
-        self._tree: Optional[ast.Module] = None
-        self._code: Optional[CodeType] = None
+        self._tree = syntax.parse(lines)
+
+    @property
+    def is_understood(self) -> bool:
+        return bool(self._tree and self._tree.body)
+
+    @cached_property
+    def _code(self) -> Optional[CodeType]:
         with contextlib.suppress(*_UNPARSABLE), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            self._tree = ast.parse("\n".join(lines))
-            self._code = compile(self._tree, "", "exec")
+            return compile(self._tree, "", "exec") if self._tree else None
+        return None
 
     def line(self, number: int) -> Line:
         text = self.lines[number - 1] if 0 < number <= len(self.lines) else ""

@@ -60,7 +60,7 @@ def loop_position(scopes: Sequence[Scope]) -> Optional[Position]:
     """Return the position of the user's own loop, given the user's frames, outermost first."""
     chain = _loops_in_stack(scopes)
     if not chain:
-        has_source = any(scope.source and scope.source.lines for scope in scopes)
+        has_source = any(scope.source and scope.source.is_understood for scope in scopes)
         return None if has_source else _position_by_names(scopes)
     around, steps = _split(chain)
     if not (around or steps):
