@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpumon.analysis.live.conditions import compared
+from gpumon.analysis.live.last_run import compared
 from gpumon.analysis.live.progress.loop_watch import LoopWatch
 from gpumon.analysis.live.progress.slowdown import Surroundings
 from gpumon.model.readings.gpus import GpuProcess, Throttle

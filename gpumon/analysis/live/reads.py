@@ -3,16 +3,13 @@
 from gpumon.analysis.live.activity.quiet_check import TRY_AGAIN_AFTER_S
 from gpumon.analysis.live.activity.stall_watch import CHECKS_TO_BE_SURE, GpuIdle
 from gpumon.analysis.live.activity.training import Training
-from gpumon.analysis.live.progress.loop_watch import (
-    FIRST_READS_EVERY_S,
-    IN_DOUBT_EVERY_S,
-    SLOWEST_READS_EVERY_S,
-)
+from gpumon.analysis.live.position_reads import position_is_due
+from gpumon.analysis.live.progress.loop_watch import FIRST_READS_EVERY_S, SLOWEST_READS_EVERY_S
 from gpumon.analysis.live.rules.cpu_only import IMPORT_TAKES_S, is_off_the_gpu
 from gpumon.analysis.live.rules.underfed import is_plainly_starved
 from gpumon.analysis.live.snapshot import PROFILES, Read, Snapshot
-from gpumon.analysis.live.window import CPU_BOUND, NOW_S, WAITS_FOR_DATA
-from gpumon.analysis.load import Cores, GpuLoad
+from gpumon.analysis.live.window import CPU_BOUND, WAITS_FOR_DATA
+from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.why.causes import cause_named
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.usage import Hold
@@ -26,8 +23,6 @@ ALERT_WAITS_FOR_SET_UP_S = 5
 """An alert waits at most this long for the quick checks (heuristic)."""
 ALERT_WAITS_FOR_PROFILE_S = ALERT_PROFILE_S + ALERT_WAITS_FOR_SET_UP_S
 """A profile gets the same allowance on top of its own length."""
-_JITTER_S = 0.5
-"""A sample that is up to half an interval early still counts as on time."""
 _LOW_LOAD_FOR_S = 12
 """Stacks are read only after this long at a low load, as most runs idle for their first 10 s."""
 _OFF_THE_GPU_FOR_S = 4
@@ -48,13 +43,13 @@ _CAUSE_READS = {
 def next_reads(job: Snapshot) -> list[Read]:
     if _quiet_check_is_due(job):
         return [Read.QUIET_CHECK]
-    is_wanted = {Read.POSITION: _position_is_due(job), Read.SET_UP: _set_up_is_in_question(job)}
+    is_wanted = {Read.POSITION: position_is_due(job), Read.SET_UP: _set_up_is_in_question(job)}
     if not job.is_still_healthy:
         is_wanted = {
             Read.STACKS: _stacks_are_due(job) and _stacks_could_decide_an_alert(job),
             Read.STALL_CHECK: _stall_check_is_due(job),
             **is_wanted,
-            Read.PROFILE: job.verdict is Verdict.UNDERFED and _may_look_inside(job),
+            Read.PROFILE: job.verdict is Verdict.UNDERFED and job.may_look_inside,
             Read.EARLY_PROFILE: _early_profile_is_due(job),
         }
     settled = {*job.unanswered, *job.causes}
@@ -92,35 +87,7 @@ def awaits_its_cause(job: Snapshot) -> bool:
     if job.verdict not in _CAUSE_READS:
         return False
     read, longest_s = _CAUSE_READS[job.verdict]
-    return read in job.unanswered and not _has_waited(job, read, longest_s)
-
-
-def _has_waited(job: Snapshot, read: Read, seconds: float) -> bool:
-    """Return whether the read was last asked for that long ago, or never."""
-    return read not in job.asked_at or job.age - job.asked_at[read] >= seconds - _JITTER_S
-
-
-def _may_look_inside(job: Snapshot) -> bool:
-    # A job that is known to train comes from a table, and has no process to read.
-    return job.readings.may_read_stacks and not job.reading.job.known_to_train
-
-
-def _position_is_due(job: Snapshot) -> bool:
-    loop, stretch = job.loop, job.stretch
-    if not _may_look_inside(job) or loop.is_refused or Read.POSITION in job.unanswered:
-        return False
-    is_at_work = job.readings.gives_gpu_work or (job.reading.cpu_cores or 0) >= Cores.QUIET
-    if not (is_at_work or loop.positions):
-        return False
-    jobs = len(job.sample.jobs)
-    every_s = loop.seconds_between_reads(jobs)
-    # Reads that find no loop become ever rarer, so they start over when training begins.
-    has_just_begun = job.asked_at.get(Read.POSITION, 0) < stretch.began + 2 * NOW_S
-    if not loop.positions and stretch.last_at is not None and has_just_begun:
-        every_s = max(FIRST_READS_EVERY_S, jobs)  # All jobs share one read a second.
-    if job.assessment.id == "no-step-lately" and job.stall.gpu_idle is None:
-        every_s = min(every_s, IN_DOUBT_EVERY_S)  # No other read will see it leave its loop.
-    return _has_waited(job, Read.POSITION, every_s)
+    return read in job.unanswered and not job.has_waited(read, longest_s)
 
 
 def _stacks_are_due(job: Snapshot) -> bool:
@@ -131,7 +98,7 @@ def _stacks_are_due(job: Snapshot) -> bool:
     if is_decided and not (evidence.is_outdated(job.readings) or _is_between_bursts(job)):
         return False
     is_early = evidence.reads_without_training < _QUICK_STACK_READS
-    return _has_waited(job, Read.STACKS, FIRST_READS_EVERY_S / (2 if is_early else 1))
+    return job.has_waited(Read.STACKS, FIRST_READS_EVERY_S / (2 if is_early else 1))
 
 
 def _is_between_bursts(job: Snapshot) -> bool:
@@ -198,13 +165,13 @@ def _set_up_is_in_question(job: Snapshot) -> bool:
 def _quiet_check_is_due(job: Snapshot) -> bool:
     if not job.quiet_check.is_due(job.readings.window) or job.verdict is not Verdict.WORKING:
         return False
-    if job.stacks_unreadable or job.loop.is_refused or not _may_look_inside(job):
+    if job.stacks_unreadable or job.loop.is_refused or not job.may_look_inside:
         return False
     if job.training is Training.NO or PROFILES.intersection(job.unanswered):
         return False
     if job.fills_a_cache:
         return _cache_may_be_full(job)
-    return _has_waited(job, Read.QUIET_CHECK, TRY_AGAIN_AFTER_S)
+    return job.has_waited(Read.QUIET_CHECK, TRY_AGAIN_AFTER_S)
 
 
 def _early_profile_is_due(job: Snapshot) -> bool:
@@ -212,10 +179,10 @@ def _early_profile_is_due(job: Snapshot) -> bool:
         return job.verdict is Verdict.STARTING and _cache_may_be_full(job)
     if job.verdict.alerts or Read.EARLY_PROFILE in job.causes or job.stacks_unreadable:
         return False
-    return _may_look_inside(job) and is_plainly_starved(job)
+    return job.may_look_inside and is_plainly_starved(job)
 
 
 def _cache_may_be_full(job: Snapshot) -> bool:
     if job.loop.last_epoch is not None:
         return job.loop.last_epoch != job.cache_epoch
-    return all(_has_waited(job, read, _CACHE_CHECK_EVERY_S) for read in PROFILES)
+    return all(job.has_waited(read, _CACHE_CHECK_EVERY_S) for read in PROFILES)

@@ -1,7 +1,6 @@
 """A snapshot holds everything that is known about one job at one moment. It never changes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -47,6 +46,8 @@ class Read(Enum):
 
 
 PROFILES = frozenset({Read.PROFILE, Read.EARLY_PROFILE, Read.QUIET_CHECK})
+_JITTER_S = 0.5
+"""A sample that is up to half an interval early still counts as on time."""
 
 
 class Snapshot(NamedTuple):
@@ -135,16 +136,16 @@ class Snapshot(NamedTuple):
 
     @property
     def progress(self) -> RunProgress | None:
-        readings, verdict = self.readings, self.verdict
-        has_paused = self.assessment.id == "no-step-lately" or readings.reading.stopped
-        stands_still = has_paused or verdict is Verdict.STALLED
-        is_moving = not stands_still and verdict is not Verdict.IDLE
-        progress = self.loop.progress(readings.age, is_moving, len(readings.sample.jobs))
-        if progress and not is_moving and (stands_still or self.loop.took_no_step):
-            return replace(
-                progress, steps_per_second=None, items_per_second=None, seconds_left=None
-            )
-        return progress
+        return self.loop.progress_now(self.readings, self.assessment)
+
+    @property
+    def may_look_inside(self) -> bool:
+        # A job that is known to train comes from a table, and has no process to read.
+        return self.readings.may_read_stacks and not self.reading.job.known_to_train
+
+    def has_waited(self, read: Read, seconds: float) -> bool:
+        """Return whether the read was last asked for that long ago, or never."""
+        return read not in self.asked_at or self.age - self.asked_at[read] >= seconds - _JITTER_S
 
     @property
     def cpu_in_words(self) -> str:

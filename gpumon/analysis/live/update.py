@@ -90,7 +90,8 @@ def _with_readings(job: Snapshot, readings: Readings) -> Snapshot:
         ran_for_s = sample.time + sample.clock_ahead_s - readings.reading.job.started
     else:
         ran_for_s = job.ran_for_s + sample.interval
-    return job._replace(readings=readings, evidence=evidence, ran_for_s=ran_for_s)
+    loop = job.loop.with_sample(readings, job.assessment)
+    return job._replace(readings=readings, evidence=evidence, loop=loop, ran_for_s=ran_for_s)
 
 
 def _with_training_followed(job: Snapshot) -> Snapshot:

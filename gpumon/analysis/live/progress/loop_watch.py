@@ -1,13 +1,14 @@
 """This module tracks a training loop, and estimates its current step between two reads."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpumon.analysis.live.progress.slowdown import READS_TO_BE_SURE, Slowdown, Surroundings
 from gpumon.analysis.live.progress.speed import Span, Speed, speed_of
 from gpumon.analysis.live.readings import Readings
 from gpumon.model.readings.progress import Position, RunProgress
-from gpumon.model.results.verdicts import Statement
+from gpumon.model.results.verdicts import Assessment, Statement, Verdict
 
 FIRST_READS_EVERY_S = 4
 """A new loop is read this often. At 12 to 26 ms a read, that is half a percent of a core."""
@@ -57,6 +58,10 @@ class LoopWatch(NamedTuple):
     bad_loss: BadLoss | None = None
     doubts_last_read: bool = False
     """The last read was left out. The next one is trusted, as misreads are rare."""
+
+    def with_sample(self, readings: Readings, assessment: Assessment) -> "LoopWatch":
+        """Add a sample. The assessment is that of the sample before."""
+        return self
 
     def with_read(self, readings: Readings, found: Position | None) -> "LoopWatch":
         """Add a read. Until the GPU is used, ignore a loop that may only be loading files."""
@@ -109,6 +114,18 @@ class LoopWatch(NamedTuple):
         is_new = is_new and (may_be_training or self.has_moved_on)
         for_each = 1 if is_new else _SECONDS_FOR_EACH_JOB
         return max(min(wanted, SLOWEST_READS_EVERY_S), for_each * (jobs - 3))
+
+    def progress_now(self, readings: Readings, assessment: Assessment) -> RunProgress | None:
+        verdict = assessment.verdict
+        has_paused = assessment.id == "no-step-lately" or readings.reading.stopped
+        stands_still = has_paused or verdict is Verdict.STALLED
+        is_moving = not stands_still and verdict is not Verdict.IDLE
+        progress = self.progress(readings.age, is_moving, len(readings.sample.jobs))
+        if progress and not is_moving and (stands_still or self.took_no_step):
+            return replace(
+                progress, steps_per_second=None, items_per_second=None, seconds_left=None
+            )
+        return progress
 
     def progress(self, age: float, is_moving: bool, jobs: int = 1) -> RunProgress | None:
         speed = self.speed
