@@ -8,8 +8,8 @@ from gpumon.cli import findings
 from gpumon.cli.findings import attributes
 from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.model.hosts import Host
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.endings import Ending
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.runs import StoredEnding
 from gpumon.model.results.verdicts import Assessment
 from gpumon.monitor.state.views import (

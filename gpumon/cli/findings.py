@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding, Fix, Severity
 from gpumon.model.results.logs import LogReport
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.self_tests import SelfTestReport
 from gpumon.model.results.why import WhyReport
 from gpumon.model.source_lines import Location

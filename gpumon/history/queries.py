@@ -11,7 +11,7 @@ from typing import Any
 from gpumon.history import columns
 from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
 from gpumon.model.readings.jobs import SAME_START_S
-from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.runs import (
     Diagnosis,
     Entry,

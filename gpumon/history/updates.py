@@ -12,7 +12,7 @@ from gpumon.history import columns
 from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
 from gpumon.model.readings.jobs import SAME_START_S
 from gpumon.model.readings.profiles import Pace
-from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.runs import Diagnosis, Entry, Identity, Reading, StoredEnding
 from gpumon.model.wire import codec
 

@@ -3,8 +3,8 @@
 import time
 
 from gpumon.model import units
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Gain
+from gpumon.model.results.progress import RunProgress
 
 _DAY_S = 86_400
 _WORTH_RESTARTING_S = 300

@@ -20,8 +20,8 @@ from gpumon.model.readings.profiles import (
     ThreadStack,
     ThreadTrace,
 )
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Gain
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.settings import Settings, Thresholds
 from gpumon.model.source_lines import Line
 from gpumon.monitor.knowledge import knowledge

@@ -20,9 +20,9 @@ from gpumon.analysis.live.window import NOW_S, Window
 from gpumon.analysis.load import Cores, GpuLoad
 from gpumon.model import units
 from gpumon.model.readings.jobs import Framework, JobReading
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.runs import Run
 from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import Assessment, Verdict

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Optional
 
-from gpumon.model import units
-
 _MAX_LOSS = 1e9
 """A larger loss is a misread or has diverged, and would flatten the graph (heuristic)."""
 
@@ -52,29 +50,3 @@ class Position:
             return self
         shown = loss if abs(loss) < _MAX_LOSS else None
         return replace(self, loss=shown, loss_is_finite=math.isfinite(loss))
-
-
-@dataclass(frozen=True)
-class RunProgress:
-    step: Optional[int] = None
-    """This counts the steps of the whole run, as far as they are known."""
-    epoch: Optional[int] = None
-    """This is the current epoch, counted from 1."""
-    epochs: Optional[int] = None
-    share_done: Optional[float] = None
-    steps_per_second: Optional[float] = None
-    items_per_second: Optional[float] = None
-    seconds_left: Optional[float] = None
-    loss: Optional[float] = None
-    batch_size: Optional[int] = None
-
-    @property
-    def place_in_words(self) -> Optional[str]:
-        if self.epoch is not None and self.epochs != 1:
-            return f"epoch {self.epoch}" + (f" of {self.epochs}" if self.epochs else "")
-        return None if self.step is None else f"step {self.step:,}"
-
-    @property
-    def speed_in_words(self) -> list[str]:
-        rates = ((self.steps_per_second, "steps"), (self.items_per_second, "samples"))
-        return [f"{units.rate(rate)} {what} a second" for rate, what in rates if rate]

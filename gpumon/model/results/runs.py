@@ -6,9 +6,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Optional
 
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.endings import Outcome
 from gpumon.model.results.findings import Gain
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.series import STORED, Series
 from gpumon.model.results.verdicts import Band, Verdict
 from gpumon.model.source_lines import Location

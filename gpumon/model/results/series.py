@@ -7,9 +7,9 @@ from typing import Callable, NamedTuple, Optional
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu
 from gpumon.model.readings.jobs import JobReading
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.readings.samples import Machine, Sample
 from gpumon.model.results import axes
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.usage import GpuUse, Hold
 
 

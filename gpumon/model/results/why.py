@@ -6,8 +6,8 @@ from typing import Optional
 
 from gpumon.model import units
 from gpumon.model.readings.profiles import Pace, Refusal
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.source_lines import Location
 
 RUNS_THE_MODEL = "compute"

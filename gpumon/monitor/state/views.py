@@ -8,10 +8,10 @@ from typing import Protocol
 from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, Gpu
 from gpumon.model.readings.jobs import FrameworkName, Job, JobReading
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.recordings import Summary
 from gpumon.model.results.runs import Identity
 from gpumon.model.results.series import Series

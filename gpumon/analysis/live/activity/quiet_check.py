@@ -8,8 +8,8 @@ from gpumon.analysis.live.window import Window
 from gpumon.analysis.why.causes import cause_named
 from gpumon.analysis.why.shares import WORTH_SAYING_FACTOR, Shares
 from gpumon.model import units
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.verdicts import COULD_BE_FASTER, Statement
 from gpumon.model.source_lines import Location
 

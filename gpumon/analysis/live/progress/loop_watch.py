@@ -7,7 +7,8 @@ from typing import NamedTuple
 from gpumon.analysis.live.progress.slowdown import READS_TO_BE_SURE, Slowdown, Surroundings
 from gpumon.analysis.live.progress.speed import Span, Speed, speed_of
 from gpumon.analysis.live.readings import Readings
-from gpumon.model.readings.progress import Position, RunProgress
+from gpumon.model.readings.progress import Position
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.verdicts import Assessment, Statement, Verdict
 
 FIRST_READS_EVERY_S = 4

@@ -7,7 +7,7 @@ from functools import lru_cache
 from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.jobs import Framework
-from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.series import GPU_MEMORY_MIB, GPU_PERCENT, Series
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import GpuUse, Hold

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.series import CPU_CORES, RAM_MIB, Series
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.verdicts import Verdict

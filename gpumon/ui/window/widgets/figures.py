@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from PySide6.QtWidgets import QFrame, QWidget
 
-from gpumon.model.readings.progress import RunProgress
+from gpumon.model.results.progress import RunProgress
 from gpumon.monitor.time_words import progress_in_words
 from gpumon.ui.window.widgets.basic import NO_READING, column_in, label, meter, row_of, set_tone
 from gpumon.ui.window.widgets.flow import FlowLayout

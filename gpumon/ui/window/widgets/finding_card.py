@@ -8,8 +8,8 @@ from PySide6.QtGui import QTextCharFormat, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QTextEdit, QVBoxLayout, QWidget
 
 from gpumon.model.hosts import Host
-from gpumon.model.readings.progress import RunProgress
 from gpumon.model.results.findings import Finding, Fix, Severity
+from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.source_lines import Location
 from gpumon.monitor.desktop.editors import editor_commands
