@@ -28,6 +28,7 @@ def as_json(finding: Finding) -> dict[str, Any]:
         "location": location_as_json(finding.location) if finding.location else None,
         "share": finding.share,
         "gain": asdict(finding.gain) if finding.gain else None,
+        "rank": finding.rank,
         "caused_by": finding.caused_by,
     }
 

@@ -13,6 +13,7 @@ CATALOGUE_FILES = {
     "setup": "The driver and the install",
     "running": "While a program runs",
     "endings": "Why a job stopped",
+    "hangs": "Why a job has stalled",
     "time": "Where a job's time goes",
     "harmless": "Harmless and good lines",
 }

@@ -51,19 +51,21 @@ def test_a_loop_that_stops_is_stalled_after_minutes_and_recovers(profile, holds)
 @pytest.mark.parametrize(
     "profile",
     [
-        frozen("idle__after_training.py"),
+        frozen("idle__after_training.py", pace=no_counter),
         frozen("compute__conv.py", on_top=[Frame("do_wait_suspend", "/x/pydev/pydevd.py")]),
         None,
     ],
 )
 def test_resting_outside_a_loop_or_in_a_debugger_is_idle_and_soon_left_alone(profile):
-    run = Simulation().run(100, gpu=90).run(2000, cores=0.0, profile=profile)
-    assert (run.verdict, run.alerts, run.stall_checks) == ("idle", [], 2)
+    run = Simulation().run(100, gpu=90).run(500, cores=0.0, profile=profile)
+    assert (run.verdict, run.stall_checks) == ("idle", 2)
+    assert run.run(3000, cores=0.0, profile=profile).alerts == []
+    assert run.stall_checks <= 2 + 3000 / 600
 
 
-def test_no_card_and_no_permission_mean_no_progress_check():
+def test_a_stall_is_found_with_no_card_but_not_without_permission():
     profile = frozen("input-wait__generator.py")
-    assert Simulation().run(600, cores=0.0, driver=ABSENT, profile=profile).stall_checks == 0
+    assert Simulation().run(200, cores=0.0, driver=ABSENT, profile=profile).alerted == ["stalled"]
     assert Simulation(read_stacks=False).run(600, cores=0.0, profile=profile).stall_checks == 0
 
 
@@ -122,7 +124,8 @@ def test_a_job_that_steps_with_a_resting_cpu_is_never_idle(stacks):
 
 def test_a_job_that_leaves_its_loop_after_a_pause_is_soon_idle():
     run = Simulation().run(100, gpu=90).run(40, cores=0.0, profile=frozen("input-wait__loop.py"))
-    assert run.run(25, cores=0.0, profile=frozen("idle__after_training.py")).verdict == "idle"
+    after = frozen("idle__after_training.py", pace=no_counter)
+    assert run.run(25, cores=0.0, profile=after).verdict == "idle"
 
 
 def test_a_loop_that_was_seen_before_reading_was_turned_off_does_not_count():

@@ -82,7 +82,9 @@ class JobMeter:
         cores = sum(cpu.values()) / interval_s if cpu else None
         with_framework = [member for member in cpu if member.loaded.package_folders]
         busiest = max(with_framework, key=cpu.__getitem__, default=group.root)
-        self.stack_targets = list(dict.fromkeys([group.root, busiest]))
+        # The busiest may be a data worker, and its parent the rank that runs the loop.
+        parents = (member for member in with_framework if member.pid == busiest.parent_pid)
+        self.stack_targets = list(dict.fromkeys([group.root, *parents, busiest]))
         self.busiest_pid = max(cpu, key=cpu.__getitem__, default=group.root).pid
         self._slow_age_s += interval_s
         if self._slow_age_s >= _SLOW_READINGS_EVERY_S:

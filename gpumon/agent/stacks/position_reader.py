@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Optional
 
 import psutil
 
@@ -15,11 +16,14 @@ from gpumon.agent.jobs.process_table import UNREADABLE
 from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.cpython.layouts import possible_layouts
 from gpumon.agent.stacks.cpython.objects import Objects
+from gpumon.agent.stacks.fingerprints import fingerprint_of
 from gpumon.agent.stacks.progress.position import position_in
+from gpumon.agent.stacks.ranks import Rank, rank_of
 from gpumon.agent.stacks.sources import Sources
 from gpumon.agent.stacks.variables import Variables
 from gpumon.agent.system.interface import System
 from gpumon.model.readings.jobs import FrameworkName
+from gpumon.model.readings.profiles import MAIN_ENTRY_POINTS
 from gpumon.model.readings.progress import Position
 
 _MAX_OPEN_PROCESSES = 8
@@ -34,6 +38,10 @@ class ProcessView:
         self.folder = ""
         self.frameworks: list[FrameworkName] = []
         self.variables = Variables()
+        self.rank: Optional[Rank] = None
+        self.loop = ""
+        """This is the id of the loop that the process was last seen in."""
+        self._has_looked_for_a_rank = False
         self.sources = Sources(self._locate, script if script.endswith(".ipynb") else None)
         self._stack = contextlib.ExitStack()
         with contextlib.suppress(*UNREADABLE):
@@ -49,7 +57,18 @@ class ProcessView:
         clock = time.monotonic()
         if not self.variables.has_modules:
             self.variables.find_modules(dump.interpreter)
-        return replace(position_in(dump.threads, self.variables, self.sources), clock=clock)
+        position = position_in(dump.threads, self.variables, self.sources)
+        # A trainer may set the variables that tell the rank only as its loop begins.
+        if not self._has_looked_for_a_rank or position.loop not in ("", self.loop):
+            self.rank = rank_of(self.process, dump.threads, self.environment_variable)
+        self._has_looked_for_a_rank, self.loop = True, position.loop or self.loop
+        return replace(position, clock=clock)
+
+    def environment_variable(self, name: str) -> Optional[str]:
+        value = self.variables.environment_variable(name)
+        with contextlib.suppress(*UNREADABLE):
+            value = value or self.process.environ().get(name)
+        return value
 
     def close(self) -> None:
         self._stack.close()
@@ -65,16 +84,22 @@ class PositionReader:
         self._system = system
         self._views: dict[int, ProcessView] = {}
         """The view that is to be closed first comes first."""
+        self._leaders: dict[int, int] = {}
+        """For the pid of a job's first process, this is the process that was last in a loop."""
         self._lock = threading.Lock()
 
     def read(self, pids: Sequence[int]) -> Position:
         """Return the position of the first process that is in a loop. This skips launchers."""
         position = Position()
         with self._lock:
-            for pid in sorted(pids, key=lambda pid: pid not in self._views):
+            # One rank is followed throughout, also when another is busier or all of them rest.
+            leaders = [self._leaders.pop(pid) for pid in pids[:1] if pid in self._leaders]
+            running = [pid for pid in leaders if self._views[pid].process.is_running()]
+            for pid in dict.fromkeys([*running, *pids]):
                 with contextlib.suppress(psutil.Error):
                     position = self._read_one(pid)
                 if position.loop:
+                    self._leaders[pids[0]] = pid
                     break
             self._close_unused()
         return position
@@ -93,9 +118,18 @@ class PositionReader:
             view.variables.find_modules(dump.interpreter)
         if not position.loop:
             self._views = {pid: view, **self._views}
-        return position
+        if view.rank and position.batch_size:  # Each rank takes its own batch in every step.
+            position = replace(position, batch_size=position.batch_size * view.rank.total)
+        main = max(dump.threads, key=_is_the_main_thread)
+        checksum = fingerprint_of(main, view.variables, view.sources).checksum
+        return replace(position, fingerprint=checksum)
 
     def _close_unused(self) -> None:
         for number, (pid, view) in enumerate(reversed(list(self._views.items()))):
             if number >= _MAX_OPEN_PROCESSES or not view.process.is_running():
                 self._views.pop(pid).close()
+        self._leaders = {job: pid for job, pid in self._leaders.items() if pid in self._views}
+
+
+def _is_the_main_thread(thread: py_spy.Thread) -> bool:
+    return any(frame.name in MAIN_ENTRY_POINTS for frame in thread.stack.frames[-1:])

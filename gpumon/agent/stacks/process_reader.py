@@ -4,15 +4,17 @@ import contextlib
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Optional
 
 import psutil
 
 from gpumon.agent.jobs.process_table import UNREADABLE
 from gpumon.agent.stacks import py_spy
+from gpumon.agent.stacks.fingerprints import Fingerprint, fingerprint_of
 from gpumon.agent.stacks.pace import PaceCounter
 from gpumon.agent.stacks.position_reader import ProcessView
+from gpumon.agent.stacks.progress.values import Scope
 from gpumon.agent.system.interface import System, Usage
 from gpumon.model.readings.profiles import Frame, ThreadStack
 
@@ -39,6 +41,10 @@ class ProcessReader(ProcessView):
         self._latest: list[py_spy.Thread] = []
         self._usage_at_latest: Optional[Usage] = None
         self._dumped_functions: set[tuple[str, str]] = set()
+        self._fingerprints: dict[tuple[Frame, ...], set[Fingerprint]] = defaultdict(set)
+        self.parent_pid = 0
+        with contextlib.suppress(*UNREADABLE):
+            self.parent_pid = process.ppid()
 
     @property
     def is_unreadable(self) -> bool:
@@ -60,11 +66,21 @@ class ProcessReader(ProcessView):
 
     @property
     def has_launch_blocking(self) -> bool:
-        name = "CUDA_LAUNCH_BLOCKING"
-        value = self.variables.environment_variable(name)
-        with contextlib.suppress(*UNREADABLE):
-            value = value or self.process.environ().get(name)
-        return value == "1"
+        return self.environment_variable("CUDA_LAUNCH_BLOCKING") == "1"
+
+    @property
+    def is_being_debugged(self) -> bool:
+        """Return whether pdb's prompt is open, and has had a command that does not leave it."""
+        for thread in self._latest:
+            for frame, names in zip(thread.stack.frames, thread.variables):
+                if frame.name == "cmdloop":
+                    command = Scope(frame, names, self.variables).value("self").at("lastcmd").text
+                    return command not in (None, "", "c", "cont", "continue")
+        return False
+
+    def fingerprints_at(self, stacks: Iterable[ThreadStack]) -> set[Fingerprint]:
+        """Return the fingerprints that were dumped with any of a thread's stacks."""
+        return set().union(*(self._fingerprints.get(stack.frames, ()) for stack in set(stacks)))
 
     def has_variables_of(self, frame: Frame) -> bool:
         return (frame.file, frame.function) in self._dumped_functions
@@ -92,6 +108,9 @@ class ProcessReader(ProcessView):
             return False
         self._latest = threads
         self.counter.add(self.position(dump._replace(threads=tuple(threads))))
+        for thread in threads:
+            found = fingerprint_of(thread, self.variables, self.sources)
+            self._fingerprints[thread.stack.frames].add(found)
         self.variables.remember_locals(threads)
         self._dumped_functions |= {(f.file, f.function) for t in threads for f in t.stack.frames}
         return True

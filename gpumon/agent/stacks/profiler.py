@@ -16,6 +16,7 @@ import psutil
 from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.job_processes import JobProcesses
 from gpumon.agent.stacks.process_reader import ProcessReader
+from gpumon.agent.stacks.ranks import Rank
 from gpumon.agent.system.interface import System
 from gpumon.model.errors import UserError
 from gpumon.model.readings.profiles import (
@@ -31,7 +32,11 @@ from gpumon.model.readings.profiles import (
 _LEADER_RATE_HZ, _HELPER_RATE_HZ = 20, 8
 """A share is within 10 points after 100 stacks, and its main cause shows after 30."""
 _MAX_RECORDED_HELPERS = 3
-"""Each recording costs 2 to 4 % of a core, and a job's data workers all run the same code."""
+"""Each recording costs 2 to 4 % of a core, and a rank's data workers all run the same code."""
+_MAX_RECORDINGS = 16
+"""This bounds the cost on a large machine, and still covers eight ranks and a worker of each."""
+_MAX_LATE_READS = 64
+"""A short profile reads this many further processes once, which takes up to 2 s of CPU time."""
 _MIN_RECORDING_S = 2
 """py-spy records for whole seconds. Dumps are judged to be enough for anything shorter."""
 _DUMP_EVERY_S, _DUMP_WHILE_RECORDING_EVERY_S = 0.1, 1.25
@@ -87,9 +92,7 @@ def _take_turn(readers: list[ProcessReader], turn: int, left_s: float) -> float:
     leader = _leader(readable)
     helpers = [each for each in readable if each is not leader]
     may_record = left_s >= _MIN_RECORDING_S
-    recorded = sum(each.has_tried_recording for each in readers if each is not leader)
-    has_room = may_record and recorded < _MAX_RECORDED_HELPERS
-    awaited = [each for each in helpers if has_room and not each.has_tried_recording]
+    awaited = _still_to_record(helpers) if may_record else []
     # The leader, which runs the loop, gets two turns in three, and its helpers share the rest.
     if leader and not awaited and (turn % 3 or not helpers):
         reader: Optional[ProcessReader] = leader
@@ -99,9 +102,9 @@ def _take_turn(readers: list[ProcessReader], turn: int, left_s: float) -> float:
         return min(_DUMP_WHILE_RECORDING_EVERY_S, left_s)
     reader.read()
     if may_record and reader.reads and not reader.has_tried_recording:
-        if reader is _leader(readable):
+        if reader is _leader(readable) or (reader in awaited and reader in _ranks(readable)):
             reader.start_recording(round(left_s), _LEADER_RATE_HZ)
-        elif has_room:
+        elif reader in awaited:
             reader.start_recording(int(left_s), _HELPER_RATE_HZ)
     is_covered = not awaited and (leader or reader).is_recording
     every_s = _DUMP_WHILE_RECORDING_EVERY_S if is_covered else _DUMP_EVERY_S
@@ -109,12 +112,38 @@ def _take_turn(readers: list[ProcessReader], turn: int, left_s: float) -> float:
     return min(every_s * random.uniform(0.5, 1.5), left_s)
 
 
+def _still_to_record(helpers: list[ProcessReader]) -> list[ProcessReader]:
+    """Return the helpers that there is room for, with each parent's first child before the rest."""
+    recorded = [each for each in helpers if each.has_tried_recording]
+    if len(recorded) >= _MAX_RECORDINGS:
+        return []
+    ranks = _ranks(helpers)
+    siblings = Counter(each.parent_pid for each in recorded if each not in ranks)
+    waiting = (each for each in helpers if not each.has_tried_recording)
+    with_room = (each for each in waiting if siblings[each.parent_pid] < _MAX_RECORDED_HELPERS)
+    return sorted(with_room, key=lambda each: siblings[each.parent_pid])
+
+
 def _leader(readers: list[ProcessReader]) -> Optional[ProcessReader]:
-    return next((reader for reader in readers if reader.can_lead), None)
+    """Return the process whose counters are followed. Ranks may be started by a user's script."""
+    return next(iter(_ranks(readers) or (each for each in readers if each.can_lead)), None)
+
+
+def _ranks(readers: list[ProcessReader]) -> dict[ProcessReader, Rank]:
+    """Return the processes that are ranks. A parent is listed before the children that mimic it."""
+    first: dict[int, tuple[ProcessReader, Rank]] = {}
+    for reader in readers:
+        if reader.rank:
+            first.setdefault(reader.rank.number, (reader, reader.rank))
+    return dict(first.values())
 
 
 def _finish(readers: list[ProcessReader]) -> None:
     """Read the last count, collect the recordings, and get the variables of the hottest line."""
+    # A hang can be in any rank or worker, so none may be left out.
+    unread = (each for each in readers if not (each.reads or each.is_unreadable))
+    for reader in itertools.islice(unread, _MAX_LATE_READS):
+        reader.read()
     leader = _leader(readers)
     if leader:
         leader.dump()
@@ -129,7 +158,20 @@ def _finish(readers: list[ProcessReader]) -> None:
 def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: System) -> Profile:
     profile = processes.usage_profile({reader.process.pid: reader.reads for reader in readers})
     loaded = dict.fromkeys(name for reader in readers for name in reader.frameworks)
-    profile = replace(profile, frameworks=tuple(loaded))
+    ranks = {reader.process.pid: rank for reader, rank in _ranks(readers).items()}
+    debugged = {reader.process.pid for reader in readers if reader.is_being_debugged}
+    uses = (
+        replace(
+            use,
+            rank=ranks[use.pid].number if use.pid in ranks else None,
+            is_being_debugged=use.pid in debugged,
+        )
+        for use in profile.processes
+    )
+    started = next((rank.total_here for rank in ranks.values()), None)
+    profile = replace(
+        profile, processes=tuple(uses), frameworks=tuple(loaded), ranks_started=started
+    )
     if not any(reader.reads for reader in readers):
         denied = next((reader for reader in readers if reader.failure.denied), None)
         if denied:
@@ -137,15 +179,7 @@ def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: Sys
         return replace(profile, refusal=Refusal(Barrier.UNREADABLE, readers[0].failure.complaint))
     numbers: dict[ThreadStack, int] = {}
     threads = [
-        ThreadTrace(
-            reader.process.pid,
-            tuple(
-                numbers.setdefault(_with_absolute_paths(each, reader), len(numbers))
-                for each in stacks
-            ),
-        )
-        for reader in readers
-        for stacks in reader.whole_stacks()
+        _trace(stacks, reader, numbers) for reader in readers for stacks in reader.whole_stacks()
     ]
     leader = _leader(readers) or readers[0]
     return replace(
@@ -159,6 +193,18 @@ def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: Sys
         precision_evidence=leader.counter.precision_evidence,
         cache_evidence=next(_signs_of_a_cache(readers), None),
     )
+
+
+def _trace(
+    stacks: list[ThreadStack], reader: ProcessReader, numbers: dict[ThreadStack, int]
+) -> ThreadTrace:
+    """Return one thread's trace, and add its new stacks to `numbers`."""
+    whole = (_with_absolute_paths(each, reader) for each in stacks)
+    samples = tuple(numbers.setdefault(each, len(numbers)) for each in whole)
+    found = reader.fingerprints_at(stacks)
+    checksums = sorted({each.checksum for each in found if each.checksum is not None})
+    polls = bool(found) and all(each.polls for each in found)
+    return ThreadTrace(reader.process.pid, samples, tuple(checksums), polls)
 
 
 def _sources(readers: list[ProcessReader]) -> Iterator[Source]:

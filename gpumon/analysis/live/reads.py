@@ -31,6 +31,8 @@ _QUICK_STACK_READS = 20
 """This many reads come at twice the usual rate, to cover a job's imports and its first steps."""
 _STALL_CHECK_EVERY_S = 20
 """Stall checks come this often, so three fit into the shortest wait that a user can set."""
+_SLOW_CHECKS_AFTER_S = 600
+"""An older standstill is checked less often, and a resting script only this often (heuristic)."""
 _CACHE_CHECK_EVERY_S = 120
 """With no epoch counter, a job that fills a cache is profiled this often (heuristic)."""
 
@@ -43,12 +45,16 @@ _CAUSE_READS = {
 def next_reads(job: Snapshot) -> list[Read]:
     if _quiet_check_is_due(job):
         return [Read.QUIET_CHECK]
-    is_wanted = {Read.POSITION: position_is_due(job), Read.SET_UP: _set_up_is_in_question(job)}
+    is_wanted = {
+        Read.STALL_CHECK: _standstill_is_in_question(job),
+        Read.POSITION: position_is_due(job),
+        Read.SET_UP: _set_up_is_in_question(job),
+    }
     if not job.is_still_healthy:
         is_wanted = {
             Read.STACKS: _stacks_are_due(job) and _stacks_could_decide_an_alert(job),
-            Read.STALL_CHECK: _stall_check_is_due(job),
             **is_wanted,
+            Read.STALL_CHECK: is_wanted[Read.STALL_CHECK] or _stall_check_is_due(job),
             Read.PROFILE: job.verdict is Verdict.UNDERFED and job.may_look_inside,
             Read.EARLY_PROFILE: _early_profile_is_due(job),
         }
@@ -131,10 +137,35 @@ def _stacks_could_decide_an_alert(job: Snapshot) -> bool:
     return not readings.is_quiet and (recent.fed_percent > 0 or waits)
 
 
-def _stall_check_is_due(job: Snapshot) -> bool:
-    stall, asked_at = job.stall, job.asked_at.get(Read.STALL_CHECK)
-    if stall.gpu_idle is None or stall.empty_checks >= CHECKS_TO_BE_SURE:
+def _standstill_is_in_question(job: Snapshot) -> bool:
+    still = job.standstill
+    if still.wait is None and still.suspected_since is None:
         return False
+    if job.stacks_unreadable or job.reading.stopped:
+        return False
+    if still.wait is None:
+        return job.has_waited(Read.STALL_CHECK, _STALL_CHECK_EVERY_S)
+    asked_at, allowed_s = job.asked_at[Read.STALL_CHECK], still.allowed_s(job.thresholds)
+    # A check comes at once if the load has changed, or if it would now bring the alert.
+    if asked_at < job.stall.began or asked_at < still.since + allowed_s <= job.age:
+        return True
+    is_old = still.lasted_s >= _SLOW_CHECKS_AFTER_S
+    return job.has_waited(
+        Read.STALL_CHECK, SLOWEST_READS_EVERY_S if is_old else _STALL_CHECK_EVERY_S
+    )
+
+
+def _stall_check_is_due(job: Snapshot) -> bool:
+    """Return whether a job that leaves the GPU idle is to be checked, before any sign of a hang."""
+    stall, asked_at = job.stall, job.asked_at.get(Read.STALL_CHECK)
+    if stall.gpu_idle is None or job.standstill.wait:
+        return False
+    if stall.empty_checks >= CHECKS_TO_BE_SURE:
+        # A script can go from a sleep to a lock with too little work to show.
+        may_move = (
+            stall.gpu_idle is GpuIdle.CPU_RESTING and stall.latest and stall.latest.runs_a_script
+        )
+        return bool(may_move) and job.has_waited(Read.STALL_CHECK, _SLOW_CHECKS_AFTER_S)
     if asked_at is None or asked_at < stall.began:
         # A resting job must not read as idle before it is known to have left its loop.
         return (

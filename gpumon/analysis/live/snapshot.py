@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpumon.analysis.live.activity.evidence import Evidence
 from gpumon.analysis.live.activity.quiet_check import QuietCheck
 from gpumon.analysis.live.activity.stall_watch import StallWatch
+from gpumon.analysis.live.activity.standstill import Standstill
 from gpumon.analysis.live.activity.training import (
     Stretch,
     Training,
@@ -60,6 +61,7 @@ class Snapshot(NamedTuple):
     evidence: Evidence = Evidence()
     stretch: Stretch = Stretch()
     stall: StallWatch = StallWatch()
+    standstill: Standstill = Standstill()
     loop: LoopWatch = LoopWatch()
     forecaster: Forecaster = Forecaster()
     quiet_check: QuietCheck = QuietCheck()
@@ -94,6 +96,8 @@ class Snapshot(NamedTuple):
         """Return whether the job was healthy, and the latest sample changes nothing."""
         readings = self.readings
         if not self.is_healthy or readings.reading.stopped or self.stall.gpu_idle:
+            return False
+        if self.standstill.lasted_s:  # A wait for the GPU can show a full load.
             return False
         use, recovered = readings.gpu.latest, GpuLoad.recovered(readings.thresholds)
         return use.load_percent is not None and (use.fed_percent or 0) >= recovered
@@ -131,6 +135,8 @@ class Snapshot(NamedTuple):
 
     @property
     def cause(self) -> Finding | None:
+        if self.verdict is Verdict.STALLED and self.standstill.wait:
+            return self.standstill.wait.finding
         named = (each for each in self.causes.values() if each and each.id == self.assessment.cause)
         return next(named, None) if self.causes else None
 

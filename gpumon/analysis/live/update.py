@@ -1,7 +1,9 @@
 """This module makes a job's next snapshot, from a sample or from the answer to a read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from gpumon.analysis.knowledge import Knowledge
 from gpumon.analysis.live.activity.quiet_check import QuietCheck
 from gpumon.analysis.live.activity.stall_watch import StallWatch
 from gpumon.analysis.live.activity.training import Training
@@ -21,7 +23,15 @@ from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import Hold
 from gpumon.model.settings import Settings
 
-ReadResult = StackRead | Profile | Position | Finding | None
+
+class ShortProfile(NamedTuple):
+    """A stall check's profile comes with a way to load the texts, which only a hang needs."""
+
+    profile: Profile
+    knowledge: Callable[[], Knowledge]
+
+
+ReadResult = StackRead | ShortProfile | Position | Finding | None
 
 _HEALTHY_JUDGED_EVERY_S = 5
 """A healthy job goes through the rules this often, to save CPU time. A dip does so at once."""
@@ -44,7 +54,7 @@ def with_sample(
     if reading.is_read_as_administrator and not before.reading.is_read_as_administrator:
         before = _with_refusals_forgotten(before)
     evidence, stall = before.evidence, before.stall
-    stacks_show_a_wait = evidence.shows_waiting_for_input and not stall.stuck_for
+    stacks_show_a_wait = evidence.shows_waiting_for_input and not before.standstill.lasted_s
     readings = before.readings.after(
         reading,
         sample,
@@ -68,7 +78,7 @@ def with_result(job: Snapshot, read: Read, result: ReadResult) -> Snapshot:
     if read is Read.POSITION:
         return _with_position(job, result if isinstance(result, Position) else None)
     if read is Read.STALL_CHECK:
-        return _with_stall_check(job, result if isinstance(result, Profile) else None)
+        return _with_stall_check(job, result if isinstance(result, ShortProfile) else None)
     return with_cause(job, read, result if isinstance(result, Finding) else None)
 
 
@@ -114,9 +124,11 @@ def _is_due(last_age: float, readings: Readings) -> bool:
 
 def _with_activity(job: Snapshot) -> Snapshot:
     readings = job.readings.with_activity_noted()
-    stall = job.stall.after(readings, job.stacks_unreadable, job.evidence.has_trained)
+    stall = job.stall.after(readings, job.stacks_unreadable)
     evidence = job.evidence.after(readings, stall, job.verdict.alerts)
-    return job._replace(readings=readings, stall=stall, evidence=evidence)
+    is_out_of_sight = job.stacks_unreadable or readings.reading.stopped
+    still = job.standstill.forgotten() if is_out_of_sight else job.standstill
+    return job._replace(readings=readings, stall=stall, standstill=still, evidence=evidence)
 
 
 def _with_position(job: Snapshot, position: Position | None) -> Snapshot:
@@ -125,15 +137,22 @@ def _with_position(job: Snapshot, position: Position | None) -> Snapshot:
     if loop.read_at == job.age and loop.has_moved_on:
         evidence = evidence._replace(stepped_at=job.age)
     fills_a_cache = job.fills_a_cache and loop.began == job.loop.began
-    return job._replace(loop=loop, evidence=evidence, fills_a_cache=fills_a_cache)
+    still = job.standstill.with_position(job.age, position)
+    return job._replace(loop=loop, evidence=evidence, standstill=still, fills_a_cache=fills_a_cache)
 
 
-def _with_stall_check(job: Snapshot, profile: Profile | None) -> Snapshot:
+def _with_stall_check(job: Snapshot, read: ShortProfile | None) -> Snapshot:
     # This needs all of "Why?", which the tray does not load for a healthy job.
     from gpumon.analysis.live.activity.stall_check import check_for_stall
 
-    evidence = job.evidence
-    if profile and profile.refusal and profile.refusal.barrier is not Barrier.UNREADABLE:
-        evidence = evidence.with_failed_read(is_refused=True)
-    check = check_for_stall(profile) if profile else None
-    return job._replace(evidence=evidence, stall=job.stall.with_check(job.age, check))
+    evidence, stall, still, check = job.evidence, job.stall, job.standstill, None
+    if read:
+        check = check_for_stall(read.profile, job.readings, evidence.has_trained, read.knowledge)
+        if read.profile.refusal and read.profile.refusal.barrier is not Barrier.UNREADABLE:
+            evidence = evidence.with_failed_read(is_refused=True)
+    if check:
+        may_have_stepped = check.is_blind and stall.load_shows_steps(job.readings)
+        still = still.with_check(job.age, None if may_have_stepped else check.wait)
+    elif still.wait is None or still.seen_at < stall.began:  # The load has changed since.
+        still = still.forgotten()
+    return job._replace(evidence=evidence, stall=stall.with_check(job.age, check), standstill=still)

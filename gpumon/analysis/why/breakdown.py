@@ -42,6 +42,9 @@ class Breakdown(ClassifiedProfile):
 
     def __init__(self, profile: Profile, gpu: GpuSide) -> None:
         super().__init__(profile)
+        if self.slow_ranks and self.loop_thread.pid in gpu.loads_by_pid:
+            # The other ranks' cards show a full load while they wait.
+            gpu = gpu._replace(load=gpu.loads_by_pid[self.loop_thread.pid], usual_load=None)
         self.gpu = gpu
         seen = self.activities_of(self.loop_thread)
         self.loop = self._lines_in_the_loop(seen)

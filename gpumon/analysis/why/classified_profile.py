@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from gpumon.analysis.load import Cores
-from gpumon.analysis.stacks import Activity, classify, roles_of
+from gpumon.analysis.stacks import Activity, calls_a_step, classify, roles_of
 from gpumon.analysis.why.shares import Shares
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.profiles import (
+    MAIN_ENTRY_POINTS,
     Frame,
+    ProcessUse,
     Profile,
     Source,
     ThreadStack,
@@ -23,7 +25,7 @@ PHASES_OF_A_STEP = (
     *(Phase.STEP, Phase.EAGER, Phase.PREDICT, Phase.OVERHEAD),
     *(Phase.CALLBACK, Phase.TRACING, Phase.DEBUGGING),
 )
-_THREAD_ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap")
+_THREAD_ENTRY_POINTS = (*MAIN_ENTRY_POINTS, "_bootstrap")
 """A thread that Python itself has started has one of these as its outermost function."""
 
 
@@ -50,9 +52,33 @@ class ClassifiedProfile:
             classify(_with_comprehensions_renamed(stack), self.text_of, self.frameworks)
             for stack in profile.stacks
         ]
-        self.loop_thread = max(
-            profile.threads, key=self._rank_as_loop_thread, default=ThreadTrace(0, ())
+        self.rank_threads = {
+            process.rank: max(threads, key=self._score_as_loop_thread)
+            for process in profile.processes
+            if process.rank is not None
+            and (threads := [t for t in profile.threads if t.pid == process.pid and t.samples])
+        }
+        """A distributed job has a loop thread in each rank."""
+        waits = {rank: self._waiting_share(thread) for rank, thread in self.rank_threads.items()}
+        least, most = min(waits.values(), default=0), max(waits.values(), default=0)
+        self.slow_ranks = sorted(
+            rank
+            for rank, share in waits.items()
+            if most - share >= Shares.WORTH_SAYING and share - least < most - share
         )
+        """The other ranks wait for these, so only these can show what holds the job back."""
+        slowest = [self.rank_threads[r] for r in self.slow_ranks if waits[r] == least]
+        candidates = slowest or self.rank_threads.values() or profile.threads
+        self.loop_thread = max(
+            candidates, key=self._score_as_loop_thread, default=ThreadTrace(0, ())
+        )
+
+    def process(self, pid: int) -> ProcessUse:
+        return self._processes[pid]
+
+    def is_main(self, thread: ThreadTrace) -> bool:
+        bases = (self.profile.stacks[number].frames[-1:] for number in thread.samples[:1])
+        return any(frame.name in (*MAIN_ENTRY_POINTS, "_shutdown") for b in bases for frame in b)
 
     def activities_of(self, thread: ThreadTrace) -> list[Activity]:
         return [self._by_stack[number] for number in thread.samples]
@@ -103,7 +129,13 @@ class ClassifiedProfile:
         sharing = sum(process.reads > 0 for process in self.profile.processes)
         return min(1.0, (self.profile.allowed_cores or sharing) / max(sharing, 1))
 
-    def _rank_as_loop_thread(self, thread: ThreadTrace) -> tuple[float, ...]:
+    def _waiting_share(self, thread: ThreadTrace) -> float:
+        """Return the share of a rank's time at lines where a wait for the other ranks can land."""
+        seen = self.activities_of(thread)
+        waits = (each for each in seen if each.waits_for_gpu or _joins_the_ranks(each))
+        return sum(1 for _ in waits) / len(seen)
+
+    def _score_as_loop_thread(self, thread: ThreadTrace) -> tuple[float, ...]:
         """Return a key that is highest for the thread in the loop, or else for the busiest."""
         seen = self.activities_of(thread)
         if not seen or works_for_a_loader(seen[0]):
@@ -116,9 +148,11 @@ class ClassifiedProfile:
         own = [each for each in seen if each.blamed]
         fetches = sum(each.phase in (Phase.FETCH, Phase.WORKERS) for each in own)
         busy = sum(not self.is_asleep(each, thread.pid) for each in own)
-        is_main = any(f.name in ("<module>", "_run_module_as_main") for f in seen[0].frames[-1:])
+        is_main = any(frame.name in MAIN_ENTRY_POINTS for frame in seen[0].frames[-1:])
+        loops = (source.loop for source in filter(None, map(self.source_of, seen[0].frames)))
+        is_in_a_loop = any(calls_a_step(line.text) for loop in loops for line in loop)
         often_trains = trains > len(seen) * Shares.WORTH_A_MENTION
-        return often_trains, trains + fetches, busy, len(own), is_main
+        return often_trains, is_in_a_loop, trains + fetches, busy, len(own), is_main
 
     def _is_only_called_back(self, thread: ThreadTrace) -> bool:
         """Return whether native code runs Python on it now and then, as PyTorch's autograd does."""
@@ -131,6 +165,13 @@ def works_for_a_loader(activity: Activity) -> bool:
     """Return whether the activity loads data on a thread or in a process of its own."""
     is_inline = activity.roles & {Role.TRAINING_LOOP, Role.PREDICTING, Role.ASKS_FOR_A_BATCH}
     return Role.WORKS_FOR_A_LOADER in activity.roles and not is_inline
+
+
+def _joins_the_ranks(activity: Activity) -> bool:
+    return any(
+        frame.name == "backward" or frame.file.endswith("/distributed_c10d.py")
+        for frame in activity.frames
+    )
 
 
 def _with_comprehensions_renamed(stack: ThreadStack) -> ThreadStack:

@@ -5,7 +5,7 @@ whichever line next needs a result. That time is nobody's fault. Only idle time 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpumon.analysis.load import GpuLoad
@@ -44,6 +44,8 @@ class GpuSide(NamedTuple):
     """This is the mean load over the last minutes, as far as the job has been watched."""
     cards: int = 1
     """The job holds this many cards."""
+    loads_by_pid: Mapping[int, float] = {}
+    """Where it holds several, this is the load of each process's own card."""
 
     @property
     def busy_share(self) -> float:

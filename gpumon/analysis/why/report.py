@@ -7,6 +7,8 @@ from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Examples, Observation, example_for
 from gpumon.analysis.why.causes import fallbacks, find_suggestions
 from gpumon.analysis.why.grading import Graded, gain_of, grade_stacks
+from gpumon.analysis.why.hang_words import describe_hang
+from gpumon.analysis.why.hangs import find_hang, is_plain_in_seconds
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.time_split import hot_lines, time_split
 from gpumon.model import units
@@ -27,6 +29,7 @@ _BARRIERS = {
 
 def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyReport:
     breakdown, refusal = Breakdown(profile, gpu), profile.refusal
+    gpu = breakdown.gpu
     if refusal is None and len(breakdown.activities) < _FEWEST_SAMPLES:
         refusal = Refusal(Barrier.UNREADABLE, "too few of its reads succeeded")
     graded = [_grade_readings(breakdown)] if refusal else grade_stacks(breakdown)
@@ -39,6 +42,11 @@ def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyRep
         findings.append(knowledge.catalogue.finding(fallbacks.NOT_ON_THE_GPU.id))
     main, _ = graded[0]
     headline, summary = _in_words(main, findings[0], profile.name, gpu)
+    if breakdown.slow_ranks:
+        findings[0] = replace(findings[0], rank=breakdown.process(breakdown.loop_thread.pid).rank)
+        slow = f"rank{'s' if breakdown.slow_ranks[1:] else ''}"
+        numbers = units.listed(list(map(str, breakdown.slow_ranks)))
+        summary = f"The other ranks wait for {slow} {numbers}. {summary}"
     if refusal:
         summary += f" {_BARRIERS[refusal.barrier]}, so gpumon cannot name the line."
     doubt = None if refusal or _is_healthy(main, gpu) else _doubt(breakdown)
@@ -55,6 +63,41 @@ def explain_time(profile: Profile, gpu: GpuSide, knowledge: Knowledge) -> WhyRep
         len(breakdown.activities),
         refusal,
         is_steady=doubt is None,
+    )
+
+
+def explain_hang(
+    profile: Profile, gpu: GpuSide, knowledge: Knowledge, stalled_for_s: float = 0.0
+) -> WhyReport | None:
+    """Explain where a job stands still, or return None if it moves or may only be slow.
+
+    `stalled_for_s` is how long it has been stalled, if its verdict says so.
+    """
+    breakdown = Breakdown(profile, gpu)
+    hang = find_hang(breakdown, has_trained=not stalled_for_s)
+    if hang is None or not (stalled_for_s or is_plain_in_seconds(hang, profile)):
+        return None
+    finding, where = describe_hang(hang, breakdown, knowledge)
+    summary = f"{finding.title}. {where}".strip()
+    headline = f"{profile.name} has stalled"
+    if stalled_for_s:
+        summary = f"It has not moved for {units.duration(stalled_for_s)}. {summary}"
+    else:
+        headline = f"{profile.name} has stood still for {units.duration(profile.seconds)}"
+        summary += " If it is still there in a few minutes, it has hung."
+        finding = replace(finding, severity=Severity.WARNING)
+    samples = len(breakdown.activities)
+    return WhyReport(
+        profile.name,
+        headline,
+        summary,
+        (finding,),
+        gpu.load,
+        gpu.on_gpu,
+        profile.pace,
+        (),
+        (),
+        samples,
     )
 
 

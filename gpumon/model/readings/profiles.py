@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
@@ -10,11 +11,14 @@ from typing import Optional
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.source_lines import Line
 
+MAIN_ENTRY_POINTS = ("<module>", "_run_module_as_main")
+"""A process's main thread has one of these as its outermost function."""
 _NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/-?\d+\.py$|^<ipython-input-")
 _NOT_USER_CODE = re.compile(
     r"(site|dist)-packages/|/lib(64)?/(python|pypy)[\d.]+t?/|python\d+\.zip/|^<|^$"
     r"|__autograph_generated|/(bin|Scripts)/([^/.]+|[^/]+-script\.py|[^/]+\.exe/.*)$"
     r"|/(pydev|debugpy|_pydev_bundle|_pydevd_bundle)/|/torchinductor_"
+    r"|(^|/)unsloth_compiled_cache/"
 )
 _WINDOWS_LIBRARY = re.compile(r"[A-Za-z]:/.*/[Ll]ib/(\w+)")
 
@@ -39,6 +43,14 @@ class Frame:
     @property
     def is_users(self) -> bool:
         return _is_users(self.file)
+
+
+def since_fork(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """Return a forked worker's stack without the parent's frames, which it is not running."""
+    for depth, frame in enumerate(frames):
+        if frame.name == "_bootstrap" and frame.file.endswith("/process.py"):
+            return frames[:depth]
+    return frames
 
 
 def is_notebook_cell(file: str) -> bool:
@@ -75,6 +87,10 @@ class ThreadTrace:
     pid: int
     samples: tuple[int, ...]
     """These are indices into `Profile.stacks`, oldest first."""
+    fingerprints: tuple[int, ...] = ()
+    """These are the different checksums that the thread's variables had, where they were read."""
+    polls: bool = False
+    """The thread stayed in a loop of the user's that does nothing but wait for something."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +99,10 @@ class ProcessUse:
     reads: int = 0
     """The process's stacks were read this many times. A short-lived thread shows in only some."""
     cores: Optional[float] = None
+    rank: Optional[int] = None
+    """This is set for each process that runs its own copy of a distributed job's loop."""
+    is_being_debugged: bool = False
+    """Somebody has typed a command at the prompt of the process's debugger."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +196,8 @@ class Profile:
     """If the job is seen to cache its data for later epochs, this sentence says how."""
     age_s: Optional[float] = None
     """The job had run for this long when the profile ended."""
+    ranks_started: Optional[int] = None
+    """The job's launcher started this many ranks on this machine."""
 
     @property
     def cores(self) -> Optional[float]:

@@ -36,6 +36,8 @@ class Position:
     """The loss is a running sum, so one overflow stays in it until the epoch ends."""
     trainer: Optional[str] = None
     is_surely_training: bool = True
+    fingerprint: Optional[int] = None
+    """This checksum of the main thread's variables stays the same while the job stands still."""
     precision_evidence: Optional[str] = None
     """If the job is seen to compute in float32, this sentence says how gpumon knows."""
     is_refused: bool = False

@@ -128,6 +128,8 @@ class Finding:
     share: Optional[float] = None
     """The cause takes this share of a running job's time, from 0 to 1."""
     gain: Optional[Gain] = None
+    rank: Optional[int] = None
+    """The finding is about this one rank of a distributed job."""
 
     @property
     def blocks(self) -> bool:
@@ -140,7 +142,7 @@ class Catalogue:
     def __init__(self, entries: Mapping[str, Mapping[str, str]]) -> None:
         self.entries = {
             name: Finding(
-                id=name,
+                id=name.partition(".")[0],  # What follows a dot names a more exact wording.
                 severity=Severity(entry["severity"]),
                 title=entry["title"],
                 explanation=_one_paragraph(entry["explanation"]),

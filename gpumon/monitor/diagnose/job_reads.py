@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from gpumon.analysis.live.activity.quiet_check import WHY_PROFILE_S
 from gpumon.analysis.live.reads import ALERT_PROFILE_S, STALL_CHECK_S
 from gpumon.analysis.live.snapshot import Read
+from gpumon.analysis.live.update import ShortProfile
 from gpumon.analysis.why.causes import cause_named
 from gpumon.model.readings.profiles import Profile, StackRead
 from gpumon.model.readings.progress import Position
@@ -30,7 +31,12 @@ class JobReads:
         done = partial(link.state.take_result, job.id, read)
 
         def answered(answer: Answer) -> None:
-            done(answer if isinstance(answer, StackRead | Profile | Position) else None)
+            done(answer if isinstance(answer, StackRead | Position) else None)
+
+        def profiled(answer: Answer) -> None:
+            from gpumon.monitor.knowledge import knowledge  # A healthy job never needs it.
+
+            done(ShortProfile(answer, knowledge) if isinstance(answer, Profile) else None)
 
         def checked(cause: Finding | None) -> None:
             done(cause)
@@ -43,7 +49,7 @@ class JobReads:
             case Read.POSITION:
                 link.ask(ReadPosition(job.id), answered)
             case Read.STALL_CHECK:
-                link.ask(ProfileJob(job.pid, job.started, STALL_CHECK_S), answered)
+                link.ask(ProfileJob(job.pid, job.started, STALL_CHECK_S), profiled)
             case Read.SET_UP:
                 find_cause(link, view, checked)
             case Read.PROFILE | Read.EARLY_PROFILE | Read.QUIET_CHECK:

@@ -1,15 +1,16 @@
 """This module asks for a job's profile, and sets it against the GPU's load in those seconds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.why.queue import GpuSide
-from gpumon.analysis.why.report import explain_time
-from gpumon.model.readings.gpus import DriverState
+from gpumon.analysis.why.report import explain_hang, explain_time
+from gpumon.model.readings.gpus import DriverState, Gpu
 from gpumon.model.readings.profiles import Profile
 from gpumon.model.results.series import GPU_PERCENT, PCIE_MIB_S
 from gpumon.model.results.usage import Hold
+from gpumon.model.results.verdicts import Verdict
 from gpumon.model.results.why import WhyReport
 from gpumon.model.wire.protocol import Answer, Failure, ProfileJob
 from gpumon.monitor.connections.link import Link
@@ -51,11 +52,17 @@ class Why:
     def _answered(self, answer: Answer) -> None:
         if isinstance(answer, Profile):
             state = self._link.state
-            gpu = _gpu_side(state, answer)._replace(underfed_below_percent=self._underfed_below)
+            gpu = gpu_side(state, answer)._replace(underfed_below_percent=self._underfed_below)
             views = (view for view in state.jobs.values() if self.request.pid in view.reading.pids)
-            progress = next((view.progress for view in views), None)
-            self.report = replace(explain_time(answer, gpu, knowledge()), progress=progress)
-            if not self.report.is_steady and self._extend():
+            view = next(views, None)
+            is_stalled = view is not None and view.assessment.verdict is Verdict.STALLED
+            stalled_s = view.assessment.lasted_s if view and is_stalled else 0
+            # An alert for a starved job must not name a hang for one slow batch.
+            may_hang = self.request.attended
+            hang = explain_hang(answer, gpu, knowledge(), stalled_s) if may_hang else None
+            report = hang or explain_time(answer, gpu, knowledge())
+            self.report = replace(report, progress=view.progress if view else None)
+            if (not report.is_steady or (hang and not is_stalled)) and self._extend():
                 return
         elif isinstance(answer, Failure) and not self._is_extended:
             self.failure = answer.reason
@@ -72,7 +79,8 @@ class Why:
         return True
 
 
-def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
+def gpu_side(state: HostState, profile: Profile) -> GpuSide:
+    """Return the readings of the job's GPU over the seconds of a profile that has just ended."""
     driver = state.driver.state if state.driver else None
     if driver is not DriverState.OK:
         return GpuSide(has_card=driver is not DriverState.ABSENT)
@@ -96,6 +104,7 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
             least_pcie_mib_s=min(readings, default=0.0),
             usual_load=view.timeline.mean(GPU_PERCENT, _USUAL_LOAD_SPAN_S),
             cards=len(use.held),
+            loads_by_pid=_loads_by_pid(state, use.held, profile.seconds),
         )
     holds_none = all(view.use.hold is Hold.NOT_HELD for view in uses)
     # A busy card that lists nobody may be this job's, and an idle one is idle whoever holds it.
@@ -106,3 +115,14 @@ def _gpu_side(state: HostState, profile: Profile) -> GpuSide:
     if holds_none and (load or 0) < GpuLoad.BUSY:
         return GpuSide(False)
     return GpuSide(None, load, shared=True)
+
+
+def _loads_by_pid(state: HostState, held: Sequence[Gpu], seconds: float) -> dict[int, float]:
+    """Return the load of the card on which each process has most memory, if there are several."""
+    found = []
+    for gpu in held if len(held) > 1 else ():
+        card = state.cards.get(gpu.uuid)
+        load = card.timeline.mean(GPU_PERCENT, seconds) if card else None
+        if load is not None:
+            found += [(each.memory_mib or 0, each.pid, load) for each in gpu.processes or ()]
+    return {pid: load for _, pid, load in sorted(found)}

@@ -1,8 +1,9 @@
-"""This module classifies a job that leaves the GPU idle as slow, stuck or compiling."""
+"""This module classifies a job that leaves the GPU idle as stepping, paused or compiling."""
 
 from enum import Enum, auto
 from typing import NamedTuple
 
+from gpumon.analysis.live.activity.standstill import SeenWait
 from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.window import CPU_BOUND, NOW_S
 from gpumon.analysis.load import Cores, GpuLoad
@@ -28,6 +29,16 @@ class StallCheck(NamedTuple):
     counters: tuple[int | None, int | None] | None = None
     moved: bool = False
     place: str | None = None
+    fingerprints: tuple[int, ...] = ()
+    runs_a_script: bool = True
+    """The job is in the user's code, unlike a notebook between cells."""
+    wait: SeenWait | None = None
+
+    @property
+    def is_blind(self) -> bool:
+        """Return whether a step could have come and gone since the last check, unseen."""
+        has_a_step = self.counters is not None and self.counters[1] is not None
+        return self.in_loop and not has_a_step and not self.fingerprints
 
 
 class GpuIdle(Enum):
@@ -52,9 +63,9 @@ class StallWatch(NamedTuple):
     activity_times: tuple[float, ...] = ()
     """At these recent times the CPU or the GPU did a little work, as a step would."""
 
-    def after(self, readings: Readings, stacks_unreadable: bool, has_trained: bool) -> "StallWatch":
+    def after(self, readings: Readings, stacks_unreadable: bool) -> "StallWatch":
         age = readings.age
-        gpu_idle = None if stacks_unreadable else _gpu_idle(readings, has_trained)
+        gpu_idle = None if stacks_unreadable else _gpu_idle(readings)
         stall = self if gpu_idle is self.gpu_idle else StallWatch(gpu_idle, age, age, age)
         if gpu_idle is not GpuIdle.CPU_RESTING:
             return stall
@@ -69,10 +80,13 @@ class StallWatch(NamedTuple):
         """Add the result of a check, which is None if nothing could be read."""
         if check is None:
             return self._replace(empty_checks=self.empty_checks + 1)
-        if check.counters is None:
-            moved = len(self.activity_times) >= _ACTIVE_SAMPLES_THAT_MEAN_STEPS
+        last = self.latest
+        if check.counters is not None:
+            moved = last is not None and last.counters not in (None, check.counters)
+        elif check.fingerprints:
+            moved = last is not None and last.fingerprints not in ((), check.fingerprints)
         else:
-            moved = self.latest is not None and self.latest.counters not in (None, check.counters)
+            moved = self._has_a_pulse
         stall = self._replace(latest=check, checked_at=age)
         if moved or check.moved or not check.in_loop:
             stall = stall._replace(moved_at=age, checks_without_progress=0, has_moved=check.in_loop)
@@ -86,14 +100,10 @@ class StallWatch(NamedTuple):
     def is_making_progress(self) -> bool:
         return self.has_moved and not self.checks_without_progress and not self._waits_for_data
 
-    @property
-    def stuck_for(self) -> float:
-        """Return how long the job is known to have rested at one place in its training loop."""
-        is_stuck = (
-            self.gpu_idle is GpuIdle.CPU_RESTING
-            and self.checks_without_progress >= CHECKS_TO_BE_SURE
-        )
-        return self.checked_at - self.moved_at if is_stuck else 0.0
+    def load_shows_steps(self, readings: Readings) -> bool:
+        """Return whether the job does a little work again and again, as slow steps would."""
+        is_busy = self.gpu_idle is GpuIdle.CPU_BUSY
+        return self._has_a_pulse or (is_busy and (readings.now.fed_percent or 0) >= GpuLoad.NO_WORK)
 
     def is_stepping_slowly(self, age: float) -> bool:
         """Return whether the job takes steps, and waits for data between them."""
@@ -120,6 +130,10 @@ class StallWatch(NamedTuple):
         return self.latest.in_one_call and age - self.began < longest_s
 
     @property
+    def _has_a_pulse(self) -> bool:
+        return len(self.activity_times) >= _ACTIVE_SAMPLES_THAT_MEAN_STEPS
+
+    @property
     def _is_counted(self) -> bool:
         return self.latest is not None and self.latest.counters is not None
 
@@ -128,13 +142,13 @@ class StallWatch(NamedTuple):
         return self.latest is not None and self.latest.waits_for_data
 
 
-def _gpu_idle(readings: Readings, has_trained: bool) -> GpuIdle | None:
+def _gpu_idle(readings: Readings) -> GpuIdle | None:
     """Return how the job leaves the GPU idle, or None if the GPU is busy or cannot be judged."""
     now, load = readings.now, readings.gpu_percent
-    if readings.sample.has_no_card or readings.reading.stopped or now.cores is None:
+    if readings.reading.stopped or now.cores is None:
         return None
     if readings.gpu.use.hold is not Hold.HELD:
-        return GpuIdle.CPU_RESTING if has_trained and now.cores < Cores.ACTIVE else None
+        return GpuIdle.CPU_RESTING if now.cores < Cores.ACTIVE else None
     if load is None or load >= readings.thresholds.underfed_below_percent:
         return None
     return GpuIdle.CPU_BUSY if now.share(CPU_BOUND) >= 0.5 else GpuIdle.CPU_RESTING

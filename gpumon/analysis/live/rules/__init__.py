@@ -14,8 +14,9 @@ RULES: tuple[Callable[[Snapshot], Assessment | None], ...] = (
     fine.stopped,
     undecided.just_found,
     compiling.compiling,
-    undecided.compiling_its_step,
     stalled.stalled,
+    undecided.compiling_its_step,
+    stalled.standing_still,
     undecided.filling_a_cache,
     underfed.underfed,
     undecided.by_the_gpu_alone,
@@ -44,4 +45,7 @@ def with_verdict(job: Snapshot) -> Snapshot:
         return job._replace(assessment=assessment, is_healthy=False)
     # If the job starves again, that may be for another reason.
     causes = {read: cause for read, cause in job.causes.items() if read not in PROFILES}
-    return job._replace(assessment=assessment, is_healthy=True, causes=causes, fills_a_cache=False)
+    still = job.standstill._replace(healthy_at=job.age, moves=0)
+    return job._replace(
+        assessment=assessment, is_healthy=True, standstill=still, causes=causes, fills_a_cache=False
+    )

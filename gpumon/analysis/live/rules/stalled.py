@@ -1,30 +1,52 @@
-"""These rules judge a job that pauses or gets stuck inside its training loop."""
+"""These rules judge a job that pauses or gets stuck."""
 
+from gpumon.analysis.live.rules.undecided import compiling_its_model
 from gpumon.analysis.live.snapshot import Snapshot
+from gpumon.analysis.load import GpuLoad
 from gpumon.model import units
+from gpumon.model.results.usage import Hold
 from gpumon.model.results.verdicts import Assessment, Verdict
 
 
 def stalled(job: Snapshot) -> Assessment | None:
-    check, lasted = job.stall.latest, job.stall.stuck_for
-    if check is None or not lasted:
+    still = job.standstill
+    if still.wait is None or still.lasted_s < still.allowed_s(job.thresholds):
         return None
-    if not job.readings.cpu_rests or job.stall.is_stepping_slowly(job.age):
-        return None
-    where = f" It waits at {check.place}." if check.place else ""
-    reason = f"It has taken no step for {units.duration(lasted)}, with CPU and GPU idle.{where}"
-    if lasted < job.thresholds.stalled_after_s:
-        headline = f"{job.name} has paused inside its training loop"
-        return Assessment("no-step-lately", headline, reason, verdict=Verdict.UNKNOWN)
+    finding = still.wait.finding
     return Assessment(
         "no-progress",
         f"{job.name} has stalled",
-        reason,
-        "The usual causes are a data loader that has deadlocked, a worker that died, and a network "
-        "drive that has dropped. It is unlikely to recover by itself.",
-        lasted_s=lasted,
+        _how_long(job, f"{finding.title}. {still.wait.where}"),
+        finding.fix.text if finding.fix else "",
+        lasted_s=still.lasted_s,
+        cause=finding.id,
         verdict=Verdict.STALLED,
     )
+
+
+def standing_still(job: Snapshot) -> Assessment | None:
+    """Keep a job that may be about to stall from reading as working, starved or idle."""
+    still, readings = job.standstill, job.readings
+    if still.wait is None or job.stall.is_stepping_slowly(job.age):
+        return None
+    is_loaded = (readings.gpu_percent or 0) >= GpuLoad.NOISE
+    if readings.cpu_rests and not is_loaded:
+        is_plain = bool(still.lasted_s) or not job.is_in_its_loop
+    else:  # One long call that loads the GPU, or that trains on the CPU, is not a pause.
+        is_a_long_call = job.use.hold is not Hold.HELD or (is_loaded and still.wait.patience_s > 0)
+        is_plain = still.lasted_s > still.usual_pause_s and not is_a_long_call
+    if not is_plain:
+        return None
+    if still.wait.is_compiling:
+        return compiling_its_model(job)
+    state = "has paused inside its training loop" if job.is_in_its_loop else "is waiting"
+    reason = _how_long(job, still.wait.where) if still.lasted_s else still.wait.where
+    return Assessment("no-step-lately", f"{job.name} {state}", reason, verdict=Verdict.UNKNOWN)
+
+
+def _how_long(job: Snapshot, details: str) -> str:
+    what = "taken no step" if job.is_in_its_loop else "not moved"
+    return f"It has {what} for {units.duration(job.standstill.lasted_s)}. {details}".strip()
 
 
 def resting_in_its_loop(job: Snapshot) -> Assessment | None:

@@ -23,13 +23,15 @@ def just_found(job: Snapshot) -> Assessment | None:
 
 
 def compiling_its_step(job: Snapshot) -> Assessment | None:
-    if not job.stall.compiles_its_step(job.readings):
-        return None
+    return compiling_its_model(job) if job.stall.compiles_its_step(job.readings) else None
+
+
+def compiling_its_model(job: Snapshot) -> Assessment:
     return Assessment(
         "compiling-its-step",
         f"{job.name} is compiling its model",
         f"CPU {job.cpu_in_words}, and the step has not ended. "
-        "XLA can take minutes over a large model.",
+        "A compiler can take minutes over a large model.",
         verdict=Verdict.STARTING,
     )
 

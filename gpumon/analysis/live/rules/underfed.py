@@ -112,6 +112,8 @@ def _starved_for(job: Snapshot) -> float | None:
     if job.verdict is Verdict.UNDERFED:
         lasted = job.assessment.lasted_s + job.readings.seconds
         return lasted if _still_starved(job) else None
+    if job.standstill.is_between_steps(job.age, job.age - job.stretch.began):
+        return None
     if _starved(job, after_s, job.thresholds.underfed_below_percent):
         return after_s
     if job.causes.get(Read.EARLY_PROFILE) and is_plainly_starved(job):

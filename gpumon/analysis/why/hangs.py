@@ -1,0 +1,256 @@
+"""This module finds out from a profile whether a job stands still, where, and what it waits for."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import dropwhile
+from typing import NamedTuple
+
+from gpumon.analysis.load import Cores, Disk, GpuLoad
+from gpumon.analysis.stacks import RUNS_THE_MODEL, Activity, package_of
+from gpumon.analysis.why.breakdown import Breakdown
+from gpumon.analysis.why.classified_profile import works_for_a_loader
+from gpumon.analysis.why.waits import Wait, Waiting, is_in_a_debugger, waiting_in
+from gpumon.model.readings.profiles import Frame, Profile, ThreadTrace
+from gpumon.model.training.library import Frames, Phase, Role
+
+_LONGEST_CALL_S = 900
+"""One call that computes or saves may take this long, as a score or an upload can (heuristic)."""
+_LONGEST_COMPILE_S = 1800
+"""A busy compiler gets this long, as large models are reported to need 20 minutes (heuristic)."""
+_SPINNING_CORES = 1.5
+"""A wait for the GPU spins one core. A process that uses more than this is computing."""
+_STEPS_MISSED = 4
+"""A standstill as long as this many of the job's steps is no slow batch (heuristic)."""
+_WAITS_FOR_HELPERS = (Wait.LOADER, Wait.LOCK, Wait.LOGGER, Wait.UNKNOWN)
+_SPANS_RANKS = Frames(file=r"^/(deepspeed|torch/(distributed/fsdp|nn/parallel/distributed))")
+_SERVES = Frames("serve_forever|run_forever|accept")
+
+
+class Waiter(NamedTuple):
+    """A waiter is a thread that runs the job's loop, and stayed at one place."""
+
+    thread: ThreadTrace
+    rank: int | None
+    activity: Activity
+    waiting: Waiting
+    line: Frame | None
+    """This is the user's line at fault, which can be in a worker that the thread waits for."""
+    patience_s: float
+    """Healthy work can stay at such a place for this long, beyond any usual pause."""
+
+
+class Hang(NamedTuple):
+    """A hang is a standstill during one profile. Only time can tell whether it will pass."""
+
+    spot: Hashable
+    """This is the same for two profiles if the job has not moved between them."""
+    culprit: Waiter
+    others: tuple[Waiter, ...]
+
+    @property
+    def patience_s(self) -> float:
+        return max(each.patience_s for each in (self.culprit, *self.others))
+
+
+def is_in_a_loop(breakdown: Breakdown) -> bool:
+    return breakdown.shows_steps or breakdown.profile.pace.step is not None
+
+
+def find_hang(breakdown: Breakdown, has_trained: bool) -> Hang | None:
+    """Return the job's standstill, or None if it moves or has a good reason to rest."""
+    if breakdown.profile.pace.moved or not breakdown.activities:
+        return None
+    in_loop, spots, waiters = is_in_a_loop(breakdown), [], []
+    for thread in _deciding_threads(breakdown, in_loop):
+        rank = breakdown.process(thread.pid).rank
+        activity = breakdown.activities_of(thread)[-1]
+        waiting = _waiting(breakdown, thread, activity)
+        helpers = list(_helpers(breakdown, thread)) if waiting.wait in _WAITS_FOR_HELPERS else []
+        if waiting.wait in _WAITS_FOR_HELPERS and _is_being_served(breakdown, helpers):
+            return None
+        if is_in_a_debugger(activity) or breakdown.process(thread.pid).is_being_debugged:
+            return None
+        spots += [_spot(breakdown, each) for each in (thread, *helpers)]
+        line = _line_at_fault(breakdown, activity, waiting, helpers)
+        patience_s = _patience_s(breakdown, thread, activity, waiting)
+        waiters.append(Waiter(thread, rank, activity, waiting, line, patience_s))
+    if None in spots:
+        return None
+    if not in_loop and not any(_is_unusual(breakdown, w, has_trained) for w in waiters):
+        return None
+    # The ranks that wait for the others are not at fault, and nor are those in the majority.
+    crowds = Counter(each.line for each in waiters)
+    waiters.sort(key=lambda each: (each.waiting.wait is Wait.COLLECTIVE, crowds[each.line]))
+    return Hang(frozenset(spots), waiters[0], tuple(waiters[1:]))
+
+
+def is_plain_in_seconds(hang: Hang, profile: Profile) -> bool:
+    """Return whether one profile is enough to suspect a hang, and not only a slow step."""
+    waiters = (hang.culprit, *hang.others)
+    if hang.patience_s or any(each.activity.phase is Phase.OVERHEAD for each in waiters):
+        return False
+    if hang.culprit.waiting.wait not in (Wait.LOADER, Wait.UNKNOWN):
+        return True
+    # Its steps so far cannot have taken longer than the job has run.
+    steps = profile.pace.step or 0
+    return steps * profile.seconds >= _STEPS_MISSED * (profile.age_s or math.inf)
+
+
+def _deciding_threads(breakdown: Breakdown, in_loop: bool) -> list[ThreadTrace]:
+    """Return each rank's loop thread. Outside a loop, it is the main thread that must go on."""
+    if breakdown.rank_threads or in_loop:
+        return [*breakdown.rank_threads.values()] or [breakdown.loop_thread]
+    for thread in filter(breakdown.is_main, breakdown.profile.threads):
+        last = breakdown.activities_of(thread)[-1]
+        waiting = waiting_in(last, "")
+        if last.blamed or (waiting and waiting.variant in ("exit", "finish")):
+            return [thread]
+    return [breakdown.loop_thread]
+
+
+def _waiting(breakdown: Breakdown, thread: ThreadTrace, activity: Activity) -> Waiting:
+    found = waiting_in(activity, breakdown.text_of(_innermost_own(activity)))
+    if found:
+        return found
+    if thread.polls:
+        return Waiting(Wait.LOCK, "poll", may_be_at_rest=True)
+    gpu, frames = breakdown.gpu, activity.frames
+    is_loaded = (gpu.load or 0) >= GpuLoad.NOISE and not gpu.shared
+    if (
+        not is_loaded
+        and breakdown.fetches_in_the_graph
+        and _cores(breakdown, thread) < Cores.ACTIVE
+    ):
+        return Waiting(Wait.LOADER)
+    is_in_the_model = activity.phase in RUNS_THE_MODEL and activity.is_in_a_framework
+    sleeps = "sleep(" in breakdown.text_of(frames[0]) or Role.WAITS_FOR_IO in activity.roles
+    is_at_work = is_loaded or _cores(breakdown, thread) >= Cores.ACTIVE
+    needs_the_gpu = is_loaded or is_in_the_model or (activity.waits_for_gpu and is_at_work)
+    if sleeps or not needs_the_gpu:
+        return Waiting(Wait.UNKNOWN, may_be_at_rest=True)
+    # A collective is queued like any kernel, so the wait for it lands wherever a result is needed.
+    is_in_backward = any(frame.name == "backward" for frame in frames)
+    has_ranks = breakdown.rank_threads or any(_SPANS_RANKS.match([frame]) for frame in frames)
+    if (has_ranks and (is_loaded or not frames[0].is_users)) or (gpu.cards > 1 and is_in_backward):
+        return Waiting(Wait.COLLECTIVE, may_be_at_rest=not (is_loaded or is_in_backward))
+    if not gpu.on_gpu:
+        return Waiting(Wait.UNKNOWN, may_be_at_rest=True)
+    if not is_loaded and _may_compile_a_graph(breakdown, activity):
+        return Waiting(Wait.COMPILE)
+    return Waiting(Wait.GPU, "" if is_loaded else "idle", may_be_at_rest=not is_loaded)
+
+
+def _may_compile_a_graph(breakdown: Breakdown, activity: Activity) -> bool:
+    """Return whether this may be a graph's first run, in which XLA compiles it with no frame."""
+    is_busy = (breakdown.profile.cores or 0) >= Cores.ACTIVE
+    return is_busy and Role.RUNS_A_GRAPH in activity.roles and not breakdown.profile.pace.step
+
+
+def _spot(breakdown: Breakdown, thread: ThreadTrace) -> Hashable:
+    """Return a key for the thread's one place and state, or None if the thread moved."""
+    places, waits = set(), set()
+    for activity in breakdown.activities_of(thread):
+        waiting = waiting_in(activity, breakdown.text_of(_innermost_own(activity)))
+        frames = activity.frames[waiting.depth if waiting else 0 :]
+        # Python's own waits wake up now and then.
+        frames = tuple(dropwhile(lambda f: not (f.is_users or package_of(f.file)), frames))
+        if frames and (thread.polls or (waiting and waiting.depth)):
+            frames = (replace(frames[0], line=0), *frames[1:])
+        places.add(frames)
+        waits.add(waiting.wait if waiting else None)
+    states = () if Wait.COMPILE in waits else thread.fingerprints
+    return (thread.pid, *places, states) if len(places) == 1 and len(states) <= 1 else None
+
+
+def _helpers(breakdown: Breakdown, waiter: ThreadTrace) -> Iterator[ThreadTrace]:
+    """Yield the threads whose work the waiter may be waiting for."""
+    activity = breakdown.activities_of(waiter)[-1]
+    has_own_workers = Role.ASKS_FOR_A_BATCH in activity.roles
+    hands_over = activity.roles & {Role.HANDS_OVER, Role.WAITS_FOR_A_THREAD} or waiter.polls
+    waits_for_any = not has_own_workers and (hands_over or activity.active is False)
+    for thread in breakdown.profile.threads:
+        seen = breakdown.activities_of(thread)
+        if thread is waiter or thread in breakdown.rank_threads.values() or not seen:
+            continue
+        # Other threads, such as one that prints the time, go on during a hang too.
+        is_at_work = thread.pid != waiter.pid or not breakdown.is_asleep(seen[-1], thread.pid)
+        is_a_candidate = waits_for_any and seen[-1].blamed and (is_at_work or hands_over)
+        if works_for_a_loader(seen[-1]) or is_a_candidate:
+            yield thread
+
+
+def _is_being_served(breakdown: Breakdown, helpers: Sequence[ThreadTrace]) -> bool:
+    """Return whether data flows, or a process whose stacks say nothing works for the job."""
+    profile = breakdown.profile
+    if (profile.read_mib_s or 0) + (profile.written_mib_s or 0) >= Disk.QUIET:
+        return True
+    judged = {each.pid for each in (breakdown.loop_thread, *breakdown.rank_threads.values())}
+    judged |= {each.pid for each in helpers}
+    others = (each for each in profile.processes if each.pid not in judged)
+    return any((each.cores or 0) >= Cores.ACTIVE for each in others)
+
+
+def _line_at_fault(
+    breakdown: Breakdown, activity: Activity, waiting: Waiting, helpers: Sequence[ThreadTrace]
+) -> Frame | None:
+    seen = [breakdown.activities_of(each)[-1] for each in helpers]
+    seen.sort(key=works_for_a_loader, reverse=True)
+    stuck = next((each.blamed for each in seen if each.blamed), None)
+    if waiting.wait is Wait.LOADER or waiting.variant == "exit":
+        return stuck or activity.blamed
+    return activity.blamed
+
+
+def _patience_s(
+    breakdown: Breakdown, thread: ThreadTrace, activity: Activity, waiting: Waiting
+) -> float:
+    gpu, wait, cores = breakdown.gpu, waiting.wait, _cores(breakdown, thread)
+    is_loaded = (gpu.load or 0) >= GpuLoad.NOISE
+    if wait is Wait.COMPILE:
+        is_busy = is_loaded or (breakdown.profile.cores or 0) >= Cores.ACTIVE
+        return _LONGEST_COMPILE_S if is_busy else 0
+    if wait in (Wait.GPU, Wait.COLLECTIVE) and is_loaded:
+        return _longest_kernel_s(breakdown, activity) if wait is Wait.GPU else 0
+    if wait in (Wait.GPU, Wait.COLLECTIVE):
+        computes = cores >= (_SPINNING_CORES if gpu.on_gpu else Cores.AT_WORK)
+        return _LONGEST_CALL_S if computes and not thread.polls else 0
+    if wait in (Wait.UNKNOWN, Wait.LOADER):
+        computes = (breakdown.profile.cores or 0) >= Cores.AT_WORK and not breakdown.rank_threads
+        spins = any(each.polls for each in breakdown.profile.threads)
+        if activity.phase is Phase.SAVING or ((computes or cores >= Cores.AT_WORK) and not spins):
+            return _LONGEST_CALL_S
+    return 0
+
+
+def _longest_kernel_s(breakdown: Breakdown, activity: Activity) -> float:
+    """Return how long a loaded GPU may be at real work. A whole training can be one JAX call."""
+    gpu, pace = breakdown.gpu, breakdown.profile.pace
+    if pace.step or gpu.draws_little_power:
+        return 0
+    if gpu.power_in_words:
+        return math.inf
+    return _LONGEST_CALL_S if breakdown.is_jax or Role.RUNS_A_GRAPH in activity.roles else 0
+
+
+def _is_unusual(breakdown: Breakdown, waiter: Waiter, has_trained: bool) -> bool:
+    """Return whether a wait outside any training loop is one that an idle program has not."""
+    waiting = waiter.waiting
+    if waiting.wait is Wait.PROMPT and not waiting.variant:
+        # A chat asks again and again, and a script that has finished asks before its window closes.
+        sources = filter(None, map(breakdown.source_of, waiter.activity.frames))
+        return not has_trained and not any(each.loop for each in sources)
+    if waiting.wait is Wait.LOCK and waiting.variant in ("", "exit"):
+        stacks = breakdown.profile.stacks
+        if any(_SERVES.match([frame]) for stack in stacks for frame in stack.frames):
+            return False
+    return not waiting.may_be_at_rest
+
+
+def _cores(breakdown: Breakdown, thread: ThreadTrace) -> float:
+    return breakdown.process(thread.pid).cores or 0
+
+
+def _innermost_own(activity: Activity) -> Frame | None:
+    return next((frame for frame in activity.frames if frame.is_users), None)

@@ -1,0 +1,138 @@
+"""This module names what a thread that stands still is waiting for, from its stack and its line."""
+
+import re
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from gpumon.analysis.stacks import Activity, package_of
+from gpumon.model.readings.profiles import Frame
+from gpumon.model.training.library import Frames, Phase, Role
+
+
+class Wait(Enum):
+    """Each value is the id of a finding in `resources/findings/hangs.toml`."""
+
+    PROMPT = "prompt-wait"
+    LOCK = "lock-wait"
+    COLLECTIVE = "collective-hang"
+    LOGGER = "logger-hang"
+    LOADER = "loader-hang"
+    COMPILE = "slow-compile"
+    GPU = "gpu-hang"
+    UNKNOWN = "unknown-wait"
+
+
+class Waiting(NamedTuple):
+    wait: Wait
+    variant: str = ""
+    """This names a more exact text of the finding, which has it after a dot."""
+    depth: int = 0
+    """The frames inside this depth belong to the wait, and may change while it polls or retries."""
+    may_be_at_rest: bool = False
+    """Outside a training loop, a program that is idle or has finished may well wait like this."""
+
+
+class _Sign(NamedTuple):
+    waiting: Waiting
+    frames: Frames | None = None
+    """These are sought among the frames that the user's innermost line has called."""
+    line: str = ""
+    """This is sought in the user's line, for a call that leaves no frame."""
+
+
+_LOGGERS = (
+    r"^/(wandb/(?!wandb_agent|agents/)|(mlflow|comet_ml|neptune|clearml|aim|swanlab|trackio)/"
+    r"|tensorboardX?/|torch/utils/tensorboard/)"
+)
+_PYTHONS_OWN = r"/(threading|queue|multiprocessing/\w+|futures/\w+)\.py$"
+_GATHERS = (
+    r"_?(nested_gather|pad_across_processes|gpu_gather\w*|gpu_broadcast\w*)|distributed_concat"
+    r"|wait_for_everyone|gather_all_tensors"
+)
+_ASKS = r"_?prompt\w*|\w*getpass|_?(timed|posix_timed|windows_timed|get)_input|interpreter_login"
+_BREAKPOINT = Frames("interaction|_?cmdloop", r"/(pdb|cmd|debugger)\.py$")
+BREAKPOINT_LINE = re.compile(r"\b(breakpoint|set_trace)\(")
+_SIGNS = (
+    _Sign(Waiting(Wait.PROMPT, "breakpoint"), _BREAKPOINT, BREAKPOINT_LINE.pattern),
+    _Sign(Waiting(Wait.PROMPT, "login"), Frames(_ASKS, "^/(wandb|huggingface_hub|comet_ml)/")),
+    _Sign(Waiting(Wait.PROMPT), Frames(f"{_ASKS}|_input_request"), r"(?<![\w.])input\("),
+    _Sign(
+        Waiting(Wait.PROMPT, "window", may_be_at_rest=True),
+        Frames("show|waitforbuttonpress", r"^/matplotlib/pyplot\.py"),
+        r"\bwaitKey\(0?\)",
+    ),
+    _Sign(Waiting(Wait.LOCK, "build"), Frames("wait", r"/file_baton\.py")),
+    _Sign(Waiting(Wait.LOCK, "file"), Frames(file=r"/_?filelock[/.]"), r"\b(flock|lockf)\("),
+    _Sign(
+        Waiting(Wait.COLLECTIVE, "start"),
+        Frames("init_process_group", r"/distributed_c10d\.py"),
+    ),
+    _Sign(Waiting(Wait.COLLECTIVE), Frames(file=r"/distributed_c10d\.py|^/(horovod|mpi4py)/")),
+    _Sign(Waiting(Wait.COLLECTIVE), Frames(_GATHERS)),
+    _Sign(
+        Waiting(Wait.LOGGER, "finish"), Frames(r"_?finish|\w*atexit\w*|teardown|end_run", _LOGGERS)
+    ),
+    _Sign(Waiting(Wait.LOGGER), Frames(file=_LOGGERS)),
+    _Sign(
+        Waiting(Wait.PROMPT, "console"),
+        Frames("fp_write|print_msg|_flush|write_and_convert", "^/(tqdm|keras|colorama)/"),
+        r"^print\((?!.*(\.item\(|loss|acc))",
+    ),
+)
+_PYTHON_SIGNS = (
+    _Sign(Waiting(Wait.LOCK, "exit"), Frames("_shutdown|_exit_function", _PYTHONS_OWN)),
+    _Sign(
+        Waiting(Wait.LOCK),
+        Frames("join|result|acquire|__enter__|_?map|starmap|_wait", _PYTHONS_OWN),
+        r"(?i)\.acquire\(|^with [\w.]*(lock|mutex|sem)\w*(,.*)?:",
+    ),
+    _Sign(Waiting(Wait.LOADER, "queue", may_be_at_rest=True), Frames("get|next", _PYTHONS_OWN)),
+    _Sign(Waiting(Wait.LOCK, may_be_at_rest=True), Frames("wait|put|recv", _PYTHONS_OWN)),
+)
+"""A library's own wait often ends in one of these, so they are tried after the libraries."""
+_LOADS = (Phase.FETCH, Phase.WORKERS, Phase.NEW_EPOCH)
+_FETCHES = Frames(file=r"/data(/|_adapters/|_loader|_utils)|iterator_ops|/fetchers\.py")
+_COMPILES = Frames(file=r"^/(triton/(compiler|runtime/build)|torch/utils/cpp_extension)")
+_TUNES = Frames(file=r"/(autotuner|select_algorithm|autotune_process|triton_heuristics)\.py$")
+_DEBUGS_ON_PURPOSE = Frames(
+    "_?do_wait_suspend|post_mortem|debugger|main", r"pydevd|/(pdb|interactiveshell)\.py$"
+)
+
+
+def is_in_a_debugger(activity: Activity) -> bool:
+    """Return whether the thread is paused in a debugger that the user started or is attached."""
+    is_paused = activity.phase is Phase.PAUSED
+    return is_paused and any(_DEBUGS_ON_PURPOSE.match([frame]) for frame in activity.frames)
+
+
+def waiting_in(activity: Activity, line: str) -> Waiting | None:
+    """Return the wait that a stack and the text of its innermost user line show by themselves."""
+    frames = activity.frames
+    called = frames[: next((n for n, frame in enumerate(frames) if frame.is_users), len(frames))]
+    found = _first_sign(_SIGNS, called, line)
+    if found:
+        return found
+    if _in(_TUNES, called):  # A tuner's stack moves only as it gets on.
+        return Waiting(Wait.COMPILE)
+    compiles = activity.phase is Phase.TRACING or Role.COMPILING in activity.roles
+    if compiles or _in(_COMPILES, called):  # A compiler's stack moves also if it never ends.
+        depth = frames.index(activity.blamed) if activity.blamed else len(frames) - 1
+        return Waiting(Wait.COMPILE, depth=depth)
+    found = _first_sign(_PYTHON_SIGNS, called, line)
+    has_a_loader = any(package_of(frame.file) and _in(_FETCHES, [frame]) for frame in frames)
+    if activity.phase in _LOADS and (has_a_loader or not found):
+        return Waiting(Wait.LOADER, may_be_at_rest=not has_a_loader)
+    return found
+
+
+def _first_sign(signs: Sequence[_Sign], called: Sequence[Frame], line: str) -> Waiting | None:
+    for waiting, frames, pattern in signs:
+        depths = [n for n, frame in enumerate(called) if frames and frames.match([frame])]
+        if depths or (pattern and not called and re.search(pattern, line)):
+            return waiting._replace(depth=max(depths, default=0))
+    return None
+
+
+def _in(pattern: Frames, frames: Sequence[Frame]) -> bool:
+    return any(pattern.match([frame]) for frame in frames)
