@@ -25,8 +25,16 @@ class Position:
     first_epoch: int = 0
     """The job gives this number to its first epoch."""
     round: int = 0
-    rounds: int = 1
-    """Rounds count any loops around the epochs, such as folds."""
+    rounds: Optional[int] = 1
+    """Rounds count the outermost loop around the epochs, such as a study's trials. Their number is
+    None if that loop's length is unknown, and so then is the share of the whole run."""
+    rounds_s: Optional[float] = None
+    """The rounds had been running for this long, by the job's own record."""
+    fold: int = 0
+    folds: Optional[int] = 1
+    """Folds count any loops between the rounds and the epochs, as in a trial's cross-validation."""
+    seconds_to_limit: Optional[float] = None
+    """The job's own time limit ends the run this long after the reading."""
     is_between_steps: bool = False
     """The job is outside its step loop, for example to validate."""
     batch_size: Optional[int] = None

@@ -257,7 +257,11 @@ class LoopWatch(NamedTuple):
         last = self.positions[-1]
         if speed.total:
             return min(done / speed.total, _NEARLY_DONE_SHARE)
-        if last.epoch is None or not last.epochs or last.epochs * last.rounds < 10:
+        if (
+            last.epoch is None
+            or not (last.epochs and last.rounds)
+            or last.epochs * last.rounds < 10
+        ):
             return None
         return min(
             (last.round + (last.epoch + 0.5) / last.epochs) / last.rounds, _NEARLY_DONE_SHARE

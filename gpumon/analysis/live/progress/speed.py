@@ -85,7 +85,7 @@ def _by_epochs(positions: Sequence[Position]) -> Speed | None:
     if not positions:
         return None
     first, last = positions[0], positions[-1]
-    total = last.epochs * last.rounds if last.epochs else None
+    total = last.epochs * last.rounds if last.epochs and last.rounds else None
     speed = Speed(_epoch(last) + 0.5, total, None, are_steps=False)
     # Each new epoch began somewhere between two reads.
     changes = [
@@ -113,6 +113,8 @@ def _done(position: Position, length: float | None) -> float:
 
 
 def _total(last: Position, length: float | None) -> float | None:
+    if last.rounds is None:
+        return None
     if not last.counts_across_epochs:
         return length * last.epochs * last.rounds if length and last.epochs else None
     if last.steps:
