@@ -15,7 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from gpumon.agent.stacks.cpython.layouts import LAYOUTS, Field, possible_layouts
+from gpumon.agent.stacks.cpython.arrays import shape_and_strides
+from gpumon.agent.stacks.cpython.layouts import FRAME_LAYOUTS, LAYOUTS, Field, possible_layouts
 from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 from gpumon.agent.stacks.position_reader import PositionReader
 from gpumon.agent.system import this_system
@@ -35,7 +36,7 @@ name = "3.%d%s" % (sys.version_info[1], "t" if sysconfig.get_config_var("Py_GIL_
 print(json.dumps([name, sysconfig.get_path("include")]))
 """
 OBJECTS = """
-import ctypes, json, weakref
+import ctypes, datetime, enum, json
 class Holder:
     kind = 5
     def __init__(self):
@@ -45,7 +46,9 @@ opened.__dict__["late"] = 7
 def outer(b, a):
     return lambda: (a, b)
 function, words = outer(2, 1), ["plain", "caf\\xe9", "\\u6f22", "\\U0001f680"]
-others = (0.25, range(3, 100, 7), {b"key": b"value"}, {weakref.ref(plain)}, -1)
+others = (0.25, range(3, 100, 7), {b"key": b"value"}, {1, 2, 3}, -2**40, 2**70)
+moment = datetime.datetime(2031, 12, 30, 23, 59, 58, 999999)
+kinds = {enum.Enum("Kind", {"FIT": "fit"}, type=str).FIT: 4}
 ctypes.pythonapi.PyInterpreterState_Main.restype = ctypes.c_void_p
 addresses = {name: id(value) for name, value in dict(globals()).items()}
 addresses["interpreter"] = ctypes.pythonapi.PyInterpreterState_Main()
@@ -82,6 +85,46 @@ LOOPS = {
                     for self.step, batch in enumerate(self.batches):
                         loss = train_step()
         Trainer().fit()""",
+    "no counters": """
+        import contextlib
+        def main(data, settings):
+            def unused(): return data
+            with open(__file__), contextlib.suppress(KeyError):
+                for _ in range(settings.get("epochs")):
+                    try:
+                        for batch, _ in zip(data, itertools.repeat("")):
+                            loss = train_step()
+                    finally:
+                        pass
+        main([0] * 300, {"epochs": 6})""",
+    "a generator": """
+        class Rows:
+            __slots__ = ("rows",)
+            @property
+            def size(self):
+                return len(self.rows)
+            def __len__(self):
+                return self.size
+            def __iter__(self):
+                for row in self.rows:
+                    yield row
+        data = Rows()
+        data.rows = (0,) * 300
+        for name in dict.fromkeys("abcdef"):
+            for batch in data:
+                loss = train_step()""",
+    "itertools": """
+        def batches():
+            yield from itertools.islice(itertools.cycle("ab"), 300)
+        for pair in itertools.product("ab", "cde"):
+            for batch in map(str, batches()):
+                loss = train_step()""",
+    "sequences": """
+        def main():
+            for name in ("a", "b", "c", "d", "e", "f"):
+                for batch in [""] * 300:
+                    loss = train_step()
+        main()""",
 }
 
 
@@ -128,7 +171,8 @@ def test_each_row_agrees_with_the_headers(python, tmp_path):
         command = ["gcc", "-w", *builds[build], "-I", headers, OFFSETS_PROGRAM, "-o", program]
         subprocess.run(command, check=True)
         truth = json.loads(subprocess.check_output([program]))
-        table = {**vars(Field), **LAYOUTS[build]._asdict()}
+        frames = FRAME_LAYOUTS[LAYOUTS[build].minor]
+        table = {**vars(Field), **LAYOUTS[build]._asdict(), **frames._asdict()}
         assert {field: table[field] for field in truth} == truth
     assert name in LAYOUTS
 
@@ -144,13 +188,15 @@ def test_names_lead_to_their_objects(look_into, python):
     assert objects.integer(objects.attributes(at["Holder"])["kind"]) == 5
     assert list(map(objects.integer, objects.closure(at["function"]))) == [1, 2]
     assert list(map(objects.text, objects.items(at["words"]))) == ["plain", "café", "漢", "🚀"]
-    real, spaced, by_bytes, references, negative = objects.items(at["others"])
+    real, spaced, by_bytes, a_set, negative, huge = objects.items(at["others"])
     assert objects.real(real) == 0.25
     assert (objects.range_start_and_step(spaced), objects.length(spaced)) == ((3, 7), 14)
     assert objects.ascii_bytes(objects.entries(by_bytes, "bytes")["key"]) == "value"
-    assert objects.referents(references) == [at["plain"]]
+    assert (objects.length(a_set), objects.integer(negative)) == (3, -(2**40))
+    assert objects.date_and_time(at["moment"]).isoformat() == "2031-12-30T23:59:58.999999"
+    assert objects.integer(objects.entries(at["kinds"])["fit"]) == 4
     with pytest.raises(UnreadableError):
-        objects.integer(negative)
+        objects.integer(huge)
 
 
 def test_only_the_row_of_its_own_version_and_build_finds_the_modules(look_into, python):
@@ -215,10 +261,10 @@ def test_only_an_array_has_a_shape_and_strides(look_into):
     code = "import numpy; a = numpy.zeros((3, 5), 'f4').T; print([id(a)], flush=True); input()"
     read, (address,) = look_into(sys.executable, code)
     objects = Objects(read, LAYOUTS[describe(sys.executable)[0]])
-    assert objects.shape_and_strides(address) == ([5, 3], [4, 20])
+    assert shape_and_strides(objects, address) == ([5, 3], [4, 20])
     for wrong in (0, 8192, 1 << 62, *range(address + 8, address + 400, 8)):
         for attempt in (objects.text, objects.attributes, objects.find_modules, objects.closure):
             with contextlib.suppress(UnreadableError):  # A neighbour may be a real object.
                 attempt(wrong)
         with pytest.raises(UnreadableError):
-            objects.shape_and_strides(wrong - 4)
+            shape_and_strides(objects, wrong - 4)

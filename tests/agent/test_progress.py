@@ -87,6 +87,76 @@ LOOPS = {
             for batch in batches:
                 loss = train_step(batch)
                 bar.update(1)""",
+    "a bar for the whole run that is passed on": """
+        from tqdm import tqdm
+        def run_epoch(bar):
+            for batch in (each for each in batches):
+                loss = train_step(batch)
+                bar.update()
+        with tqdm(total=300) as bar:
+            while True:
+                run_epoch(bar)""",
+    "a bar that is turned off": """
+        from tqdm import tqdm
+        for epoch in range(EPOCHS):
+            for batch in tqdm(batches, disable=True):
+                loss = train_step(batch)""",
+    "Rich's bars": """
+        from rich.progress import track
+        for _ in track([""] * EPOCHS, disable=True):
+            for batch in track(iter(batches), disable=True):
+                loss = train_step(batch)""",
+    "a task of Rich's": """
+        from rich.progress import Progress
+        with Progress(disable=True) as progress:
+            other, task = progress.add_task("", total=7), progress.add_task("", total=300)
+            while not progress.finished:
+                loss = train_step()
+                progress.advance(task)""",
+    "one name for both counters": """
+        for i in range(EPOCHS):
+            for i, batch in enumerate(batches):
+                loss = train_step(batch)""",
+    "a generator of slices": """
+        def minibatches(rows, size):
+            for start in range(0, len(rows), size):
+                yield rows[start : start + size]
+        for epoch in range(EPOCHS):
+            for batch in minibatches([0] * 395, 8):
+                loss = train_step(batch)""",
+    "an iterator of one's own": """
+        class Slices:
+            def __iter__(self):
+                self.at, self.rows = 0, 395
+                return self
+            def __next__(self):
+                if self.at >= self.rows:
+                    raise StopIteration
+                self.at += 8
+        for epoch in range(EPOCHS):
+            for batch in Slices():
+                loss = train_step(batch)""",
+    "phases": """
+        data = {"train": batches, "val": batches[:5]}
+        for epoch in range(EPOCHS):
+            for phase in ["train", "val"]:
+                for batch in data[phase]:
+                    if phase == "train":
+                        loss = train_step(batch)""",
+    "an epoch that is counted as it begins": """
+        epoch = 0
+        while epoch < EPOCHS:
+            epoch += 1
+            for batch in batches:
+                loss = train_step(batch)""",
+    "a loop that only retries": """
+        while True:
+            try:
+                for step in range(300):
+                    loss = train_step()
+                break
+            except MemoryError:
+                continue""",
 }
 
 
@@ -126,8 +196,7 @@ def test_the_counters_of_each_trainer(processes, script, package, has_a_loss):
     position = position_of(processes, JOBS / f"progress/{script}.py", 120)
     progress = progress_at(position)
     assert (progress.epoch, progress.epochs, progress.batch_size) == (3, 6, 8)
-    # A bar catches up with its loop only every tenth of a second.
-    assert progress.step == pytest.approx(120, abs=20 if "tqdm" in script else 1)
+    assert progress.step == pytest.approx(120, abs=1)
     assert progress.share_done == pytest.approx(progress.step / 300)
     assert has_a_loss in (None, progress.loss is not None)
     assert bool(position.precision_evidence)
@@ -139,17 +208,6 @@ def test_the_loops_that_people_write(processes, tmp_path, name):
         needs("tqdm")
     progress = progress_at(position_in(LOOPS[name], processes, tmp_path))
     assert (progress.step, progress.share_done, progress.loss) == (120, 0.4, 0.25)
-
-
-def test_a_loop_with_no_counter_shows_how_many_batches_its_loader_has_given(processes, tmp_path):
-    needs("torch")
-    code = """
-        from torch.utils.data import DataLoader
-        optimizer = types.SimpleNamespace(step=int)
-        for batch in DataLoader(range(1000), 2, collate_fn=train_step):
-            optimizer.step()"""
-    position = position_in(code, processes, tmp_path)
-    assert (position.step, position.batches_taken) == (None, 120)
 
 
 def test_a_trainer_whose_inner_loop_is_rewritten_is_still_read(processes, tmp_path):
@@ -172,6 +230,62 @@ def test_a_trainer_whose_inner_loop_is_rewritten_is_still_read(processes, tmp_pa
         trainer.train(train_step)"""
     position = position_in(code, processes, tmp_path)
     assert (position.trainer, position.step, position.steps) == ("transformers", 120, 300)
+
+
+@pytest.mark.parametrize(
+    "outer", ["while True", "for rate in iter(float, 1)", "for run in itertools.count()"]
+)
+def test_inside_a_loop_of_unknown_length_there_is_no_share(processes, tmp_path, outer):
+    code = f"{outer}:\n for epoch in range(6):\n  for batch in batches:\n   train_step()"
+    progress = progress_at(position_in(code, processes, tmp_path))
+    assert (progress.epoch, progress.share_done, progress.seconds_left) == (3, None, None)
+
+
+@pytest.mark.parametrize(
+    "walked",
+    [
+        "(row for rows in [batches] * 9 for row in rows)",
+        "groups_of_two()",
+        "filter(None, batches * 9)",
+    ],
+)
+def test_an_iterator_that_does_not_pass_on_each_item_gives_no_step(processes, tmp_path, walked):
+    code = f"""
+        def groups_of_two():
+            for number in range(900):
+                if number % 2:
+                    yield number
+        for batch in {walked}:
+            train_step()"""
+    position = position_in(code, processes, tmp_path)
+    assert position.loop
+    assert (position.step, position.steps) == (None, None)
+
+
+@pytest.mark.parametrize("switch", ["train=False", "train='train', mode='val'"])
+def test_a_loop_that_is_validating_takes_no_steps(processes, tmp_path, switch):
+    code = f"""
+        def run_epoch(train, mode="train"):
+            for batch in batches:
+                loss = train_step(batch, train, mode)
+        for epoch in range(EPOCHS):
+            run_epoch(True)
+            run_epoch(True)
+            run_epoch({switch})"""
+    position = position_in(code, processes, tmp_path)
+    assert (position.epoch, position.step, position.is_between_steps) == (0, None, True)
+
+
+def test_a_script_in_newer_syntax_than_this_python_s_keeps_its_progress(processes, tmp_path):
+    code = "for step in range(300):\n    train_step()\n    print(step)\n"
+    (script := tmp_path / "train.py").write_text(PRELUDE + code)
+    job, reader = processes.job(script), PositionReader(this_system())
+    # The job has compiled its script, which can now pretend to be of a later Python.
+    script.write_text(PRELUDE + code.replace("print(step)", 'print(z"{step["a"]}"?.text)'))
+    position = reader.read([job.pid])
+    processes.end(job)
+    reader.read([])
+    assert (position.step, position.steps) == (120, 300)
 
 
 def test_with_no_total_there_is_no_share(processes, tmp_path):

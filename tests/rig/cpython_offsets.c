@@ -10,9 +10,16 @@
 #define Py_BUILD_CORE 1
 #endif
 #include <Python.h>
+#include <datetime.h>
+#include <frameobject.h>
 #include <stddef.h>
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe_structs.h>
+#endif
 #if PY_MINOR_VERSION >= 11
 #include <internal/pycore_dict.h>
+#include <internal/pycore_frame.h>
+#include <internal/pycore_interp.h>
 #include <internal/pycore_object.h>
 #endif
 
@@ -26,6 +33,38 @@ static int kind_bit(void) {
     text.state.kind = 1;
     memcpy(&state, &text.state, sizeof state);
     return __builtin_ctz(state);
+}
+
+static void show_frames(void) {
+    SHOW("thread_id", offsetof(PyThreadState, thread_id));
+#if PY_MINOR_VERSION < 11
+    SHOW("frame", offsetof(PyThreadState, frame));
+    SHOW("previous", offsetof(PyFrameObject, f_back));
+    SHOW("code", offsetof(PyFrameObject, f_code));
+    SHOW("slots", offsetof(PyFrameObject, f_localsplus));
+    BODY("generator_frame", PyGenObject, gi_frame);
+    BODY("names", PyCodeObject, co_varnames);
+#else
+#if PY_MINOR_VERSION < 13
+    SHOW("frame", offsetof(PyThreadState, cframe));
+    SHOW("in_cframe", offsetof(_PyCFrame, current_frame));
+    SHOW("code", offsetof(_PyInterpreterFrame, f_code));
+#else
+    SHOW("frame", offsetof(PyThreadState, current_frame));
+    SHOW("code", offsetof(_PyInterpreterFrame, f_executable));
+#endif
+    SHOW("threads", offsetof(PyInterpreterState, threads.head));
+    SHOW("previous", offsetof(_PyInterpreterFrame, previous));
+    SHOW("slots", offsetof(_PyInterpreterFrame, localsplus));
+    SHOW("cleared", FRAME_CLEARED);
+    BODY("generator_frame", PyGenObject, gi_iframe);
+    BODY("names", PyCodeObject, co_localsplusnames);
+#endif
+    BODY("stack_size", PyCodeObject, co_stacksize);
+    BODY("first_line", PyCodeObject, co_firstlineno);
+    BODY("file", PyCodeObject, co_filename);
+    BODY("function_code", PyFunctionObject, func_code);
+    BODY("function_globals", PyFunctionObject, func_globals);
 }
 
 int main(void) {
@@ -45,6 +84,7 @@ int main(void) {
 #elif PY_MINOR_VERSION >= 11
     SHOW("managed_dict", MANAGED_DICT_OFFSET);
 #endif
+    show_frames();
     BODY("OB_TYPE", PyObject, ob_type);
     BODY("OB_SIZE", PyVarObject, ob_size);
     BODY("TP_NAME", PyTypeObject, tp_name);
@@ -57,8 +97,11 @@ int main(void) {
     BODY("OB_SVAL", PyBytesObject, ob_sval);
     BODY("OB_FVAL", PyFloatObject, ob_fval);
     BODY("OB_REF", PyCellObject, ob_ref);
-    BODY("WR_OBJECT", PyWeakReference, wr_object);
-    BODY("MASK", PySetObject, mask);
+    BODY("TP_ITERNEXT", PyTypeObject, tp_iternext);
+    BODY("TP_MRO", PyTypeObject, tp_mro);
+    BODY("D_MEMBER", PyMemberDescrObject, d_member);
+    BODY("DATE_AND_TIME", PyDateTime_DateTime, data);
+    BODY("USED", PySetObject, used);
     BODY("MA_KEYS", PyDictObject, ma_keys);
     BODY("LENGTH", PyASCIIObject, length);
     BODY("STATE", PyASCIIObject, state);

@@ -149,8 +149,17 @@ class SourceFile:
 
     def memoised_at(self, number: int) -> Optional[int]:
         """Return the line that caches this line's results, so that later epochs can skip it."""
+        function = self.function_around(number)
+        return _memoised_at(function, number) if function else None
+
+    def function_around(self, number: int) -> Optional[ast.FunctionDef]:
         functions = [node for node in self._around(number) if isinstance(node, ast.FunctionDef)]
-        return _memoised_at(functions[-1], number) if functions else None
+        return functions[-1] if functions else None
+
+    @cached_property
+    def first_function(self) -> Optional[ast.FunctionDef]:
+        nodes = ast.walk(self._tree) if self._tree else ()
+        return next((node for node in nodes if isinstance(node, ast.FunctionDef)), None)
 
     @cached_property
     def definitions(self) -> dict[str, ast.AST]:

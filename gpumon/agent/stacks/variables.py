@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Optional
 
+from gpumon.agent.stacks.cpython.arrays import shape_and_strides
 from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 from gpumon.agent.stacks.py_spy import Local, Thread
 from gpumon.model.readings.profiles import Frame, is_notebook_cell
@@ -18,6 +19,7 @@ class Variables:
         self._candidates = candidates
         self.objects: Optional[Objects] = None
         """This stays None until a reader has proved itself by finding the process's version."""
+        self.interpreter = 0
         self._modules: dict[str, int] = {}
         self._modules_address = self._module_count = 0
         self._module_of_file: dict[str, int] = {}
@@ -31,6 +33,7 @@ class Variables:
 
     def find_modules(self, interpreter: int) -> None:
         """Read sys.modules. Call this again to see the modules that were imported since."""
+        self.interpreter = interpreter or self.interpreter
         for candidate in self._candidates:
             if self.objects is None:
                 with contextlib.suppress(UnreadableError):
@@ -84,7 +87,7 @@ class Variables:
                 start = objects.closure(self._function(frame))[free.index(name)]
             else:
                 start = self._globals(frame.file)[name]
-            return objects.shape_and_strides(self._follow(start, path[1:]))
+            return shape_and_strides(objects, self._follow(start, path[1:]))
         return None
 
     def cell_lines(self, file: str) -> list[str]:

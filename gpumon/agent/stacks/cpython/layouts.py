@@ -1,13 +1,13 @@
 """This table says where 64-bit CPython keeps the fields of its objects, in bytes.
 
 To add a version, compile `tests/rig/cpython_offsets.c` against its headers, copy the numbers into
-a new row, and list the version in `tests/agent/test_cpython.py`.
+a new row of each table, and list the version in `tests/agent/test_cpython.py`.
 """
 
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 _MINOR_IN_A_FILE_NAME = re.compile(r"(?:cpython-3|\.cp3|python3\.?)(\d\d?)(?!\d)")
 
@@ -44,17 +44,54 @@ LAYOUTS = {
 }
 
 
+class FrameLayout(NamedTuple):
+    """These lead to a thread's frames. They are the same in both builds of a version.
+
+    Those in a generator, a code object or a function count from the end of its header.
+    """
+
+    threads: int  # PyInterpreterState.threads.head
+    thread_id: int  # PyThreadState.thread_id
+    frame: int  # PyThreadState.current_frame, or the cframe that holds it
+    in_cframe: Optional[int]  # _PyCFrame.current_frame
+    previous: int  # A frame's caller
+    code: int  # A frame's code
+    slots: int  # A frame's variables, which its stack of values follows
+    generator_frame: int  # PyGenObject.gi_iframe, or gi_frame, which points to it
+    cleared: int  # FRAME_CLEARED
+    stack_size: int  # PyCodeObject.co_stacksize
+    first_line: int  # PyCodeObject.co_firstlineno
+    names: int  # PyCodeObject.co_localsplusnames, or co_varnames
+    file: int  # PyCodeObject.co_filename, which co_name follows
+    function_code: int  # PyFunctionObject.func_code
+    function_globals: int  # PyFunctionObject.func_globals
+
+
+FRAME_LAYOUTS = {
+    7: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 12, 20, 48, 80, 0, 8),
+    8: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 16, 24, 56, 88, 0, 8),
+    9: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 16, 24, 56, 88, 0, 8),
+    10: FrameLayout(8, 176, 24, None, 24, 32, 352, 0, 0, 16, 24, 56, 88, 32, 0),
+    11: FrameLayout(16, 152, 56, 8, 48, 32, 72, 64, 4, 52, 56, 80, 96, 32, 0),
+    12: FrameLayout(72, 136, 56, 0, 8, 0, 72, 56, 4, 48, 52, 80, 96, 32, 0),
+    13: FrameLayout(7344, 152, 72, None, 8, 0, 72, 56, 4, 48, 52, 80, 96, 32, 0),
+    14: FrameLayout(7344, 152, 72, None, 8, 0, 80, 56, 4, 48, 52, 80, 96, 32, 0),
+    15: FrameLayout(7336, 176, 72, None, 8, 0, 80, 56, 5, 48, 52, 80, 96, 32, 0),
+}
+
+
 class Field:
     """These offsets count from the end of an object's header, and are the same in every row."""
 
     OB_TYPE, OB_SIZE = -8, 0
     TP_NAME, TP_BASICSIZE, TP_FLAGS, TP_BASE, TP_DICT, TP_DICTOFFSET = 8, 16, 152, 240, 248, 272
+    TP_ITERNEXT, TP_MRO = 208, 328
     OB_FVAL = 0  # float
     LENGTH, STATE, OB_SVAL = 0, 16, 16  # str, bytes
-    OB_ITEM, MASK, MA_KEYS = 8, 16, 16  # list, set, dict
-    OB_REF, WR_OBJECT = 0, 0  # cell, weak reference
+    OB_ITEM, USED, MA_KEYS = 8, 8, 16  # list, set, dict
+    OB_REF, D_MEMBER, WRAPPED = 0, 24, 0  # cell, slot, property or staticmethod
     RANGE_START, RANGE_STEP, RANGE_LENGTH = 0, 16, 24
-    ARRAY_RANK = 8  # NumPy's, which its shape and strides follow
+    DATE_AND_TIME = 9  # datetime
 
 
 def possible_layouts(files: Iterable[str]) -> list[Layout]:

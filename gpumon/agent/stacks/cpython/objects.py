@@ -6,6 +6,7 @@ type first, and raises UnreadableError when something is wrong.
 
 import contextlib
 import struct
+from datetime import datetime
 from typing import Any, Callable, Optional
 
 from gpumon.agent.stacks.cpython.layouts import Field, Layout
@@ -19,6 +20,7 @@ _SHORT_STRING_BYTES = 160
 _PAGE_BYTES = 4096
 _CODECS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 _INLINE_VALUES, _MANAGED_DICT, _TYPE_SUBCLASS = 1 << 2, 1 << 4, 1 << 31  # Py_TPFLAGS_*
+_HOLDS_AN_OBJECT = 16  # T_OBJECT_EX
 
 
 class UnreadableError(Exception):
@@ -29,7 +31,7 @@ class Objects:
     """Objects are passed and returned as addresses. `read(address, size)` may raise OSError."""
 
     def __init__(self, read: Callable[[int, int], bytes], layout: Layout) -> None:
-        self._read_bytes, self._layout = read, layout
+        self._read_bytes, self.layout = read, layout
         self._type_names: dict[int, tuple[str, ...]] = {}
         self._interned: dict[int, str] = {}
         """Attribute names are cached, as they live long and would make up most of the reads."""
@@ -38,37 +40,40 @@ class Objects:
         """Return sys.modules, or raise UnreadableError if the process has another layout."""
         # Each release keeps it in another field. sys and builtins are among its first entries.
         for start in range(interpreter, interpreter + _MODULES_SEARCH_BYTES, 512):
-            for word in self._words(start, 64):
+            for word in self.words(start, 64):
                 with contextlib.suppress(UnreadableError, LookupError):
                     first = self.entries(word, limit=8)
                     version = self.integer(self.attributes(first["sys"])["hexversion"])
                     major, minor = divmod(version >> 16, 256)
-                    if "builtins" in first and (major, minor) == (3, self._layout.minor):
+                    if "builtins" in first and (major, minor) == (3, self.layout.minor):
                         return word
         raise UnreadableError
 
     def is_a(self, address: int, name: str) -> bool:
-        return name in self._class_names(self._field(address, Field.OB_TYPE))
+        return name in self._class_names(self.field(address, Field.OB_TYPE))
 
     def class_name(self, address: int) -> str:
-        return self._class_names(self._field(address, Field.OB_TYPE))[0]
+        return self.name_of_class(self.field(address, Field.OB_TYPE))
+
+    def name_of_class(self, kind: int) -> str:
+        return self._class_names(kind)[0]
 
     def integer(self, address: int) -> int:
-        """Return an int of at most two 30-bit digits. A negative one is unreadable."""
-        self._expect(address, "int")
-        digits, low, high = self._unpack("<qII", address, Field.OB_SIZE)
-        if self._layout.minor >= 12:  # The size shares a word with the sign.
-            digits = -1 if digits & 3 == 2 else digits >> 3
-        if digits not in (0, 1, 2):
+        """Return an int of at most two 30-bit digits."""
+        self.expect(address, "int")
+        digits, low, high = self.unpack("<qII", address, Field.OB_SIZE)
+        if self.layout.minor >= 12:  # The size shares a word with the sign.
+            digits = (digits >> 3) * (1 - (digits & 3))
+        if abs(digits) > 2:
             raise UnreadableError
-        return int((0, low, low + (high << 30))[digits])
+        return int((0, low, low + (high << 30))[abs(digits)]) * (-1 if digits < 0 else 1)
 
     def real(self, address: int) -> float:
         """Return the value of a Python float or a NumPy scalar."""
         if self.is_a(address, "numpy.float32"):
-            return float(self._unpack("<f", address, Field.OB_FVAL)[0])
-        self._expect(address, "float")
-        return float(self._unpack("<d", address, Field.OB_FVAL)[0])
+            return float(self.unpack("<f", address, Field.OB_FVAL)[0])
+        self.expect(address, "float")
+        return float(self.unpack("<d", address, Field.OB_FVAL)[0])
 
     def text(self, address: int) -> str:
         found = self._string(address)
@@ -76,103 +81,113 @@ class Objects:
             raise UnreadableError
         return found[0]
 
+    def date_and_time(self, address: int) -> datetime:
+        """Return a `datetime` without its time zone."""
+        self.expect(address, "datetime.datetime")
+        *fields, microseconds = self.unpack(">H5B3s", address, Field.DATE_AND_TIME)
+        try:
+            return datetime(*fields).replace(microsecond=int.from_bytes(microseconds, "big"))
+        except ValueError as error:
+            raise UnreadableError from error
+
     def ascii_bytes(self, address: int) -> str:
-        self._expect(address, "bytes")
-        start = address + self._layout.header + Field.OB_SVAL
-        return self._read(start, self._field(address, Field.OB_SIZE)).decode("ascii", "replace")
+        self.expect(address, "bytes")
+        start = address + self.layout.header + Field.OB_SVAL
+        return self._read(start, self.field(address, Field.OB_SIZE)).decode("ascii", "replace")
 
     def length(self, address: int) -> int:
+        """Return the length of a built-in container."""
         if self.is_a(address, "range"):
-            return self.integer(self._field(address, Field.RANGE_LENGTH))
-        if self.is_a(address, "numpy.ndarray"):
-            return self.shape_and_strides(address)[0][0]
-        self._expect(address, "list", "tuple", "dict")
-        return self._field(address, Field.OB_SIZE)
+            return self.integer(self.field(address, Field.RANGE_LENGTH))
+        if self.is_a(address, "set"):
+            return self.field(address, Field.USED)
+        self.expect(address, "list", "tuple", "dict", "str", "bytes", "collections.deque")
+        return self.field(address, Field.OB_SIZE)
 
     def items(self, address: int) -> list[int]:
-        return self._words(self._first_item(address), self.length(address))
+        return self.words(self._first_item(address), self.length(address))
 
     def item(self, address: int, index: int) -> int:
         size = self.length(address)
         if not -size <= index < size:
             raise UnreadableError
-        return self._word(self._first_item(address) + 8 * (index % size))
+        return self.word(self._first_item(address) + 8 * (index % size))
 
     def range_start_and_step(self, address: int) -> tuple[int, int]:
-        self._expect(address, "range")
-        start = self._field(address, Field.RANGE_START)
-        step = self._field(address, Field.RANGE_STEP)
+        self.expect(address, "range")
+        start = self.field(address, Field.RANGE_START)
+        step = self.field(address, Field.RANGE_STEP)
         return self.integer(start), self.integer(step)
-
-    def referents(self, address: int) -> list[int]:
-        """Return the objects that the weak references in a set point to."""
-        self._expect(address, "set")
-        mask, table = self._unpack("<QQ", address, Field.MASK)
-        return [
-            self._field(member, Field.WR_OBJECT)
-            for member in filter(None, self._words(table, 2 * (mask + 1))[::2])
-            if self.is_a(member, "weakref") or self.is_a(member, "weakref.ReferenceType")
-        ]
 
     def entries(
         self, address: int, key_type: str = "str", limit: int = _MAX_ITEMS
     ) -> dict[str, int]:
         """Return the entries of a dict whose keys have this type, which is "str" or "bytes"."""
-        self._expect(address, "dict")
-        keys, values = self._unpack("<QQ", address, Field.MA_KEYS)
-        return self._table(keys, values, key_type, limit)
+        self.expect(address, "dict")
+        keys, values = self.unpack("<QQ", address, Field.MA_KEYS)
+        pairs = self._table(keys, values, limit)
+        if key_type == "bytes":
+            return {self.ascii_bytes(key): value for key, value in pairs if self.is_a(key, "bytes")}
+        return self._by_name(pairs)
+
+    def values(self, address: int) -> list[int]:
+        """Return the values of a dict, whatever its keys are."""
+        self.expect(address, "dict")
+        return [value for _, value in self._table(*self.unpack("<QQ", address, Field.MA_KEYS))]
 
     def attributes(self, address: int) -> dict[str, int]:
         """Return the `__dict__` of an instance, a class or a module."""
-        layout, kind = self._layout, self._field(address, Field.OB_TYPE)
-        flags = self._field(kind, Field.TP_FLAGS)
+        layout, kind = self.layout, self.field(address, Field.OB_TYPE)
+        flags = self.field(kind, Field.TP_FLAGS)
         if flags & _TYPE_SUBCLASS:
-            return self.entries(self._field(address, Field.TP_DICT))
+            return self.entries(self.field(address, Field.TP_DICT))
         if not (layout.managed_dict and flags & _MANAGED_DICT):
-            return self.entries(self._word(address + self._field(kind, Field.TP_DICTOFFSET)))
+            return self.entries(self.word(address + self.field(kind, Field.TP_DICTOFFSET)))
         # Until its dict is asked for, an instance has only values, and its class has the keys.
-        own_dict = self._word(address + layout.managed_dict)
+        own_dict = self.word(address + layout.managed_dict)
         if layout.minor == 11 and not own_dict:
-            values = self._word(address + layout.managed_dict - 8)
+            values = self.word(address + layout.managed_dict - 8)
         elif layout.minor == 12 and own_dict & 1:
             values = own_dict + 1
         elif flags & _INLINE_VALUES and not own_dict:
-            values = address + self._field(kind, Field.TP_BASICSIZE)
+            values = address + self.field(kind, Field.TP_BASICSIZE)
         else:
             return self.entries(own_dict)
-        return self._table(self._word(kind + layout.cached_keys), values)
+        return self._by_name(self._table(self.word(kind + layout.cached_keys), values))
 
     def closure(self, function: int) -> list[int]:
-        self._expect(function, "function")
-        cells = self.items(self._word(function + self._layout.closure))
+        self.expect(function, "function")
+        cells = self.items(self.word(function + self.layout.closure))
         return list(map(self.cell_contents, cells))
 
     def cell_contents(self, address: int) -> int:
         """Return what a closure's cell holds. Any other object is returned as it is."""
-        return self._field(address, Field.OB_REF) if self.is_a(address, "cell") else address
+        return self.field(address, Field.OB_REF) if self.is_a(address, "cell") else address
 
-    def shape_and_strides(self, address: int) -> tuple[list[int], list[int]]:
-        """Return the layout of a NumPy array. Its data is never read."""
-        self._expect(address, "numpy.ndarray")
-        rank, shape, strides = self._unpack("<i4xQQ", address, Field.ARRAY_RANK)
-        if not 0 < rank <= 64:  # NumPy allows no more.
+    def classes(self, address: int) -> list[int]:
+        """Return an object's class and its bases, in the order in which methods are sought."""
+        return self.items(self.field(self.field(address, Field.OB_TYPE), Field.TP_MRO))
+
+    def slot(self, address: int, descriptor: int) -> int:
+        """Return what an object holds in one of its class's `__slots__`."""
+        self.expect(descriptor, "member_descriptor")
+        definition = self.field(descriptor, Field.D_MEMBER)
+        kind, offset = struct.unpack("<8xi4xq", self._read(definition, 24))
+        if kind != _HOLDS_AN_OBJECT:
             raise UnreadableError
-        return (
-            list(struct.unpack(f"<{rank}q", self._read(shape, 8 * rank))),
-            list(struct.unpack(f"<{rank}q", self._read(strides, 8 * rank))),
-        )
+        return self.word(address + offset)
 
     def _first_item(self, address: int) -> int:
         if self.is_a(address, "list"):
-            return self._field(address, Field.OB_ITEM)
-        self._expect(address, "tuple")
-        return address + self._layout.tuple_items
+            return self.field(address, Field.OB_ITEM)
+        self.expect(address, "tuple")
+        return address + self.layout.tuple_items
 
     def _table(
-        self, keys: int, split_values: int, key_type: str = "str", limit: int = _MAX_ITEMS
-    ) -> dict[str, int]:
+        self, keys: int, split_values: int, limit: int = _MAX_ITEMS
+    ) -> list[tuple[int, int]]:
         """Read a PyDictKeysObject. Each entry is a key and a value, after a hash if it has one."""
-        if self._layout.minor >= 11:
+        if self.layout.minor >= 11:
             log2_index_bytes, lacks_hashes, count = struct.unpack("<9xBB13xq", self._read(keys, 32))
             start, width = keys + 32 + (1 << min(log2_index_bytes, 32)), 2 if lacks_hashes else 3
         else:
@@ -181,13 +196,13 @@ class Objects:
         if count > _MAX_ITEMS:
             raise UnreadableError
         count = min(count, limit)
-        words = self._words(start, count * width)
+        words = self.words(start, count * width)
         values = words[width - 1 :: width]
         if split_values:
-            values = self._words(split_values + self._layout.dict_values, count)
-        pairs = [(key, value) for key, value in zip(words[width - 2 :: width], values) if value]
-        if key_type == "bytes":
-            return {self.ascii_bytes(key): value for key, value in pairs if self.is_a(key, "bytes")}
+            values = self.words(split_values + self.layout.dict_values, count)
+        return [(key, value) for key, value in zip(words[width - 2 :: width], values) if value]
+
+    def _by_name(self, pairs: list[tuple[int, int]]) -> dict[str, int]:
         named = {self._key(key): value for key, value in pairs}
         named.pop("", None)
         return named
@@ -203,7 +218,7 @@ class Objects:
 
     def _string(self, address: int) -> Optional[tuple[str, bool]]:
         """Return a string's text and whether it is interned, in one read where that is possible."""
-        layout = self._layout
+        layout = self.layout
         size = min(_SHORT_STRING_BYTES, _PAGE_BYTES - address % _PAGE_BYTES)
         head = self._read(address, max(layout.header, size))
         (kind,) = struct.unpack_from("<Q", head, layout.header + Field.OB_TYPE)
@@ -215,8 +230,11 @@ class Objects:
         (state,) = struct.unpack_from("<I", head, layout.header + Field.STATE)
         bits = state >> layout.kind_bit
         width, is_compact, is_ascii = bits & 7, bits & 8, bits & 16
-        if width not in _CODECS or not is_compact or length < 0:
+        if width not in _CODECS or length < 0:
             raise UnreadableError
+        if not is_compact:  # A subclass, such as an enum of strings, points to its text.
+            data = self._read(self.word(address + layout.compact_data), length * width)
+            return data.decode(_CODECS[width], "replace"), False
         start = layout.ascii_data if is_ascii else layout.compact_data
         end = start + length * width
         data = head[start:end] if end <= len(head) else self._read(address + start, end - start)
@@ -225,36 +243,37 @@ class Objects:
     def _class_names(self, kind: int) -> tuple[str, ...]:
         """Return the names of a class and its bases."""
         if kind not in self._type_names:
-            names, base = [self._read_class_name(kind)], self._field(kind, Field.TP_BASE)
+            names, base = [self._read_class_name(kind)], self.field(kind, Field.TP_BASE)
             while base and len(names) < _MAX_BASES:
                 names.append(self._read_class_name(base))
-                base = self._field(base, Field.TP_BASE)
+                base = self.field(base, Field.TP_BASE)
             self._type_names[kind] = tuple(names)
         return self._type_names[kind]
 
     def _read_class_name(self, kind: int) -> str:
-        start = self._field(kind, Field.TP_NAME)
+        start = self.field(kind, Field.TP_NAME)
         # The name may end just before a page that is not mapped.
         name = self._read(start, min(16, _PAGE_BYTES - start % _PAGE_BYTES))
         if b"\0" not in name:
             name += self._read(start + len(name), 48)
         return name.partition(b"\0")[0].decode("latin-1")
 
-    def _expect(self, address: int, *names: str) -> None:
+    def expect(self, address: int, *names: str) -> None:
         if not any(self.is_a(address, name) for name in names):
             raise UnreadableError
 
-    def _field(self, address: int, offset: int) -> int:
-        return self._word(address + self._layout.header + offset)
+    def field(self, address: int, offset: int) -> int:
+        """Return the word at an offset from the end of an object's header."""
+        return self.word(address + self.layout.header + offset)
 
-    def _unpack(self, form: str, address: int, offset: int) -> tuple[Any, ...]:
-        start = address + self._layout.header + offset
+    def unpack(self, form: str, address: int, offset: int) -> tuple[Any, ...]:
+        start = address + self.layout.header + offset
         return struct.unpack(form, self._read(start, struct.calcsize(form)))
 
-    def _word(self, address: int) -> int:
+    def word(self, address: int) -> int:
         return int.from_bytes(self._read(address, 8), "little")
 
-    def _words(self, address: int, count: int) -> list[int]:
+    def words(self, address: int, count: int) -> list[int]:
         return memoryview(self._read(address, 8 * count)).cast("Q").tolist()
 
     def _read(self, address: int, size: int) -> bytes:

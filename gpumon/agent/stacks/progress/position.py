@@ -1,40 +1,83 @@
 """This module turns one dump of a process's threads into the position of its training."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Optional
 
-from gpumon.agent.stacks.progress.loops import loop_position, with_outer_loops
+from gpumon.agent.stacks.cpython.frames import ThreadFrames
+from gpumon.agent.stacks.progress.evaluator import Evaluator
+from gpumon.agent.stacks.progress.loops import loop_position
+from gpumon.agent.stacks.progress.nesting import rounds_around
+from gpumon.agent.stacks.progress.rounds import in_rounds
+from gpumon.agent.stacks.progress.studies import STUDY, in_a_study
 from gpumon.agent.stacks.progress.values import Scope
 from gpumon.agent.stacks.py_spy import Thread
 from gpumon.agent.stacks.sources import Sources
 from gpumon.agent.stacks.variables import Variables
+from gpumon.model.readings.profiles import MAIN_ENTRY_POINTS
 from gpumon.model.readings.progress import Position
 from gpumon.model.training.libraries import all_libraries
+from gpumon.model.training.library import Frames
 
-_HELD_OUT_DATA = re.compile(r"(?i) in .*(val|test)")
+_STARTS_A_PROCESS = Frames("_bootstrap", r"/multiprocess(ing)?/process\.py$")
+_MAIN_CODE = (*MAIN_ENTRY_POINTS, "<cell line")
 
 
 def position_in(threads: Sequence[Thread], variables: Variables, sources: Sources) -> Position:
     """Return the position of the thread that is most likely to be training."""
-    ranked = []
+    ranked, evaluator = [], Evaluator(variables, sources)
     for thread in threads:
-        scopes = []
-        for frame, names in reversed(list(zip(thread.stack.frames, thread.variables))):
-            is_user_code = frame.is_users or frame.file == "<string>"
-            source = sources.file(frame.file, variables) if is_user_code else None
-            scopes.append(Scope(frame, names, variables, source))
-        position = _trainer_position(scopes) or _own_position(scopes)
-        outermost = next((scope.frame.name for scope in scopes if scope.source), "")
-        is_main = outermost.startswith(("<module>", "<cell line"))
-        if position and (position.trainer or is_main or position.precision_evidence):
-            rank = (bool(position.trainer), position.is_surely_training, is_main)
+        scopes = _scopes_of(thread, variables, sources, evaluator)
+        outermost = [*scopes[:1], *[scope for scope in scopes if scope.source][:1]]
+        is_main = any(scope.frame.name.startswith(_MAIN_CODE) for scope in outermost)
+        # A forked process still shows its parent's loops, which it does not run.
+        scopes = scopes[_depth_of(_STARTS_A_PROCESS, scopes) or 0 :]
+        study = _depth_of(STUDY, scopes)
+        position = _training_position(scopes) if study is None else _study_position(scopes, study)
+        is_known = study is not None or bool(position and position.trainer)
+        if position and position.loop and (is_known or is_main or position.precision_evidence):
+            rank = (study is not None, is_known, position.is_surely_training, is_main)
             ranked.append((rank, position))
-    return max(ranked, key=lambda each: each[0])[1] if ranked else Position()
+    if not ranked:
+        return Position()
+    best = max(ranked, key=lambda each: each[0])[1]
+    # A study's trials may train in other threads.
+    return replace(best, is_surely_training=any(each.is_surely_training for _, each in ranked))
 
 
-def _trainer_position(scopes: Sequence[Scope]) -> Optional[Position]:
+def _scopes_of(
+    thread: Thread, variables: Variables, sources: Sources, evaluator: Evaluator
+) -> list[Scope]:
+    """Return the scopes of a thread's frames, outermost first."""
+    frames = thread.stack.frames[::-1]
+    in_memory = ThreadFrames(
+        variables.objects, variables.interpreter, thread.id, [frame.name for frame in frames]
+    )
+    scopes = []
+    for depth, (frame, names) in enumerate(zip(frames, reversed(thread.variables))):
+        is_user_code = frame.is_users or frame.file == "<string>"
+        source = sources.file(frame.file, variables) if is_user_code else None
+        scopes.append(
+            Scope(frame, names, variables, source, evaluator, partial(in_memory.at, depth))
+        )
+    return scopes
+
+
+def _depth_of(frames: Frames, scopes: Sequence[Scope]) -> Optional[int]:
+    return next((at for at, scope in enumerate(scopes) if frames.match([scope.frame])), None)
+
+
+def _study_position(scopes: Sequence[Scope], depth: int) -> Position:
+    inner = scopes[depth + 1 :]
+    own = next((at for at, scope in enumerate(inner) if "/optuna/" not in scope.frame.file), None)
+    trial = None if own is None else _training_position(inner[own:])
+    if trial is None or not trial.is_surely_training:
+        trial = Position(is_between_steps=True, is_surely_training=False)
+    return in_rounds(in_a_study(trial, scopes[depth], inner), rounds_around(scopes[: depth + 1]))
+
+
+def _training_position(scopes: Sequence[Scope]) -> Optional[Position]:
     for depth, scope in enumerate(scopes):
         for library in all_libraries():
             if not (library.read_position and library.loop and library.loop.match([scope.frame])):
@@ -43,25 +86,5 @@ def _trainer_position(scopes: Sequence[Scope]) -> Optional[Position]:
             if any(f"/{package}/" in scope.frame.library_path for package in library.packages):
                 position = library.read_position(scope, scopes[depth + 1 :])
                 if position:
-                    return with_outer_loops(position, scopes[:depth])
-    return None
-
-
-def _own_position(scopes: Sequence[Scope]) -> Optional[Position]:
-    position = loop_position([scope for scope in scopes if scope.source])
-    if position and position.step is None and not position.is_between_steps:
-        return replace(position, batches_taken=_batches_taken(scopes))
-    return position
-
-
-def _batches_taken(scopes: Sequence[Scope]) -> Optional[int]:
-    """Return the count that PyTorch's loader keeps, while a loop with no counter waits for it."""
-    line = ""
-    for scope in scopes:
-        frame = scope.frame
-        if scope.source:
-            line = scope.source.line(frame.line).text
-        elif frame.name == "__next__" and frame.file.endswith("/utils/data/dataloader.py"):
-            is_training_data = line.startswith("for ") and not _HELD_OUT_DATA.search(line)
-            return scope.value("self").at("_num_yielded").count if is_training_data else None
-    return None
+                    return in_rounds(position, rounds_around(scopes[: depth + 1]))
+    return loop_position(scopes)

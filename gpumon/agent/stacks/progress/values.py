@@ -1,31 +1,24 @@
-"""This module evaluates the names and simple sums in a job's code, by reading its memory."""
+"""This module gives the objects and the frames of a job, in which anything may be unreadable."""
 
 import ast
 import contextlib
 import math
-import operator
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Callable, Optional, TypeVar
+from typing import Callable, NamedTuple, Optional, TypeVar
 
+from gpumon.agent.stacks.cpython.frames import Iteration, RawFrame, frame_of_generator
 from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
+from gpumon.agent.stacks.progress.evaluator import UNKNOWN, Evaluator, Ref
 from gpumon.agent.stacks.py_spy import Local
-from gpumon.agent.stacks.sources import SourceFile, path_of
+from gpumon.agent.stacks.sources import SourceFile
 from gpumon.agent.stacks.variables import Variables
 from gpumon.model.readings.profiles import Frame
+from gpumon.model.training.library import LiveValue
 
 _T = TypeVar("_T")
 _MAX_COUNT = 10**10
 """No loop counts this far, so a larger number is a misread (heuristic)."""
-_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Div: operator.truediv,
-}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {"int": int, "ceil": math.ceil, "min": min, "max": max}
-_ITEM_LISTS = {"Subset": "indices", "ImageFolder": "samples", "DatasetFolder": "samples"}
 
 
 class Value:
@@ -43,37 +36,36 @@ class Value:
             value = value._part(name)
         return value
 
+    def other(self, address: int) -> "Value":
+        """Return the object at another address in the same process."""
+        return Value(self._objects, address)
+
     def is_a(self, class_name: str) -> bool:
-        return bool(self._read(Objects.is_a, class_name))
+        return bool(self.read(Objects.is_a, class_name))
 
     @property
     def class_name(self) -> str:
-        return self._read(Objects.class_name) or ""
+        return self.read(Objects.class_name) or ""
 
     @property
     def count(self) -> Optional[int]:
-        return plausible(self._read(Objects.integer))
+        return plausible(self.read(Objects.integer))
 
     @property
     def real(self) -> Optional[float]:
-        return self._read(Objects.real)
+        return self.read(Objects.real)
 
     @property
     def text(self) -> Optional[str]:
-        return self._read(Objects.text)
+        return self.read(Objects.text)
 
     @property
     def length(self) -> Optional[int]:
-        return self._read(Objects.length)
+        return self.read(Objects.length)
 
     @property
     def start_and_step(self) -> Optional[tuple[int, int]]:
-        return self._read(Objects.range_start_and_step)
-
-    @property
-    def referents(self) -> list["Value"]:
-        found = self._read(Objects.referents) or []
-        return [Value(self._objects, address) for address in found]
+        return self.read(Objects.range_start_and_step)
 
     @property
     def parts(self) -> dict[str, "Value"]:
@@ -81,14 +73,15 @@ class Value:
 
     @cached_property
     def _addresses(self) -> dict[str, int]:
-        return self._read(Objects.entries if self.is_a("dict") else Objects.attributes) or {}
+        return self.read(Objects.entries if self.is_a("dict") else Objects.attributes) or {}
 
     def _part(self, name: str) -> "Value":
         if name.lstrip("-").isdecimal():
-            return Value(self._objects, self._read(Objects.item, int(name)) or 0)
+            return Value(self._objects, self.read(Objects.item, int(name)) or 0)
         return Value(self._objects, self._addresses.get(name, 0))
 
-    def _read(self, read: Callable[..., _T], *arguments: object) -> Optional[_T]:
+    def read(self, read: Callable[..., _T], *arguments: object) -> Optional[_T]:
+        """Return what a reader of `cpython/` finds in the object, or None if it fails."""
         with contextlib.suppress(UnreadableError, LookupError):
             if self._objects and self.address:
                 return read(self._objects, self.address, *arguments)
@@ -108,8 +101,52 @@ class Scope:
         names: Mapping[str, Local],
         variables: Variables,
         source: Optional[SourceFile] = None,
+        evaluator: Optional[Evaluator] = None,
+        find_in_memory: Callable[[], Optional[RawFrame]] = lambda: None,
     ) -> None:
         self.frame, self.names, self.variables, self.source = frame, names, variables, source
+        self.evaluator = evaluator or Evaluator(variables, None)
+        self._find_in_memory = find_in_memory
+
+    @cached_property
+    def code(self) -> Optional[SourceFile]:
+        """Return the user's file, or else the library's function that the frame runs."""
+        in_memory = None if self.source else self._find_in_memory()
+        return self.evaluator.source_of(in_memory.code) if in_memory else self.source
+
+    def iterations(self, count: int) -> list[Iteration]:
+        """Return what the frame's running `for` loops walk, given how many of them there are."""
+        with contextlib.suppress(UnreadableError):
+            in_memory = self._find_in_memory()
+            return in_memory.iterations(count) if in_memory else []
+        return []
+
+    def of_generator(self, generator: Value) -> Optional["Scope"]:
+        """Return the scope of a paused generator, whose line is not known."""
+        in_memory = generator.read(frame_of_generator)
+        with contextlib.suppress(UnreadableError):
+            if in_memory:
+                frame = Frame(in_memory.code.name, in_memory.code.file)
+                return self._other(frame, in_memory.variables(), lambda: in_memory)
+        return None
+
+    def of_call(self, owner: Value, method: str, *arguments: Value) -> Optional["Callee"]:
+        """Return a method's code, and the scope that it would begin with."""
+        with contextlib.suppress(*UNKNOWN):
+            given = [Ref(each.address) for each in arguments]
+            call = self.evaluator.bind(Ref(owner.address), method, given)
+            names = {name: each.address for name, each in call.names.items() if type(each) is Ref}
+            return Callee(call.function, self._other(self.frame, names))
+        return None
+
+    def _other(
+        self,
+        frame: Frame,
+        addresses: Mapping[str, int],
+        find_in_memory: Callable[[], Optional[RawFrame]] = lambda: None,
+    ) -> "Scope":
+        names = {name: Local(address, None) for name, address in addresses.items()}
+        return Scope(frame, names, self.variables, None, self.evaluator, find_in_memory)
 
     @cached_property
     def globals(self) -> dict[str, int]:
@@ -132,51 +169,35 @@ class Scope:
         return Value(self.variables.objects, self.variables.module(name))
 
     def value_of(self, node: Optional[ast.AST]) -> Value:
-        path = path_of(node)
-        first = self.value(path[0]) if path else Value(None)
-        return first.at(".".join(path[1:])) if path[1:] else first
+        """Return the object that an expression names. A number is `number_of`'s to read."""
+        found = self._evaluate(node)
+        return Value(self.variables.objects, found.address if isinstance(found, Ref) else 0)
 
     def number_of(self, node: Optional[ast.AST]) -> Optional[float]:
         """Return the value of an expression, or None if the job's code would have to run for it."""
-        with contextlib.suppress(TypeError, ArithmeticError, LookupError, ValueError):
-            if isinstance(node, ast.Constant):
-                return node.value if isinstance(node.value, (int, float)) else None
-            if isinstance(node, ast.Name):
-                return self.count(node.id)
-            if isinstance(node, ast.BinOp):
-                sides = self.number_of(node.left), self.number_of(node.right)
-                return float(_OPERATORS[type(node.op)](*sides))
-            if isinstance(node, ast.Call) and called(node) == "len":
-                return self.length_of(self.value_of(node.args[0]))
-            if isinstance(node, ast.Call):
-                return float(_FUNCTIONS[called(node)](*map(self.number_of, node.args)))
-            if isinstance(node, ast.Subscript) and ast.unparse(node).endswith(".shape[0]"):
-                return self.value_of(getattr(node.value, "value", None)).length
-            return self.value_of(node).count
+        found = self._evaluate(node)
+        return found if isinstance(found, (int, float)) and abs(found) < math.inf else None
+
+    def length_of(self, value: LiveValue) -> Optional[int]:
+        with contextlib.suppress(*UNKNOWN):
+            return plausible(self.evaluator.length(Ref(value.address)))
         return None
 
-    def length_of(self, value: Value) -> Optional[int]:
-        if value.is_a("DataLoader"):
-            rows, size = self.length_of(value.at("dataset")), value.at("batch_size").count
-            takes_all = value.at("sampler").class_name in ("RandomSampler", "SequentialSampler")
-            if rows is None or not size or not takes_all:
-                return None
-            return rows // size if value.at("drop_last").count else -(-rows // size)
-        for kind, attribute in _ITEM_LISTS.items():
-            if value.is_a(kind):
-                return value.at(attribute).length
-        return value.length or self._length_from_source(value)
+    def _evaluate(self, node: Optional[ast.AST]) -> object:
+        with contextlib.suppress(*UNKNOWN):
+            return self.evaluator.evaluate(node, self._look_up) if node else None
+        return None
 
-    def _length_from_source(self, value: Value) -> Optional[int]:
-        """Evaluate a `__len__` that is in this file and is a single `return`."""
-        definition = self.source.definitions.get(value.class_name) if self.source else None
-        methods = (n for n in getattr(definition, "body", ()) if isinstance(n, ast.FunctionDef))
-        body = next((each.body for each in methods if each.name == "__len__"), None)
-        if not body or not isinstance(body[0], ast.Return):
-            return None
-        inside = Scope(self.frame, {"self": Local(value.address, None)}, self.variables)
-        inside.globals = self.globals
-        return plausible(inside.number_of(body[0].value))
+    def _look_up(self, name: str) -> object:
+        local = self.names.get(name)
+        if local and local.number is not None:
+            return local.number
+        return self.evaluator.at(self.value(name).address)
+
+
+class Callee(NamedTuple):
+    function: ast.FunctionDef
+    scope: Scope
 
 
 def called(node: ast.AST) -> str:
