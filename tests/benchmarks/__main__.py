@@ -11,6 +11,7 @@ NAMES = (
     "history",
     "long_run",
     "reaction",
+    "hangs",
     "why_overhead",
     "big_log",
     "companion",

@@ -1,6 +1,7 @@
 """This module finds out from a profile whether a job stands still, where, and what it waits for."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from gpumon.analysis.load import Cores, Disk, GpuLoad
 from gpumon.analysis.stacks import RUNS_THE_MODEL, Activity, package_of
-from gpumon.analysis.why.breakdown import Breakdown
+from gpumon.analysis.why.breakdown import Breakdown, hottest
 from gpumon.analysis.why.classified_profile import works_for_a_loader
 from gpumon.analysis.why.waits import Wait, Waiting, is_in_a_debugger, waiting_in
 from gpumon.model.readings.profiles import Frame, Profile, ThreadTrace
@@ -25,6 +26,7 @@ _STEPS_MISSED = 4
 """A standstill as long as this many of the job's steps is no slow batch (heuristic)."""
 _WAITS_FOR_HELPERS = (Wait.LOADER, Wait.LOCK, Wait.LOGGER, Wait.UNKNOWN)
 _SPANS_RANKS = Frames(file=r"^/(deepspeed|torch/(distributed/fsdp|nn/parallel/distributed))")
+_TICKS = re.compile(r"\bsleep\(|\.wait\([^)]")
 _SERVES = Frames("serve_forever|run_forever|accept")
 
 
@@ -166,19 +168,23 @@ def _spot(breakdown: Breakdown, thread: ThreadTrace) -> Hashable:
 
 def _helpers(breakdown: Breakdown, waiter: ThreadTrace) -> Iterator[ThreadTrace]:
     """Yield the threads whose work the waiter may be waiting for."""
-    activity = breakdown.activities_of(waiter)[-1]
-    has_own_workers = Role.ASKS_FOR_A_BATCH in activity.roles
-    hands_over = activity.roles & {Role.HANDS_OVER, Role.WAITS_FOR_A_THREAD} or waiter.polls
-    waits_for_any = not has_own_workers and (hands_over or activity.active is False)
+    has_own_workers = Role.ASKS_FOR_A_BATCH in breakdown.activities_of(waiter)[-1].roles
     for thread in breakdown.profile.threads:
         seen = breakdown.activities_of(thread)
         if thread is waiter or thread in breakdown.rank_threads.values() or not seen:
             continue
-        # Other threads, such as one that prints the time, go on during a hang too.
-        is_at_work = thread.pid != waiter.pid or not breakdown.is_asleep(seen[-1], thread.pid)
-        is_a_candidate = waits_for_any and seen[-1].blamed and (is_at_work or hands_over)
-        if works_for_a_loader(seen[-1]) or is_a_candidate:
+        may_help = seen[-1].blamed and not (has_own_workers or _only_ticks(breakdown, seen))
+        if may_help or works_for_a_loader(seen[-1]):
             yield thread
+
+
+def _only_ticks(breakdown: Breakdown, seen: Sequence[Activity]) -> bool:
+    """Return whether a thread only wakes now and then, as to log. It does so during a hang too."""
+    source = breakdown.source_of(hottest(each.blamed for each in seen))
+    loop = [line.text for line in source.inner_loop or source.loop] if source else []
+    if not source or not loop or not loop[0].startswith("while "):
+        return False
+    return bool(_TICKS.search(source.line.text)) and not any(".put(" in text for text in loop)
 
 
 def _is_being_served(breakdown: Breakdown, helpers: Sequence[ThreadTrace]) -> bool:
