@@ -130,7 +130,9 @@ def _waiting(breakdown: Breakdown, thread: ThreadTrace, activity: Activity) -> W
     sleeps = "sleep(" in breakdown.text_of(frames[0]) or Role.WAITS_FOR_IO in activity.roles
     is_at_work = is_loaded or _cores(breakdown, thread) >= Cores.ACTIVE
     needs_the_gpu = is_loaded or is_in_the_model or (activity.waits_for_gpu and is_at_work)
-    if sleeps or not needs_the_gpu:
+    # While one rank saves, the load can be that of the others, which wait for it.
+    saves = activity.phase is Phase.SAVING and (breakdown.rank_threads or not is_loaded)
+    if sleeps or saves or not needs_the_gpu:
         return Waiting(Wait.UNKNOWN, may_be_at_rest=True)
     # A collective is queued like any kernel, so the wait for it lands wherever a result is needed.
     is_in_backward = any(frame.name == "backward" for frame in frames)

@@ -42,6 +42,7 @@ class Standstill(NamedTuple):
     patiences: tuple[float, ...] = ()
     longest_pause_s: float = 0.0
     position: Position | None = None
+    read_at: float = 0.0
     alike_since: float = 0.0
     """The positions have been the same since this age."""
     suspected_since: float | None = None
@@ -74,12 +75,13 @@ class Standstill(NamedTuple):
         """Add a position. These are read anyway, so they decide when a check is worth its cost."""
         if found is None or found.is_refused:
             return self
-        last, still = self.position, self._replace(position=found, alike_since=age)
+        last, still = self.position, self._replace(position=found, read_at=age, alike_since=age)
         if last is None:
             return still
         if _counters(last) != _counters(found):
             has_stepped = bool(last.loop and found.loop)  # A failed read also finds no loop.
-            still = still._ended(age) if has_stepped else still
+            if has_stepped and (self.wait is None or self.read_at >= self.since):
+                still = still._ended(age)  # Otherwise those steps came before the standstill.
             return still._replace(moves=self.moves + has_stepped, took_no_step=False)
         still = still._replace(took_no_step=bool(found.loop) and _is_counted(found))
         if last.fingerprint != found.fingerprint:
