@@ -93,7 +93,9 @@ _PYTHON_SIGNS = (
 """A library's own wait often ends in one of these, so they are tried after the libraries."""
 _LOADS = (Phase.FETCH, Phase.WORKERS, Phase.NEW_EPOCH)
 _FETCHES = Frames(file=r"/data(/|_adapters/|_loader|_utils)|iterator_ops|/fetchers\.py")
-_COMPILES = Frames(file=r"^/(triton/(compiler|runtime/build)|torch/utils/cpp_extension)")
+_BUILDS = Frames(
+    "compile|_build|_jit_compile", r"^/(triton/(compiler|runtime)/|torch/utils/cpp_extension)"
+)
 _TUNES = Frames(file=r"/(autotuner|select_algorithm|autotune_process|triton_heuristics)\.py$")
 _DEBUGS_ON_PURPOSE = Frames(
     "_?do_wait_suspend|post_mortem|debugger|main", r"pydevd|/(pdb|interactiveshell)\.py$"
@@ -113,10 +115,12 @@ def waiting_in(activity: Activity, line: str) -> Waiting | None:
     found = _first_sign(_SIGNS, called, line)
     if found:
         return found
-    if _in(_TUNES, called):  # A tuner's stack moves only as it gets on.
+    # Importing a compiler takes seconds, and passes through its files.
+    imports = activity.phase is Phase.IMPORTING and not _in(_BUILDS, called)
+    if _in(_TUNES, called) and not imports:  # A tuner's stack moves only as it gets on.
         return Waiting(Wait.COMPILE)
     compiles = activity.phase is Phase.TRACING or Role.COMPILING in activity.roles
-    if compiles or _in(_COMPILES, called):  # A compiler's stack moves also if it never ends.
+    if (compiles or _in(_BUILDS, called)) and not imports:  # Its stack moves also if it never ends.
         depth = frames.index(activity.blamed) if activity.blamed else len(frames) - 1
         return Waiting(Wait.COMPILE, depth=depth)
     found = _first_sign(_PYTHON_SIGNS, called, line)

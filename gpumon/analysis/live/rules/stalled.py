@@ -33,7 +33,7 @@ def standing_still(job: Snapshot) -> Assessment | None:
     if readings.cpu_rests and not is_loaded:
         is_plain = bool(still.lasted_s) or not job.is_in_its_loop
     else:  # One long call that loads the GPU, or that trains on the CPU, is not a pause.
-        is_a_long_call = job.use.hold is not Hold.HELD or (is_loaded and still.wait.patience_s > 0)
+        is_a_long_call = still.wait.patience_s > 0 and (is_loaded or job.use.hold is not Hold.HELD)
         is_plain = still.lasted_s > still.usual_pause_s and not is_a_long_call
     if not is_plain:
         return None
@@ -55,7 +55,8 @@ def resting_in_its_loop(job: Snapshot) -> Assessment | None:
         return None
     if job.is_in_its_loop:
         check = job.stall.latest
-        if job.stall.is_stepping_while_resting(job.readings):
+        was_stepping = check is None and job.loop.has_moved_on
+        if was_stepping or job.stall.is_stepping_while_resting(job.readings):
             reason = f"It is inside its training loop, with little load: CPU {job.cpu_in_words}."
             headline = f"{job.name} is taking steps"
             return Assessment("stepping-at-rest", headline, reason, verdict=Verdict.UNKNOWN)
