@@ -53,7 +53,7 @@ def _fields(report: WhyReport) -> dict[str, Any]:
         "job": report.job,
         "gpu_percent": report.gpu_percent,
         "steps_per_second": pace.steps_per_second,
-        "epoch": pace.epoch,
+        "epoch": pace.epoch_from_one,
         "batch_size": pace.batch_size,
         "samples": report.samples,
         "steady": report.is_steady,

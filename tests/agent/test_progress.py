@@ -1,16 +1,20 @@
 """Where a training loop is, read from real jobs that hold still at a known step."""
 
+import contextlib
 import math
 import subprocess
 import sys
 import textwrap
 
+import psutil
 import pytest
 
-from gpumon.agent.stacks.position_reader import PositionReader
+from gpumon.agent.stacks import py_spy
+from gpumon.agent.stacks.position_reader import PositionReader, ProcessView
 from gpumon.agent.system import this_system
 from gpumon.analysis.live.progress.loop_watch import LoopWatch
 from gpumon.analysis.live.progress.slowdown import Surroundings
+from gpumon.model.readings.profiles import ThreadStack
 from tests.rig.processes import JOBS, needs
 
 PRELUDE = """
@@ -304,3 +308,15 @@ def test_a_loss_that_is_no_number(processes, tmp_path, value):
 def test_a_script_that_names_autocast_is_not_said_to_use_full_precision(processes, tmp_path):
     code = "autocast = True\nfor step in range(300):\n    train_step()"
     assert position_in(code, processes, tmp_path).precision_evidence is None
+
+
+def test_a_stack_that_is_cut_off_gives_no_position(processes, tmp_path):
+    code = "def fit():\n for step in range(300):\n  train_step()\nfor fold in range(5):\n fit()"
+    (tmp_path / "train.py").write_text(PRELUDE + code)
+    job = processes.job(tmp_path / "train.py")
+    dump = py_spy.dump(job.pid, with_variables=True)
+    (main,) = dump.threads
+    cut = main._replace(stack=ThreadStack(main.stack.frames[:-1]), variables=main.variables[:-1])
+    with contextlib.closing(ProcessView(psutil.Process(job.pid), this_system())) as view:
+        assert view.position(dump).step == 120
+        assert not view.position(dump._replace(threads=(cut,))).loop

@@ -15,6 +15,8 @@ class _Count(NamedTuple):
     at: float
     step: Optional[int]
     epoch: Optional[int]
+    fit: tuple[int, int]
+    """This is the round and the fold, with each of which the other counters start again."""
 
 
 class PaceCounter:
@@ -38,8 +40,8 @@ class PaceCounter:
         self.precision_evidence = position.precision_evidence
         self.has_cached_pipeline |= position.has_cached_pipeline
         if position.is_surely_training and (position.step, position.epoch) != (None, None):
-            epoch = None if position.epoch is None else position.epoch + position.first_epoch
-            self._counts.append(_Count(position.clock, position.step, epoch))
+            fit = (position.round, position.fold)
+            self._counts.append(_Count(position.clock, position.step, position.epoch, fit))
 
     def pace(self) -> Pace:
         stepped = [count for count in self._counts if count.step is not None]
@@ -51,21 +53,21 @@ class PaceCounter:
             taken = self._steps_between(before, after)
             if taken is not None:
                 steps, seconds = steps + taken, seconds + after.at - before.at
-        last, first_epoch = counts[-1], self._latest.first_epoch + self._latest.resumed_at_epoch
-        moved = len({(count.step, count.epoch) for count in counts}) > 1
-        is_first = last.epoch == first_epoch and self._latest.epochs != 1
+        last, counts_from_zero = counts[-1], self._latest.trainer is not None
+        moved = len({count[1:] for count in counts}) > 1
+        is_first = last.epoch == self._latest.resumed_at_epoch and self._latest.epochs != 1
         return Pace(
             steps_per_second=steps / seconds if steps and seconds >= 1 else None,
             step=last.step,
-            epoch=last.epoch,
+            epoch=last.epoch if last.epoch is None or counts_from_zero else last.epoch + 1,
             batch_size=self._batch_size,
             moved=moved if moved or (len(counts) > 1 and last.step is not None) else None,
-            counts_from_zero=self._latest.trainer is not None,
+            counts_from_zero=counts_from_zero,
             is_first_of_several_epochs=None if last.epoch is None else is_first,
         )
 
     def _steps_between(self, before: _Count, after: _Count) -> Optional[int]:
-        if before.step is None or after.step is None:
+        if before.step is None or after.step is None or before.fit != after.fit:
             return None
         epochs = (after.epoch or 0) - (before.epoch or 0)
         if self._latest.counts_across_epochs:
@@ -85,6 +87,8 @@ def _without_misreads(counts: list[_Count]) -> list[_Count]:
     if len(counts) < _MIN_COUNTS_TO_FILTER:
         return counts
     return [
-        sorted(three, key=lambda count: (count.epoch or 0, count.step))[1]._replace(at=three[1].at)
+        sorted(three, key=lambda count: (count.fit, count.epoch or 0, count.step))[1]._replace(
+            at=three[1].at
+        )
         for three in zip(counts, counts[1:], counts[2:])
     ]

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Optional
 
 from gpumon.children import at_parent_exit, detached
-from gpumon.model.readings.profiles import Frame, StackRead, ThreadStack
+from gpumon.model.readings.profiles import MAIN_ENTRY_POINTS, Frame, StackRead, ThreadStack
 
 DUMP_TRIES = 3
 """A dump does not pause the job, so 7 % of dumps failed in trials, and a third on eager code."""
@@ -54,6 +54,12 @@ class Dump(NamedTuple):
     @property
     def is_refused(self) -> bool:
         return self.denied or self.hopeless
+
+    @property
+    def is_whole(self) -> bool:
+        """Return whether the main thread's stack was read to its end. One in nine is cut off."""
+        outermost = (frame for thread in self.threads for frame in thread.stack.frames[-1:])
+        return any(frame.name in MAIN_ENTRY_POINTS for frame in outermost)
 
 
 def read_stacks(pids: Sequence[int]) -> StackRead:

@@ -137,12 +137,16 @@ class Pace:
     steps_per_second: Optional[float] = None
     step: Optional[int] = None
     epoch: Optional[int] = None
-    """The epoch is numbered as the job numbers it."""
+    """The epoch counts from 1, unless `counts_from_zero` says that it is a known trainer's."""
     batch_size: Optional[int] = None
     moved: Optional[bool] = None
     """This says whether the counters changed during the profile, or is None with too few reads."""
     counts_from_zero: bool = False
     is_first_of_several_epochs: Optional[bool] = None
+
+    @property
+    def epoch_from_one(self) -> Optional[int]:
+        return None if self.epoch is None else self.epoch + self.counts_from_zero
 
 
 class Barrier(str, Enum):

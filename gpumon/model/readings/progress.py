@@ -22,8 +22,6 @@ class Position:
     epoch: Optional[int] = None
     epochs: Optional[int] = None
     counts_across_epochs: bool = False
-    first_epoch: int = 0
-    """The job gives this number to its first epoch."""
     round: int = 0
     rounds: Optional[int] = 1
     """Rounds count the outermost loop around the epochs, such as a study's trials. Their number is

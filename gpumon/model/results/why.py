@@ -61,8 +61,8 @@ class WhyReport:
         pace, words = self.pace, []
         if pace.steps_per_second is not None:
             words.append(f"{units.rate(pace.steps_per_second)} steps a second")
-        if pace.epoch is not None:  # Keras prints its epochs from 1.
-            words.append(f"epoch {pace.epoch + 1 if pace.counts_from_zero else pace.epoch}")
+        if pace.epoch is not None:
+            words.append(f"epoch {pace.epoch_from_one}")
         if pace.batch_size:
             words.append(f"batch size {pace.batch_size}")
         return words

@@ -5,7 +5,7 @@ from typing import NamedTuple, Optional
 
 from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 
-_OVER_A_SEQUENCE = ("list_iterator", "tuple_iterator", "iterator")
+_OVER_A_SEQUENCE = [f"{kind}iterator" for kind in ("list_", "tuple_", "str_", "str_ascii_", "")]
 _OVER_A_DICT = ("dict_keyiterator", "dict_valueiterator", "dict_itemiterator")
 
 

@@ -8,6 +8,7 @@ import ast
 import contextlib
 import math
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Callable, NamedTuple, Optional
@@ -40,6 +41,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _OF_NUMBERS: dict[str, Callable[..., Any]] = {
     each.__name__: each for each in (int, float, bool, round, min, max, sum, math.ceil, math.floor)
 }
+_PLAIN_OR_OF_A_MODULE = re.compile(r"((math|np|numpy)\.)?\w+")
 _ARRAYS = ("numpy.ndarray", *arrays.TENSOR_CLASSES)
 _RAN_ON = object()
 """A block gives this if it ends without a `return`."""
@@ -162,7 +164,7 @@ class Evaluator:
         if node.keywords:
             raise UnreadableError
         arguments = [self.evaluate(each, names) for each in node.args]
-        if name in _OF_NUMBERS and arguments:
+        if name in _OF_NUMBERS and _PLAIN_OR_OF_A_MODULE.fullmatch(ast.unparse(function)):
             numbers = [self._items(each) if isinstance(each, Ref) else each for each in arguments]
             return _OF_NUMBERS[name](*numbers)
         if isinstance(function, ast.Attribute):

@@ -13,11 +13,13 @@ from gpumon.agent.stacks.progress.loop_code import (
     inner_loops,
     plain_statements,
 )
-from gpumon.agent.stacks.progress.values import Scope, Value, plausible
+from gpumon.agent.stacks.progress.values import Scope, Value, called, plausible
 from gpumon.model.training.library import first_known
 
 _MAX_WRAPPERS = 8
 """An iterator is followed through this many others. Scikit-learn's folds have four (heuristic)."""
+_COUNTER_READS = 4
+"""A counter is given up on after this many reads of which no two agree (heuristic)."""
 _YIELDS = (ast.Yield, ast.YieldFrom)
 
 
@@ -60,11 +62,22 @@ def walk_of(iteration: Iteration, scope: Scope, first: int = 0, depth: int = 0) 
 
 def _of_loader(iterator: Value, scope: Scope) -> Walk:
     """Read the iterator of a PyTorch loader, which counts the batches that it has given."""
-    total = scope.length_of(iterator)
+    taken, total = _steady_count(iterator, "_num_yielded"), scope.length_of(iterator)
     if total is None and _learn_length_from_sampler(iterator, scope):
         total = scope.length_of(iterator)
     size = batch_size_of(iterator.at("_index_sampler"))
-    return Walk(iterator.at("_num_yielded").count, total, size, has_a_loader=True)
+    return Walk(taken, total, size, has_a_loader=True)
+
+
+def _steady_count(owner: Value, name: str) -> Optional[int]:
+    """Read a counter until two reads agree, as its memory may go to another number during one."""
+    reads = (owner.other(owner.address).at(name).count for _ in range(_COUNTER_READS))
+    before = next(reads)
+    for count in reads:
+        if count is not None and before is not None and 0 <= count - before <= 1:
+            return count
+        before = count
+    return None
 
 
 def batch_size_of(loader: Value) -> Optional[int]:
@@ -105,7 +118,7 @@ def _of_generator(scope: Scope, depth: int) -> Walk:
     walk, owner = Walk(), scope.value("self")
     if all(_yields_in_each_turn(loop.body) for loop in loops if isinstance(loop, LOOPS)):
         running = scope.iterations(0 if isinstance(loops[0], ast.While) else 1)
-        walk = walk_of(running[0], scope, 0, depth + 1) if running else walk
+        walk = walk_of(running[0], scope, _first(loops[0], scope), depth + 1) if running else walk
     if scope.frame.name != "__iter__":
         return walk._replace(has_a_bar=walk.has_a_bar or scope.frame.name == "track")
     # The object knows its own length, and its loop may keep a count.
@@ -121,6 +134,14 @@ def _of_generator(scope: Scope, depth: int) -> Walk:
         total=total or walk.total,
         has_a_bar=is_a_bar or walk.has_a_bar,
     )
+
+
+def _first(loop: ast.AST, scope: Scope) -> int:
+    """Return 1 if a loop walks a range or an `enumerate` that counts from 1, and otherwise 0."""
+    walked = getattr(loop, "iter", loop)
+    arguments = [*getattr(walked, "args", ()), *(k.value for k in getattr(walked, "keywords", ()))]
+    start = {"range": 0, "enumerate": 1}.get(called(walked))
+    return int(start is not None and len(arguments) > 1 and scope.number_of(arguments[start]) == 1)
 
 
 def _yielding_loops(function: ast.FunctionDef) -> list[ast.AST]:

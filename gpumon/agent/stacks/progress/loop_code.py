@@ -66,7 +66,8 @@ def plain_statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
 def increments(body: list[ast.stmt]) -> dict[str, ast.AugAssign]:
     """Return the statements such as `step += 1` that a block always runs, by what they count."""
     additions = (node for node in plain_statements(body) if isinstance(node, ast.AugAssign))
-    return {ast.unparse(n.target): n for n in additions if ast.unparse(n).endswith(" += 1")}
+    by_one = (n for n in additions if type(n.op) is ast.Add and getattr(n.value, "value", 0) == 1)
+    return {ast.unparse(node.target): node for node in by_one}
 
 
 def advanced_in(node: ast.AST) -> list[ast.expr]:

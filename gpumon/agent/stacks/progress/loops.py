@@ -69,7 +69,6 @@ def _position_of(nest: Nest) -> Position:
         steps=step.total,
         epoch=epochs.done,
         epochs=epochs.total,
-        first_epoch=epochs.first,
         counts_across_epochs=spans_epochs or not around,
         is_between_steps=steps is None,
     )

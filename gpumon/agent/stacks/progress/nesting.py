@@ -12,6 +12,7 @@ from typing import NamedTuple, Optional
 from gpumon.agent.stacks.progress.loop_code import (
     PHASE,
     VALIDATES,
+    Loop,
     ends_after,
     increments,
     inner_loops,
@@ -24,7 +25,8 @@ from gpumon.model.training.steps import Steps, steps_taken
 
 _EPOCH = re.compile(r"(?i)epoch|^(ep?|epo)$")
 _STEP = re.compile(r"(?i)step|batch|iter")
-_ROUND = re.compile(r"(?i)fold|seed|trial|^run|\bsplit\(")
+_STEP_VARIABLE = re.compile(r"(\w+_)?(step|batch|it|iter|iteration)(_(idx|index|id|num|nb))?")
+_ROUND = re.compile(r"(?i)fold|seed|trial|^run")
 _TRAINS = re.compile(r"(?i)epoch|step")
 _TRAINING_FUNCTION = re.compile(r"(?i)(^|_)(train|fit|learn)")
 _OTHER_FUNCTION = re.compile(r"(?i)(^|_)(e?val(id|uat|_|$)|test|predict|infer)")
@@ -48,7 +50,7 @@ class Nest(NamedTuple):
 def nest_in(scopes: Sequence[Scope]) -> Optional[Nest]:
     """Return the loops of a stack that has no known trainer, or None if it is in no loop."""
     chain: list[RunningLoop] = []
-    for each in _running_loops(scopes, _last_unknown(scopes)):
+    for each in _running_loops(scopes[: _last_unknown(scopes) + 1]):
         # A trainer may validate by running its own loop again, inside itself.
         if _is_validating(each) or any(each.loop is outer.loop for outer in chain):
             break
@@ -68,7 +70,7 @@ def nest_in(scopes: Sequence[Scope]) -> Optional[Nest]:
 
 def rounds_around(scopes: Sequence[Scope]) -> list[RunningLoop]:
     """Return the loops that repeat whatever the last of these frames runs."""
-    return _repeating(list(_running_loops(scopes, len(scopes) - 1)), scopes[-1], scopes)
+    return _repeating(list(_running_loops(scopes[:-1])), scopes[-1], scopes)
 
 
 def _last_unknown(scopes: Sequence[Scope]) -> int:
@@ -86,9 +88,9 @@ def _is_unknown_library(scope: Scope) -> bool:
     return _package(scope) not in (None, *libraries_by_package())
 
 
-def _running_loops(scopes: Sequence[Scope], depth: int) -> Iterator[RunningLoop]:
-    """Yield the loops down to a depth, outermost first. A library is parsed only if reached."""
-    for scope in scopes[: depth + 1]:
+def _running_loops(scopes: Sequence[Scope]) -> Iterator[RunningLoop]:
+    """Yield the frames' loops, outermost first. A library is parsed only if it is reached."""
+    for scope in scopes:
         known = libraries_by_package().get(_package(scope) or "")
         may_repeat = _package(scope) not in (None, *_SHELLS) and not (known and known.trains)
         code = scope.code if scope.source or may_repeat else None
@@ -107,9 +109,16 @@ def _counts_epochs(each: RunningLoop) -> bool:
     if isinstance(loop, ast.While):
         names = [each.head, *increments(loop.body)]
         return any(_EPOCH.search(name) and not _STEP.search(name) for name in names)
-    walked = ast.unparse(loop.iter)
-    is_over_epochs = not each.is_users and re.search(r"(?i)range\(.*epochs", walked)
-    return bool(_EPOCH.search(each.head) or (is_over_epochs and not _STEP.search(each.head)))
+    if _EPOCH.search(each.head):
+        return True
+    if each.is_users or _names_a_step(loop):
+        return False
+    walked, holds_steps = ast.unparse(loop.iter), any(map(_names_a_step, inner_loops(loop)))
+    return bool(re.search(r"(?i)epoch" if holds_steps else r"(?i)range\(.*epochs", walked))
+
+
+def _names_a_step(loop: Loop) -> bool:
+    return isinstance(loop, ast.For) and any(map(_STEP_VARIABLE.fullmatch, _stored_in(loop.target)))
 
 
 def _is_validating(each: RunningLoop) -> bool:
@@ -148,8 +157,9 @@ def _takes_the_steps(each: RunningLoop, outer: list[RunningLoop], scopes: Sequen
     is_in_training = len(nearest) < len(names) or any(map(_counts_epochs, outer))
     if each.walk.has_a_loader:
         return is_in_training or each.loops_to_a_step == 0
-    has_steps = each.loops_to_a_step == 0 or (each.has_a_bar and _STEP.search(each.head))
-    return is_in_training and bool(has_steps)
+    is_counted = each.has_a_bar or any(map(_counts_epochs, outer))
+    has_steps = each.loops_to_a_step == 0 or (is_counted and _names_a_step(each.loop))
+    return is_in_training and has_steps
 
 
 def _repeating(
@@ -164,7 +174,7 @@ def _repeating(
         depth = scopes.index(each.scope)
         if each.is_users or _counts_epochs(each) or not own or own[-1] < depth:
             return True
-        is_a_search = isinstance(each.loop, ast.For) or _ROUND.search(ast.unparse(each.loop))
+        is_a_search = isinstance(each.loop, ast.For) or _ROUND.search(ast.dump(each.loop))
         return own[0] < depth and bool(is_a_search)
 
     return list(filter(repeats, chain))
@@ -173,7 +183,9 @@ def _repeating(
 def _by_names(chain: list[RunningLoop]) -> Optional[Nest]:
     """Go by the names and the bars of the user's loops, as no line is known to take a step."""
     is_sure = any(_TRAINS.search(each.head) for each in chain)
-    rounds = list(takewhile(_counts_rounds, chain))
+    rounds = list(takewhile(lambda each: not _TRAINS.search(each.head), chain))
+    while rounds and not _counts_rounds(rounds[-1]):
+        rounds.pop()
     if len(rounds) == len(chain):
         return Nest(rounds)
     outer, *rest = chain[len(rounds) :]
@@ -185,8 +197,8 @@ def _by_names(chain: list[RunningLoop]) -> Optional[Nest]:
     if inner and VALIDATES.search(inner.scope.frame.name):
         inner = None
     has_steps = inner and (inner.has_a_bar or inner.walk.has_a_loader or _STEP.search(inner.head))
-    calls = (ast.unparse(node) for node in ast.walk(outer.loop) if isinstance(node, ast.Call))
-    has_inner = first_inner or rest or Steps.MANY in map(steps_taken, calls)
+    lines = outer.scope.source.inner_loop(outer.loop.lineno) if outer.scope.source else ()
+    has_inner = first_inner or rest or any(steps_taken(line.text) is Steps.MANY for line in lines)
     if (is_epochs and has_inner) or (has_steps and not _STEP.search(outer.head)):
         return Nest(rounds, outer, inner, is_sure)
     # Within a round, any other loop is more likely to prepare data than to train.
@@ -206,4 +218,5 @@ def _counts_rounds(each: RunningLoop) -> bool:
     epochs = (ast.unparse(k.value) for call in calls for k in call.keywords if k.arg == "epochs")
     is_whole = any(count != "1" for count in epochs) or any(called(c) != "fit" for c in calls)
     walked = ast.unparse(each.loop.iter) if isinstance(each.loop, ast.For) else ""
-    return is_whole or bool(_ROUND.search(each.head) or _ROUND.search(walked))
+    is_over_splits = ".split(" in walked and "," in each.head
+    return is_whole or is_over_splits or bool(_ROUND.search(each.head) or _ROUND.search(walked))

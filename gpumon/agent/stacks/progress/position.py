@@ -12,7 +12,7 @@ from gpumon.agent.stacks.progress.nesting import rounds_around
 from gpumon.agent.stacks.progress.rounds import in_rounds
 from gpumon.agent.stacks.progress.studies import STUDY, in_a_study
 from gpumon.agent.stacks.progress.values import Scope
-from gpumon.agent.stacks.py_spy import Thread
+from gpumon.agent.stacks.py_spy import Dump, Thread
 from gpumon.agent.stacks.sources import Sources
 from gpumon.agent.stacks.variables import Variables
 from gpumon.model.readings.profiles import MAIN_ENTRY_POINTS
@@ -27,7 +27,8 @@ _MAIN_CODE = (*MAIN_ENTRY_POINTS, "<cell line")
 def position_in(threads: Sequence[Thread], variables: Variables, sources: Sources) -> Position:
     """Return the position of the thread that is most likely to be training."""
     ranked, evaluator = [], Evaluator(variables, sources)
-    for thread in threads:
+    # A stack that is cut off lacks its outer loops, so a fit in it would pass for the whole run.
+    for thread in threads if Dump(tuple(threads)).is_whole else ():
         scopes = _scopes_of(thread, variables, sources, evaluator)
         outermost = [*scopes[:1], *[scope for scope in scopes if scope.source][:1]]
         is_main = any(scope.frame.name.startswith(_MAIN_CODE) for scope in outermost)

@@ -1,5 +1,6 @@
 """This module puts a position inside the loops that repeat it, such as those over folds."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ def in_rounds(position: Position, around: Sequence[RunningLoop]) -> Position:
     """Return a position as a part of the loops around it, which come outermost first."""
     for each in reversed(around):
         count = each.turns
+        if isinstance(each.loop, ast.While) and not each.is_users:
+            count = Count(count.done)  # What a tuner compares need not be its finished trials.
         is_one_epoch = position.epochs == 1 and not position.counts_across_epochs
         if position.trainer and is_one_epoch and position.rounds == 1 and count.done is not None:
             # The user's loop then counts the epochs.

@@ -98,9 +98,10 @@ def with_h5py():
 
 
 def with_datasets():
+    import pyarrow
     from datasets import Dataset
 
-    rows = Dataset.from_dict({"x": list(range(45))}).with_format("torch")
+    rows = Dataset(pyarrow.table({"x": range(45)}), fingerprint="rows").with_format("torch")
     yield "a Hugging Face data set", DataLoader(rows, 4, shuffle=True)
     yield "a part of one", DataLoader(rows.shuffle().select(range(21)), 4, shuffle=True)
 
