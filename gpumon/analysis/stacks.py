@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpumon.model.readings.jobs import FrameworkName
-from gpumon.model.readings.profiles import Frame, ThreadStack
+from gpumon.model.readings.profiles import Frame, ThreadStack, since_fork
 from gpumon.model.training.libraries import all_libraries, libraries_by_package
 from gpumon.model.training.library import Library, Phase, Role
 from gpumon.model.training.steps import calls_a_step as calls_a_step
@@ -26,9 +26,15 @@ def package_of(file: str) -> str:
     return found[1] if found else ""
 
 
+@lru_cache(maxsize=4096)
 def library_of(frame: Frame) -> Library | None:
     """Return a frame's library, or None for the user's code and for unknown libraries."""
-    return None if frame.is_users else libraries_by_package().get(package_of(frame.file))
+    if frame.is_users:
+        return None
+    for library in all_libraries():
+        if any(frames.match([frame]) for frames in library.generated):
+            return library
+    return libraries_by_package().get(package_of(frame.file))
 
 
 @lru_cache(maxsize=4096)
@@ -57,14 +63,6 @@ def dialects_of(frames: Iterable[Frame]) -> tuple[str, ...]:
             if any(pattern.match([frame]) for frame in own):
                 return dialects
     return ()
-
-
-def since_fork(frames: Sequence[Frame]) -> Sequence[Frame]:
-    """Return a forked worker's stack without the parent's frames, which it is not running."""
-    for depth, frame in enumerate(frames):
-        if frame.name == "_bootstrap" and frame.file.endswith("/process.py"):
-            return frames[:depth]
-    return frames
 
 
 class Activity(NamedTuple):

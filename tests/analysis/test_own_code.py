@@ -128,7 +128,7 @@ def test_a_copy_that_only_waits_for_a_working_gpu_is_no_fault():
 
 
 @pytest.mark.parametrize("slow_in", [[], ["on_batch /project/hooks.py"]])
-@pytest.mark.parametrize("trainer", ["fastai", "made_up"])
+@pytest.mark.parametrize("trainer", ["composer", "made_up"])
 def test_an_unknown_trainer_gives_cannot_tell(trainer, slow_in):
     fit = f"fit {trainer}/learner.py"
     job = profile("learner.fit()  # slow, step", [*slow_in, fit], [BACKWARD, fit])

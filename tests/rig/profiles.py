@@ -41,6 +41,11 @@ def recordings(name):
     return {key: codec.decode(text, Profile) for key, text in (line.split("\t") for line in lines)}
 
 
+def save_recordings(name, profiles):
+    text = "".join(f"{key}\t{codec.encode(profiles[key])}\n" for key in sorted(profiles))
+    (RECORDINGS / f"{name}.xz").write_bytes(lzma.compress(text.encode()))
+
+
 def as_the_simulated_job(script):
     """A real profile of that script, as if it were the simulated job's."""
     profile = recordings("current")[script]
@@ -50,13 +55,13 @@ def as_the_simulated_job(script):
 
 
 def record(script, arguments, python, seconds=5):
-    with contextlib.closing(Processes()) as processes, tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Processes()) as processes:
         job = processes.job(script, *arguments, launcher=[python], variables={"TMPDIR": scratch})
         time.sleep(1)
         return take_profile(JobProcesses(job.pid, None, this_system()), seconds, this_system())
 
 
-def _portable(profile):
+def portable(profile):
     def moved(file):
         file = re.sub(r"^/.*?/lib/python3", "/env/lib/python3", file)
         file = re.sub(r"^/.*/(__autograph_generated)", r"/tmp/\1", file)
@@ -81,10 +86,9 @@ def main():
     for script in options.scripts:
         for arguments in [[], ["fixed"]] if "FIXED" in script.read_text() else [[]]:
             key = " ".join([script.name, *arguments])
-            known[key] = _portable(record(script.resolve(), arguments, options.python))
+            known[key] = portable(record(script.resolve(), arguments, options.python))
             print(key, sum(process.reads for process in known[key].processes), "reads", flush=True)
-        text = "".join(f"{key}\t{codec.encode(known[key])}\n" for key in sorted(known))
-        (RECORDINGS / f"{options.name}.xz").write_bytes(lzma.compress(text.encode()))
+        save_recordings(options.name, known)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import psutil
 
 from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.job_processes import JobProcesses
+from gpumon.agent.stacks.pickled_code import restore_pickled_files
 from gpumon.agent.stacks.process_reader import ProcessReader
 from gpumon.agent.stacks.ranks import Rank
 from gpumon.agent.system.interface import System
@@ -81,6 +82,7 @@ def take_profile(
                 raise UserError("The job ended while it was being read.")
         processes.update()
         _finish(readers)
+        restore_pickled_files(readers)
         return _assemble(processes, readers, system)
 
 

@@ -16,6 +16,7 @@ _REPORTS = re.compile(
     r"|savefig|plot|evaluat|validat|\blog_",
     re.IGNORECASE,
 )
+_CALLS_AN_ENVIRONMENT = re.compile(r"(?i)env(s|ironments?)?(_\w+)?(\[\w+\])?\.(step|reset)\(")
 _MAKES_DATA = re.compile(
     r"(?<![a-z])(fetch|load|collect|rollout|replay|augment|generate|next)", re.I
 )
@@ -34,6 +35,14 @@ def step_lines(seen: Sequence[Activity]) -> set[tuple[str, int]]:
 
 def users_lines(seen: Iterable[Activity]) -> set[tuple[str, int]]:
     return {(frame.file, frame.line) for each in seen for frame in each.frames if frame.is_users}
+
+
+def steps_an_environment(activity: Activity, text_of: Callable[[Frame], str]) -> bool:
+    """Return whether the activity runs an agent's environment, which may be a plain class."""
+    lines = (text_of(frame) for frame in activity.frames if frame.is_users)
+    return Role.STEPS_AN_ENVIRONMENT in activity.roles or any(
+        map(_CALLS_AN_ENVIRONMENT.search, lines)
+    )
 
 
 class OwnCode:
@@ -80,7 +89,10 @@ class OwnCode:
             loop = self._loops.get((frame.file, frame.line))
             if loop:
                 words = " ".join(self._text_of(each) for each in own[: depth + 1])
-                return self._follows_the_step(frame, loop, bool(_REPORTS.search(words)))
+                reports = _REPORTS.search(words) is not None
+                if not reports and steps_an_environment(activity, self._text_of):
+                    return False
+                return self._follows_the_step(frame, loop, reports)
         return False
 
     def _follows_the_step(self, frame: Frame, loop: Sequence[Line], reports: bool) -> bool:

@@ -85,6 +85,8 @@ class Role(Enum):
     ASKS_FOR_A_BATCH = auto()
     FETCHES_NATIVELY = auto()
     WORKS_FOR_A_LOADER = auto()
+    STEPS_AN_ENVIRONMENT = auto()
+    """The frame runs the game or simulation from which an agent learns, or waits for it."""
     USES_TENSORS = auto()
     """Time in the frame may be only a wait for the GPU."""
     HANDS_OVER = auto()
@@ -134,6 +136,8 @@ class Library:
     framework: Optional[FrameworkName] = None
     backend: str = ""
     """This pattern captures, from a file's path, the framework that the library runs on."""
+    generated: tuple[Frames, ...] = ()
+    """These frames are the library's too, although their code is not in its folders."""
     covers: tuple[tuple[Phase, Frames], ...] = ()
     """These frames decide the phase, whatever they call."""
     phases: tuple[tuple[Phase, Frames], ...] = ()

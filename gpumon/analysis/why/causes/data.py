@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpumon.analysis.load import Cores, Disk
-from gpumon.analysis.stacks import calls_a_step
+from gpumon.analysis.stacks import Activity, calls_a_step
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.cause import Cause, Examples, Observation, example_for, whole_phase
 from gpumon.analysis.why.causes.transfers import wait_that_delays_the_batch
 from gpumon.analysis.why.classified_profile import works_for_a_loader
 from gpumon.analysis.why.inside_the_step import has_tiny_steps
-from gpumon.analysis.why.own_code import step_lines
+from gpumon.analysis.why.own_code import step_lines, steps_an_environment
 from gpumon.analysis.why.producers import Producer, find_producer
 from gpumon.model import units
+from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.results.findings import Fix
 from gpumon.model.training.library import Phase, Role
@@ -30,6 +31,15 @@ _FIX_BY_WAY_OF_LOADING = {
     "graph": "TensorFlow runs Python code one call at a time, however parallel the map is. "
     "Write the function with tf operations.",
 }
+_IN_THE_ENVIRONMENT = "The time goes into the steps of its environment."
+_FIX_FOR_AN_ENVIRONMENT = (
+    "Make the environment's step cheaper, and run several copies of the environment side by side, "
+    "each in a process of its own."
+)
+_FIX_FOR_PARALLEL_ENVIRONMENTS = (
+    "Its environments already run side by side. Make their step cheaper, or add more of them if "
+    "cores are free."
+)
 
 
 def _slow_data(breakdown: Breakdown) -> Iterator[Observation]:
@@ -50,6 +60,8 @@ def _wait_for_a_loader(breakdown: Breakdown) -> Observation | None:
     )
     producer, profile = find_producer(breakdown), breakdown.profile
     cores = breakdown.cores_in_words
+    if _is_mostly_an_environment(breakdown.of(Phase.FETCH), breakdown):
+        return _in_the_environment(_produced_by(producer, wait, cores) if producer else wait)
     if producer and (producer.line or not has_tiny_steps(breakdown)):
         return _produced_by(producer, wait, cores)
     if _rests(breakdown):
@@ -57,10 +69,22 @@ def _wait_for_a_loader(breakdown: Breakdown) -> Observation | None:
         return replace(wait, cause=INPUT_WAIT, evidence=(cores, read))
     if has_tiny_steps(breakdown):
         return None
+    if breakdown.frameworks == [FrameworkName.PYTORCH]:  # There is no tf.data to blame.
+        return replace(wait, cause=PYTHON_INPUT, evidence=(cores,))
     silent = "No Python code was at work meanwhile."
     if breakdown.cpu_is_crowded and (profile.cores or 0) < Cores.RESTING:
         silent = "Other programs crowd the CPU, so a tf.py_function in it could go unseen."
     return replace(wait, evidence=(silent, cores))
+
+
+def _is_mostly_an_environment(activities: list[Activity], breakdown: Breakdown) -> bool:
+    inside = sum(steps_an_environment(each, breakdown.text_of) for each in activities)
+    return inside * 2 > len(activities)
+
+
+def _in_the_environment(seen: Observation) -> Observation:
+    """Blame the environment even if it sleeps, as it then waits for a game and not for storage."""
+    return replace(seen, cause=PYTHON_INPUT, evidence=(_IN_THE_ENVIRONMENT, *seen.evidence))
 
 
 def _rests(breakdown: Breakdown) -> bool:
@@ -92,7 +116,9 @@ def _data_made_in_the_loop(breakdown: Breakdown) -> Observation:
     waits = breakdown.lost_in(asleep) > breakdown.lost_in(awake)
     seen = whole_phase(INPUT_WAIT if waits else PYTHON_INPUT, Phase.OWN, breakdown)
     where = "It runs between the steps, on the thread that feeds the GPU."
-    return replace(seen, line=most_blamed(asleep if waits else awake), evidence=(where,))
+    blamed = asleep if waits else awake
+    seen = replace(seen, line=most_blamed(blamed), evidence=(where,))
+    return _in_the_environment(seen) if _is_mostly_an_environment(blamed, breakdown) else seen
 
 
 def _with_array_layout(seen: Observation, breakdown: Breakdown) -> Iterator[Observation]:
@@ -115,6 +141,8 @@ def _with_array_layout(seen: Observation, breakdown: Breakdown) -> Iterator[Obse
 def _fix_for_the_loader(
     seen: Observation, breakdown: Breakdown, general: Fix, examples: Examples
 ) -> Fix:
+    if _IN_THE_ENVIRONMENT in seen.evidence:
+        return _fix_for_an_environment(breakdown, examples)
     if seen.line is None or not seen.is_exact:
         return general
     way = _way_of_loading(seen.line, breakdown)
@@ -126,6 +154,13 @@ def _fix_for_the_loader(
         return Fix(_VECTORISE, example=examples["vectorised"])
     both = f"{examples['vectorised']}\n\n{example}"
     return Fix(f"{_VECTORISE} Workers help too. {text}", example=both)
+
+
+def _fix_for_an_environment(breakdown: Breakdown, examples: Examples) -> Fix:
+    waits = breakdown.of(Phase.FETCH)
+    is_parallel = sum(Role.HANDS_OVER in each.roles for each in waits) * 2 > len(waits)
+    text = _FIX_FOR_PARALLEL_ENVIRONMENTS if is_parallel else _FIX_FOR_AN_ENVIRONMENT
+    return Fix(text, example=example_for(breakdown, examples, "environment"))
 
 
 def _way_of_loading(line: Frame, breakdown: Breakdown) -> str:

@@ -6,7 +6,7 @@ _PACKAGES = """
     numpy scipy pandas polars pyarrow dask xarray numba sklearn h5py tables zarr lmdb scanpy
     PIL cv2 skimage imageio tifffile albumentations imgaug kornia av decord pydicom nibabel rasterio
     librosa soundfile nltk spacy tokenizers sentencepiece datasets webdataset tensorflow_datasets
-    einops networkx rdkit gym gymnasium requests urllib3 fsspec boto3 botocore yaml
+    einops networkx rdkit requests urllib3 fsspec boto3 botocore yaml
 """
 
 LIBRARY = Library(tuple(_PACKAGES.split()), trains=False)

@@ -26,6 +26,8 @@ LIBRARY = Library(
         (Phase.BETWEEN_STEPS, Frames(file="utils/tensorboard/")),
         (Phase.TRACING, Frames("_compile")),
         (Phase.WORKERS, Frames("_get_iterator|_shutdown_workers", _LOADER)),
+        # fastai makes the loader's iterator itself.
+        (Phase.WORKERS, Frames("__init__", _LOADER, inside=r"fastai/data/load\.py:__iter__$")),
         (Phase.FETCH, Frames("_next_data|_get_data|__next__|__iter__", _LOADER)),
         (Phase.DEBUGGING, Frames("format_stack", r"fx/traceback\.py")),
         (Phase.BUILDING, Frames("__init__|_apply|load_state_dict", "torch/(nn|optim)/")),

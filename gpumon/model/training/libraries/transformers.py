@@ -1,15 +1,26 @@
-"""This describes Hugging Face's Trainer, with Accelerate beneath it."""
+"""This describes Hugging Face's Trainer, with Accelerate beneath it, and Unsloth's form of it."""
 
 import math
 from collections.abc import Sequence
 from typing import Optional
 
 from gpumon.model.readings.progress import Position
-from gpumon.model.training.library import Frames, Library, LiveFrame, Phase, Role
+from gpumon.model.training.library import Frames, Library, LiveFrame, LiveValue, Phase, Role
 
 _TRAINER = r"transformers/trainer(_seq2seq)?\.py"
 _IN_TRAIN = rf"{_TRAINER}:train$"
 _TRAIN = Frames("train", _TRAINER)
+_UNSLOTH_CACHE = "(^|/)unsloth_compiled_cache/"
+_ANY_TRAINER = rf"{_TRAINER}|^<string>$|^/unsloth(_zoo)?/|{_UNSLOTH_CACHE}"
+"""Unsloth replaces the Trainer's methods. It compiles some from strings, and writes out others."""
+_TRAINING_STEP = Frames("(_unsloth_)?training_step", _ANY_TRAINER)
+_BETWEEN_STEPS = ("evaluate", "_save_checkpoint", "on_epoch_end")
+_CONFIGS = (
+    "model.config",
+    "model._modules.base_model._modules.model.config",
+    "model._modules.base_model.config",
+)
+"""PEFT keeps the model inside one wrapper or two, which pass `config` on by `__getattr__`."""
 
 
 def _read_position(train: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Position]:
@@ -19,9 +30,8 @@ def _read_position(train: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Pos
     state, options = trainer.at("state"), trainer.at("args")
     epoch, size = state.at("epoch").real, trainer.at("_train_batch_size").count
     accumulated = options.at("gradient_accumulation_steps").count or 1
-    dtype, float32 = trainer.at("model.config.dtype"), train.module("torch").at("float32")
     is_full = (options.at("fp16").count, options.at("bf16").count) == (0, 0)
-    is_full &= dtype.class_name != "torch.dtype" or dtype.address == float32.address
+    is_full = is_full and not _has_smaller_weights(trainer, train.module("torch"))
     position = Position(
         loop=f"transformers {state.address:x}",
         step=state.at("global_step").count,
@@ -29,6 +39,7 @@ def _read_position(train: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Pos
         epoch=int(epoch) if epoch is not None and 0 <= epoch < 1e9 else 0,
         epochs=state.at("num_train_epochs").count or None,
         counts_across_epochs=True,
+        is_between_steps=any(each.frame.name in _BETWEEN_STEPS for each in inner),
         batch_size=size * accumulated if size else None,
         trainer="transformers",
         precision_evidence="Its TrainingArguments have neither bf16 nor fp16." if is_full else None,
@@ -42,25 +53,39 @@ def _read_position(train: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Pos
     return position
 
 
+def _has_smaller_weights(trainer: LiveValue, torch: LiveValue) -> bool:
+    """Return whether the model was loaded in another type than float32."""
+    dtypes = (trainer.at(f"{path}.{key}") for path in _CONFIGS for key in ("dtype", "torch_dtype"))
+    dtype = next(filter(None, dtypes), None)
+    if dtype is None:
+        return False
+    # Saving a model turns the type in its config into that type's name.
+    return dtype.text != "float32" and dtype.address != torch.at("float32").address
+
+
 LIBRARY = Library(
-    ("transformers", "accelerate", "peft", "trl", "safetensors"),
+    ("transformers", "accelerate", "peft", "trl", "safetensors", "unsloth", "unsloth_zoo"),
+    generated=(
+        Frames(r"_fast_inner_training_loop|_unsloth_\w+", "^<string>$"),
+        Frames(file=_UNSLOTH_CACHE),
+    ),
     loop=_TRAIN,
     read_position=_read_position,
     covers=(
         (Phase.SAVING, Frames("_save_checkpoint|save_model|save_pretrained|save_state|save_file")),
-        (Phase.BETWEEN_STEPS, Frames("log|_?evaluate", _TRAINER, inside=_IN_TRAIN)),
-        (Phase.FETCH, Frames("get_batch_samples", _TRAINER)),
+        (Phase.BETWEEN_STEPS, Frames("log|_?evaluate", _ANY_TRAINER, inside=_IN_TRAIN)),
+        (Phase.FETCH, Frames("(_unsloth_)?get_batch_samples", _ANY_TRAINER)),
         (Phase.CALLBACK, Frames("call_event")),
         (Phase.BUILDING, Frames("from_pretrained")),
         (Phase.COPY, Frames("_prepare_inputs", _TRAINER)),
     ),
     phases=(
-        (Phase.OVERHEAD, Frames("training_step", _TRAINER)),
+        (Phase.OVERHEAD, _TRAINING_STEP),
         # The loop's own lines wait for the loss, so their time is the model's.
-        (Phase.STEP, Frames(file=_TRAINER, inside=_IN_TRAIN)),
+        (Phase.STEP, Frames(file=_ANY_TRAINER, inside=_IN_TRAIN)),
         (Phase.STEP, Frames("backward")),
         (Phase.STEP, Frames(file="^/transformers/generation/")),
     ),
-    roles={Role.HAS_ITS_BATCH: Frames("training_step", _TRAINER)},
+    roles={Role.HAS_ITS_BATCH: _TRAINING_STEP},
     dialects=((("transformers", "pytorch"), _TRAIN),),
 )

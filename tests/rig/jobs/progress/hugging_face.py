@@ -3,7 +3,10 @@ import tempfile
 
 import torch
 import transformers
-from common import BATCH, EPOCHS, X, Y, validate, work
+from common import BATCH, CASE, EPOCHS, X, Y, validate, work
+
+if CASE == "unsloth":
+    import as_unsloth  # noqa: F401
 
 
 class Model(torch.nn.Linear):

@@ -1,6 +1,6 @@
 import lightning
 import torch
-from common import BATCH, EPOCHS, X, Y, validate, work
+from common import BATCH, CASE, EPOCHS, X, Y, validate, work
 
 
 class Model(lightning.LightningModule):
@@ -22,8 +22,13 @@ class Model(lightning.LightningModule):
 
 
 rows = torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(Y))
+LIMITS = {
+    "step limit": {"max_epochs": 1000, "max_steps": 60, "accumulate_grad_batches": 5},
+    "step limit out of reach": {"max_epochs": 6, "max_steps": 100, "accumulate_grad_batches": 5},
+    "time limit": {"max_time": {"seconds": 100}},
+}
 trainer = lightning.Trainer(
-    max_epochs=EPOCHS,
+    **LIMITS.get(CASE, {"max_epochs": EPOCHS}),
     logger=False,
     enable_checkpointing=False,
     enable_model_summary=False,

@@ -1,0 +1,78 @@
+"""This describes Ultralytics' YOLO, whose trainer builds its own loaders and its own bar."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from typing import Optional
+
+from gpumon.model.readings.progress import Position
+from gpumon.model.training.library import Frames, Library, LiveFrame, LiveValue, Phase
+
+_TRAINER = r"ultralytics/engine/trainer\.py"
+_IN_THE_LOOP = rf"{_TRAINER}:_do_train$"
+# Up to Python 3.10, a comprehension hides the `self` of `_do_train`, so that of `train` is read.
+_TRAIN = Frames("train|_do_train", _TRAINER)
+_AFTER_AN_EPOCH = ("validate", "save_metrics", "save_model", "final_eval", "plot_metrics")
+
+
+def _read_position(train: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Position]:
+    loop = next((each for each in (train, *inner) if each.frame.name == "_do_train"), None)
+    epoch, steps = (loop.count("epoch"), loop.count("nb")) if loop else (None, None)
+    if loop is None or epoch is None or not steps:
+        return None  # It is still reading the data set, or only waits for its ranks.
+    trainer = train.value("self")
+    is_between = any(each.frame.name in _AFTER_AN_EPOCH for each in inner)
+    # `ni` counts the whole run's steps. `i` keeps the last epoch's value until a batch arrives.
+    step = steps if is_between else max(0, (loop.count("ni") or 0) - epoch * steps)
+    seconds_to_limit = _seconds_to_limit(trainer)
+    # A time limit replaces the number of epochs, but only once an epoch has been timed.
+    knows_its_epochs = seconds_to_limit is None or bool(trainer.at("epoch_time"))
+    position = Position(
+        loop=f"ultralytics {trainer.address:x}",
+        step=step,
+        steps=steps,
+        epoch=epoch,
+        epochs=trainer.at("epochs").count if knows_its_epochs else None,
+        is_between_steps=is_between,
+        batch_size=trainer.at("train_loader.batch_size").count,
+        trainer="ultralytics",
+        resumed_at_epoch=trainer.at("start_epoch").count or 0,
+        seconds_to_limit=seconds_to_limit,
+    )
+    return position.with_loss(sum_of_losses(loop.value("pbar").at("desc").text or ""))
+
+
+def _seconds_to_limit(trainer: LiveValue) -> Optional[float]:
+    limit, began = trainer.at("args.time"), trainer.at("train_time_start").real
+    hours = limit.real or limit.count
+    return max(0.0, began + 3600 * hours - time.time()) if hours and began else None
+
+
+def sum_of_losses(description: str) -> Optional[float]:
+    """Add up the losses in the bar's text: the epoch, the memory, each loss, and two sizes."""
+    losses = description.split()[2:-2]
+    with contextlib.suppress(ValueError):
+        return sum(map(float, losses)) if losses else None
+    return None
+
+
+LIBRARY = Library(
+    ("ultralytics",),
+    loop=_TRAIN,
+    read_position=_read_position,
+    covers=(
+        (Phase.SAVING, Frames("save_model", _TRAINER)),
+        (Phase.CLEARING, Frames("_clear_memory", _TRAINER)),
+        (Phase.BUILDING, Frames("_setup_train", _TRAINER)),
+        (Phase.BETWEEN_STEPS, Frames("|".join(_AFTER_AN_EPOCH), inside=_IN_THE_LOOP)),
+        (Phase.BETWEEN_STEPS, Frames("plot_training_samples")),
+        (Phase.BETWEEN_STEPS, Frames(file="/utils/callbacks/", inside=_IN_THE_LOOP)),
+        (Phase.FETCH, Frames("__iter__", r"/data/build\.py")),
+        (Phase.CALLBACK, Frames("run_callbacks", _TRAINER)),
+        (Phase.COPY, Frames("preprocess_batch")),
+    ),
+    # The loop's own lines wait for the losses that its bar shows, so their time is the model's.
+    phases=((Phase.STEP, Frames(inside=_IN_THE_LOOP)),),
+    when_called=Phase.UNKNOWN,  # Predicting and exporting are not described here.
+    dialects=((("ultralytics",), _TRAIN),),
+)
