@@ -49,6 +49,26 @@ LOOPS = {
                 global_step += 1
                 if global_step >= max_steps:
                     break""",
+    "a limit that the epochs never reach": """
+        global_step = 0
+        for epoch in range(EPOCHS):
+            for batch in batches:
+                loss = train_step(batch)
+                global_step += 1
+                if global_step >= 10**6:
+                    break""",
+    "a limit on the batches of an epoch": """
+        for epoch in range(EPOCHS):
+            for i, batch in enumerate(batches * 9):
+                if i >= 50:
+                    break
+                loss = train_step(batch)""",
+    "passes until a number of steps": """
+        done = 0
+        while done < 300:
+            for batch in batches:
+                loss = train_step(batch)
+                done += 1""",
     "a class": """
         class Trainer:
             epochs = 0
@@ -94,7 +114,7 @@ LOOPS = {
     "a bar for the whole run that is passed on": """
         from tqdm import tqdm
         def run_epoch(bar):
-            for batch in (each for each in batches):
+            for batch in batches:
                 loss = train_step(batch)
                 bar.update()
         with tqdm(total=300) as bar:
@@ -292,8 +312,23 @@ def test_a_script_in_newer_syntax_than_this_python_s_keeps_its_progress(processe
     assert (position.step, position.steps) == (120, 300)
 
 
-def test_with_no_total_there_is_no_share(processes, tmp_path):
-    code = "step = 0\nwhile True:\n    train_step()\n    step += 1"
+def test_steps_that_accumulate_batches_have_no_batch_size(processes, tmp_path):
+    code = """
+        updates, batch_size = 0, 8
+        for epoch in range(1000):
+            for i, batch in enumerate(batches):
+                train_step()
+                if i % 2:
+                    updates += 1
+                if updates >= 150:
+                    break"""
+    position = position_in(code, processes, tmp_path)
+    assert (position.step, position.steps, position.batch_size) == (60, 150, None)
+
+
+@pytest.mark.parametrize("inner", ["with open(__file__)", "for batch in batches"])
+def test_with_no_total_there_is_no_share(processes, tmp_path, inner):
+    code = f"step = 0\nwhile True:\n {inner}:\n  train_step()\n  step += 1"
     progress = progress_at(position_in(code, processes, tmp_path))
     assert (progress.step, progress.share_done, progress.seconds_left) == (120, None, None)
 

@@ -76,6 +76,11 @@ def advanced_in(node: ast.AST) -> list[ast.expr]:
     return [call.args[0] for call in calls if called(call) == "next" and call.args]
 
 
+def is_added_to_in(code: ast.AST, name: str) -> bool:
+    additions = (node for node in ast.walk(code) if isinstance(node, ast.AugAssign))
+    return any(name in increments([node]) for node in additions)
+
+
 def is_assigned_in(code: ast.AST, name: str) -> bool:
     bound = (node for node in ast.walk(code) if isinstance(node, (ast.Assign, ast.withitem)))
     targets = (

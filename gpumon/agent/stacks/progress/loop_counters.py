@@ -17,11 +17,13 @@ from gpumon.agent.stacks.progress.loop_code import (
     advanced_in,
     head_of,
     increments,
+    is_added_to_in,
     is_assigned_in,
     loops_to_a_step,
     plain_statements,
 )
 from gpumon.agent.stacks.progress.values import Scope, called, plausible
+from gpumon.model.training.library import first_known
 
 _BAR_FUNCTIONS = ("tqdm", "tqdm_notebook", "track")
 _RANGES = ("range", "trange", "count", "arange")
@@ -68,8 +70,8 @@ class RunningLoop:
     def walk(self) -> Walk:
         """Return how far the loop's iterator has got, or that of the loader that its body asks."""
         if isinstance(self.loop, ast.For):
-            running = self.scope.iterations(self._for_loops_around + 1)[self._for_loops_around :]
-            return walk_of(running[0], self.scope, self._stated.first) if running else Walk()
+            running = self._iteration
+            return walk_of(running, self.scope, self._stated.first) if running else Walk()
         plain = (node for node in plain_statements(self.loop.body) if not isinstance(node, LOOPS))
         for source in (source for node in plain for source in advanced_in(node)):
             walk = walk_of(Iteration(self.scope.value_of(source).address), self.scope)
@@ -81,17 +83,24 @@ class RunningLoop:
 
     @cached_property
     def count(self) -> Count:
-        own, manual = self._stated, list(_manual_counts(self.loop, self.scope))
-        # Another total means that the frame has gone on to another loop since the dump.
-        is_same_loop = own.total is None or self.walk.total in (None, own.total)
-        has_a_counter = any(each.done is not None for each in (own, *manual))
-        if is_same_loop and (isinstance(self.loop, ast.For) or not has_a_counter):
-            done = own.done if self.walk.done is None else self.walk.done
-            own = own._replace(done=done, total=own.total or self.walk.total)
-        # A limit on the steps is usually reached long before the last of "1000 epochs".
-        limited = next((each for each in manual if each.total and not own.total), None)
-        counted = next((each for each in (own, *manual) if each.done is not None), own)
-        return limited or (counted if counted.total else counted._replace(total=own.total))
+        own, walk, manual = self._stated, self.walk, list(self.counters())
+        is_a_for_loop = isinstance(self.loop, ast.For)
+        is_gone = is_a_for_loop and self.scope.variables.objects and not self._iteration
+        if is_gone or (own.total and walk.total and own.total != walk.total and is_a_for_loop):
+            return own  # The frame may have gone on to another loop since the dump.
+        if is_a_for_loop or all(each.done is None for each in (own, *manual)):
+            own = own._replace(
+                done=first_known([walk.done, own.done]), total=own.total or walk.total
+            )
+        bars = (each for each in manual if each.total and not own.total)
+        return next((each for each in (*bars, own, *manual) if each.done is not None), own)
+
+    def counters(self) -> Iterator[Count]:
+        """Yield the counts that the loop's body keeps, as with `step += 1` or `bar.update()`."""
+        yield from _bars_kept_by_hand(self.loop, self.scope)
+        for name, node in increments(self.loop.body).items():
+            if _COUNTS_STEPS.search(name):
+                yield Count(plausible(self.scope.number_of(node.target)), name=name)
 
     @property
     def turns(self) -> Count:
@@ -102,15 +111,27 @@ class RunningLoop:
             return count._replace(done=count.done - 1)
         return count
 
-    @property
-    def limit_on_steps(self) -> Optional[Count]:
-        """Return the count from a test such as `if global_step >= max_steps: break`."""
+    def limits(self) -> Iterator[Count]:
+        """Yield what may end the loop early: a bar's total, or `if step >= max_steps: break`."""
         for node in plain_statements(self.loop.body):
             if isinstance(node, ast.If) and isinstance(node.body[-1], (ast.Break, ast.Return)):
                 for found in _comparisons(node.test, self.scope, _REACHES):
-                    if found.total and found.name in increments(self.loop.body):
-                        return found
-        return None
+                    if found.total and is_added_to_in(self.loop, found.name or ""):
+                        yield found
+                    elif found.total and found.name == self._index:
+                        yield Count(self.count.done, found.total - self.count.first)
+        yield from (each for each in _bars_kept_by_hand(self.loop, self.scope) if each.total)
+
+    @cached_property
+    def _iteration(self) -> Optional[Iteration]:
+        running = self.scope.iterations(self._for_loops_around + 1)
+        return running[-1] if len(running) > self._for_loops_around else None
+
+    @property
+    def _index(self) -> Optional[str]:
+        """Return the name to which `enumerate` gives the count."""
+        is_counted = isinstance(self.loop, ast.For) and called(self.loop.iter) == "enumerate"
+        return self.head.strip("(").partition(",")[0] if is_counted else None
 
     @cached_property
     def _stated(self) -> Count:
@@ -187,14 +208,6 @@ def _limits_in_methods(loop: ast.While, scope: Scope) -> Iterator[Count]:
             name = counters.get(str(found.name).split(".")[-1])
             if name and found.total:
                 yield found._replace(name=name)
-
-
-def _manual_counts(loop: Loop, scope: Scope) -> Iterator[Count]:
-    """Yield the counts that the loop's body keeps, as with `step += 1` or `bar.update()`."""
-    yield from _bars_kept_by_hand(loop, scope)
-    for name, node in increments(loop.body).items():
-        if _COUNTS_STEPS.search(name):
-            yield Count(plausible(scope.number_of(node.target)), name=name)
 
 
 def _bars_kept_by_hand(loop: Loop, scope: Scope) -> Iterator[Count]:

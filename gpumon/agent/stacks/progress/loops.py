@@ -7,7 +7,12 @@ from dataclasses import replace
 from typing import Optional
 
 from gpumon.agent.stacks.progress.iterators import batch_size_of
-from gpumon.agent.stacks.progress.loop_code import is_assigned_in
+from gpumon.agent.stacks.progress.loop_code import (
+    increments,
+    inner_loops,
+    is_added_to_in,
+    is_assigned_in,
+)
 from gpumon.agent.stacks.progress.loop_counters import Count, RunningLoop
 from gpumon.agent.stacks.progress.nesting import Nest, nest_in
 from gpumon.agent.stacks.progress.rounds import in_rounds
@@ -44,11 +49,9 @@ def loop_position(scopes: Sequence[Scope]) -> Optional[Position]:
         ::-1
     ]
     loader = inner.scope.value_of(_innermost_argument(getattr(inner.loop, "iter", None)))
+    batch_size = batch_size_of(loader) or inner.walk.batch_size or _named_batch_size(nearest_first)
     position = replace(
-        _position_of(nest),
-        batch_size=batch_size_of(loader)
-        or inner.walk.batch_size
-        or _named_batch_size(nearest_first),
+        _position_of(nest, batch_size),
         has_cached_pipeline=is_cached_pipeline(loader),
         is_surely_training=nest.is_surely_training,
         precision_evidence=_precision_evidence(own) if takes_steps else None,
@@ -56,13 +59,20 @@ def loop_position(scopes: Sequence[Scope]) -> Optional[Position]:
     return in_rounds(_with_loss(position, inner.scope), nest.rounds)
 
 
-def _position_of(nest: Nest) -> Position:
+def _position_of(nest: Nest, batch_size: Optional[int]) -> Position:
     around, steps = nest.epochs, nest.steps
     epochs = around.turns if around else Count()
-    step = (steps.limit_on_steps or steps.count) if steps else Count()
-    spans_epochs = bool(around and steps and step.name and not _is_reset(step.name, around, steps))
+    counts_steps = bool(around and epochs.name and _counts_inner_steps(around, epochs.name))
+    if around and counts_steps:
+        step, epochs = around.count, Count()
+    else:
+        step = _step_count(steps, around, epochs) if steps else Count()
+    spans_epochs = counts_steps or bool(around and steps and _spans_epochs(step, around, steps))
     leading = around or steps
     assert leading
+    # A counter that rises only now and then, as gradients are accumulated, covers several batches.
+    is_each_batch = not (steps and step.name and is_added_to_in(steps.loop, step.name))
+    is_each_batch = is_each_batch or bool(steps and step.name in increments(steps.loop.body))
     return Position(
         loop=leading.id,
         step=step.done,
@@ -71,7 +81,33 @@ def _position_of(nest: Nest) -> Position:
         epochs=epochs.total,
         counts_across_epochs=spans_epochs or not around,
         is_between_steps=steps is None,
+        batch_size=batch_size if is_each_batch else None,
     )
+
+
+def _counts_inner_steps(loop: RunningLoop, name: str) -> bool:
+    """Return whether a loop's counter counts steps, as in `while step < 300: for batch in ...`."""
+    if name in increments(loop.loop.body):
+        return False
+    is_named_so = re.search(r"(?i)step|iter", name) is not None
+    return is_named_so or any(is_added_to_in(inner, name) for inner in inner_loops(loop.loop))
+
+
+def _step_count(steps: RunningLoop, around: Optional[RunningLoop], epochs: Count) -> Count:
+    """Return the count that ends first. A limit is usually reached long before "1000 epochs"."""
+    length = steps.count.total
+    for limit in steps.limits():
+        passes = epochs.total if around and _spans_epochs(limit, around, steps) else 1
+        if (
+            not (length and passes)
+            or steps.count.done is None
+            or (limit.total or 0) < length * passes
+        ):
+            return limit
+    if around and epochs.done is None:  # With no count of the passes, only a counter keeps rising.
+        rising = (each for each in steps.counters() if _spans_epochs(each, around, steps))
+        return next(rising, steps.count)
+    return steps.count
 
 
 def _position_by_names(scopes: Sequence[Scope]) -> Optional[Position]:
@@ -117,13 +153,12 @@ def _precision_evidence(scopes: Sequence[Scope]) -> Optional[str]:
     return "The code of its training loop mentions neither autocast nor a 16-bit type."
 
 
-def _is_reset(name: str, epochs: RunningLoop, steps: RunningLoop) -> bool:
-    """Return whether a counter restarts at each epoch, as an inner function's variable does."""
-    if steps.scope is epochs.scope:
-        return is_assigned_in(epochs.loop, name)
-    # An argument, such as a bar for the whole run, is older than the call.
-    function = steps.scope.code.function_around(steps.loop.lineno) if steps.scope.code else None
-    return is_assigned_in(function, name) if function else name in steps.scope.names
+def _spans_epochs(count: Count, epochs: RunningLoop, steps: RunningLoop) -> bool:
+    """Return whether a counter runs on from one epoch to the next, as nothing sets it back."""
+    code = None if steps.scope is epochs.scope else steps.scope.code
+    function = code.function_around(steps.loop.lineno) if code else None
+    places = (epochs.loop, function) if function else (epochs.loop,)
+    return count.name is not None and not any(is_assigned_in(each, count.name) for each in places)
 
 
 def _innermost_argument(node: Optional[ast.AST]) -> Optional[ast.AST]:
