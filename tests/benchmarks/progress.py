@@ -18,6 +18,8 @@ REAL_PROGRAMS = {
     "fastai_fit": ("", "fine_tune", "resumed", "second call"),
     "hugging_face": ("unsloth",),
     "lightning_fit": ("step limit", "time limit"),
+    "no_counter": ("bare loader", "sampler and workers", "accelerate", "ignite", "skorch"),
+    "optuna_study": ("keras", "plain loop", "pruning", "timeout"),
 }
 """These scripts run in the environment of real programs, once for each of their cases."""
 _STEPS_BEFORE_RESUMING = 50

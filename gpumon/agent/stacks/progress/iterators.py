@@ -20,6 +20,7 @@ _MAX_WRAPPERS = 8
 """An iterator is followed through this many others. Scikit-learn's folds have four (heuristic)."""
 _COUNTER_READS = 4
 """A counter is given up on after this many reads of which no two agree (heuristic)."""
+_LOADER_ITERATOR = "_BaseDataLoaderIter"
 _YIELDS = (ast.Yield, ast.YieldFrom)
 
 
@@ -46,7 +47,7 @@ def walk_of(iteration: Iteration, scope: Scope, first: int = 0, depth: int = 0) 
     if value.is_a("generator"):
         inside = scope.of_generator(value)
         return _of_generator(inside, depth) if inside else Walk()
-    if value.is_a("_BaseDataLoaderIter"):
+    if value.is_a(_LOADER_ITERATOR):
         return _of_loader(value, scope)
     state = value.read(state_of, first)
     if state is None:
@@ -123,9 +124,7 @@ def _of_generator(scope: Scope, depth: int) -> Walk:
         return walk._replace(has_a_bar=walk.has_a_bar or scope.frame.name == "track")
     # The object knows its own length, and its loop may keep a count.
     held = (scope.value(name) for name in scope.names if walk.taken is None)
-    loader = next(
-        (_of_loader(each, scope) for each in held if each.is_a("_BaseDataLoaderIter")), walk
-    )
+    loader = next((_of_loader(each, scope) for each in held if each.is_a(_LOADER_ITERATOR)), walk)
     is_a_bar = owner.is_a("tqdm")
     total = owner.at("total").count if is_a_bar else scope.length_of(owner)
     counted = _own_count(loops[-1], scope) if is_a_bar or walk.taken is None else None

@@ -80,8 +80,8 @@ def _last_unknown(scopes: Sequence[Scope]) -> int:
 
 
 def _package(scope: Scope) -> Optional[str]:
-    is_installed = "-packages/" in scope.frame.file
-    return scope.frame.library_path.split("/")[1] if is_installed else None
+    _, is_installed, path = scope.frame.file.rpartition("-packages/")
+    return path.partition("/")[0] if is_installed else None
 
 
 def _is_unknown_library(scope: Scope) -> bool:

@@ -145,7 +145,9 @@ class Scope:
         addresses: Mapping[str, int],
         find_in_memory: Callable[[], Optional[RawFrame]] = lambda: None,
     ) -> "Scope":
-        names = {name: Local(address, None) for name, address in addresses.items()}
+        # The numbers are read at once, as their memory may soon hold others.
+        objects = self.variables.objects
+        names = {name: Local(at, Value(objects, at).count) for name, at in addresses.items()}
         return Scope(frame, names, self.variables, None, self.evaluator, find_in_memory)
 
     @cached_property
