@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.report import explain_hang, explain_time
+from gpumon.model.readings.gpus import GpuProcess
 from gpumon.model.readings.jobs import Framework, FrameworkName
 from gpumon.model.readings.profiles import (
     Frame,
@@ -23,7 +24,7 @@ from gpumon.model.readings.profiles import (
 from gpumon.model.readings.progress import Position
 from gpumon.model.source_lines import Line
 from gpumon.monitor.knowledge import knowledge
-from tests.rig.simulation import CARD, JOB, PID, Simulation, stack
+from tests.rig.simulation import CARD, EPOCH, JOB, PID, Simulation, make_sample, stack
 
 REPORTS = sorted((Path(__file__).parents[3] / "shared/hangs").glob("*.json"))
 PYTORCH_JOB = replace(JOB, frameworks=(Framework(FrameworkName.PYTORCH),))
@@ -171,6 +172,13 @@ def test_time_at_a_prompt_is_no_pause_to_allow_for():
     assert run.stay(200, at(FETCH), cores=0.0).alerted == ["stalled", "stalled"]
 
 
+def test_a_job_in_an_editor_s_debugger_stays_idle_and_never_alerts():
+    paused = at(FORWARD, "do_wait_suspend debugpy/_vendored/pydevd/pydevd.py")
+    run = Run().train(100).stay(1000, paused, cores=0.0)
+    assert ([verdict for _, verdict in run.changes].count("idle"), run.verdict) == (1, "idle")
+    assert run.alerts == []
+
+
 def test_a_compiler_that_moves_is_starting_for_a_long_time_and_then_stalled():
     moving = [at(FORWARD, f"{name} torch/_inductor/ir.py", *COMPILER) for name in ("fuse", "emit")]
     run = Run().stay(1500, moving, gets_on=True)
@@ -251,6 +259,21 @@ def test_a_slow_rank_is_judged_by_its_own_card():
     main = report.findings[0]
     assert (main.rank, main.location.line, main.severity.is_fault) == (1, SCORE, True)
     assert report.summary.startswith("The other ranks wait for rank 1.")
+
+
+def test_a_slow_rank_is_found_unasked_although_the_others_keep_their_cards_at_full_load():
+    waits, slow = [at(ITEM)] * 9 + [at(FORWARD)], [at(SCORE)] * 7 + [at(FORWARD), at(ITEM)] * 2
+    profile = profile_of(waits * 10, slow * 10, seconds=6)
+    rank_1 = (GpuProcess(PID + 1, memory_mib=6000),)
+    its_card = replace(CARD, uuid="GPU-b", index=1, load_percent=25, processes=rank_1)
+    run = Simulation(PYTORCH_JOB)
+    run.run(0, IN_A_STEP, profile=lambda _: profile)
+    for run.clock in range(1, 240):
+        sample = make_sample(EPOCH + run.clock, job=run.job, gpu=100, more_cards=(its_card,))
+        run.tell(replace(sample, jobs=(replace(sample.jobs[0], pids=(PID, PID + 1)),)))
+    (condition,) = run.state.jobs[JOB.id].conditions
+    assert condition.id == "could-be-faster"
+    assert "(train.py line 6), in rank 1" in condition.reason
 
 
 # The wait that each report's right answer describes, by the report's number.

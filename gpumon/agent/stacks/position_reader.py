@@ -105,8 +105,11 @@ class PositionReader:
         return position
 
     def _read_one(self, pid: int) -> Position:
-        dumps = (py_spy.dump(pid, with_variables=True) for _ in range(py_spy.DUMP_TRIES))
-        dump = next((each for each in dumps if each.threads or each.is_refused), py_spy.Dump())
+        dump = py_spy.Dump()
+        for _ in range(py_spy.DUMP_TRIES):
+            dump = py_spy.dump(pid, with_variables=True)
+            if dump.is_whole or dump.is_refused:
+                break
         if not dump.threads:
             return Position(is_refused=dump.is_refused)
         view = self._views.pop(pid, None)

@@ -25,7 +25,7 @@ PHASES_OF_A_STEP = (
     *(Phase.STEP, Phase.EAGER, Phase.PREDICT, Phase.OVERHEAD),
     *(Phase.CALLBACK, Phase.TRACING, Phase.DEBUGGING),
 )
-_THREAD_ENTRY_POINTS = (*MAIN_ENTRY_POINTS, "_bootstrap")
+THREAD_ENTRY_POINTS = (*MAIN_ENTRY_POINTS, "_bootstrap")
 """A thread that Python itself has started has one of these as its outermost function."""
 
 
@@ -158,7 +158,7 @@ class ClassifiedProfile:
         """Return whether native code runs Python on it now and then, as PyTorch's autograd does."""
         base = self.profile.stacks[thread.samples[0]].frames[-1:]
         is_always_there = len(thread.samples) * self.weight(thread.pid) >= Shares.NEARLY_ALL
-        return not is_always_there and not any(frame.name in _THREAD_ENTRY_POINTS for frame in base)
+        return not is_always_there and not any(frame.name in THREAD_ENTRY_POINTS for frame in base)
 
 
 def works_for_a_loader(activity: Activity) -> bool:

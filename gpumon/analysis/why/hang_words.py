@@ -86,8 +86,8 @@ def _locate(waiter: Waiter, breakdown: Breakdown) -> Location | None:
 
 
 def _library_frame(waiter: Waiter) -> str | None:
-    """Name the innermost function of an installed package that the user's line has called."""
-    for frame in waiter.activity.frames:
+    """Name the function of an installed package in which the user's line waits."""
+    for frame in waiter.activity.frames[waiter.waiting.depth :]:
         if frame.is_users:
             break
         if package_of(frame.file):

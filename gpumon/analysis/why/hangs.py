@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpumon.analysis.load import Cores, Disk, GpuLoad
 from gpumon.analysis.stacks import RUNS_THE_MODEL, Activity, package_of
 from gpumon.analysis.why.breakdown import Breakdown, hottest
-from gpumon.analysis.why.classified_profile import works_for_a_loader
+from gpumon.analysis.why.classified_profile import THREAD_ENTRY_POINTS, works_for_a_loader
 from gpumon.analysis.why.waits import Wait, Waiting, is_in_a_debugger, waiting_in
 from gpumon.model.readings.profiles import Frame, Profile, ThreadTrace
 from gpumon.model.training.library import Frames, Phase, Role
@@ -26,6 +26,7 @@ _STEPS_MISSED = 4
 """A standstill as long as this many of the job's steps is no slow batch (heuristic)."""
 _WAITS_FOR_HELPERS = (Wait.LOADER, Wait.LOCK, Wait.LOGGER, Wait.UNKNOWN)
 _SPANS_RANKS = Frames(file=r"^/(deepspeed|torch/(distributed/fsdp|nn/parallel/distributed))")
+_PRINTS = re.compile(r"print\(|sys\.std(out|err)\.")
 _TICKS = re.compile(r"\bsleep\(|\.wait\([^)]")
 _SERVES = Frames("serve_forever|run_forever|accept")
 
@@ -67,7 +68,7 @@ def find_hang(breakdown: Breakdown, has_trained: bool) -> Hang | None:
     in_loop, spots, waiters = is_in_a_loop(breakdown), [], []
     for thread in _deciding_threads(breakdown, in_loop):
         rank = breakdown.process(thread.pid).rank
-        activity = breakdown.activities_of(thread)[-1]
+        activity = _whole_stacks(breakdown, thread)[-1]
         waiting = _waiting(breakdown, thread, activity)
         helpers = list(_helpers(breakdown, thread)) if waiting.wait in _WAITS_FOR_HELPERS else []
         if waiting.wait in _WAITS_FOR_HELPERS and _is_being_served(breakdown, helpers):
@@ -126,9 +127,11 @@ def _waiting(breakdown: Breakdown, thread: ThreadTrace, activity: Activity) -> W
         and _cores(breakdown, thread) < Cores.ACTIVE
     ):
         return Waiting(Wait.LOADER)
+    is_at_work = is_loaded or _cores(breakdown, thread) >= Cores.ACTIVE
+    if not is_at_work and _PRINTS.match(breakdown.text_of(frames[0])):
+        return Waiting(Wait.PROMPT, "console")
     is_in_the_model = activity.phase in RUNS_THE_MODEL and activity.is_in_a_framework
     sleeps = "sleep(" in breakdown.text_of(frames[0]) or Role.WAITS_FOR_IO in activity.roles
-    is_at_work = is_loaded or _cores(breakdown, thread) >= Cores.ACTIVE
     needs_the_gpu = is_loaded or is_in_the_model or (activity.waits_for_gpu and is_at_work)
     # While one rank saves, the load can be that of the others, which wait for it.
     saves = activity.phase is Phase.SAVING and (breakdown.rank_threads or not is_loaded)
@@ -155,7 +158,7 @@ def _may_compile_a_graph(breakdown: Breakdown, activity: Activity) -> bool:
 def _spot(breakdown: Breakdown, thread: ThreadTrace) -> Hashable:
     """Return a key for the thread's one place and state, or None if the thread moved."""
     places, waits = set(), set()
-    for activity in breakdown.activities_of(thread):
+    for activity in _whole_stacks(breakdown, thread):
         waiting = waiting_in(activity, breakdown.text_of(_innermost_own(activity)))
         frames = activity.frames[waiting.depth if waiting else 0 :]
         # Python's own waits wake up now and then.
@@ -166,6 +169,15 @@ def _spot(breakdown: Breakdown, thread: ThreadTrace) -> Hashable:
         waits.add(waiting.wait if waiting else None)
     states = () if Wait.COMPILE in waits else thread.fingerprints
     return (thread.pid, *places, states) if len(places) == 1 and len(states) <= 1 else None
+
+
+def _whole_stacks(breakdown: Breakdown, thread: ThreadTrace) -> list[Activity]:
+    """Return a thread's activities. Reads of a busy compiler are often cut off, and are dropped."""
+    seen = breakdown.activities_of(thread)
+    if not any(Role.COMPILING in each.roles for each in seen):
+        return seen
+    whole = [each for each in seen if each.frames[-1].name in THREAD_ENTRY_POINTS]
+    return whole or seen
 
 
 def _helpers(breakdown: Breakdown, waiter: ThreadTrace) -> Iterator[ThreadTrace]:

@@ -77,7 +77,6 @@ _SIGNS = (
     _Sign(
         Waiting(Wait.PROMPT, "console"),
         Frames("fp_write|print_msg|_flush|write_and_convert", "^/(tqdm|keras|colorama)/"),
-        r"^print\((?!.*(\.item\(|loss|acc))",
     ),
 )
 _PYTHON_SIGNS = (
@@ -85,7 +84,7 @@ _PYTHON_SIGNS = (
     _Sign(
         Waiting(Wait.LOCK),
         Frames("join|result|acquire|__enter__|_?map|starmap|_wait", _PYTHONS_OWN),
-        r"(?i)\.acquire\(|^with [\w.]*(lock|mutex|sem)\w*(,.*)?:",
+        r"\.acquire\(|^with [\w.\[\], ]+:",
     ),
     _Sign(Waiting(Wait.LOADER, "queue", may_be_at_rest=True), Frames("get|next", _PYTHONS_OWN)),
     _Sign(Waiting(Wait.LOCK, may_be_at_rest=True), Frames("wait|put|recv", _PYTHONS_OWN)),

@@ -98,7 +98,7 @@ COULD_BE_FASTER = "could-be-faster"
 ALERTS = {
     "cpu-only": AlertTopic("A job trains on the CPU, though there is a GPU", True),
     "underfed": AlertTopic("A job keeps the GPU waiting", True),
-    "stalled": AlertTopic("A job has stalled inside its training loop", True),
+    "stalled": AlertTopic("A job has stalled", True),
     "compiling": AlertTopic("A job waits for the driver to compile code for the card", True),
     "gpu-throttled": AlertTopic("A job's card is too hot, and slows itself down", after_s=30),
     "ram-running-out": AlertTopic("RAM is on course to run out", is_machine_wide=True),

@@ -39,6 +39,8 @@ class QuietCheck(NamedTuple):
     seconds: float = 0.0
     load: float = 0.0
     """This is the mean GPU load over those seconds."""
+    least_load: float = 0.0
+    """This is the same for the least busy card. Ranks that wait for a slow one show a full load."""
     tries: int = 0
     is_done: bool = False
     fault: Finding | None = None
@@ -57,12 +59,16 @@ class QuietCheck(NamedTuple):
             return self
         seconds = self.seconds + readings.seconds
         load = self.load + (fed_percent - self.load) * readings.seconds / seconds
-        return self._replace(seconds=seconds, load=load)
+        cards = readings.gpu.latest.held if len(readings.reading.pids) > 1 else ()
+        loads = [card.load_percent for card in cards if card.load_percent is not None]
+        least = min(loads) if len(loads) > 1 else fed_percent
+        least_load = self.least_load + (least - self.least_load) * readings.seconds / seconds
+        return self._replace(seconds=seconds, load=load, least_load=least_load)
 
     def is_due(self, window: Window) -> bool:
         if self.is_done or self.seconds < CHECK_AFTER_S:
             return False
-        has_room_to_gain = self.load * WORTH_SAYING_FACTOR <= 100
+        has_room_to_gain = self.least_load * WORTH_SAYING_FACTOR <= 100
         return has_room_to_gain and self._is_typical(window)
 
     def with_answer(self, main: Finding | None, window: Window) -> "QuietCheck":
@@ -71,7 +77,7 @@ class QuietCheck(NamedTuple):
         if main is None or not self._is_typical(window):
             tries = self.tries + 1
             return self._replace(tries=tries, is_done=tries >= _MOST_TRIES)
-        gains_enough = _speed_up(main, self.load) >= WORTH_SAYING_FACTOR
+        gains_enough = _speed_up(main, self.least_load) >= WORTH_SAYING_FACTOR
         fault = main if main.severity.is_fault and gains_enough else None
         return self._replace(is_done=True, fault=fault, load_then=self.load)
 
@@ -83,7 +89,7 @@ class QuietCheck(NamedTuple):
         fault = self.fault
         if fault is None:
             return
-        speed_up = _speed_up(fault, self.load_then)
+        speed_up = _speed_up(fault, self.least_load)
         left = progress.seconds_left if progress else None
         saved_s = (left or 0) * (1 - 1 / speed_up) if fault.gain else 0
         gain = f"run about {units.factor(speed_up)} times faster" if fault.gain else "run faster"
@@ -95,6 +101,8 @@ class QuietCheck(NamedTuple):
         if cause and cause.means_small_steps:  # No single line is at fault then.
             waits_for = ": its steps are too small to fill the GPU"
         where = f" ({at.in_words})" if at else ""
+        if fault.rank is not None:
+            where += f", in rank {fault.rank}"
         yield Statement(
             COULD_BE_FASTER,
             f"Could {gain}{waits_for}",

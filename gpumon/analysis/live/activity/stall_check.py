@@ -33,7 +33,8 @@ def check_for_stall(
     if not breakdown.activities:
         return None
     wait = _seen_wait(Breakdown(profile, _gpu_side(readings)), has_trained, knowledge)
-    is_away = breakdown.share(Phase.PAUSED, Phase.IMPORTING) >= Shares.MAIN and wait is None
+    away = (Phase.PAUSED,) if pace.step else (Phase.PAUSED, Phase.IMPORTING)
+    is_away = breakdown.share(*away) >= Shares.MAIN and wait is None
     if not is_in_a_loop(breakdown) or is_away:
         runs_a_script = any(each.blamed for each in breakdown.activities)
         return StallCheck(in_loop=False, runs_a_script=runs_a_script, wait=wait)
@@ -72,7 +73,7 @@ def _seen_wait(
         finding,
         where,
         hang.patience_s,
-        is_compiling=Wait.COMPILE in waits,
+        is_compiling=Wait.COMPILE in waits and hang.patience_s > 0,
         may_recur=is_in_a_loop(breakdown) and not waits & {Wait.COMPILE, Wait.PROMPT},
     )
 

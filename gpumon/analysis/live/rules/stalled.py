@@ -55,10 +55,10 @@ def resting_in_its_loop(job: Snapshot) -> Assessment | None:
         return None
     if job.is_in_its_loop:
         check = job.stall.latest
-        was_stepping = check is None and job.loop.has_moved_on
-        if was_stepping or job.stall.is_stepping_while_resting(job.readings):
+        takes_steps = job.stall.is_stepping_while_resting(job.readings)
+        if takes_steps or (check is None and not job.stall.empty_checks):  # A check is on its way.
             reason = f"It is inside its training loop, with little load: CPU {job.cpu_in_words}."
-            headline = f"{job.name} is taking steps"
+            headline = f"{job.name} is {'taking steps' if takes_steps else 'doing little'}"
             return Assessment("stepping-at-rest", headline, reason, verdict=Verdict.UNKNOWN)
         where = f" It waits at {check.place}." if check and check.place else ""
         headline = f"{job.name} has paused inside its training loop"

@@ -99,6 +99,8 @@ def busy_beside_an_idle_card(job: Snapshot) -> Assessment | None:
 
 def _named(cause: Finding | None) -> str:
     where = f": {cause.location.in_words}" if cause and cause.location else ""
+    if cause and cause.rank is not None:
+        where += f", in rank {cause.rank}"
     return f" {cause.title}{where}." if cause else ""
 
 
