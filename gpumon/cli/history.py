@@ -72,9 +72,15 @@ def _fields(run: Run, ending: StoredEnding | None) -> dict[str, Any]:
         "title": run.title or None,
         "note": run.note or None,
         "items_per_second": run.items_per_second,
-        "progress": vars(run.progress) if run.progress else None,
+        "epoch_s": run.throughput.epoch_s,
+        "progress": _progress(run),
         **ending_fields(ending or run.ending),
     }
+
+
+def _progress(run: Run) -> dict[str, Any] | None:
+    progress, seen = run.last_progress, run.seen
+    return {**vars(progress), "seen_at": seen.time if seen else None} if progress else None
 
 
 def _row(run: Run, ending: StoredEnding | None, title: str) -> str:

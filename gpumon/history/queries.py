@@ -6,12 +6,12 @@ import math
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Union
 
 from gpumon.history import columns
 from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
 from gpumon.model.readings.jobs import SAME_START_S
-from gpumon.model.results.progress import RunProgress
+from gpumon.model.results.progress import RunProgress, StoredProgress
 from gpumon.model.results.runs import (
     Diagnosis,
     Entry,
@@ -66,7 +66,8 @@ def unfinished_runs(connection: sqlite3.Connection, host: str, quiet_since: floa
 
 def run_before(connection: sqlite3.Connection, job: Identity) -> Run | None:
     """Return the latest earlier run of the job's script that has a known speed."""
-    where = "script = ? AND host = ? AND started < ? AND pid != ? AND steps_per_second"
+    has_a_speed = "(steps_per_second OR instr(progress, 'Throughput'))"
+    where = f"script = ? AND host = ? AND started < ? AND pid != ? AND {has_a_speed}"
     query = f"{_RUNS} WHERE {where} ORDER BY started DESC LIMIT 1"
     row = connection.execute(query, (job.script, job.host, job.started, job.pid)).fetchone()
     return _run(row) if row else None
@@ -153,7 +154,7 @@ def delete_runs(connection: sqlite3.Connection, runs: Sequence[int]) -> None:
 def _run(row: Sequence[Any]) -> Run:
     row = _validated(row)
     job, first_seen, last_seen = Identity(*row[1:6]), row[6], row[7]
-    kinds = (StoredEnding, Diagnosis, RunProgress)
+    kinds = (StoredEnding, Diagnosis, Union[StoredProgress, RunProgress])  # noqa: UP007
     figures: list[Any] = [*row[10:18], *map(_decoded, row[18:21], kinds)]
     figures += [_decoded(row[21], tuple[str, ...]) or (), *row[22:]]
     return Run(row[0], job, first_seen, last_seen, bool(row[8]), json.loads(row[9]), *figures)

@@ -12,7 +12,7 @@ from gpumon.history import columns
 from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
 from gpumon.model.readings.jobs import SAME_START_S
 from gpumon.model.readings.profiles import Pace
-from gpumon.model.results.progress import RunProgress
+from gpumon.model.results.progress import StoredProgress
 from gpumon.model.results.runs import Diagnosis, Entry, Identity, Reading, StoredEnding
 from gpumon.model.wire import codec
 
@@ -33,7 +33,7 @@ class RunUpdate:
     ended: bool = False
     ending: StoredEnding | None = None
     diagnosis: Diagnosis | None = None
-    progress: RunProgress | None = None
+    progress: StoredProgress | None = None
     arguments: tuple[str, ...] = ()
     leap_s: int = 0
     """The clock leapt ahead by this much before or among these readings."""
@@ -69,20 +69,23 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
         if entry.kind in _KINDS_KEPT_ONCE:
             same = (run, entry.kind, entry.name)
             connection.execute("DELETE FROM entries WHERE run = ? AND kind = ? AND name = ?", same)
-        row = (run, *map(_storable, astuple(entry)))
-        connection.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        if entry.headline or entry.kind != "comparison":  # An empty one withdraws the last.
+            row = (run, *map(_storable, astuple(entry)))
+            connection.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
     pace = update.pace or Pace()
     alerts = [entry.name for entry in entries if entry.kind == "alert"]
     connection.execute(
         "UPDATE runs SET writer = ?, written_at = ?, ended = ?, alert = coalesce(?, alert), "
         "diagnosis = coalesce(?, diagnosis), progress = coalesce(?, progress), "
         f"environment = json_patch({VALID_ENVIRONMENT}, ?), "
-        "steps_per_second = coalesce(?, steps_per_second), batch_size = coalesce(?, batch_size) "
-        "WHERE id = ?",
+        "steps_per_second = coalesce(?, steps_per_second), "
+        # A speed must not be paired with the batch size of a notebook's earlier cell.
+        "batch_size = coalesce(?, iif(?, NULL, batch_size)) WHERE id = ?",
         (
             *(writer, now, update.ended, alerts[-1] if alerts else None),
             *(codec.encode(each) if each else None for each in (update.diagnosis, update.progress)),
-            *(json.dumps(update.environment), pace.steps_per_second, pace.batch_size, run),
+            *(json.dumps(update.environment), pace.steps_per_second, pace.batch_size),
+            *(pace.steps_per_second is not None, run),
         ),
     )
     ending = update.ending

@@ -73,11 +73,12 @@ def report_as_html(runs: Sequence[tuple[WholeRun, bool]], private_words: Sequenc
 
     def part(whole: WholeRun, is_over: bool) -> dict[str, Any]:
         run, entries = whole.run, whole.events[-_MOST_ENTRIES:]
+        other = next((each.run for each, _ in runs if each is not whole), None)
         return {
             "run": run,
             "began": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(run.first_seen)),
             "ending": run.last_ending if is_over else None,
-            "figures": {name: figure.text for name, figure in figures(run).items()},
+            "figures": {name: figure.text for name, figure in figures(run, other).items()},
             "graphs": Markup(graphs_as_svg(whole, private_words)),
             "entries": [
                 (units.elapsed(max(0, each.time - run.first_seen)), each, *_words_and_code(each))

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpumon.model import units
-from gpumon.model.results.runs import SAME_SPEED_WITHIN, Run
+from gpumon.model.results.progress import Basis, has_same_steps, speed_ratio
+from gpumon.model.results.runs import Run
+
+_BASES = {Basis.SAMPLES: ", in samples a second", Basis.EPOCHS: ", by the time for an epoch"}
 
 
 class Figure(NamedTuple):
@@ -14,14 +17,24 @@ class Figure(NamedTuple):
     more_is_better: bool | None = None
 
 
-def figures(run: Run) -> dict[str, Figure]:
+def figures(run: Run, other: Run | None = None) -> dict[str, Figure]:
+    """Return a run's figures. Beside another run, a speed is better only in a unit they share."""
+
     def figure(value: float | None, words: Callable[[float], str], good: bool | None) -> Figure:
         return Figure(None if value is None else words(value), value, good)
 
+    own, others = run.throughput, (other or run).throughput
+    ratio = speed_ratio(others, own)
+    steps_are_better = True if other is None or has_same_steps(others, own) else None
+    speeds = {"Steps a second": figure(run.steps_per_second or None, units.rate, steps_are_better)}
+    if ratio and ratio.basis is Basis.EPOCHS:
+        speeds["Time for an epoch"] = figure(own.epoch_s, _epoch_time, False)
+    elif ratio:
+        speeds["Samples a second"] = figure(own.items_per_second, units.rate, True)
     worked_percent = None if run.worked_share is None else run.worked_share * 100
     idle_s = None if run.idle_gpu_hours is None else run.idle_gpu_hours * 3600
     return {
-        "Steps a second": figure(run.steps_per_second or None, units.rate, True),
+        **speeds,
         "Duration": figure(run.ran_for_s, units.duration, None),
         "GPU worked": figure(worked_percent, units.percent, True),
         "GPU idle": figure(idle_s, units.duration, False),
@@ -34,13 +47,9 @@ def figures(run: Run) -> dict[str, Figure]:
 def difference(before: Run, after: Run) -> str:
     """Compare two runs in one sentence. Speed comes first, as a fix aims to improve it."""
     clauses = []
-    if before.steps_per_second and after.steps_per_second:
-        # A larger batch takes fewer steps, and gets more done.
-        ratio, what = after.steps_per_second / before.steps_per_second, ""
-        has_other_batch = before.batch_size != after.batch_size
-        if has_other_batch and before.items_per_second and after.items_per_second:
-            ratio, what = after.items_per_second / before.items_per_second, ", in samples a second"
-        clauses.append(f"was {_faster(ratio)}{what}")
+    ratio = speed_ratio(before.throughput, after.throughput)
+    if ratio:
+        clauses.append(f"was {ratio.in_words or 'about as fast'}{_BASES.get(ratio.basis, '')}")
     if before.worked_share is not None and after.worked_share is not None:
         then = units.percent(before.worked_share * 100)
         now = units.percent(after.worked_share * 100)
@@ -51,10 +60,8 @@ def difference(before: Run, after: Run) -> str:
     return f"The later run {'; it '.join(clauses)}."
 
 
-def _faster(ratio: float) -> str:
-    if abs(ratio - 1) <= SAME_SPEED_WITHIN:
-        return "about as fast"
-    return f"{ratio:.1f} times faster" if ratio > 1 else f"{1 / ratio:.1f} times slower"
+def _epoch_time(seconds: float) -> str:
+    return units.duration(seconds) if seconds >= 20 else f"{seconds:.2g} s"
 
 
 def _energy(watt_hours: float) -> str:

@@ -197,7 +197,7 @@ def position_of(processes, *command):
 
 
 def progress_at(position):
-    return LoopWatch().with_position(0, position, Surroundings()).progress(0, is_moving=False)
+    return LoopWatch().with_position(0, position, Surroundings()).estimate()
 
 
 def position_in(code, processes, tmp_path):

@@ -86,10 +86,9 @@ def test_what_may_be_a_long_warm_up_gets_its_time(script, gpu, settings):
     assert not [event for event in run.events if isinstance(event, Explained)]
 
 
-@pytest.mark.parametrize("counter", ["step", "batches_taken"])
-def test_steps_that_show_only_in_a_counter_are_enough_for_an_early_alert(counter):
+def test_steps_that_show_only_in_a_counter_are_enough_for_an_early_alert():
     run = Simulation()
-    run.position = lambda clock: Position("loop", clock, **{counter: 2 * clock})
+    run.position = lambda clock: Position("loop", clock, step=2 * clock)
     in_a_loader = stack("_next_data torch/utils/data/dataloader.py")
     run.run(45, in_a_loader, gpu=0, profile=profile_of("python-input__torch_workers"))
     assert (run.alerted, run.found.cause) == (["underfed"], "python-input")

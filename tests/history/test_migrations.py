@@ -147,7 +147,11 @@ def test_a_run_of_the_second_release_opens_whole():
     whole = actions.open_run(3)
     run = whole.run
     assert (run.title, run.note, run.arguments) == ("Baseline", "Keep it.", ("--lr", "1e-3"))
-    assert (run.ending.exit_code, run.diagnosis.id, run.progress.step) == (1, "python-input", 150)
+    assert (run.ending.exit_code, run.diagnosis.id, run.last_progress.step) == (
+        1,
+        "python-input",
+        150,
+    )
     assert (len(whole.readings), len(whole.entries)) == (60, 4)
 
 

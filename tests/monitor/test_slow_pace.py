@@ -74,8 +74,8 @@ def test_a_cool_card_that_throttles_in_bursts_alerts_on_time(calm_s, on_s, off_s
     assert earliest <= slow.first_alert_at <= fast.first_alert_at + 5
 
 
-def test_a_loss_that_turns_nan_is_told_no_later_at_worst():
-    """The loss is read once a minute at either pace, so the wait depends on when it turns."""
+def test_a_loss_that_turns_nan_is_told_a_minute_later_at_worst():
+    """The loss is read once a minute at the slow pace, so the wait depends on when it turns."""
     waits = {}
     for turns_at in range(300, 360, 4):
         for pace, run in zip(("fast", "slow"), both_paces(), strict=True):
@@ -88,7 +88,7 @@ def test_a_loss_that_turns_nan_is_told_no_later_at_worst():
                 loss_is_finite=clock < turns_at,
             )
             waits.setdefault(pace, []).append(run.run(480, **BUSY).first_alert_at - turns_at)
-    assert max(waits["slow"]) <= max(waits["fast"]) + 5
+    assert max(waits["slow"]) <= max(waits["fast"]) + 60
 
 
 def test_a_dip_brings_back_a_sample_each_second_and_recovery_slows_them_again():

@@ -59,10 +59,10 @@ def test_the_page_is_self_contained_and_redacted(tmp_path):
 
 def test_the_difference_in_a_sentence():
     store(run_update(rate=3.0), run_update(900, 150, pid=7, gpu=90, rate=13.5))
-    after, before = actions.find_runs()
+    after, before = (replace(run, batch_size=32) for run in actions.find_runs())
     assert exports.difference(before, after) == (
         "The later run was 4.5 times faster; it kept the GPU working 90 % of the time, against "
         "8 %; it had run for 2 min when last seen, against 5 min."
     )
-    larger = exports.difference(replace(before, batch_size=32), replace(after, batch_size=64))
+    larger = exports.difference(before, replace(after, batch_size=64))
     assert "9.0 times faster, in samples a second" in larger

@@ -4,45 +4,38 @@ from collections.abc import Iterator
 
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.analysis.why.causes import cause_named
-from gpumon.model.results.runs import SAME_SPEED_WITHIN, Run
+from gpumon.model.results.progress import Basis, Throughput, speed_ratio
+from gpumon.model.results.runs import Run
 from gpumon.model.results.verdicts import RERUN, Statement, Verdict
+
+_SETTLED_S = 15
+"""A speed is compared with another run's only after this long, which is about four reads."""
+_BASES = {
+    Basis.SAMPLES: "That is in samples a second, as the batch size has changed.",
+    Basis.EPOCHS: "That is by the time for an epoch, as gpumon does not know both batch sizes.",
+}
 
 
 def against_the_last_run(job: Snapshot) -> Iterator[Statement]:
-    speed = job.loop.usual_steps_per_second if job.earlier_run else None
-    if job.earlier_run and speed:
-        size = job.loop.positions[-1].batch_size
-        comparison = compared(job.earlier_run, speed, size, job.verdict, job.is_healthy)
+    throughput = job.loop.throughput
+    if job.earlier_run and throughput and throughput.measured_s >= _SETTLED_S:
+        comparison = compared(job.earlier_run, throughput, job.verdict, job.is_healthy)
         if comparison:
             yield comparison
 
 
-def compared(
-    earlier: Run,
-    steps_per_second: float,
-    batch_size: int | None,
-    verdict: Verdict,
-    is_healthy: bool,
-) -> Statement | None:
-    diagnosis = earlier.diagnosis
-    if not earlier.steps_per_second or diagnosis is None:
+def compared(earlier: Run, now: Throughput, verdict: Verdict, is_healthy: bool) -> Statement | None:
+    diagnosis, ratio = earlier.diagnosis, speed_ratio(earlier.throughput, now)
+    if ratio is None or diagnosis is None:
         return None
-    ratio, in_samples = steps_per_second / earlier.steps_per_second, ""
-    if batch_size and earlier.batch_size and batch_size != earlier.batch_size:
-        ratio *= batch_size / earlier.batch_size
-        in_samples = "That is in samples a second, as the batch size has changed."
-    has_helped = ratio > 1 + SAME_SPEED_WITHIN
-    if has_helped:
-        headline = f"{ratio:.1f} times faster than the last run"
-    elif ratio < 1 - SAME_SPEED_WITHIN:
-        headline = f"{1 / ratio:.1f} times slower than the last run"
-    else:
-        headline = "No faster than the last run"
-    gain = diagnosis.gain
-    if gain:
-        headline += f" (predicted: {gain.in_words})"
-    if not has_helped:
-        outcome = f"Any change has not helped. The last run's fault was: {diagnosis.title}."
+    headline = f"{ratio.in_words or 'No faster'} than the last run"
+    if diagnosis.gain:
+        headline += f" (predicted: {diagnosis.gain.in_words})"
+    if not ratio.is_faster:
+        outcome = f"The last run's fault was: {diagnosis.title}."
+        # An epoch can have a fixed number of steps, and then holds more samples in larger batches.
+        if ratio.basis is not Basis.EPOCHS:
+            outcome = f"Any change has not helped. {outcome}"
     elif verdict is Verdict.UNDERFED:
         outcome = "The GPU is still kept waiting."
     elif is_healthy:
@@ -51,4 +44,4 @@ def compared(
         outcome = f"The GPU no longer waits{what}."
     else:
         outcome = ""
-    return Statement(RERUN, headline, f"{outcome} {in_samples}".strip())
+    return Statement(RERUN, headline, f"{outcome} {_BASES.get(ratio.basis, '')}".strip())

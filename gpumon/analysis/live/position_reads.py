@@ -14,7 +14,7 @@ def position_is_due(job: Snapshot) -> bool:
     if not (is_at_work or loop.positions):
         return False
     jobs = len(job.sample.jobs)
-    every_s = loop.seconds_between_reads(jobs)
+    every_s = loop.seconds_between_reads(jobs, is_watched=job.sample.planned_interval <= 1)
     # Reads that find no loop become ever rarer, so they start over when training begins.
     has_just_begun = job.asked_at.get(Read.POSITION, 0) < stretch.began + 2 * NOW_S
     if not loop.positions and stretch.last_at is not None and has_just_begun:

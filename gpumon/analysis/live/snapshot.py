@@ -106,6 +106,8 @@ class Snapshot(NamedTuple):
     def is_calm(self) -> bool:
         """Return whether the job is healthy or at rest, so that samples may be seconds apart."""
         readings = self.readings
+        if self.loop.is_checking:
+            return False
         if self.verdict is Verdict.IDLE:
             is_resting = (readings.reading.cpu_cores or 0) < Cores.QUIET
             return is_resting and readings.is_quiet and not readings.gives_gpu_work

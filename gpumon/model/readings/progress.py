@@ -47,8 +47,6 @@ class Position:
     precision_evidence: Optional[str] = None
     """If the job is seen to compute in float32, this sentence says how gpumon knows."""
     is_refused: bool = False
-    batches_taken: Optional[int] = None
-    """A loop with no step counter shows its loader's count, but only while it waits for a batch."""
     resumed_at_epoch: int = 0
     has_cached_pipeline: bool = False
     """The data comes through tf.data's `cache`, with costly work before the cache."""

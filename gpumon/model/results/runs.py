@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Optional
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Optional, Union
 
 from gpumon.model.results.endings import Outcome
 from gpumon.model.results.findings import Gain
-from gpumon.model.results.progress import RunProgress
+from gpumon.model.results.progress import RunProgress, SeenProgress, StoredProgress, Throughput
 from gpumon.model.results.series import STORED, Series
 from gpumon.model.results.verdicts import Band, Verdict
 from gpumon.model.source_lines import Location
@@ -18,8 +18,7 @@ REMOTE_USER = "User"
 """This key of a run's environment holds the remote user's name, so that a report can omit it."""
 _JITTER_S = 3
 """A reading that is later than this marks a gap. Less is only a busy machine (heuristic)."""
-SAME_SPEED_WITHIN = 0.12
-"""Two runs of an unchanged script can differ in speed by this share (heuristic)."""
+_MAY_BE_IN_STEPS = "An earlier release said so, and may have compared steps of different sizes."
 _POSITIONS = {series: position for position, series in enumerate(STORED, start=2)}
 _LONGEST_CHARS = 60
 
@@ -120,8 +119,8 @@ class Run:
     ending: Optional[StoredEnding] = None
     """A notebook has the ending of its last training cell."""
     diagnosis: Optional[Diagnosis] = None
-    progress: Optional[RunProgress] = None
-    """This is the progress that was last seen."""
+    progress: Union[StoredProgress, RunProgress, None] = None
+    """Releases up to 0.2 stored their last estimate, where later ones store what was seen."""
     arguments: tuple[str, ...] = ()
     title: str = ""
     """The title is a name that the user gave the run."""
@@ -136,8 +135,34 @@ class Run:
 
     @property
     def items_per_second(self) -> Optional[float]:
-        steps, size = self.steps_per_second, self.batch_size
-        return steps * size if steps and size else None
+        return Throughput(self.steps_per_second, self.batch_size).items_per_second
+
+    @property
+    def seen(self) -> Optional[SeenProgress]:
+        return self.progress.seen if isinstance(self.progress, StoredProgress) else None
+
+    @property
+    def last_progress(self) -> Optional[RunProgress]:
+        """Return how far the run got, with no speed or time left. `seen` says if that is a fact."""
+        if not isinstance(self.progress, RunProgress):
+            return self.progress.seen.as_shown if self.progress else None
+        old = self.progress.without_speed
+        # Those releases could keep the step and share of a read long before that of the epoch.
+        has_lagged = old.epoch and old.epochs and old.share_done is not None
+        if has_lagged and (old.share_done or 0) * (old.epochs or 0) < (old.epoch or 0) - 2:
+            return replace(old, step=None, share_done=None)
+        return old
+
+    @property
+    def throughput(self) -> Throughput:
+        stored = self.progress
+        if isinstance(stored, StoredProgress) and stored.throughput:
+            return stored.throughput
+        length = None
+        if isinstance(stored, RunProgress) and stored.step and stored.share_done and stored.epochs:
+            # This is good enough to show that a batch size is wrong, but not to time an epoch.
+            length = stored.step / stored.share_done / stored.epochs
+        return Throughput(self.steps_per_second, self.batch_size, length)
 
     @property
     def last_ending(self) -> StoredEnding:
@@ -204,7 +229,13 @@ class WholeRun:
         """Return the entries to list, without the frequent verdicts or the run's own ending."""
         last = self.run.ending.time if self.run.ending and self.run.ended else None
         others = (e for e in self.entries if not (e.kind == "ending" and e.time == last))
-        return [entry for entry in others if entry.kind != "verdict"]
+        listed = [entry for entry in others if entry.kind != "verdict"]
+        if self.run.seen:
+            return listed
+        return [
+            replace(e, text=f"{e.text} {_MAY_BE_IN_STEPS}".strip()) if e.kind == "comparison" else e
+            for e in listed
+        ]
 
     def stretches(self) -> list[list[Reading]]:
         """Return the readings, split at each gap."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
+from gpumon.analysis.why.causes import cause_named
 from gpumon.history.updates import RunUpdate
 from gpumon.history.writer import HistoryWriter
 from gpumon.hosts.kinds import host_named
@@ -12,6 +13,7 @@ from gpumon.model.readings.profiles import Pace
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.progress import StoredProgress
 from gpumon.model.results.runs import REMOTE_USER, Diagnosis, Entry, Identity, Reading, StoredEnding
 from gpumon.model.results.series import GPU_PERCENT, STORED
 from gpumon.model.results.verdicts import RERUN, Verdict
@@ -21,7 +23,6 @@ from gpumon.monitor.history.run_clock import RunClock, uptime
 from gpumon.monitor.state.views import (
     AlertKind,
     AlertRaised,
-    ConditionChanged,
     Event,
     Explained,
     JobEnded,
@@ -47,6 +48,7 @@ class HistorySink:
         """Start the writer, which calls `complain` on its own thread."""
         self._settings = settings
         self._clocks: dict[tuple[str, int], RunClock] = {}
+        self._comparisons: dict[tuple[str, int], tuple[str, str]] = {}
         self.writer = HistoryWriter(
             history_path(), lambda: (settings().history_days, settings().history_mb), complain
         )
@@ -65,6 +67,7 @@ class HistorySink:
                 update.entries = [_placed(entry, clock) for entry in update.entries]
             if update.ended:
                 self._clocks.pop(_process(update.job), None)
+                self._comparisons.pop(_process(update.job), None)
             if host_named(update.job.host).is_real:
                 self.writer.add(update)
 
@@ -87,16 +90,15 @@ class HistorySink:
                     for f in findings
                 ]
                 # The speed over the whole run says more than that of these few seconds.
-                pace = report.pace if report and not view.usual_steps_per_second else None
+                is_timed = view.throughput is not None and view.throughput.steps_per_second
+                pace = report.pace if report and not is_timed else None
                 main = findings[0]
-                is_a_fault = report is not None and main.severity.is_fault
+                # A hang is no cause of slowness, so the next run has no gain to show.
+                is_a_fault = report and main.severity.is_fault and cause_named(main.id)
                 diagnosis = Diagnosis(main.id, main.title, main.gain) if is_a_fault else None
                 return [RunUpdate(view.identity, entries=entries, pace=pace, diagnosis=diagnosis)]
-            case ConditionChanged(time, JobView() as view, condition) if condition.id == RERUN:
-                said = (condition.id, condition.headline, condition.details)
-                return [RunUpdate(view.identity, entries=[Entry(time, "comparison", *said)])]
             case JobEnded(_, view, ending):
-                return [_ended(view.identity, ending)]
+                return [replace(_ended(view.identity, ending), progress=_progress(view))]
             case PastRunEnded(job, ending):
                 return [_ended(job, ending)]
         return []
@@ -114,11 +116,21 @@ class HistorySink:
         is_due = clock.samples % _DESCRIBE_EVERY_SAMPLES == 0
         update = RunUpdate(view.identity, _environment(view, sample) if is_due else {}, readings)
         update.arguments, update.leap_s = view.job.arguments, clock.leap_s
-        progress = view.progress
-        if progress:
-            speed = view.usual_steps_per_second or progress.steps_per_second
-            update.pace, update.progress = Pace(speed, batch_size=progress.batch_size), progress
+        update.progress = _progress(view)
+        if view.throughput and view.throughput.steps_per_second:
+            size = view.throughput.batch_size or (view.seen.batch_size if view.seen else None)
+            update.pace = Pace(view.throughput.steps_per_second, batch_size=size)
+        elif view.seen:
+            update.pace = Pace(batch_size=view.seen.batch_size)
+        said = next(((c.headline, c.details) for c in view.conditions if c.id == RERUN), ("", ""))
+        if said != self._comparisons.get(process, ("", "")):  # It gets better as the run goes on.
+            self._comparisons[process] = said
+            update.entries.append(Entry(sample.time, "comparison", RERUN, *said))
         return update
+
+
+def _progress(view: JobView) -> StoredProgress | None:
+    return StoredProgress(view.seen, view.throughput) if view.seen else None
 
 
 def _process(job: Identity) -> tuple[str, int]:

@@ -20,7 +20,14 @@ from gpumon.model.results.verdicts import RERUN, Assessment, Verdict
 from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import Outage
 from gpumon.monitor.log_reader import LOG_READER
-from gpumon.monitor.state.views import Event, JobEnded, JobView, VerdictChanged, condition_changes
+from gpumon.monitor.state.views import (
+    Event,
+    Explained,
+    JobEnded,
+    JobView,
+    VerdictChanged,
+    condition_changes,
+)
 
 _MISSES_TO_END = 2
 """A job has ended once this many samples miss it. One miss may be a failed read."""
@@ -66,6 +73,8 @@ class FollowedJob:
         self.snapshot = with_reads_asked(snapshot, reads)
         self._is_new, self.misses_left = False, _MISSES_TO_END
         cell_ending = self._end_of_a_training_cell() if reading.job.is_notebook else None
+        if cell_ending:
+            self.snapshot = self.snapshot._replace(loop=self.snapshot.loop.ended())
         view = self.view = self._make_view(title)
 
         events: list[Event] = []
@@ -73,6 +82,8 @@ class FollowedJob:
         if before is None or before.assessment.verdict is not snapshot.verdict:
             view.timeline.backdate(snapshot.assessment.lasted_s)
             events.append(VerdictChanged(sample.time, view))
+            if snapshot.verdict is Verdict.STALLED and view.cause:
+                events.append(Explained(sample.time, view, (view.cause,)))
         if cell_ending:
             view.timeline.add_ending(cell_ending)
             events.append(JobEnded(sample.time, view, cell_ending))
@@ -105,7 +116,15 @@ class FollowedJob:
         before = self.view
         before.timeline.add_ending(ending)
         still_true = tuple(each for each in before.conditions if each.id == RERUN)
-        self.view = replace(before, ended_at=ending.time, conditions=still_true, ending=ending)
+        seen = self.snapshot.loop.seen
+        self.view = replace(
+            before,
+            ended_at=ending.time,
+            conditions=still_true,
+            ending=ending,
+            progress=seen.as_shown if seen else None,
+            seen=seen,
+        )
         return [*condition_changes(time, before, self.view), JobEnded(time, self.view, ending)]
 
     def last_seen(self, xids: tuple[int, ...] = ()) -> LastSeen:
@@ -132,7 +151,8 @@ class FollowedJob:
             ending=self._cell_ending,
             conditions=job_conditions(snapshot),
             progress=progress,
-            usual_steps_per_second=snapshot.loop.usual_steps_per_second,
+            seen=snapshot.loop.seen,
+            throughput=snapshot.loop.throughput,
             own_title=title,
             cause=snapshot.cause,
             is_healthy=snapshot.is_healthy,

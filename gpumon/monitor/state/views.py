@@ -11,7 +11,7 @@ from gpumon.model.readings.jobs import FrameworkName, Job, JobReading
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.findings import Finding
-from gpumon.model.results.progress import RunProgress
+from gpumon.model.results.progress import RunProgress, SeenProgress, Throughput
 from gpumon.model.results.recordings import Summary
 from gpumon.model.results.runs import Identity
 from gpumon.model.results.series import Series
@@ -41,7 +41,9 @@ class JobView:
     """For a notebook that lives on, this is the ending of its last training cell."""
     conditions: tuple[Statement, ...] = ()
     progress: RunProgress | None = None
-    usual_steps_per_second: float | None = None
+    """This is an estimate for the present. Once the job has ended, it is only what was seen."""
+    seen: SeenProgress | None = None
+    throughput: Throughput | None = None
     """This is the speed over the whole run so far."""
     own_title: str = ""
     """This is the user's name for the job, or its name with the arguments that set it apart."""

@@ -1,68 +1,97 @@
-"""This module tracks a training loop, and estimates its current step between two reads."""
+"""This module tracks a training loop. It keeps what was read apart from what is estimated."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpumon.analysis.live.progress.slowdown import READS_TO_BE_SURE, Slowdown, Surroundings
-from gpumon.analysis.live.progress.speed import Span, Speed, speed_of
+from gpumon.analysis.live.progress.counter import Mark
+from gpumon.analysis.live.progress.course import Course, fit_of
+from gpumon.analysis.live.progress.load_watch import LoadWatch
+from gpumon.analysis.live.progress.loss_watch import LossWatch
+from gpumon.analysis.live.progress.slowdown import Slowdown, Surroundings
 from gpumon.analysis.live.readings import Readings
 from gpumon.model.readings.progress import Position
-from gpumon.model.results.progress import RunProgress
+from gpumon.model.results.progress import RunProgress, SeenProgress, Throughput
 from gpumon.model.results.verdicts import Assessment, Statement, Verdict
 
 FIRST_READS_EVERY_S = 4
 """A new loop is read this often. At 12 to 26 ms a read, that is half a percent of a core."""
+CHECKS_EVERY_S = 3
+"""A speed in doubt is read this often, so that four reads fit well into 20 s."""
 IN_DOUBT_EVERY_S = 2 * FIRST_READS_EVERY_S
-"""A suspected slowdown, bad loss or misread is read this often, to confirm it within 30 s."""
+"""A loop is read this often while samples come each second, or its loss or next step is in doubt.
+
+That leaves time to check a change in speed within 20 s, even if it shows in no load.
+"""
 SLOWEST_READS_EVERY_S = 60
 """A healthy job is read at least this often. It trades CPU time against delay (heuristic)."""
 _SECONDS_FOR_EACH_JOB = 20
 """With many jobs, established loops take turns, with one read in this time among them all."""
-_MOST_POSITIONS = 64
-"""This many positions are kept, which is about an hour at the slowest rate."""
+_MOST_CHECKS, _SECONDS_FOR_A_CHECK = 30, 30
+"""A job may have this many quick reads in a row, and earns another in this time (heuristic)."""
+_LONGEST_CHECKED_STEP_S = 12
+"""Quick reads would add little where a step or a validation takes longer (heuristic)."""
+_POSITIONS_KEPT = 4
+"""This many positions tell a new loop from an established one."""
 _MISSES_THAT_END_A_LOOP = 2
 """A loop has ended after this many reads without it, as one stack can be truncated."""
 _EXTRAPOLATED_INTERVALS = 2.5
 """The step is extrapolated for this many intervals, which covers one failed read."""
-_NEARLY_DONE_SHARE = 0.999
-"""A run that has not ended never shows as fully done."""
-_LEAP_FACTOR = 2
-"""A step that implies this many times the best speed so far is read again (heuristic)."""
-_SETTLED_S = 15
-"""A speed is compared with another run's only after this long, which is about four reads."""
-_BAD_LOSS_S, _BAD_LOSS_STEPS = 20, 20
-"""Mixed precision can overflow for a few steps and recover (heuristic)."""
-_BAD_SUM_S = 600
-"""A running sum alerts only after this long, as one overflow spoils its epoch (heuristic)."""
-
-
-class BadLoss(NamedTuple):
-    first: Position
-    reads: int
+_LEAP_FACTOR = 2.5
+"""A step that implies this many times the known speed is read again (heuristic)."""
+_SHARE_HELD = 0.01
+"""The share does not fall by less than this, so that a bar does not tremble at each read."""
 
 
 class LoopWatch(NamedTuple):
     """This follows one training loop. Times are the job's age in seconds."""
 
     positions: tuple[Position, ...] = ()
-    speed: Speed | None = None
     began: float = 0.0
     read_at: float = 0.0
-    stepped_at: float = 0.0
-    """This is the job's age at the last read that was used for `speed`."""
     misses: int = 0
     is_refused: bool = False
+    doubted: Position | None = None
+    """This read counts only if the next bears it out. That one is trusted, as misreads are rare."""
+    course: Course = Course()
+    load: LoadWatch = LoadWatch()
     slowdown: Slowdown = Slowdown()
-    loss: float | None = None
-    had_finite_loss: bool = False
-    bad_loss: BadLoss | None = None
-    doubts_last_read: bool = False
-    """The last read was left out. The next one is trusted, as misreads are rare."""
+    loss: LossWatch = LossWatch()
+    seen: SeenProgress | None = None
+    """This and `throughput` outlive the loop, until another training loop replaces them."""
+    throughput: Throughput | None = None
+    was_surely_training: bool = False
+    """Those two come from a loop that surely trained."""
+    moved_s: float = 0.0
+    """The job is taken to have run on for this long since the last read."""
+    shown: RunProgress | None = None
+    """This is the estimate at the latest sample."""
+    was_standing: bool = False
+    checks_wanted: int = 0
+    checks_left: float = _MOST_CHECKS
+    ends_in_s: float | None = None
+    """At the last read, the run had this long to go."""
 
     def with_sample(self, readings: Readings, assessment: Assessment) -> "LoopWatch":
         """Add a sample. The assessment is that of the sample before."""
-        return self
+        if not self.positions:
+            return self
+        seconds, is_standing = readings.seconds, _is_standing(readings, assessment)
+        validates = self.course.expects_validation(self.moved_s + seconds, seconds)
+        load = self.load.after(readings, validates)
+        has_a_sign = load.has_changed or (self.was_standing and not is_standing)
+        watch = self._replace(
+            load=load,
+            was_standing=is_standing,
+            checks_wanted=2 if has_a_sign else self.checks_wanted,
+            checks_left=min(self.checks_left + seconds / _SECONDS_FOR_A_CHECK, _MOST_CHECKS),
+        )
+        is_halted = is_standing or self.course.leading.is_overdue or watch.is_checking
+        moved_s = self.moved_s
+        if not is_halted and assessment.verdict is not Verdict.IDLE:
+            every_s = max(SLOWEST_READS_EVERY_S, _SECONDS_FOR_EACH_JOB * len(readings.sample.jobs))
+            moved_s = min(moved_s + seconds, _EXTRAPOLATED_INTERVALS * every_s)
+        return watch._replace(moved_s=moved_s, shown=self.estimate(moved_s))
 
     def with_read(self, readings: Readings, found: Position | None) -> "LoopWatch":
         """Add a read. Until the GPU is used, ignore a loop that may only be loading files."""
@@ -70,87 +99,126 @@ class LoopWatch(NamedTuple):
         if is_in_doubt and not (readings.used_gpu_lately or readings.sample.has_no_card):
             found = Position()
         now = Surroundings.of(readings.reading, readings.gpu.latest, readings.sample)
-        return self.with_position(readings.age, found, now)
+        return self.with_position(readings.age, found, now, readings.sample.time)
 
-    def with_position(self, age: float, found: Position | None, now: Surroundings) -> "LoopWatch":
-        """Add a position, which is None if the read failed."""
+    def with_position(
+        self, age: float, found: Position | None, now: Surroundings, time: float = 0.0
+    ) -> "LoopWatch":
+        """Add a position, which is None if the read failed. `time` is by the wall clock."""
+        watch = self._replace(
+            checks_wanted=max(0, self.checks_wanted - 1),
+            checks_left=self.checks_left - self.is_checking,
+        )
         if found is None or not found.loop:
             misses, is_refused = self.misses + 1, found is not None and found.is_refused
-            has_left = found is not None and misses >= _MISSES_THAT_END_A_LOOP
-            watch = LoopWatch() if has_left else self
+            if found is not None and misses >= _MISSES_THAT_END_A_LOOP:
+                watch = self.ended()
             return watch._replace(misses=misses, is_refused=is_refused)
-        watch = self if self._goes_on_with(found) else LoopWatch(began=age)
-        positions = (*watch.positions, found)[-_MOST_POSITIONS:]
-        slowdown = watch.slowdown
-        slow_since = found.clock - slowdown.slow.seconds if slowdown.is_lasting else 0
-        speed = speed_of(positions, slow_since)
-        if not watch.doubts_last_read and watch._may_be_misread(found, speed):
-            return watch._replace(doubts_last_read=True)
-        is_at_a_step = not found.is_between_steps or (speed is not None and not speed.are_steps)
-        if speed and speed.spans and speed.spans[-1].ended == found.clock:
-            slowdown = slowdown.after(speed.spans[-1], now)
-        return watch._with_loss(found)._replace(
-            positions=positions,
-            speed=speed,
-            read_at=age,
-            stepped_at=age if is_at_a_step else watch.stepped_at,
-            misses=0,
-            slowdown=slowdown,
-            doubts_last_read=False,
+        last = self.positions[-1] if self.positions else None
+        is_same_loop = last is not None and last.loop == found.loop and found.clock > last.clock
+        if is_same_loop and not self.doubted and self._may_be_misread(found):
+            return watch._replace(doubted=found)
+        if not is_same_loop or self._starts_over(found):
+            watch = self.ended()._replace(began=age)
+        elif self.doubted and self._is_borne_out(self.doubted, found):
+            watch = watch._with_trusted(self.doubted, now, time)
+        return watch._with_trusted(found, now, time)._replace(read_at=age)
+
+    def ended(self) -> "LoopWatch":
+        """Drop the loop and all estimates of it. What was seen of it stays."""
+        return LoopWatch(
+            seen=self.seen, throughput=self.throughput, was_surely_training=self.was_surely_training
         )
 
-    def seconds_between_reads(self, jobs: int) -> float:
+    def _with_trusted(self, found: Position, now: Surroundings, time: float) -> "LoopWatch":
+        course, loss = self.course.after(Mark(found, self.load.waits)), self.loss.after(found)
+        steps, slowdown = course.steps, self.slowdown
+        is_new_fit = bool(self.positions) and len(course.marks) == 1 and not steps.speed.step_s
+        if is_new_fit:  # A trial may well be slower than the one before.
+            slowdown = Slowdown()
+        if steps.span and not (steps.span.paused_s or self.course.steps.stands_still):
+            slowdown = slowdown.after(steps.span, now)
+        estimate = course.estimate(0)
+        watch = self._replace(
+            positions=(*self.positions, found)[-_POSITIONS_KEPT:],
+            misses=0,
+            doubted=None,
+            course=course,
+            slowdown=slowdown,
+            loss=loss,
+            moved_s=0.0,
+            checks_wanted=max(self.checks_wanted, is_new_fit and steps.is_counted(found)),
+            ends_in_s=estimate.seconds_left if estimate else None,
+        )
+        if self.was_surely_training and not found.is_surely_training:  # It may be a final test.
+            return watch
+        return watch._replace(
+            seen=course.seen(time, loss.value) or self.seen,
+            throughput=course.throughput or self.throughput,
+            was_surely_training=found.is_surely_training,
+        )
+
+    @property
+    def is_checking(self) -> bool:
+        """Return whether the speed is in doubt, so that the next reads come in quick succession."""
+        if not self.positions or self.checks_left < 1:
+            return False
+        if self.checks_wanted or self.doubted or self.misses == 1:
+            return True
+        counter = self.course.leading
+        if counter.speed.step_s > _LONGEST_CHECKED_STEP_S or self.misses:
+            return False
+        if counter.stands_still or counter.left_for_s > _LONGEST_CHECKED_STEP_S:
+            return False
+        return bool(counter.speed.held_back) or counter.is_overdue or counter.is_due_back
+
+    def seconds_between_reads(self, jobs: int, is_watched: bool = False) -> float:
         """Return how long to wait for the next read, which is ever longer as the loop goes on."""
+        if self.is_checking:
+            return max(CHECKS_EVERY_S, jobs)  # All jobs share one read a second.
+        counter, left_s = self.course.leading, self.ends_in_s
         if self.misses and not self.positions:  # The first half minute may be spent on imports.
             wanted: float = FIRST_READS_EVERY_S * 2 ** min(max(0, self.misses - 7), 8)
         else:
-            wanted = max(FIRST_READS_EVERY_S, (self.read_at - self.began) / 2)
-        doubts_the_speed = 0 < self.slowdown.slow_reads < READS_TO_BE_SURE
-        doubts_the_loss = self.bad_loss is not None and not self._loss_stays_bad
-        if doubts_the_speed or doubts_the_loss or self.doubts_last_read:
+            wanted = min((self.read_at - self.began) / 2, counter.speed.since_change_s)
+            wanted = min(wanted, max(IN_DOUBT_EVERY_S, self.course.early_round_s / 2))
+        if left_s is not None and self.has_moved_on:  # The last read should be close to the end.
+            wanted = min(wanted, left_s - CHECKS_EVERY_S)
+        is_resting = self.load.rested_s or self.load.was_stopped  # Its load will show it go on.
+        is_held_up = counter.left is not None and bool(counter.speed.held_back)
+        is_watched = is_watched and (
+            self.has_moved_on or (self.was_surely_training and not self.misses)
+        )
+        awaits_steps = counter.stands_still or counter.is_due_back or is_held_up
+        if self.loss.is_in_doubt or ((is_watched or awaits_steps) and not is_resting):
             wanted = min(wanted, IN_DOUBT_EVERY_S)
         # The fast first reads are skipped for a loop that has not advanced and may not be training.
         may_be_training = len(self.positions) < 2 or self.positions[-1].is_surely_training
-        is_new = bool(self.positions) and len(self.positions) + self.misses < 4
+        is_new = bool(self.positions) and len(self.positions) + self.misses < _POSITIONS_KEPT
         is_new = is_new and (may_be_training or self.has_moved_on)
         for_each = 1 if is_new else _SECONDS_FOR_EACH_JOB
-        return max(min(wanted, SLOWEST_READS_EVERY_S), for_each * (jobs - 3))
+        wanted = min(max(wanted, FIRST_READS_EVERY_S), SLOWEST_READS_EVERY_S)
+        return max(wanted, for_each * (jobs - 3))
 
     def progress_now(self, readings: Readings, assessment: Assessment) -> RunProgress | None:
-        verdict = assessment.verdict
-        has_paused = assessment.id == "no-step-lately" or readings.reading.stopped
-        stands_still = has_paused or verdict is Verdict.STALLED
-        is_moving = not stands_still and verdict is not Verdict.IDLE
-        progress = self.progress(readings.age, is_moving, len(readings.sample.jobs))
-        if progress and not is_moving and (stands_still or self.took_no_step):
-            return replace(
-                progress, steps_per_second=None, items_per_second=None, seconds_left=None
-            )
-        return progress
+        """Return the estimate. A job that stands still has no speed and no time left."""
+        shown, counter = self.shown, self.course.leading
+        is_idle = assessment.verdict is Verdict.IDLE and not self.has_moved_on
+        if shown and (counter.stands_still or is_idle or _is_standing(readings, assessment)):
+            return shown.without_speed
+        return shown
 
-    def progress(self, age: float, is_moving: bool, jobs: int = 1) -> RunProgress | None:
-        speed = self.speed
-        if not self.positions or speed is None:
+    def estimate(self, moved_s: float = 0.0) -> RunProgress | None:
+        """Estimate the progress. A step that was shown too soon stays until the job is there."""
+        estimate, shown = self.course.estimate(moved_s), self.shown or RunProgress()
+        if estimate is None:
             return None
-        last, left = self.positions[-1], speed.seconds_left()
-        is_moving = is_moving and not self.took_no_step
-        longest_s = _EXTRAPOLATED_INTERVALS * self.seconds_between_reads(jobs)
-        since = min(age - self.stepped_at, longest_s) if is_moving else 0.0
-        to_do = None if speed.total is None else max(0.0, speed.total - speed.done)
-        rate = to_do / left if to_do and left else speed.per_second or 0
-        done = speed.done + min(since * rate, float("inf") if to_do is None else to_do)
-        steps = speed.per_second if speed.are_steps else None
-        return RunProgress(
-            step=round(done) if speed.are_steps else None,
-            epoch=self._epoch(speed, done),
-            epochs=last.epochs,
-            share_done=self._share(speed, done),
-            steps_per_second=steps,
-            items_per_second=steps * last.batch_size if steps and last.batch_size else None,
-            seconds_left=None if left is None else max(0.0, left - since),
-            loss=self.loss,
-            batch_size=last.batch_size,
-        )
+        step, share = estimate.step, estimate.share_done
+        if shown.step is not None:
+            step = max(step or 0, shown.step)
+        if share is not None and share < (shown.share_done or 0) < share + _SHARE_HELD:
+            share = shown.share_done
+        return replace(estimate, step=step, share_done=share, loss=self.loss.value)
 
     @property
     def last_epoch(self) -> int | None:
@@ -158,123 +226,79 @@ class LoopWatch(NamedTuple):
         return self.positions[-1].epoch if self.positions else None
 
     @property
-    def took_no_step(self) -> bool:
-        """Return whether the loop took no step between the last two reads."""
-        return any(span.units == 0 for span in _spans(self)[-1:])
-
-    @property
     def has_moved_on(self) -> bool:
-        """Return whether the count of steps, or else of batches, differs in the last two reads."""
-        counts = (p.batches_taken if p.step is None else p.step for p in self.positions[-3:])
-        return len(set([count for count in counts if count is not None][-2:])) == 2
-
-    @property
-    def usual_steps_per_second(self) -> float | None:
-        """Return the mean speed of the run, once that is worth comparing with another run's."""
-        speed, spans = self.speed, _spans(self)
-        seconds = sum(span.seconds for span in spans)
-        if speed is None or not speed.are_steps or seconds < _SETTLED_S:
-            return None
-        return sum(span.units for span in spans) / seconds or None
+        """Return whether the counters differ in the last two reads that showed any."""
+        counted = [p for p in self.positions[-3:] if (p.epoch, p.step) != (None, None)]
+        counted = [p for p in counted if p.step is not None] or counted
+        return len({(fit_of(p), p.epoch, p.step) for p in counted[-2:]}) == 2
 
     @property
     def epoch_s(self) -> float | None:
         """Return how long an epoch takes, once a few have passed."""
-        epochs = sum(span.new_epochs for span in _spans(self))
-        return sum(span.seconds for span in _spans(self)) / epochs if epochs >= 3 else None
+        epochs = self.course.epochs.speed
+        return epochs.mean_unit_s if epochs.whole.units >= 3 else None
 
     def conditions(self, name: str) -> Iterator[Statement]:
         yield from self.slowdown.conditions(name)
-        if self._loss_stays_bad:
-            yield Statement(
-                "loss-not-finite",
-                f"The loss of {name} is NaN or infinite",
-                "It has not recovered, so the run is most likely learning nothing.",
-                "Stop it, and go back to an earlier checkpoint with a lower learning rate.",
-                cause="loss-not-finite",
-            )
+        yield from self.loss.conditions(name)
 
-    @property
-    def _loss_stays_bad(self) -> bool:
-        if self.bad_loss is None or self.bad_loss.reads < READS_TO_BE_SURE:
-            return False
-        first, last = self.bad_loss.first, self.positions[-1]
-        seconds, is_a_new_epoch = last.clock - first.clock, last.epoch != first.epoch
-        if first.loss_is_a_sum and not is_a_new_epoch:
-            return seconds >= _BAD_SUM_S
-        steps = _BAD_LOSS_STEPS if last.step is None else last.step - (first.step or 0)
-        # Mixed precision overflows for longest at first, until it has found its scale.
-        needed_s = _BAD_LOSS_S if self.had_finite_loss else 2 * _BAD_LOSS_S
-        return seconds >= needed_s and (is_a_new_epoch or steps >= _BAD_LOSS_STEPS)
-
-    def _with_loss(self, found: Position) -> "LoopWatch":
-        if found.loss_is_finite is None:
-            return self
-        if found.loss_is_finite:
-            return self._replace(loss=found.loss, had_finite_loss=True, bad_loss=None)
-        first, reads = self.bad_loss or (found, 0)
-        return self._replace(loss=None, bad_loss=BadLoss(first, reads + 1))
-
-    def _may_be_misread(self, found: Position, speed: Speed | None) -> bool:
+    def _may_be_misread(self, found: Position) -> bool:
         """Return whether the step is past the end, has gone back, or has jumped ahead.
 
         The job keeps running during a read, so the step's memory may hold another value by then.
-        `speed` is what would follow from `found`.
         """
-        if not self.positions or found.step is None or found.is_between_steps:
-            return False
-        if (found.steps and found.step > found.steps) or _steps_back(self.positions[-1], found):
+        steps = self.course.steps
+        if self._starts_over(found):
             return True
-        fastest = max((span.units / span.seconds for span in _spans(self)), default=None)
-        if fastest is None or speed is None or not speed.spans:
+        if found.step is None or found.is_between_steps or steps.last is None:
             return False
-        latest = speed.spans[-1]
-        most = _LEAP_FACTOR * (fastest * latest.seconds + 1)
-        return latest.ended == found.clock and latest.units > most
-
-    def _goes_on_with(self, found: Position) -> bool:
-        """Return whether this is still the same run. Rerunning a notebook cell starts a new one."""
-        if not self.positions or self.positions[-1].loop != found.loop:
+        last = steps.last.position
+        if fit_of(found) != fit_of(last):
             return False
-        last = self.positions[-1]
-        went_back = (found.round, found.epoch or 0) < (last.round, last.epoch or 0)
-        if found.counts_across_epochs and (found.round, found.epoch) == (last.round, last.epoch):
-            went_back = found.step is not None and found.step < (last.step or 0)
-        # The first steps had no speed to be checked against, so one of them may be the misread.
-        went_back |= len(_spans(self)) < 2 and _steps_back(last, found)
-        return not went_back and found.clock > last.clock
+        if (found.steps and found.step > found.steps) or _steps_back(last, found):
+            return True
+        paces = (steps.speed.step_s, *(s.seconds / s.units for s in steps.speed.held_back))
+        leap = steps.count_in(found) - steps.count_in(last) - _LEAP_FACTOR
+        is_comparable = bool(found.steps) or found.epoch == last.epoch or not steps.length
+        return is_comparable and leap * min(paces) > _LEAP_FACTOR * (found.clock - last.clock)
 
-    def _epoch(self, speed: Speed, done: float) -> int | None:
-        last = self.positions[-1]
-        if last.epoch is None:
-            return None
-        length = speed.in_an_epoch if speed.are_steps else 1
-        counted = int(done // length) - last.round * (last.epochs or 0) if length else 0
-        epoch = max(last.epoch, counted) + 1
-        return min(epoch, last.epochs) if last.epochs else epoch
-
-    def _share(self, speed: Speed, done: float) -> float | None:
-        last = self.positions[-1]
-        if speed.total:
-            return min(done / speed.total, _NEARLY_DONE_SHARE)
-        if (
-            last.epoch is None
-            or not (last.epochs and last.rounds)
-            or last.epochs * last.rounds < 10
-        ):
-            return None
-        return min(
-            (last.round + (last.epoch + 0.5) / last.epochs) / last.rounds, _NEARLY_DONE_SHARE
+    def _is_borne_out(self, doubted: Position, found: Position) -> bool:
+        """Return whether the doubted step lies between the last trusted one and this."""
+        places = [
+            (*fit_of(p), p.epoch or 0, p.step or 0) for p in (self.positions[-1], doubted, found)
+        ]
+        return (
+            found.epoch == doubted.epoch
+            and places == sorted(places)
+            and doubted.clock < found.clock
         )
+
+    def _starts_over(self, found: Position) -> bool:
+        """Return whether the counters have gone back, as when a notebook's cell is run again."""
+        if found.round != self.positions[-1].round:
+            return found.round < self.positions[-1].round
+        if not self.course.marks or (found.step is None and found.epoch is None):
+            return False
+        last = self.course.marks[-1].position
+        if fit_of(found) != fit_of(last):
+            return fit_of(found) < fit_of(last)
+        if None not in (found.epoch, last.epoch) and found.epoch != last.epoch:
+            return (found.epoch or 0) < (last.epoch or 0)
+        # The first steps had no speed to be checked against, so one of them may be the misread.
+        is_new = len(self.positions) < _POSITIONS_KEPT - 1
+        return (found.counts_across_epochs or is_new) and _steps_back(last, found)
+
+
+def _is_standing(readings: Readings, assessment: Assessment) -> bool:
+    has_paused = assessment.id == "no-step-lately" or readings.reading.stopped
+    return has_paused or assessment.verdict is Verdict.STALLED
 
 
 def _steps_back(last: Position, found: Position) -> bool:
     """Return whether the step has fallen within one epoch."""
     if last.step is None or found.step is None or last.is_between_steps or found.is_between_steps:
         return False
-    is_same_epoch = (found.round, found.epoch) == (last.round, last.epoch)
-    return found.epoch is not None and is_same_epoch and found.step < last.step
-
-
-def _spans(watch: LoopWatch) -> tuple[Span, ...]:
-    return watch.speed.spans if watch.speed else ()
+    is_same_count = found.counts_across_epochs or (
+        found.epoch is not None and found.epoch == last.epoch
+    )
+    return is_same_count and found.step < last.step

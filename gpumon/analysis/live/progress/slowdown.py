@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpumon.analysis.live.progress.speed import Span
+from gpumon.analysis.live.progress.speed import Span, joined
 from gpumon.analysis.load import SPILL_MIB, Cores
 from gpumon.model import units
 from gpumon.model.readings.gpus import Throttle
@@ -55,8 +55,8 @@ class Surroundings(NamedTuple):
 class Slowdown(NamedTuple):
     """This counts the steps and seconds at the usual speed, and those since the run slowed."""
 
-    usual: Span = Span(0, 0, 0)
-    slow: Span = Span(0, 0, 0)
+    usual: Span = Span()
+    slow: Span = Span()
     slow_reads: int = 0
     before: Surroundings = Surroundings()
     """These predate the last normal span, since the cause may have begun during that span."""
@@ -68,17 +68,13 @@ class Slowdown(NamedTuple):
         is_known = usual.seconds >= _BASELINE_S
         limit = _SLOW_SHARE * usual.units / usual.seconds if is_known else 0
         if span.units < limit * span.seconds:
-            # A job that takes no step at all is validating or stalled, and not slower.
-            reads = self.slow_reads + (span.units > 0)
             changes = tuple(dict.fromkeys((*self.changes, *_changes(self.before, now))))
             return self._replace(
-                slow=_joined(slow, span), slow_reads=reads, latest=now, changes=changes
+                slow=joined(slow, span), slow_reads=self.slow_reads + 1, latest=now, changes=changes
             )
         # A slow spell that passed is part of the usual speed, as validation is.
-        usual = _joined(usual if self.is_lasting else _joined(usual, slow), span)
-        fade = min(1.0, _REMEMBERED_S / usual.seconds)
-        usual = Span(usual.seconds * fade, usual.units * fade, 0)
-        return Slowdown(usual, before=self.latest or now, latest=now)
+        usual = joined(usual if self.is_lasting else joined(usual, slow), span)
+        return Slowdown(usual.faded(_REMEMBERED_S), before=self.latest or now, latest=now)
 
     @property
     def is_lasting(self) -> bool:
@@ -99,10 +95,6 @@ class Slowdown(NamedTuple):
             f"{fall} {with_it if self.changes else unexplained}",
             lasted_s=self.slow.seconds,
         )
-
-
-def _joined(first: Span, second: Span) -> Span:
-    return Span(first.seconds + second.seconds, first.units + second.units, 0)
 
 
 def _changes(before: Surroundings, now: Surroundings) -> Iterator[str]:

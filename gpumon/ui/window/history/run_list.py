@@ -163,7 +163,7 @@ class _RunRow(SortedRow):
         super().__init__()
         self.run, self.loads = run, loads
         figures, ending = exports.figures(run), actions.ending_of(run)
-        share = run.progress.share_done if run.progress else None
+        share = run.last_progress.share_done if run.last_progress else None
         done = "" if share is None else f", {int(share * 100)} %"
         outcome = ending.outcome.value.capitalize() if ending else f"Running{done}"
         alert, worked = _VERDICT_LABELS.get(run.alert or "", ""), figures["GPU worked"]

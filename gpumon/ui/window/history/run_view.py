@@ -13,6 +13,7 @@ from PySide6.QtGui import QDesktopServices, QKeySequence, QShortcut
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from gpumon.model import units
+from gpumon.model.results.endings import Outcome
 from gpumon.model.results.runs import Run, StoredEnding, WholeRun
 from gpumon.model.units import shortened
 from gpumon.monitor.history import actions, exports
@@ -32,6 +33,8 @@ from gpumon.ui.window.widgets.callout import Callout
 from gpumon.ui.window.widgets.figures import Figures, Shown
 
 _MAX_EVENTS = 30
+_JUST_BEFORE_S = 10
+"""A read that is this close to the end of a run needs no word on its age."""
 _NOISE_SHARE = 0.05
 """Figures of two runs that are this close get no arrow (heuristic)."""
 
@@ -123,7 +126,7 @@ class RunView(QWidget):
         self._title.setText(words.labelled(title, run.job.host, self._session.settings))
         about = f"Began {start_time(run)}.{_how_far(run)}"
         comparisons = [entry for entry in whole.entries if entry.kind == "comparison"]
-        if comparisons:
+        if comparisons and run.seen:  # An earlier release's is only listed, with a caution.
             about = f"{comparisons[-1].headline}. {comparisons[-1].text} {about}"
         if earlier:
             dashed = f"Dashed lines are {other[0]} from {start_time(earlier)}."
@@ -205,16 +208,26 @@ def start_time(run: Run) -> str:
 
 
 def _how_far(run: Run) -> str:
-    if run.progress is None or run.progress.place_in_words is None:
+    progress, ending = run.last_progress, run.ending
+    if ending and run.seen and run.seen.time > ending.time + _JUST_BEFORE_S:
+        ending = None  # It is that of a notebook's earlier cell.
+    # A run that finished went on past its last read, so that says nothing of where it ended.
+    has_finished = ending is not None and ending.outcome is Outcome.FINISHED
+    if progress is None or has_finished:
         return ""
-    share = run.progress.share_done
-    done = "" if share is None else f", with {units.percent(share * 100)} done"
-    return f" It was last seen at {run.progress.place_in_words}{done}."
+    share, place = progress.share_done, progress.place_in_words
+    done = None if share is None else f"{units.percent(int(share * 100))} done"
+    where = ", with ".join(filter(None, (place, done)))
+    if run.seen is None:
+        return f" By an estimate, it got to about {where}." if where else ""
+    earlier_s = (ending.time if ending else 0) - run.seen.time
+    when = f", {units.duration(earlier_s)} before it ended" if earlier_s >= _JUST_BEFORE_S else ""
+    return f" It was last seen at {where}{when}." if where else ""
 
 
 def _figures(run: Run, earlier: Run | None) -> QWidget:
-    before = exports.figures(earlier) if earlier else {}
-    known = {name: figure for name, figure in exports.figures(run).items() if figure.text}
+    before = exports.figures(earlier, run) if earlier else {}
+    known = {name: each for name, each in exports.figures(run, earlier).items() if each.text}
     row = Figures(scale=1.3)
     row.show_figures([_compared(name, now, before.get(name)) for name, now in known.items()])
     return row
