@@ -109,6 +109,8 @@ class LoopWatch(NamedTuple):
             checks_wanted=max(0, self.checks_wanted - 1),
             checks_left=self.checks_left - self.is_checking,
         )
+        if found is None and self.positions and age - self.read_at < SLOWEST_READS_EVERY_S:
+            return watch  # The last good read is still fresh.
         if found is None or not found.loop:
             misses, is_refused = self.misses + 1, found is not None and found.is_refused
             if found is not None and misses >= _MISSES_THAT_END_A_LOOP:
