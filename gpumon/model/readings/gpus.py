@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum
 from typing import Optional
 
+_HOT_C = 83
+"""A card counts as hot from here, which is the default target of many GeForce cards."""
+_COOL_BELOW_C = 75
+"""Heat explains no slowdown below this, a low but common limit on laptops (heuristic)."""
+
 
 class DriverState(str, Enum):
     OK = "ok"
@@ -13,12 +18,23 @@ class DriverState(str, Enum):
 
 
 @dataclass(frozen=True)
+class LostCard:
+    """This card has stopped answering the driver."""
+
+    index: Optional[int] = None
+    """This is None if the driver has lost all of its cards."""
+    xids: tuple[int, ...] = ()
+    """These were the last faults that it reported."""
+
+
+@dataclass(frozen=True)
 class Driver:
     state: DriverState
     reason: str
     version: Optional[str] = None
     blocks_new_jobs: bool = False
     """The fault stops any program from opening the GPU, and not only gpumon's readings."""
+    lost_cards: tuple[LostCard, ...] = ()
 
 
 class NvmlError(IntEnum):
@@ -48,6 +64,7 @@ class Generation(IntEnum):
 class Throttle(str, Enum):
     POWER_CAP = "power-cap"
     HEAT = "heat"
+    """The driver names heat, as it also does on some cool laptops. See `Gpu.is_too_hot`."""
     HARDWARE = "hardware-slowdown"
     POWER_BRAKE = "power-brake"
     CLOCK_SETTING = "clock-setting"
@@ -102,6 +119,19 @@ class Gpu:
     """This counts both directions. Like the fan, it is read only for the window or a profile."""
     pcie_limit_mib_s: Optional[float] = None
     """The link can carry this much in one direction, at its current speed."""
+    shares_ram: bool = False
+    """The GPU has no memory of its own, so it has no total, and its use is its processes' sum."""
+    on_battery: Optional[bool] = None
+    """This is read only while the driver names heat as a reason to slow the card."""
+
+    @property
+    def is_too_hot(self) -> bool:
+        """Return whether the card slows itself down, and the evidence says that heat is why."""
+        throttles, degrees = self.throttles or (), self.temperature_c
+        if Throttle.HEAT in throttles:
+            return not self.on_battery if degrees is None else degrees >= _COOL_BELOW_C
+        # The hardware's own slowdown has other causes too, so it counts only on a hot card.
+        return Throttle.HARDWARE in throttles and (degrees or 0) >= _HOT_C
 
     @property
     def short_name(self) -> str:

@@ -11,30 +11,30 @@ from gpumon.model.readings.samples import RamHolder, Sample
 from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import Statement
 
-LEAST_GROWTH_MIB = 200
-"""Less growth than this is ignored, as allocators and logs cause as much (heuristic)."""
-
 RAM, GPU_MEMORY, DISK = "ram-running-out", "gpu-memory-running-out", "disk-running-out"
+_LEAST_GROWTH_MIB = 200
+"""Less growth than this is ignored, as allocators and logs cause as much (heuristic)."""
+_LEAST_GROWTH_SHARE = 0.05
+"""Memory must also grow by this share of the total, as caches take what is left (heuristic)."""
+_SCATTER_SHARE = 0.2
+"""A healthy job's memory rises and falls in this top share of the total. PyTorch keeps freed
+blocks until the card is full, and real runs were seen to wander between 83 and 100 % of it."""
 _SHORTEST_GROWTH_S = 400
 """Growth must last this long for a warning, as most caches level off sooner (heuristic)."""
-_SHORTEST_GROWTH_AFTERWARDS_S = 30
-"""After memory has run out, growth this short is reported, as it cannot be a false alarm."""
+_SHORTEST_KNOWN_GROWTH_S = 30
+"""Growth this short counts once it has been warned of, or once the memory has run out."""
 _LEFT_PER_ELAPSED = 1.2
 """A warning comes once time left over time elapsed is down to this, just before halfway."""
-_LEFT_PER_ELAPSED_ONCE_RAISED = 3
-"""A raised warning stays up to this looser ratio, so that it does not flicker (heuristic)."""
 _STAYS_S = 180
-"""A forecast stays this long without confirmation, which is longer than between two fits."""
-_LEAST_SHARED_GROWTH_SHARE = 0.05
-"""An amount that includes other programs must grow by this share of the total (heuristic)."""
+"""A forecast stays this long without confirmation, so that it does not flicker (heuristic)."""
 _NAMED_FROM_SHARE = 0.4
 """A process is named if it accounts for this share of the growth (heuristic)."""
 _STEPS_FROM_SHARE = 0.12
-"""A period shorter than this share of the span cannot be told from smooth growth."""
+"""Growth is described as steps if its pauses last this share of it. This affects only the words."""
 _NOTED_EVERY_S = 4.5
-"""A trend gets a value this often, which gives its narrowest bucket two values."""
-_JUDGED_EVERY_S = (10, 120)
-"""A line is fitted at intervals within these limits. Fits are costly, so older runs get fewer."""
+"""A trend gets a value this often, which is each sample at the slow pace."""
+_JUDGED_EVERY_S = 10
+"""Growth is looked for this often."""
 _MOST_HOLDER_LISTS = 24
 """At most this many lists of the largest processes are kept, to bound the memory."""
 _CAUSES = {RAM: "out-of-ram", GPU_MEMORY: "gpu-oom", DISK: "disk-full"}
@@ -70,6 +70,8 @@ OWN_RAM, ALL_RAM = Resource(RAM, "", True), Resource(RAM, "", False)
 
 def levels(reading: JobReading, use: GpuUse, sample: Sample) -> Iterator[tuple[Resource, Level]]:
     machine, own = sample.machine, reading.ram_mib
+    if own is not None and use.card and use.card.shares_ram:
+        own += use.memory_mib or 0  # The system does not count this part as the process's.
     used, total = machine.ram_used_mib, machine.ram_total_mib
     if own is not None and total:
         free, limit = total - (own if used is None else used), reading.job.ram_limit_mib or math.inf
@@ -87,13 +89,15 @@ def levels(reading: JobReading, use: GpuUse, sample: Sample) -> Iterator[tuple[R
             yield resource, Level(amount, total - used, total, sizes[-1][1] if sizes else None)
     for disk in machine.disks:
         works_there = reading.job.pid in disk.job_pids
-        if works_there or (reading.written_mib or 0) >= LEAST_GROWTH_MIB:
+        if works_there or (reading.written_mib or 0) >= _LEAST_GROWTH_MIB:
             pid = reading.job.pid if works_there else None
             level = Level(disk.used_mib, disk.free_mib, disk.used_mib + disk.free_mib, pid)
             yield Resource(DISK, disk.mount, False), level
 
 
 class Forecast(NamedTuple):
+    resource: Resource
+    growth: Growth
     full_at: float
     confirmed_at: float
     what: str
@@ -120,17 +124,21 @@ class Forecaster(NamedTuple):
         new = dict(levels(reading, use, sample))
         trends, holders = dict(self.trends), self.holders
         for resource, level in new.items():
-            trends[resource] = trends.get(resource, Trend()).with_value(age, level.amount)
+            trends[resource] = trends.get(resource, Trend()).with_value(
+                age, level.amount, level.free
+            )
         if sample.machine.ram_holders:
             kept = holders if len(holders) < _MOST_HOLDER_LISTS else holders[::2]
             holders = (*kept, (age, sample.machine.ram_holders))
         latest = {**self.latest, **new}
         forecaster = self._replace(trends=trends, latest=latest, holders=holders, noted_at=age)
-        often, seldom = _JUDGED_EVERY_S
-        if age - self.judged_at < min(max(often, age / 150), seldom):
+        if age - self.judged_at < _JUDGED_EVERY_S:
             return forecaster
-        found = dict(reversed(list(_forecasts(forecaster, age, reading))))
-        return forecaster._replace(forecasts={**self.forecasts, **found}, judged_at=age)
+        fresh = {key: each for key, each in self.forecasts.items() if not _has_lapsed(each, age)}
+        forecaster = forecaster._replace(forecasts=fresh, judged_at=age)
+        forecasts = reversed(list(_forecasts(forecaster, age, reading)))
+        found = {forecast.resource.condition: forecast for forecast in forecasts}
+        return forecaster._replace(forecasts={**fresh, **found})
 
     def conditions(self, age: float, name: str, run_ends_in: float | None) -> Iterator[Statement]:
         for condition, forecast in self.forecasts.items():
@@ -147,12 +155,12 @@ class Forecaster(NamedTuple):
 
     def growth_in_words(self, condition: str, age: float, epoch_s: float | None) -> str | None:
         """Say how a resource grew before it ran out, as in "by 1.2 GB every 4 min"."""
-        for resource, trend in self.trends.items():
-            if resource.condition == condition:
-                growth = trend.growth(age, _SHORTEST_GROWTH_AFTERWARDS_S, LEAST_GROWTH_MIB)
-                if growth:
-                    return _rate(growth, age, epoch_s)
-        return None
+        forecast = self.forecasts.get(condition)
+        if forecast and not _has_lapsed(forecast, age):
+            return _rate(forecast.growth, epoch_s)
+        resources = (resource for resource in self.trends if resource.condition == condition)
+        growths = (_growth(self, resource, is_known=True) for resource in resources)
+        return next((_rate(growth, epoch_s) for growth in growths if growth), None)
 
 
 def _has_lapsed(forecast: Forecast, age: float) -> bool:
@@ -160,31 +168,34 @@ def _has_lapsed(forecast: Forecast, age: float) -> bool:
     return age - forecast.confirmed_at > patience
 
 
-def _forecasts(
-    forecaster: Forecaster, age: float, job: JobReading
-) -> Iterator[tuple[str, Forecast]]:
-    """Yield each condition and its forecast, with the job's own RAM before the machine's."""
-    for resource, trend in forecaster.trends.items():
-        level, earlier = forecaster.latest[resource], forecaster.forecasts.get(resource.condition)
-        is_raised = earlier is not None and not _has_lapsed(earlier, age)
-        ratio = _LEFT_PER_ELAPSED_ONCE_RAISED if is_raised else _LEFT_PER_ELAPSED
-        ceiling = level.amount + level.free
-        least: float = LEAST_GROWTH_MIB
-        if not resource.is_own and resource.condition != DISK:
-            least = max(least, level.total * _LEAST_SHARED_GROWTH_SHARE)
-        if trend.highest - trend.lowest < max(least, (ceiling - trend.highest) / ratio / 2):
-            continue  # This is the usual case, and it spares the cost of fitting a line.
-        growth = trend.growth(age, _SHORTEST_GROWTH_S, least)
+def _forecasts(forecaster: Forecaster, age: float, job: JobReading) -> Iterator[Forecast]:
+    """Yield the forecasts, with the job's own RAM before the machine's."""
+    known = [forecast.resource for forecast in forecaster.forecasts.values()]
+    for resource, level in forecaster.latest.items():
+        if age - forecaster.trends[resource].floor[-1].age > _STAYS_S:
+            continue  # It is no longer being read.
+        growth = _growth(forecaster, resource, resource in known)
         if growth is None or not _concerns_the_job(forecaster, resource, growth, job):
             continue
-        # The line reaches the ceiling then, and the amount follows at its next step.
-        left = max(0.0, (ceiling - growth.peak_now) / growth.per_second)
-        if left <= ratio * (age - growth.since):
-            full_at = age + left + growth.period_s / 2
+        left = max(0.0, (level.amount + level.free - growth.peak_now) / growth.per_second)
+        if resource in known or left <= _LEFT_PER_ELAPSED * growth.seconds:
             who = _who_grows(forecaster, resource, growth, job)
             room = f"{units.memory(max(0, level.free))} of {units.memory(level.total)} is left."
-            reason = f"{who} {_rate(growth, age)}. {room}"
-            yield resource.condition, Forecast(full_at, age, _what(resource, level, job), reason)
+            reason = f"{who} {_rate(growth)}. {room}"
+            yield Forecast(resource, growth, age + left, age, _what(resource, level, job), reason)
+
+
+def _growth(forecaster: Forecaster, resource: Resource, is_known: bool) -> Growth | None:
+    trend, level = forecaster.trends[resource], forecaster.latest[resource]
+    total = 0 if resource.condition == DISK else level.total  # No allocator works on a disk.
+    scatter = 0 if is_known else _SCATTER_SHARE * total
+    return trend.growth(
+        shortest_s=_SHORTEST_KNOWN_GROWTH_S if is_known else _SHORTEST_GROWTH_S,
+        least_rise=max(_LEAST_GROWTH_MIB, _LEAST_GROWTH_SHARE * total),
+        # A leak that fills the card makes the allocator give back its cache, and then goes on.
+        most_refilled=scatter if resource.condition == GPU_MEMORY else math.inf,
+        is_in_doubt=max(0, level.amount + level.free - trend.peaks[-1].amount) < scatter,
+    )
 
 
 def _concerns_the_job(
@@ -193,7 +204,7 @@ def _concerns_the_job(
     enough = growth.rise * _NAMED_FROM_SHARE
     if resource == OWN_RAM and ALL_RAM in forecaster.trends:
         # A memory-mapped data set counts as the job's, but the system takes it back when needed.
-        return forecaster.trends[ALL_RAM].rise_since(growth.since) >= enough
+        return forecaster.trends[ALL_RAM].rise_in(growth.seconds) >= enough
     if resource.condition == DISK:
         works_there = forecaster.latest[resource].member_pid is not None
         return works_there or (job.written_mib or 0) >= enough
@@ -218,7 +229,7 @@ def _who_grows(
         if pid is None:
             return f"The memory in use on the card of {job.name} grows"
         return f"{_member(pid, reading)} grows"
-    holder, grown = _grown_most(forecaster, growth.since)
+    holder, grown = _grown_most(forecaster, growth.seconds)
     if holder and grown >= enough and holder.pid in reading.pids:
         return f"{_member(holder.pid, reading)} grows"
     if resource.is_own and len(reading.pids) > 1:
@@ -239,19 +250,19 @@ def _member(pid: int, reading: JobReading) -> str:
     return f"{who} (process {pid})"
 
 
-def _grown_most(forecaster: Forecaster, since: float) -> tuple[RamHolder | None, float]:
-    lists = [holders for age, holders in forecaster.holders if age >= since]
+def _grown_most(forecaster: Forecaster, seconds: float) -> tuple[RamHolder | None, float]:
+    lists = [holders for age, holders in forecaster.holders if forecaster.noted_at - age <= seconds]
     first = {holder.pid: holder.ram_mib for holders in reversed(lists) for holder in holders}
     grown = {holder: holder.ram_mib - first[holder.pid] for holder in (lists[-1] if lists else ())}
     return max(grown.items(), key=lambda item: item[1], default=(None, 0.0))
 
 
-def _rate(growth: Growth, age: float, epoch_s: float | None = None) -> str:
+def _rate(growth: Growth, epoch_s: float | None = None) -> str:
     if epoch_s and growth.per_second * epoch_s >= 10:
         return f"by {units.memory(growth.per_second * epoch_s)} an epoch"
-    if growth.period_s >= _STEPS_FROM_SHARE * (age - growth.since):
-        step = units.memory(growth.per_second * growth.period_s)
-        return f"by {step} every {units.duration(growth.period_s)}"
+    if growth.pause_s >= _STEPS_FROM_SHARE * growth.seconds:
+        step = units.memory(growth.per_second * growth.pause_s)
+        return f"by {step} every {units.duration(growth.pause_s)}"
     is_quick = growth.per_second * 60 >= 50
     amount = units.memory(growth.per_second * (60 if is_quick else 3600))
     return f"by {amount} {'a minute' if is_quick else 'an hour'}"

@@ -1,205 +1,120 @@
-"""This module follows one amount over a whole run, in bounded space, and finds steady growth.
+"""This module follows one amount over a whole run, and tells whether it leaks.
 
-A leak, a step each epoch and a rising sawtooth have this in common: their peaks lie on a straight
-line, and so do their troughs. A cache that levels off and a single step have no such line.
+What leaks is never given back, so a leak shows in the amount's floor: the levels that it has not
+been below since. Under a steady leak, a step each epoch or a rising sawtooth, the floor climbs
+along a straight line. Under a cache that levels off it bends, and when an allocator frees its
+blocks it falls.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-_NARROWEST_S = 10
-"""The narrowest bucket is this wide, so the shortest reported growth spans three."""
-_MOST_BUCKETS = 320
-"""A trend keeps at most this many buckets, to bound its memory and CPU time."""
-_SAME_MIB = 1
-"""Values this close share a bucket, so a level amount takes no more room."""
-_NEXT_SPAN_SHARE = 0.85
-"""Each span that is tried is at most this share of the last, so that few are tried."""
-
-# These shares were fitted to the generated curves in the tests, and not to real runs.
-_ON_THE_LINE_SHARE = 0.035
-"""A peak is on the line if it is within this share of the growth."""
-_LAG_LEFT_SHARE = 0.4
-"""An uneven step counts too, if it leaves no more than this share of the lag."""
-_LARGEST_STEP_SHARE = 0.4
-"""No step may be more than this share of the growth, so there must be at least three."""
-_LARGEST_STEP_SINCE_THE_START_SHARE = 0.56
-"""Two steps are enough, if the first came one period after training began."""
-_LONGEST_GAP_SHARE = 0.5
-"""The amount may be off the line for at most this share of the span at a time."""
-_OFF_AT_THE_ENDS_SHARE = 0.06
-"""At either end, it may be off the line for one period and this share of the span."""
-
-_Point = tuple[float, float]
-"""A point is an age in seconds and an amount."""
+_LEVELS = 200
+"""The room is divided into this many levels, which evens out jitter and keeps the floor short."""
+_CLIMB_LEVELS = 3
+"""A fall through this many levels of the floor ends a climb. Fewer are a spike or jitter."""
+_BEND_SHARE = 0.03
+"""The floor may be off its line by this share of the growth. A cache that fills ever more slowly
+is off by twice as much by the time that it has taken half of the room."""
+_UNEVEN_STEP_SHARE = 1 / 3
+"""It may also be off by this share of a step, as no two epochs are equally long (heuristic)."""
+_LONGEST_PAUSE_SHARE = 0.45
+"""A leak recurs, so no pause in it lasts half of its time. One step up never passes this."""
+_LONGEST_PAUSE_IN_DOUBT_SHARE = 0.2
+"""Where an allocator could cause the growth, it must come in five even steps. An allocator steps
+up at each batch that is the largest so far, and those come ever more seldom (heuristic)."""
 
 
-class Bucket(NamedTuple):
-    start: float
-    high_at: float
-    high: float
-    low_at: float
-    low: float
-
-    def joined(self, later: "Bucket") -> "Bucket":
-        high = later if later.high > self.high else self
-        low = later if later.low <= self.low else self
-        return Bucket(self.start, high.high_at, high.high, low.low_at, low.low)
+class Point(NamedTuple):
+    age: float
+    amount: float
 
 
 class Growth(NamedTuple):
-    since: float
-    rise: float
+    seconds: float
     per_second: float
+    pause_s: float
+    """This is the time between steps or teeth. It is short for smooth growth."""
     peak_now: float
-    """The line through the peaks has reached this amount."""
-    period_s: float
-    """This is the time between steps or teeth. It is near 0 for smooth growth."""
+    """The amount's peaks, which will be the first to reach the limit, have grown to this."""
+
+    @property
+    def rise(self) -> float:
+        return self.per_second * self.seconds
 
 
 class Trend(NamedTuple):
-    """A trend keeps highs and lows in buckets, of which the old ones are wider."""
+    floor: tuple[Point, ...] = ()
+    """Each point is the last time that the amount was so low. The first only marks the start."""
+    peaks: tuple[Point, ...] = (Point(-math.inf, 0),)
+    """Each point is the first time that the amount was so high."""
+    turned_back: Point = Point(0, 0)
+    """This is when a climb was last given back, and the highest level that any such had reached."""
 
-    buckets: tuple[Bucket, ...] = ()
-    lowest: float = math.inf
-    highest: float = -math.inf
-
-    def with_value(self, age: float, value: float) -> "Trend":
-        buckets, new = self.buckets, Bucket(age, age, value, age, value)
-        last = buckets[-1] if buckets else None
-        if last and last.high - _SAME_MIB <= value <= last.low + _SAME_MIB:
-            buckets = (*buckets[:-1], last._replace(low_at=age))
-        elif last and age - last.start < _NARROWEST_S:
-            buckets = (*buckets[:-1], last.joined(new))
+    def with_value(self, age: float, amount: float, free: float) -> "Trend":
+        floor = self.floor or (Point(age, -math.inf),)
+        kept = floor[: bisect_right(floor, amount, key=lambda point: point.amount)]
+        turned_back = self.turned_back
+        if len(floor) - len(kept) >= _CLIMB_LEVELS:
+            turned_back = Point(age, max(turned_back.amount, floor[-1].amount))
+        risen = amount - kept[1].amount if len(kept) > 1 else 0
+        level_height = (risen + max(0, free)) / _LEVELS
+        if amount - kept[-1].amount <= level_height:
+            floor = (*kept[:-1], Point(age, kept[-1].amount))
         else:
-            buckets = (*(buckets if len(buckets) < _MOST_BUCKETS else _thinned(buckets, age)), new)
-        return Trend(buckets, min(self.lowest, value), max(self.highest, value))
+            floor = (*kept, Point(age, amount))
+        is_a_peak = amount - self.peaks[-1].amount > level_height
+        peaks = (*self.peaks, Point(age, amount)) if is_a_peak else self.peaks
+        return Trend(floor, peaks, turned_back)
 
-    def rise_since(self, age: float) -> float:
-        later = [bucket for bucket in self.buckets if bucket.low_at >= age]
-        return max(bucket.high for bucket in later) - later[0].low if later else 0.0
+    def rise_in(self, seconds: float) -> float:
+        now = self.floor[-1]
+        return now.amount - next(p.amount for p in self.floor[1:] if now.age - p.age <= seconds)
 
-    def growth(self, now: float, shortest_s: float, least_rise: float) -> Growth | None:
-        """Return the growth over the longest recent span in which it was steady, or None."""
-        for first in self._span_starts(now, shortest_s):
-            buckets = self.buckets[first:]
-            top, start = max(bucket.high for bucket in buckets), buckets[0].start
-            if top - min(bucket.low for bucket in buckets) < least_rise:
+    def growth(
+        self, shortest_s: float, least_rise: float, most_refilled: float, is_in_doubt: bool
+    ) -> Growth | None:
+        """Return the longest steady growth that lasts until now, or None.
+
+        A new climb to where an earlier one turned back is not counted, up to `most_refilled`.
+        """
+        now = self.floor[-1]
+        for index, (before, start) in enumerate(pairwise(self.floor), 1):
+            known = self.turned_back.amount if self.turned_back.age <= start.age else 0
+            refilled = min(max(0, known - start.amount), most_refilled)
+            if now.amount - start.amount - refilled < least_rise:
                 return None
-            found = _by_peaks(buckets, now, first == 0) or _by_troughs(buckets, now, first == 0)
-            # A sawtooth's next tooth only climbs to where the last one was.
-            before = (b.low for b in self.buckets[:first] if b.low_at > start - 3 * (now - start))
-            if found and least_rise <= found.rise < 2 * (top - max(before, default=-math.inf)):
-                return found
+            if now.age - self.floor[-2].age > _LONGEST_PAUSE_SHARE * (now.age - before.age):
+                return None  # It has levelled off, which is the usual case and needs no line.
+            per_second, pause_s = _line_along(self.floor[index:])
+            # Growth in steps began one pause before its first step.
+            seconds = now.age - max(before.age, start.age - pause_s)
+            if seconds < shortest_s or per_second * seconds < least_rise:
+                continue
+            # A leak lifts the peaks at the floor's pace, here within a factor of two. Otherwise
+            # they come from a cache, a spike or a single step, and say nothing of the future.
+            halfway = max(p.amount for p in self.peaks if p.age <= now.age - seconds / 2)
+            peaks_per_second = (self.peaks[-1].amount - halfway) / (seconds / 2)
+            peaks_rise = per_second / 2 <= peaks_per_second <= per_second * 2
+            is_plain = peaks_rise and not is_in_doubt
+            share = _LONGEST_PAUSE_SHARE if is_plain else _LONGEST_PAUSE_IN_DOUBT_SHARE
+            if pause_s <= share * seconds:
+                peak = self.peaks[-1] if peaks_rise else start
+                peak_now = peak.amount + per_second * (now.age - peak.age)
+                return Growth(seconds, per_second, pause_s, peak_now)
         return None
 
-    def _span_starts(self, now: float, shortest_s: float) -> Iterator[int]:
-        longest_s = math.inf
-        for index, bucket in enumerate(self.buckets):
-            if shortest_s <= now - bucket.start <= longest_s:
-                longest_s = (now - bucket.start) * _NEXT_SPAN_SHARE
-                yield index
 
-
-class _Peak(NamedTuple):
-    bucket_start: float
-    time: float
-    value: float
-
-
-class _Line(NamedTuple):
-    slope: float
-    at_zero: float
-    first_touch: float
-    last_touch: float
-    longest_gap: float
-    """This is the longest time between two moments at which the amount is on the line."""
-    deepest_dip: float
-    rise: float
-
-
-def _by_peaks(buckets: Sequence[Bucket], now: float, is_whole: bool) -> Growth | None:
-    start = buckets[0].start
-    line = _line_above([_Peak(b.start, b.high_at, b.high) for b in buckets], start, now)
-    if line is None or not _is_steady(line, start, now, is_whole):
-        return None
-    peak_now = line.at_zero + line.slope * now
-    return Growth(start, line.rise, line.slope, peak_now, line.deepest_dip / line.slope)
-
-
-def _by_troughs(buckets: Sequence[Bucket], now: float, is_whole: bool) -> Growth | None:
-    """Fit the troughs, which a spike does not move, by mirroring them into peaks."""
-    start = buckets[0].start
-    ends = [*(bucket.start for bucket in buckets[1:]), now]
-    mirrored = [_Peak(-end, -b.low_at, -b.low) for b, end in zip(buckets, ends, strict=True)]
-    line = _line_above(mirrored[::-1], -now, -start)
-    if line is None or not _is_steady(line, -now, -start, is_whole):
-        return None
-    since = now - max(1.5 * line.longest_gap, (now - start) / 4)
-    recent = (b for b in buckets if b.high_at >= since)
-    peak_now = max((b.high + line.slope * (now - b.high_at) for b in recent), default=None)
-    if peak_now is None:
-        return None
-    return Growth(start, line.rise, line.slope, peak_now, line.deepest_dip / line.slope)
-
-
-def _is_steady(line: _Line, start: float, end: float, is_whole: bool) -> bool:
-    span = end - start
-    largest = _LARGEST_STEP_SINCE_THE_START_SHARE if is_whole else _LARGEST_STEP_SHARE
-    has_recurred = line.deepest_dip <= largest * line.rise
-    is_spread = line.longest_gap <= _LONGEST_GAP_SHARE * span
-    off_at_the_ends = max(line.first_touch - start, end - line.last_touch)
-    fills_the_span = off_at_the_ends <= 1.3 * line.longest_gap + _OFF_AT_THE_ENDS_SHARE * span
-    return has_recurred and is_spread and fills_the_span
-
-
-def _line_above(peaks: Sequence[_Peak], start: float, end: float) -> _Line | None:
-    """Return the edge of the peaks' upper hull that spans the middle, and how well they fit it."""
-    records = list(accumulate((peak.value for peak in peaks), max))
-    hull = _upper_hull([(peak.time, record) for peak, record in zip(peaks, records, strict=True)])
-    edge = next((pair for pair in pairwise(hull) if pair[1][0] >= (start + end) / 2), None)
-    if edge is None or edge[1][1] <= edge[0][1]:
-        return None
-    (left, low), (right, high) = edge
-    slope = (high - low) / (right - left)
-    at_zero, near = low - slope * left, _ON_THE_LINE_SHARE * slope * (end - start)
-    touches: list[_Peak] = []
-    lag = deepest = 0.0
-    for peak, before, record in zip(peaks, [records[0], *records], records, strict=False):
-        if touches:
-            lag = max(lag, at_zero + slope * peak.bucket_start - before)
-        # Steps are never quite even, so one counts if it makes up most of the lag.
-        if at_zero + slope * peak.time - record <= max(near, _LAG_LEFT_SHARE * lag):
-            touches.append(peak._replace(value=record))
-            deepest, lag = max(deepest, lag), 0.0
-    first, last = touches[0], touches[-1]
-    gap = max(later.bucket_start - earlier.time for earlier, later in pairwise(touches))
-    return _Line(
-        slope, at_zero, first.bucket_start, last.time, gap, deepest, last.value - first.value
-    )
-
-
-def _upper_hull(points: Sequence[_Point]) -> list[_Point]:
-    hull: list[_Point] = []
-    for x, y in points:
-        while len(hull) >= 2:
-            (x0, y0), (x1, y1) = hull[-2:]
-            if (y1 - y0) * (x - x0) > (y - y0) * (x1 - x0):
-                break
-            hull.pop()
-        hull.append((x, y))
-    return hull
-
-
-def _thinned(buckets: Sequence[Bucket], now: float) -> list[Bucket]:
-    """Merge about a third of the buckets, so that each is as wide as a fixed share of its age."""
-    share = 3 * math.log(math.e + (now - buckets[0].start) / _NARROWEST_S) / _MOST_BUCKETS
-    kept = [buckets[0]]
-    for bucket, following in pairwise(buckets[1:]):
-        if following.start - kept[-1].start <= share * (now - kept[-1].start):
-            kept[-1] = kept[-1].joined(bucket)
-        else:
-            kept.append(bucket)
-    return [*kept, buckets[-1]]
+def _line_along(floor: Sequence[Point]) -> tuple[float, float]:
+    """Return the slope of the line under a floor, and the longest time between two touches."""
+    start, span = floor[0], floor[-1].age - floor[0].age
+    rises = {point.age - start.age: point.amount - start.amount for point in floor}
+    slope = min((rise / after for after, rise in rises.items() if after > span / 2), default=0)
+    slack = slope * span * (_BEND_SHARE + _UNEVEN_STEP_SHARE / len(floor))
+    if any(rise < slope * after - slack for after, rise in rises.items()):
+        return slope, math.inf
+    touches = [after for after, rise in rises.items() if rise <= slope * after + slack]
+    return slope, max((b - a for a, b in pairwise([*touches, span])), default=math.inf)
