@@ -35,7 +35,10 @@ groups:
         annotations:
           summary: "The GPU of {{ $labels.host }}, watched by {{ $labels.instance }}, cannot be read"
       - alert: GpuTooHot
-        expr: avg_over_time(gpumon_gpu_throttled{reason="heat"}[5m]) > 0.5
+        # Some laptops give heat as the reason on a cool card.
+        expr: >-
+          avg_over_time(gpumon_gpu_throttled{reason="heat"}[5m]) > 0.5
+          unless ignoring (reason) max_over_time(gpumon_gpu_temperature_celsius[5m]) < 75
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gpumon.model.readings.exits import ExitReport, Note, ProcessExit, Status
+from gpumon.model.readings.gpus import Driver, DriverState, LostCard
 from gpumon.model.readings.samples import Machine
 from gpumon.model.wire.protocol import AgentLeft
 from gpumon.monitor.state.views import JobEnded
@@ -156,3 +157,20 @@ def test_a_short_pause_does_not_end_a_cell():
     run = Simulation(replace(JOB, is_notebook=True))
     run.run(70, gpu=90).run(18, gpu=0, cores=0.0, stacks=PANDAS).run(30, gpu=90)
     assert not [event for event in run.events if isinstance(event, JobEnded)]
+
+
+@pytest.mark.parametrize(
+    ("lost", "evidence", "cause", "said"),
+    [
+        (LostCard(0, (79,)), report(1), "driver-failing", "(Xid 79)"),
+        (LostCard(), report(1), "driver-failing", "stopped answering"),
+        (LostCard(), None, "driver-failing", "stopped answering"),
+        (LostCard(), report(1, log_end=BUG), "script-error", "stopped answering"),
+        (LostCard(1, (79,)), report(1), "script-error", "Look for its error"),
+    ],
+)
+def test_a_lost_card_explains_the_crash_of_its_own_job_minutes_later(lost, evidence, cause, said):
+    driver = Driver(DriverState.FAILING, "The GPU is lost.", lost_cards=(lost,))
+    run = Simulation().run(60, gpu=90).run(120, driver=driver)
+    ending = end(run, evidence, driver=driver)
+    assert (ending.cause, said in ending.reason) == (cause, True)

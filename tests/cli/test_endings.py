@@ -224,3 +224,18 @@ def test_a_fault_of_the_card_explains_a_silent_crash(processes, driver):
     end(job, "raise")
     ended = watch.wait("ended", pid=job.pid)
     assert (ended["cause"], "Xid 31" in ended["reason"]) == ("illegal-memory-access", True)
+
+
+def test_a_card_that_falls_off_the_bus_explains_a_crash_and_a_replay_agrees(
+    processes, driver, tmp_path
+):
+    job = start(processes, sys.executable)
+    watch = watch_training(processes, driver, [job], "--record", tmp_path / "lost.jsonl")
+    driver.set(f"{CARD} xid=79", "fault gpu=0 error=15")
+    watch.wait("driver", state="failing")
+    watch.let_pass(2)
+    end(job, "raise")
+    ended = watch.wait("ended", pid=job.pid)
+    assert (ended["cause"], "Xid 79" in ended["reason"]) == ("driver-failing", True)
+    processes.end(watch.process)
+    assert "Xid 79" in run_gpumon("replay", tmp_path / "lost.jsonl").stdout

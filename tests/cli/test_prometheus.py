@@ -93,6 +93,23 @@ def test_every_rule_fires_on_its_own_series(tmp_path):
     subprocess.run([server_program("promtool"), "test", "rules", path], check=True)
 
 
+@pytest.mark.parametrize(("degrees", "fires"), [(56, False), (87, True)])
+def test_the_rule_for_heat_needs_a_warm_card(tmp_path, degrees, fires):
+    series = {
+        'gpumon_gpu_throttled{gpu="0",reason="heat"}': 1,
+        'gpumon_gpu_temperature_celsius{gpu="0"}': degrees,
+    }
+    firing, expected = 'count(ALERTS{alertstate="firing"})', [{"labels": "{}", "value": 1}] * fires
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": f"{v}+0x20"} for name, v in series.items()],
+        "promql_expr_test": [{"expr": firing, "eval_time": "15m", "exp_samples": expected}],
+    }
+    config = {"rule_files": [str(resource("prometheus-alerts.yml"))], "tests": [test]}
+    path = write(tmp_path / "test.yml", json.dumps(config))
+    subprocess.run([server_program("promtool"), "test", "rules", path], check=True)
+
+
 def test_no_rule_fires_while_gpumon_s_own_alert_may_still_wait_for_its_cause(tmp_path):
     waits = {
         "cpu-only": reads.ALERT_WAITS_FOR_SET_UP_S,

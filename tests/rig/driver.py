@@ -17,9 +17,10 @@ class StandInDriver:
     def __init__(self, library_folder, folder):
         self.state = folder / "gpu.state"
         self.variables = {"LD_LIBRARY_PATH": str(library_folder), "FAKE_GPU_STATE": str(self.state)}
+        self.system = "system driver=570.86.15"
         self.set(CARD)
 
     def set(self, *lines):
         draft = self.state.with_suffix(".new")
-        draft.write_text("\n".join(["system driver=570.86.15", *lines]) + "\n")
+        draft.write_text("\n".join([self.system, *lines]) + "\n")
         draft.replace(self.state)

@@ -119,6 +119,21 @@ def test_throttling_is_a_warning_in_the_sidebar_too(overview, host):
     assert "Too hot" in shown_text(overview.overview_page)
 
 
+def test_a_cool_card_that_is_slowed_down_is_not_called_hot(overview, host):
+    card = replace(CARD, throttles=(Throttle.HEAT,), temperature_c=56, on_battery=True)
+    host.run(10, gpu=93, card=card)
+    assert rows(overview)[-1].status == "Slowed down on battery"
+    overview.show_subject(rows(overview)[-1].key)
+    assert "Plug the computer in" in shown_text(overview)
+    assert "hot" not in shown_text(overview)
+
+
+def test_a_gpu_that_shares_the_ram_shows_its_use(overview, host):
+    host.run(10, gpu=93, memory=6144, card=replace(CARD, memory_total_mib=None, shares_ram=True))
+    assert rows(overview)[-1].status == "6.0 GB of the RAM"
+    assert "GPU memory 6.0 GB, shared with RAM" in shown_text(overview.overview_page)
+
+
 def test_runs_of_one_script_differ_by_their_arguments_and_can_be_renamed(overview, host, qtbot):
     sample = crowd(EPOCH, [1, 2])
     jobs = tuple(

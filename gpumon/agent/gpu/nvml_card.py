@@ -9,7 +9,7 @@ import pynvml as nvml
 from gpumon.agent.gpu.nvml_processes import ProcessLists
 from gpumon.agent.gpu.nvml_queries import FATAL, BufferCursor, Queries
 from gpumon.agent.gpu.report import Wanted
-from gpumon.model.readings.gpus import Gpu, NvmlError, Throttle
+from gpumon.model.readings.gpus import Gpu, GpuProcess, NvmlError, Throttle
 from gpumon.model.units import MIB
 
 # Healthy laptops give these for odd readings such as power, and for any reading as they wake. So
@@ -25,7 +25,12 @@ _THROTTLE_BITS = {
 }
 _LANE_MB_S = {1: 250, 2: 500, 3: 985, 4: 1969, 5: 3938, 6: 7563}
 """One PCIe lane carries this much in one direction, by the link's generation."""
+_MOST_POWER_PER_LIMIT = 2
+"""A card exceeds its power limit only for moments, so this many times the limit is false."""
+_LARGEST_LAPTOP_LIMIT_W = 175
+"""This is the limit for a laptop's card whose driver gives none. NVIDIA rates none higher."""
 _WDDM = 0
+_BATTERY = 1
 _XID_EVENTS = 0x8
 _MOST_XIDS = 64
 """This bounds one read of a driver that reports faults without end."""
@@ -72,25 +77,40 @@ class NvmlCard:
             self._pcie_kib_s, self._pcie_way = [None, None], nvml.NVML_PCIE_UTIL_TX_BYTES
         self.is_loaded = bool(load)
         reasons, self._throttle_bits = self.note_throttling(), 0
+        throttles = None if reasons is None else _throttles(reasons)
+        is_jetson = self._identity.name.endswith("(nvgpu)")  # Its lists are always empty.
+        processes = None if is_jetson else self._processes.read(wanted, used_mib)
+        shares_ram = memory is None and self._queries.is_unsupported("MemoryInfo")
+        limit_w = _watts(self._queries.ask("EnforcedPowerLimit"))
         return replace(
             self._identity,
             load_percent=load,
-            memory_used_mib=used_mib,
+            memory_used_mib=_held_mib(processes) if shares_ram else used_mib,
             memory_total_mib=memory.total / MIB if has_memory else None,
             temperature_c=self._queries.ask_any(
                 ("TemperatureV", "Temperature"), nvml.NVML_TEMPERATURE_GPU
             ),
-            power_w=_watts(self._queries.ask("PowerUsage")),
-            power_limit_w=_watts(self._queries.ask("EnforcedPowerLimit")),
+            power_w=self._power_w(limit_w),
+            power_limit_w=limit_w,
             clock_mhz=self._queries.ask("ClockInfo", nvml.NVML_CLOCK_SM),
             memory_clock_mhz=self._queries.ask("ClockInfo", nvml.NVML_CLOCK_MEM),
-            throttles=None if reasons is None else _throttles(reasons),
-            processes=self._processes.read(wanted, used_mib),
+            throttles=throttles,
+            processes=processes,
             xids=self._xids(),
             fan_percent=self._queries.ask("FanSpeed") if in_detail else None,
             pcie_mib_s=self._pcie_traffic() if in_detail else None,
             pcie_limit_mib_s=self._pcie_limit() if in_detail else None,
+            shares_ram=shares_ram,
+            on_battery=self._is_on_battery() if Throttle.HEAT in (throttles or ()) else None,
         )
+
+    def close(self) -> tuple[int, ...]:
+        """Return the faults that it reported last, which may say why it has failed."""
+        xids, events, self._events = self._xids(), self._events, None
+        if events is not None:
+            with contextlib.suppress(nvml.NVMLError):
+                nvml.nvmlEventSetFree(events)
+        return xids
 
     def note_throttling(self) -> Optional[int]:
         """Return the reasons seen since the last reading, or None if the driver gives none."""
@@ -100,6 +120,21 @@ class NvmlCard:
             return None
         self._throttle_bits |= now
         return self._throttle_bits
+
+    def _power_w(self, limit_w: Optional[float]) -> Optional[float]:
+        """Return the power drawn, or None if it is impossible, as on some laptops."""
+        watts = _watts(self._queries.ask("PowerUsage"))
+        if watts is None or watts <= _MOST_POWER_PER_LIMIT * (limit_w or 0):
+            return watts
+        # The limit may have just been lowered, as when a laptop is unplugged.
+        most_w = max(limit_w or 0, _watts(self._queries.ask("PowerManagementDefaultLimit")) or 0)
+        if not most_w and "Laptop" in self._identity.name:
+            most_w = _LARGEST_LAPTOP_LIMIT_W
+        return None if most_w and watts > _MOST_POWER_PER_LIMIT * most_w else watts
+
+    def _is_on_battery(self) -> Optional[bool]:
+        source = self._queries.ask("PowerSource")
+        return None if source is None else bool(source == _BATTERY)
 
     def _pcie_limit(self) -> Optional[float]:
         generation = self._queries.ask("CurrPcieLinkGeneration")
@@ -143,12 +178,16 @@ class NvmlCard:
         self._failed_loads = self._failed_loads + 1 if rates is None else 0
         since = self._cursor.since_us(span_s)
         answer = self._queries.ask("Samples", nvml.NVML_GPU_UTILIZATION_SAMPLES, since)
-        history = answer[1] if answer else []
-        fresh = [s for s in history if s.timeStamp > since and s.sampleValue.uiVal <= 100]
-        if fresh:
-            self._cursor.newest_us = max(sample.timeStamp for sample in fresh)
-            return sum(sample.sampleValue.uiVal for sample in fresh) / len(fresh)
+        fresh = self._cursor.take(answer[1] if answer else [], since, span_s)
+        loads: list[int] = [s.sampleValue.uiVal for s in fresh if s.sampleValue.uiVal <= 100]
+        if loads:
+            return sum(loads) / len(loads)
         return float(rates.gpu) if rates is not None and rates.gpu <= 100 else None
+
+
+def _held_mib(processes: Optional[tuple[GpuProcess, ...]]) -> Optional[float]:
+    sizes = [each.memory_mib for each in processes or () if each.memory_mib is not None]
+    return sum(sizes) if sizes else None
 
 
 def _watts(milliwatts: Optional[int]) -> Optional[float]:

@@ -97,10 +97,10 @@ class ProcessLists:
     def _loads(self, span_s: int) -> dict[int, float]:
         since_us = self._cursor.since_us(span_s)
         loads = defaultdict(list)
-        for sample in self._queries.ask("ProcessUtilization", since_us) or []:
-            if sample.timeStamp > since_us and sample.smUtil <= 100:
+        samples = self._queries.ask("ProcessUtilization", since_us) or []
+        for sample in self._cursor.take(samples, since_us, span_s):
+            if sample.smUtil <= 100:
                 loads[sample.pid].append(sample.smUtil)
-                self._cursor.newest_us = max(self._cursor.newest_us, sample.timeStamp)
         return {pid: sum(values) / len(values) for pid, values in loads.items()}
 
 

@@ -31,7 +31,8 @@ class Reader:
                 self._initialise()
             count = nvml.nvmlDeviceGetCount()
         except nvml.NVMLError as error:
-            return Report(faults=(Fault(error.value),))
+            xids = tuple(xid for index in list(self._cards) for xid in self._drop(index))
+            return Report(faults=(Fault(error.value, xids=xids),))
         gpus, faults = [], []
         for index in range(count):
             try:
@@ -39,8 +40,7 @@ class Reader:
                     self._cards[index] = NvmlCard(index)
                 gpus.append(self._cards[index].read(wanted))
             except nvml.NVMLError as error:
-                self._cards.pop(index, None)
-                faults.append(Fault(error.value, index if count > 1 else None))
+                faults.append(Fault(error.value, index if count > 1 else None, self._drop(index)))
         by_process = wanted.by_process or wanted.in_detail
         counters = self._counters if by_process and any(gpu.wddm for gpu in gpus) else None
         filled = with_counters(gpus, counters) if counters else tuple(gpus)
@@ -60,6 +60,11 @@ class Reader:
             else:
                 wanted: Wanted = codec.decode(line, Wanted)
                 return wanted
+
+    def _drop(self, index: int) -> tuple[int, ...]:
+        """Forget a card that has failed, and return its last Xid codes."""
+        card = self._cards.pop(index, None)
+        return card.close() if card else ()
 
     @cached_property
     def _counters(self) -> Optional[GpuCounters]:

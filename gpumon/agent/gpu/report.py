@@ -52,6 +52,8 @@ class Fault:
     code: int
     gpu_index: Optional[int] = None
     """This is None when the whole driver has failed."""
+    xids: tuple[int, ...] = ()
+    """The card reported these as it failed."""
 
     def describe(self) -> str:
         cause = _CAUSES.get(self.code, f"The NVIDIA driver reports error {self.code}.")

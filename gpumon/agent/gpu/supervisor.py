@@ -2,13 +2,13 @@
 
 import queue
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, Optional
 
 from gpumon.agent.gpu.report import Report, Wanted
 from gpumon.agent.system.interface import System
 from gpumon.children import LineChild, describe_exit, module_command
-from gpumon.model.readings.gpus import Driver, DriverState, Gpu, NvmlError
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, LostCard, NvmlError
 from gpumon.model.wire import codec
 
 _STALE_AFTER_S = 3.0
@@ -27,6 +27,10 @@ _SLOW = Driver(DriverState.FAILING, "The NVIDIA driver takes seconds to answer e
 _ASLEEP = Driver(
     DriverState.ASLEEP, "No job is busy, so gpumon has stopped reading the GPU to let it sleep."
 )
+_JETSON = Driver(
+    DriverState.FAILING, "This is a Jetson, whose GPU gpumon cannot read. Jobs can still use it."
+)
+_CARD_IS_LOST = (NvmlError.GPU_IS_LOST, NvmlError.RESET_REQUIRED)
 _NO_DRIVER = (NvmlError.LIBRARY_NOT_FOUND, NvmlError.DRIVER_NOT_LOADED)
 _LINGER_S = 15.0
 """NVML stays open this long after its last use, so that a short pause restarts no reader."""
@@ -55,6 +59,7 @@ class GpuSupervisor:
         self._late_answers = 0
         self._retry_at = 0.0
         self._seen_a_card = False
+        self._lost_cards: dict[Optional[int], LostCard] = {}
         self.latest_report: Optional[Report] = None
         self._wanted = Wanted()
 
@@ -64,6 +69,9 @@ class GpuSupervisor:
         if self._asked_at is None and self._clock() >= self._retry_at:
             self._ask()
         gpus = () if self._asked_at is None else self._collect(self._asked_at, wait_s)
+        if self._driver and self._lost_cards:
+            lost = tuple(self._lost_cards.values())
+            return GpuReadings(replace(self._driver, lost_cards=lost), gpus)
         return GpuReadings(self._driver, gpus)
 
     @property
@@ -120,6 +128,7 @@ class GpuSupervisor:
         self._asked_at, self._has_answered = None, True
         report: Report = codec.decode(line, Report)
         self.latest_report, self._driver = report, self._describe(report)
+        self._note_lost_cards(report)
         if not report.gpus:
             self._retry_at = self._clock() + _RETRY_AFTER_S
             # A library that did load stays loaded, and only a new process sees an upgrade.
@@ -132,6 +141,16 @@ class GpuSupervisor:
         if self._late_answers >= 2:
             self._driver = _SLOW
         return report.gpus if fresh else ()
+
+    def _note_lost_cards(self, report: Report) -> None:
+        """Remember a lost card until it answers again, as its job may take long to fail."""
+        for gpu in report.gpus:
+            self._lost_cards.pop(gpu.index, None)
+            self._lost_cards.pop(None, None)
+        for fault in report.faults:
+            is_new = fault.code in _CARD_IS_LOST and fault.gpu_index not in self._lost_cards
+            if is_new or fault.xids:
+                self._lost_cards[fault.gpu_index] = LostCard(fault.gpu_index, fault.xids)
 
     def _note_silence(self, waited_s: float) -> None:
         if waited_s >= _HUNG_AFTER_S:
@@ -155,6 +174,8 @@ class GpuSupervisor:
         code = report.faults[0].code
         if code in _NO_DRIVER and not self._seen_a_card:
             cards = self._system.cards()
+            if any(card.is_a_jetson for card in cards or ()):
+                return _JETSON
             # CUDA packages put the library on machines with no card, so the bus has the last word.
             if cards == [] or (cards is None and code == NvmlError.LIBRARY_NOT_FOUND):
                 missing = "loaded" if code == NvmlError.DRIVER_NOT_LOADED else "installed"

@@ -20,6 +20,8 @@ class Card:
 
     awake: bool
     can_sleep: bool
+    is_a_jetson: bool = False
+    """It is part of a Jetson's processor, and works without NVML."""
 
 
 class Usage(NamedTuple):

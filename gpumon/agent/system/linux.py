@@ -16,7 +16,8 @@ from gpumon.atomic_files import text_of
 
 _NVIDIA_VENDOR = "0x10de"
 _DISPLAY_CLASS = "0x03"
-_GPU_DEVICE = re.compile(r"/dev/(nvidia\d+|nvidia-uvm|dxg)$")
+_JETSON_LOAD_FILES = ("gpu.0/load", "platform/gpu.0/load")
+_GPU_DEVICE = re.compile(r"/dev/(nvidia\d+|nvidia-uvm|dxg|nvhost-[\w-]*gpu|nvgpu/.+)$")
 _MAPPED_PATH = re.compile(rb" (/.*?)(?: \(deleted\))?$", re.MULTILINE)
 
 
@@ -27,6 +28,7 @@ class Linux(System):
         self,
         pci_devices: Path = Path("/sys/bus/pci/devices"),
         power_supplies: Path = Path("/sys/class/power_supply"),
+        devices: Path = Path("/sys/devices"),
     ) -> None:
         self.in_wsl = (
             "microsoft" in _text(Path("/proc/sys/kernel/osrelease")).lower()
@@ -34,8 +36,11 @@ class Linux(System):
         )
         self._pci_devices = pci_devices
         self._power_supplies = power_supplies
+        self._is_a_jetson = any((devices / name).exists() for name in _JETSON_LOAD_FILES)
 
     def cards(self) -> Optional[list[Card]]:
+        if self._is_a_jetson:
+            return [Card(awake=True, can_sleep=False, is_a_jetson=True)]
         devices = list(self._pci_devices.glob("*"))
         if self.in_wsl or not devices:  # WSL's bus shows a Microsoft adapter for any card.
             return None

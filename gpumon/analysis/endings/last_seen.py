@@ -37,6 +37,7 @@ class LastSeen:
     card: Gpu | None = None
     xids: tuple[int, ...] = ()
     gpu_was_reset: bool = False
+    card_was_lost: bool = False
 
 
 def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSeen:

@@ -247,7 +247,7 @@ def _unknown(report: ExitReport) -> Conclusion:
 
 
 def _with_gpu_faults(conclusion: Conclusion, seen: LastSeen) -> Conclusion:
-    """Add a reset or an Xid. These name no process, so they only explain an unexplained death."""
+    """Add a fault of the card. It names no process, so it only explains an unexplained death."""
     error = conclusion.error
     if conclusion.outcome is Outcome.KILLED:
         return conclusion
@@ -257,13 +257,17 @@ def _with_gpu_faults(conclusion: Conclusion, seen: LastSeen) -> Conclusion:
             return conclusion._replace(evidence=(*conclusion.evidence, reset))
         return Conclusion(Outcome.CRASHED, "gpu-watchdog-timeout", error, (reset,), True)
     xid = next((each for each in seen.xids if each in _XIDS), None)
-    if xid is None:
+    if xid is not None:
+        cause, fault = _XIDS[xid], f"The driver reported a fault of its card (Xid {xid})."
+    elif seen.card_was_lost:
+        cause, fault = "driver-failing", "Its card had stopped answering the driver."
+    else:
         return conclusion
-    evidence = (*conclusion.evidence, f"The driver reported a fault of its card (Xid {xid}).")
+    evidence = (*conclusion.evidence, fault)
     is_vague = error is None or (error.finding.id in _VAGUE and "cuda" in error.error.lower())
     if not is_vague or conclusion.cause == "out-of-ram":
         return conclusion._replace(evidence=evidence)
-    return Conclusion(Outcome.CRASHED, _XIDS[xid], error, evidence, True)
+    return Conclusion(Outcome.CRASHED, cause, error, evidence, True)
 
 
 def _may_follow_a_reset(conclusion: Conclusion) -> bool:

@@ -13,29 +13,39 @@ from gpumon.model.results.verdicts import Statement, Verdict
 
 _WORTH_FREEING_MIB = 500
 """A bare CUDA context takes a few hundred MiB, so an idle job is named only if it holds more."""
-_HOT_C = 83
-"""A card counts as hot from here, which is the default target of many GeForce cards."""
+_FULL_SPEED_SHARE = 0.9
+"""A cool card at this share of its top clock is not slowed, whatever the flags (heuristic)."""
 _THROTTLING_LINGERS_S = 20
 """The condition stays this long after the last throttling, which flickers (heuristic)."""
 
 
 class CardSnapshot(NamedTuple):
     gpu: Gpu
+    since_throttled: float = math.inf
+    throttled_for: float = 0.0
+    as_throttled: Gpu | None = None
+    """This is the latest reading in which it was throttled."""
     since_too_hot: float = math.inf
-    too_hot_for: float = 0.0
 
     @property
     def is_calm(self) -> bool:
         """Return whether slow samples will do. They show throttling, but not how long it took."""
-        return self.since_too_hot >= _THROTTLING_LINGERS_S
+        return self.since_throttled >= _THROTTLING_LINGERS_S
+
+    @property
+    def is_too_hot(self) -> bool:
+        return self.since_too_hot < _THROTTLING_LINGERS_S
 
 
 def card_with_sample(before: CardSnapshot | None, gpu: Gpu, seconds: float) -> CardSnapshot:
     before = before or CardSnapshot(gpu)
-    so_far = before.too_hot_for if before.since_too_hot < _THROTTLING_LINGERS_S else 0.0
-    if _is_too_hot(gpu):
-        return CardSnapshot(gpu, 0.0, so_far + min(seconds, _THROTTLING_LINGERS_S))
-    return CardSnapshot(gpu, before.since_too_hot + seconds, so_far)
+    so_far = 0.0 if before.is_calm else before.throttled_for
+    since_hot = before.since_too_hot + seconds
+    if _is_throttled(gpu):
+        lasted = so_far + min(seconds, _THROTTLING_LINGERS_S)
+        return CardSnapshot(gpu, 0.0, lasted, gpu, 0.0 if gpu.is_too_hot else since_hot)
+    since = before.since_throttled + seconds
+    return CardSnapshot(gpu, since, so_far, before.as_throttled, since_hot)
 
 
 def card_conditions(card: CardSnapshot) -> tuple[Statement, ...]:
@@ -58,28 +68,37 @@ def spills(gpu: Gpu, shared_mib: float) -> bool:
     return is_full and shared_mib >= SPILL_MIB
 
 
-def _is_too_hot(gpu: Gpu) -> bool:
-    throttles = gpu.throttles or ()
-    # The hardware's own slowdown has other causes too, so it counts only on a hot card.
-    is_slowed = Throttle.HARDWARE in throttles and (gpu.temperature_c or 0) >= _HOT_C
-    return (Throttle.HEAT in throttles or is_slowed) and (gpu.load_percent or 0) > GpuLoad.NOISE
+def _is_throttled(gpu: Gpu) -> bool:
+    is_at_full_speed = (gpu.clock_mhz or 0) >= _FULL_SPEED_SHARE * (gpu.max_clock_mhz or math.inf)
+    is_held_back = Throttle.HEAT in (gpu.throttles or ()) and not is_at_full_speed
+    return (gpu.is_too_hot or is_held_back) and (gpu.load_percent or 0) > GpuLoad.NOISE
 
 
 def _throttled(card: CardSnapshot) -> Iterator[Statement]:
-    if card.since_too_hot >= _THROTTLING_LINGERS_S:
+    gpu, figures = card.as_throttled, []
+    if gpu is None or card.is_calm:
         return
-    gpu, figures = card.gpu, []
     if gpu.temperature_c is not None:
         figures.append(f"{gpu.temperature_c:.0f} °C")
     if gpu.clock_mhz and gpu.max_clock_mhz:
         figures.append(f"{gpu.clock_mhz:.0f} of {gpu.max_clock_mhz:.0f} MHz")
-    yield Statement(
-        "gpu-throttled",
-        f"The {gpu.short_name} is too hot",
-        f"It is slowing itself down ({', '.join(figures)})." if figures else "It is slowing down.",
-        "Check its fans and the airflow around it.",
-        lasted_s=card.too_hot_for,
-    )
+    at = f" ({', '.join(figures)})" if figures else ""
+    if card.is_too_hot:
+        state, reason = "too hot", f"It is slowing itself down{at}."
+        advice = "Check its fans and the airflow around it."
+    elif gpu.on_battery:
+        state, reason = "slowed down on battery", f"Its driver is holding it back{at}."
+        advice = "Plug the computer in."
+    else:
+        # Its memory may be hot, or a laptop's power mode may have lowered the limit.
+        state = "slowed down"
+        reason = f"Its driver is holding it back{at}. Its temperature does not explain that."
+        advice = (
+            "On a laptop, plug it in and choose its fastest power mode. On a desktop, the card's "
+            "memory may need better cooling."
+        )
+    headline = f"The {gpu.short_name} is {state}"
+    yield Statement("gpu-throttled", headline, reason, advice, lasted_s=card.throttled_for)
 
 
 def _spills_into_ram(card: CardSnapshot) -> Iterator[Statement]:

@@ -39,6 +39,6 @@ def find_ending(
 
 
 def _ending(report: ExitReport | None, seen: LastSeen) -> Ending:
-    if report is None and not (seen.gpu_was_reset or seen.xids):
+    if report is None and not (seen.gpu_was_reset or seen.xids or seen.card_was_lost):
         return unknown_ending("gpumon could not learn how it ended.", seen, LOG_READER)
     return ending_of(report or ExitReport(ProcessExit(0), was_watched=False), seen, LOG_READER)

@@ -1,5 +1,6 @@
 """This module turns one host's samples into views and events. It does no I/O."""
 
+from collections import defaultdict
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 
@@ -68,6 +69,8 @@ class HostState:
         self._followed: dict[str, FollowedJob] = {}
         self._card_snapshots: dict[str, CardSnapshot] = {}
         self._xids: list[tuple[float, str, int]] = []
+        self._cards_held: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        """Each job's cards are kept here, as uuid and index, since a lost one is not listed."""
         self._titles: dict[str, str] = {}
         """These add to a job's name the arguments that tell it from its namesakes."""
         self._given_titles: dict[str, str] = {}
@@ -108,6 +111,8 @@ class HostState:
                 self._followed[job_id] = followed
                 self.ended = [view for view in self.ended if view.job.id != job_id]
                 result.new_jobs.append(followed.view)
+            for gpu in followed.snapshot.use.held:
+                self._cards_held[job_id][gpu.uuid] = gpu.index
             result.events += events
             result.reads += [(followed.view, read) for read in reads]
             views.append(followed.view)
@@ -149,6 +154,7 @@ class HostState:
         if followed is None or followed.misses_left > 0:  # It has come back meanwhile.
             return []
         del self._followed[job_id]
+        self._cards_held.pop(job_id, None)
         events = followed.take_ending(self.time or ending.time, ending)
         times = followed.view.timeline.times
         if times[-1] - times[0] >= _WORTH_KEEPING_S or ending.was_training:
@@ -210,10 +216,17 @@ class HostState:
             followed = self._followed[job_id]
             followed.misses_left -= 1
             if followed.misses_left == 0:
-                held = {gpu.uuid for gpu in followed.snapshot.use.held}
-                xids = tuple(xid for _, uuid, xid in self._xids if uuid in held)
-                gone.append((followed.view, followed.last_seen(xids)))
+                gone.append((followed.view, self._last_seen(followed)))
         return gone
+
+    def _last_seen(self, followed: FollowedJob) -> LastSeen:
+        """Return a job's last facts, with the faults of the cards that it has held."""
+        held = self._cards_held[followed.view.job.id]
+        all_lost = self.driver.lost_cards if self.driver and held else ()
+        lost = [card for card in all_lost if card.index in (None, *held.values())]
+        xids = [xid for card in lost for xid in card.xids]
+        xids += [xid for _, uuid, xid in self._xids if uuid in held]
+        return replace(followed.last_seen(tuple(xids)), card_was_lost=bool(lost))
 
     def _update_cards(self, sample: Sample) -> list[Event]:
         count = sample.seconds_covered

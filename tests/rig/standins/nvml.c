@@ -104,6 +104,9 @@ static u64 now_us(void) {
     gettimeofday(&t, NULL);
     return t.tv_sec * 1000000ULL + t.tv_usec;
 }
+static u64 stamp_us(void) { /* the clock of the samples: Unix time, or with `system booted` the time since then */
+    return now_us() - (u64)(number(line_of('s', 0), "booted", 0) * 1e6);
+}
 
 /* ---- What every call does first. Returns with the lock held; a hang does not hold it. ---- */
 static int enter(const char *name, Device d) {
@@ -205,7 +208,7 @@ static int processes(Device d, char type, u32 *count, Process1 *v1, Process2 *v2
 /* Size protocol: no buffer gives INSUFFICIENT_SIZE and a capacity. Idle processes have no sample. */
 static int process_samples(Device d, ProcessSample *out, u32 *count, u64 since) {
     u32 n = 0;
-    u64 now = now_us();
+    u64 now = stamp_us();
     if (!count) return INVALID_ARGUMENT;
     u32 room = out ? *count : 0;
     EACH(l, 'p') if (l->gpu == d && now > since && number(l->text, "sm", 0) > 0 && n++ < room)
@@ -222,7 +225,7 @@ static int samples(Device d, u32 kind, u64 since, u32 *type, u32 *count, Sample 
     *type = 1; /* unsigned int */
     if (!out) return *count = SAMPLE_SLOTS, OK;
     if (!*count) return INVALID_ARGUMENT;
-    u64 period = ms * 1000, last = now_us() / period, n = last > since / period ? last - since / period : 0;
+    u64 period = ms * 1000, last = stamp_us() / period, n = last > since / period ? last - since / period : 0;
     if (n > SAMPLE_SLOTS) n = SAMPLE_SLOTS;
     if (n < *count) *count = n;
     for (u32 i = 0; i < *count; i++) out[i] = (Sample){(last - *count + 1 + i) * period, {values[kind]}};
@@ -283,7 +286,7 @@ GET(SupportedClocksEventReasons, put_wide(out, 0x1FF), u64 *out)
 GET(SupportedClocksThrottleReasons, put_wide(out, 0x1FF), u64 *out)
 GET(PcieThroughput, put(out, GPU(rx ? "pcie_rx" : "pcie_tx", 0), 1), u32 rx, u32 *out)
 VALUE(Index, d - 1) VALUE(MinorNumber, d - 1) VALUE(ComputeMode, 0)
-VALUE(FanSpeed, GPU("fan", 30)) VALUE(PerformanceState, GPU("pstate", 0))
+VALUE(PowerSource, GPU("battery", NA)) VALUE(FanSpeed, GPU("fan", 30)) VALUE(PerformanceState, GPU("pstate", 0))
 VALUE(CurrPcieLinkGeneration, GPU("pcie_gen", 4)) VALUE(MaxPcieLinkGeneration, GPU("max_pcie_gen", 4))
 VALUE(CurrPcieLinkWidth, GPU("pcie_width", 16)) VALUE(MaxPcieLinkWidth, GPU("max_pcie_width", 16))
 
@@ -326,7 +329,7 @@ D(NvLinkCapability) D(NvLinkErrorCounter) D(NvLinkInfo) D(NvLinkRemoteDeviceType
 D(NvLinkState) D(NvLinkTelemetrySamples_v1) D(NvLinkUtilizationControl) D(NvLinkUtilizationCounter) D(NvLinkVersion)
 D(NvlinkBwMode) D(NvlinkSupportedBwModes) D(OfaUtilization) D(P2PStatus) D(PciInfoExt) D(PcieLinkMaxSpeed)
 D(PcieReplayCounter) D(PcieSpeed) D(Pdi) D(PerformanceModes) D(PersistenceMode) D(PgpuMetadataString) D(PlatformInfo)
-D(PowerManagementLimitConstraints) D(PowerManagementMode) D(PowerMizerMode_v1) D(PowerSource) D(PowerState)
+D(PowerManagementLimitConstraints) D(PowerManagementMode) D(PowerMizerMode_v1) D(PowerState)
 D(ProcessesUtilizationInfo) D(RemappedRows) D(RemappedRows_v2) D(RepairStatus) D(RetiredPages)
 D(RetiredPagesPendingStatus) D(RetiredPages_v2) D(RowRemapperHistogram) D(RunningProcessDetailList) D(Serial)
 D(SramEccErrorStatus) D(SramUniqueUncorrectedEccErrorCounts) D(SupportedEventTypes) D(SupportedGraphicsClocks)

@@ -134,6 +134,9 @@ class Tile(QFrame):
         self._sparkline.show_series(card.timeline, GPU_PERCENT, 100)
         used, total = (gpu.memory_used_mib, gpu.memory_total_mib) if gpu else (None, None)
         self._show_memory("GPU memory", used, total)
+        self._bar.setVisible(not (gpu and gpu.shares_ram))  # An empty bar would read as none.
+        if gpu and gpu.shares_ram and used is not None:
+            self._memory.setText(f"GPU memory {units.memory(used)}, shared with RAM")
         named = (
             each.name + (f" {units.memory(each.memory_mib)}" if each.memory_mib else "")
             for each in holders[:_MOST_HOLDERS]

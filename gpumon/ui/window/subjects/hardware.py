@@ -21,7 +21,7 @@ _WAITING_FOR_JOBS = (
     "It will appear here by itself."
 )
 _JOB_CONDITIONS_ON_CARD = ("idle-job-holds-memory", "gpu-memory-running-out")
-_WARNINGS = {"gpu-throttled": "Too hot", "spills-into-ram": "Full"}
+_WARNINGS = ("gpu-throttled", "spills-into-ram")
 _WORTH_NAMING_MIB = 500
 """A program that holds less is too small to crowd out a job (heuristic)."""
 
@@ -76,12 +76,13 @@ def _card_subject(card: CardView, monitor: Monitor) -> Subject:
         if driver and driver.state is not DriverState.OK:
             reason = driver.reason
     else:
-        status = _memory(gpu) or "Memory unknown"
+        status = _memory(gpu) or ("Shares the RAM" if gpu.shares_ram else "Memory unknown")
         headline, reason = _who_holds(card, monitor)
         advice = "" if state.jobs else _WAITING_FOR_JOBS
     warning = next((each for each in card.conditions if each.id in _WARNINGS), None)
     if warning:
-        glyph, status = Symbol.PROBLEM, _WARNINGS[warning.id]
+        glyph = Symbol.PROBLEM
+        status = warning.headline.removeprefix(f"The {card.name} is ").capitalize()
         headline, reason, advice = warning.headline, warning.reason, warning.advice
     load = units.percent(round(gpu.load_percent)) if gpu and gpu.load_percent is not None else ""
     return Subject(
@@ -126,15 +127,17 @@ def _figures(gpu: Gpu, load: str, warning: Statement | None) -> tuple[Shown, ...
     used, total, clock = gpu.memory_used_mib, gpu.memory_total_mib, read(gpu.clock_mhz, "MHz")
     fan, limit = read(gpu.fan_percent, "%"), read(gpu.power_limit_w, "W")
     heat = Shown("Temperature", read(gpu.temperature_c, "°C"), f"fan at {fan}" if fan else "")
-    if warning and warning.id == "gpu-throttled":
+    work = Shown("GPU load", load or None, f"at {clock}" if clock else "")
+    if warning and warning.headline.endswith("too hot"):
         heat = heat._replace(detail="too hot", tone="warning")
+    elif warning and warning.id == "gpu-throttled":
+        work = work._replace(detail=f"slowed to {clock}" if clock else "slowed", tone="warning")
+    of_what = f"of {units.memory(total)}" if total else ""
+    if gpu.shares_ram:
+        of_what = "shared with RAM"
     return (
-        Shown("GPU load", load or None, f"at {clock}" if clock else ""),
-        Shown(
-            "GPU memory",
-            None if used is None else units.memory(used),
-            f"of {units.memory(total)}" if total else "",
-        ),
+        work,
+        Shown("GPU memory", None if used is None else units.memory(used), of_what),
         heat,
         Shown("Power", read(gpu.power_w, "W"), f"of {limit}" if limit else ""),
     )
@@ -142,6 +145,8 @@ def _figures(gpu: Gpu, load: str, warning: Statement | None) -> tuple[Shown, ...
 
 def _memory(gpu: Gpu) -> str | None:
     used, total = gpu.memory_used_mib, gpu.memory_total_mib
+    if used is not None and gpu.shares_ram:
+        return f"{units.memory(used)} of the RAM"
     return units.memory_of(used, total) if used is not None and total else None
 
 
