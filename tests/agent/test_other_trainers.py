@@ -87,12 +87,14 @@ def test_real_trainers_that_have_no_file(processes, name):
     assert len({position.loop for position in found.values()}) == 1
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("zone", [{}, {"TZ": "<+09>-9"}])
+@pytest.mark.parametrize("zone", [{}, pytest.param({"TZ": "<+09>-9"}, marks=pytest.mark.slow)])
 def test_an_optuna_study_counts_its_trials(processes, zone):
     from tests.rig.installs import real_programs_python
 
-    found = held_positions(processes, real_programs_python(), "studies.py", **zone)
+    if not zone:
+        needs("optuna")
+    python = real_programs_python() if zone else sys.executable
+    found = held_positions(processes, python, "studies.py", **zone)
     assert len({found[case].loop for case in ("before a fit", "fit 2", "between trials")}) == 1
     timed = found["timeout"]
     assert 0 < timed.rounds_s < 600

@@ -231,7 +231,9 @@ def test_the_loops_that_people_write(processes, tmp_path, name):
     if "tqdm" in LOOPS[name]:
         needs("tqdm")
     progress = progress_at(position_in(LOOPS[name], processes, tmp_path))
-    assert (progress.step, progress.share_done, progress.loss) == (120, 0.4, 0.25)
+    # Rounds may differ in length, so the steps of one that was never seen are not counted.
+    assert progress.step == (20 if name == "folds" else 120)
+    assert (progress.share_done, progress.loss) == (pytest.approx(0.4), 0.25)
 
 
 def test_a_trainer_whose_inner_loop_is_rewritten_is_still_read(processes, tmp_path):
