@@ -12,7 +12,15 @@ START = 1_790_000_000
 
 
 def run_update(
-    first=0, seconds=300, name="train.py", pid=42, gpu=8.0, host="local", rate=None, **more
+    first=0,
+    seconds=300,
+    name="train.py",
+    pid=42,
+    gpu=8.0,
+    host="local",
+    rate=None,
+    size=None,
+    **more,
 ):
     job = Identity(host, pid, START, name, f"/home/quillfeather/{name}")
     readings = [
@@ -26,7 +34,7 @@ def run_update(
         for kind in kinds
     ]
     environment = {"TensorFlow": "2.22.0", "Card": "RTX 3070"}
-    return RunUpdate(job, environment, readings, entries, Pace(rate), **more)
+    return RunUpdate(job, environment, readings, entries, Pace(rate, batch_size=size), **more)
 
 
 def let_time_pass(now, limits=(3650, 1000)):

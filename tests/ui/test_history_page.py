@@ -6,10 +6,13 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication, QLabel, QMessageBox
 
+from gpumon.model.results.endings import Outcome
+from gpumon.model.results.progress import SeenProgress, StoredProgress
+from gpumon.model.results.runs import StoredEnding
 from gpumon.model.results.series import GPU_PERCENT
 from gpumon.monitor.history import actions
 from gpumon.ui.window.dialogs.name_dialog import NameDialog
-from tests.rig.runs import run_update, store
+from tests.rig.runs import START, run_update, store
 from tests.rig.waiting import PATIENCE_S
 from tests.rig.window import buttons, choose, pick_file, preview_in, shown_text
 
@@ -17,8 +20,8 @@ from tests.rig.window import buttons, choose, pick_file, preview_in, shown_text
 @pytest.fixture
 def page(window, click, see):
     store(
-        run_update(rate=3.0),
-        run_update(900, 3600, pid=7, gpu=90, rate=13.5),
+        run_update(rate=3.0, size=32),
+        run_update(900, 3600, pid=7, gpu=90, rate=13.5, size=32),
         run_update(name="<b>x</b>.py", pid=9),
     )
     click(window, "History")
@@ -151,3 +154,35 @@ def test_differences_are_marked_by_shape_and_by_colour(page, click, see):
     see(page, "▲ was 3.0")
     tones = {each.text(): each.property("tone") for each in page.findChildren(QLabel)}
     assert tones["▲ was 3.0"] == tones["▲ was 8 %"] == "good"
+
+
+def test_fewer_steps_of_a_larger_batch_are_not_marked_as_worse(window, click, see):
+    store(run_update(rate=12.0, size=32), run_update(900, pid=7, rate=6.0, size=512))
+    click(window, "History")
+    see(window, "2 runs")
+    click(window.history_page, "Compare")
+    see(window, "8.0 times faster, in samples a second")
+    tones = {each.text(): each.property("tone") for each in window.findChildren(QLabel)}
+    assert (tones["▼ was 12.0"] or "", tones["▲ was 384"]) == ("", "good")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "words"),
+    [
+        (
+            Outcome.CRASHED,
+            " It was last seen at epoch 21 of 25, with 82 % done, 40 s before it ended.",
+        ),
+        (Outcome.FINISHED, ""),
+    ],
+)
+def test_only_a_run_that_broke_off_says_where_it_was_last_seen(window, click, see, outcome, words):
+    seen = SeenProgress(START + 260, 2050, 21, 25, 0.825)
+    ending = StoredEnding(outcome, START + 300, "train.py has ended", "")
+    store(run_update(ended=True, ending=ending, progress=StoredProgress(seen)))
+    click(window, "History")
+    see(window, "1 run")
+    click(window.history_page, "Open")
+    see(window, "train.py ended at")
+    (about,) = [e.text() for e in window.findChildren(QLabel) if e.text().startswith("Began 2")]
+    assert about.partition(".")[2] == words
