@@ -61,7 +61,9 @@ def difference(before: Run, after: Run) -> str:
 
 
 def _epoch_time(seconds: float) -> str:
-    return units.duration(seconds) if seconds >= 20 else f"{seconds:.2g} s"
+    if seconds >= 600:
+        return units.duration(seconds)
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
 
 
 def _energy(watt_hours: float) -> str:

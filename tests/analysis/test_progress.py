@@ -15,6 +15,8 @@ from gpumon.model.readings.samples import Machine
 from gpumon.model.results.usage import GpuUse, Hold
 from tests.rig.simulation import CARD, JOB, Simulation, make_sample
 
+HOT = replace(CARD, throttles=(Throttle.HEAT,), temperature_c=88)
+
 
 def loop(rate, steps, epochs, validation_s=0.0, knows_its_length=True):
     def at(clock):
@@ -189,7 +191,8 @@ def slowing(at_s, for_s=math.inf):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"card": replace(CARD, throttles=(Throttle.HEAT,))}, "got too hot"),
+        ({"card": HOT}, "got too hot"),
+        ({"card": replace(HOT, temperature_c=45)}, "the driver began to slow the card down"),
         ({"others": (GpuProcess(77, memory_mib=900, load_percent=40),)}, "another program"),
         ({"machine": Machine(16, 20.0, 32_000, 32_768, swap_used_mib=3000)}, "swapping"),
         ({"machine": Machine(16, 100.0, 9000, 32_768)}, "crowd the CPU"),
@@ -207,8 +210,7 @@ def test_a_lasting_slowdown_says_what_changed(change, words):
 
 @pytest.mark.parametrize("at_s", range(300, 360, 10))
 def test_it_does_so_wherever_between_two_reads_the_change_came(at_s):
-    hot = replace(CARD, throttles=(Throttle.HEAT,))
-    simulation = slowing(at_s).run(at_s, gpu=90).run(300, gpu=90, card=hot)
+    simulation = slowing(at_s).run(at_s, gpu=90).run(300, gpu=90, card=HOT)
     assert "got too hot" in conditions(simulation)["slowed-down"].reason
 
 

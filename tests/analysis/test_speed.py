@@ -122,6 +122,34 @@ def test_a_count_that_rises_in_stairs_has_its_mean_speed(count_s, stand_s):
     check_it_stays_right(loop.run(44), 200, within=0.3)
 
 
+@pytest.mark.parametrize("runs_on", [True, False])
+def test_what_is_out_of_sight_during_validation_is_kept(runs_on):
+    """A plain loop shows only its epoch then. Its step may be one counter for the whole run."""
+
+    def seen_as(position):
+        if position.is_between_steps:
+            return replace(position, step=None, steps=None, batch_size=None)
+        whole = replace(across_epochs(position), epoch=position.epoch, epochs=position.epochs)
+        return whole if runs_on else position
+
+    loop = MadeUpLoop(0.1, 300, 40, validation_s=10, seen_as=seen_as, is_watched=True).run(90)
+    for _ in range(200):
+        assert loop.run(1).error < 0.15
+        assert loop.view.progress.items_per_second
+        assert loop.view.progress.step == pytest.approx(loop.done, abs=100)
+        assert (loop.view.seen.step or 0) <= loop.done
+
+
+def test_a_counter_that_runs_on_through_short_epochs_follows_a_change_and_a_pause():
+    def seen_as(position):
+        return replace(across_epochs(position), epoch=position.epoch, epochs=position.epochs)
+
+    loop = MadeUpLoop(0.1, 20, 5000, seen_as=seen_as).run(200)
+    check_it_stays_right(loop.pause(120, gpu=90, cores=1.0).run(19))
+    loop.step_s = 0.15
+    check_it_stays_right(loop.run(19))
+
+
 def test_a_speed_that_swings_settles_on_its_mean():
     loop = MadeUpLoop(0.05, 10**6, 1, full_load_step_s=0.05)
     for swing in range(24):

@@ -16,6 +16,7 @@ NAMES = (
     "big_log",
     "companion",
     "progress",
+    "changes",
     "long_table",
 )
 

@@ -76,7 +76,7 @@ class Counter(NamedTuple):
             return counter._replace(last=mark, counted_at=None)
         if not units:
             return counter
-        slack_s = (found.clock - self.read_at) / units / 2
+        slack_s = (found.clock - self.read_at) / max(units, 1) / 2
         counted_at = found.clock - slack_s
         counter = counter._replace(last=mark, counted_at=counted_at, slack_s=slack_s)
         if mark.waits.breaks != last.waits.breaks:
@@ -92,7 +92,7 @@ class Counter(NamedTuple):
             units,
             new_epochs if self.length else 0,
             (first_slack_s + slack_s) / 2,
-            bool(self.left or left or (self.counts_steps and new_epochs)),
+            bool(self.left or left),
             mark.waits.paused_s - last.waits.paused_s,
             mark.waits.idle_cpu_s - last.waits.idle_cpu_s,
             self.is_overdue and units >= _STANDS_AFTER_STEPS,

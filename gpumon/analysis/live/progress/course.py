@@ -5,6 +5,7 @@ A fit is one pass through all the epochs. Folds and trials make a run of several
 
 import math
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 from gpumon.analysis.live.progress.counter import Counter, Mark, Outlook, epoch_length
@@ -17,7 +18,7 @@ _NEARLY_DONE_SHARE = 0.999
 """A run that has not ended never shows as fully done."""
 _FEWEST_PARTS = 10
 """A share from whole epochs or rounds needs this many, to be within 5 points."""
-_ALIKE_WITHIN = 0.05
+_ALIKE_WITHIN = 0.03
 """Folds and estimates of an epoch's length that differ by less are the same (heuristic)."""
 _CUT_SHORT_SHARE = 0.7
 """A fit that ends in less than this share of its expected time has stopped early (heuristic)."""
@@ -60,29 +61,30 @@ class Course(NamedTuple):
         course = self
         if last and fit_of(found) != fit_of(last):
             course = self._in_next_fit(last, found)
-        elif last and found.steps is None:  # A loader's length is not always in sight.
-            mark = mark._replace(position=replace(found, steps=last.steps))
+        elif last:
+            mark = mark._replace(position=_completed(found, last))
         marks, steps = (*course.marks, mark)[-_MOST_MARKS:], course.steps
-        length, was = epoch_length(marks) or steps.length, steps.length or 0
-        if found.steps and was and (last is None or last.steps or not course.marks):
-            base = steps.base + (found.epoch or 0) * (was - (length or 0)) * bool(course.marks)
-            steps = steps._replace(length=length, base=base).after(mark)
-        elif length and abs(length - was) > _ALIKE_WITHIN / 2 * was * (not found.steps):
+        was, length = steps.length, epoch_length(marks) or steps.length
+        if was and length and found.steps and last and last.steps:
+            # The epochs that are over keep the length that they had.
+            epochs = (found.epoch or 0) if course.marks else 0
+            steps = steps._replace(length=length, base=steps.base + epochs * (was - length))
+        elif length and length != was and (found.steps or not _are_alike(length, was or 0)):
             steps = Counter(True, length, base=steps.base, base_epochs=steps.base_epochs)
-            for each in marks:  # All the earlier counts rested on another length.
-                steps = steps.after(each)
-        else:
-            steps = steps.after(mark)
+            steps = reduce(Counter.after, marks[:-1], steps)  # They rested on another length.
+        steps = steps.after(mark)
         return course._replace(marks=marks, steps=steps, epochs=course.epochs.after(mark))
 
     def _in_next_fit(self, last: Position, found: Position) -> "Course":
+        """Carry the counters on into a fit like the last, and start them anew for any other."""
         fits = (found.round - last.round) * (last.folds or 0) + found.fold - last.fold
-        sizes = (last.steps or 0, found.steps or last.steps or 0)
+        found = _completed(found, last)
         is_alike = (
             self.fits_are_alike
             and last.folds is not None
-            and (last.epochs, last.batch_size) == (found.epochs, found.batch_size)
-            and min(sizes) >= (1 - _ALIKE_WITHIN) * max(sizes) - 1
+            and (last.epochs, last.batch_size or found.batch_size)
+            == (found.epochs, found.batch_size)
+            and _are_alike(last.steps or found.steps or 0, found.steps or 0)
             and self.leading.total_of(last) is not None
         )
         ended, counter = self.leading.outlook(last, 0), self.leading
@@ -93,7 +95,7 @@ class Course(NamedTuple):
         if is_alike and (self.steps.last is None or self.steps.total_of(last)):
             steps, epochs = (each.in_next_fit(last, fits) for each in (self.steps, self.epochs))
             return self._replace(marks=(), steps=steps, epochs=epochs)
-        steps, epochs = Counter(True, base=self.steps.done), Counter(False)
+        steps, epochs = Counter(True, base=max(self.steps.base, self.steps.done)), Counter(False)
         return self._replace(marks=(), steps=steps, epochs=epochs, fits_are_alike=False)
 
     @property
@@ -130,7 +132,7 @@ class Course(NamedTuple):
         if not self.marks:
             return RunProgress(share_done=share, seconds_left=left_s)
         found, steps = self.marks[-1].position, self.steps
-        moved_s *= found.clock == self.latest.position.clock
+        moved_s = moved_s if self._is_in_a_fit else 0
         epoch, done = found.epoch, None
         if steps.last or found.step is not None:
             done = steps.outlook(found, moved_s, self._fits_to_go).done
@@ -158,16 +160,21 @@ class Course(NamedTuple):
         if self.latest is None or not (self.marks or self.latest.position.rounds != 1):
             return None
         found = self.latest.position
-        if self.marks and self.marks[-1].position.clock == found.clock:
+        if self._is_in_a_fit:
             found = self.marks[-1].position
         step, share = found.step, None
+        if step is None and self._is_in_a_fit:  # The last step that was read is surely done.
+            earlier = (each.position for each in reversed(self.marks))
+            counted = (p for p in earlier if p.counts_across_epochs or p.epoch == found.epoch)
+            step = next((p.step for p in counted if p.step is not None), None)
         if found.epoch is not None and found.epochs:
             share = found.epoch / found.epochs
         if found.counts_across_epochs or found.epoch is None:
-            share = step / found.steps if step is not None and found.steps else share
+            if step is not None and found.steps:
+                share = step / found.steps if found.step is not None else share
         elif found.steps and step is not None:
             share = None if share is None else share + step / found.steps / (found.epochs or 1)
-            step = round(self.steps.base + self.steps.count_in(found))
+            step = round(self.steps.base + self.steps.count_in(replace(found, step=step)))
         elif found.epoch:
             step = None
         if (found.rounds, found.folds) != (1, 1):
@@ -200,6 +207,14 @@ class Course(NamedTuple):
         return Throughput(1 / unit_s, found.batch_size, length, epoch_s, between_s, measured_s)
 
     @property
+    def _is_in_a_fit(self) -> bool:
+        return bool(
+            self.latest
+            and self.marks
+            and self.marks[-1].position.clock == self.latest.position.clock
+        )
+
+    @property
     def _fits_to_go(self) -> int:
         """Count the current fit, and those that are known to follow and to be like it."""
         found = self.marks[-1].position
@@ -213,7 +228,7 @@ class Course(NamedTuple):
         latest, found = self.latest.position, self.marks[-1].position if self.marks else None
         if found is None or found.round != latest.round:
             return Outlook(0)
-        moved_s *= found.clock == latest.clock
+        moved_s = moved_s if self._is_in_a_fit else 0
         by_steps = Outlook(0)
         if self.steps.last or found.step is not None:
             by_steps = self.steps.outlook(found, moved_s, self._fits_to_go)
@@ -226,6 +241,7 @@ class Course(NamedTuple):
         return by_epochs
 
     def _rounds_done(self, fit: Outlook, if_unknown: float) -> float:
+        """Count the rounds with the current one's share, for which `if_unknown` stands in."""
         assert self.latest
         found = self.latest.position
         if found.step is None and found.epoch is None and self.marks:  # It is between two fits.
@@ -273,6 +289,23 @@ class Course(NamedTuple):
             return done / found.rounds, max(0.0, found.rounds - done) * round_s
         is_known = fit.share is not None or found.rounds * (found.folds or 1) >= _FEWEST_PARTS
         return (done / found.rounds if is_known else None), None
+
+
+def _completed(found: Position, last: Position) -> Position:
+    """Fill in from the last read what is out of sight, as a loader is during validation."""
+    runs_on = (last if found.step is None else found).counts_across_epochs
+    steps = last.steps if runs_on == last.counts_across_epochs else None
+    return replace(
+        found,
+        steps=found.steps or steps,
+        epochs=found.epochs or last.epochs,
+        batch_size=found.batch_size or last.batch_size,
+        counts_across_epochs=runs_on,
+    )
+
+
+def _are_alike(first: float, second: float) -> bool:
+    return abs(first - second) <= max(1, _ALIKE_WITHIN * first)
 
 
 def fit_of(position: Position) -> tuple[int, int]:

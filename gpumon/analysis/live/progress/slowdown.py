@@ -30,6 +30,8 @@ _CROWDING_CORES = 0.7
 
 class Surroundings(NamedTuple):
     is_too_hot: bool = False
+    is_held_back: bool = False
+    """The driver slows the card down, as a laptop's also does on battery."""
     rivals: int = 0
     swap_mib: float = 0.0
     spilled_mib: float = 0.0
@@ -43,6 +45,7 @@ class Surroundings(NamedTuple):
         own = [each for each in processes or () if each.pid in reading.pids]
         busy_percent = machine.cpu_percent or 0
         return Surroundings(
+            card is not None and card.is_too_hot,
             Throttle.HEAT in (throttles or ()),
             use.rivals,
             machine.swap_used_mib or 0,
@@ -100,6 +103,8 @@ class Slowdown(NamedTuple):
 def _changes(before: Surroundings, now: Surroundings) -> Iterator[str]:
     if now.is_too_hot and not before.is_too_hot:
         yield "the card got too hot and began to slow itself down"
+    elif now.is_held_back and not before.is_held_back:
+        yield "the driver began to slow the card down"
     if now.rivals > before.rivals:
         yield "another program began to use the card"
     if now.swap_mib - before.swap_mib >= _SWAPPED_MIB:

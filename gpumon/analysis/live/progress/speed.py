@@ -24,6 +24,8 @@ _CROSSINGS_KEPT, _STOPS_KEPT = 5, 8
 """The times between epochs and for stops are means over this many of each (heuristic)."""
 _BRIEF_STOP_S = 5
 """A shorter stop counts as a part of the steps (heuristic)."""
+_STOPS_VARY = 1.4
+"""The usual stops in a span may take this many times their mean (heuristic)."""
 _LONG_SPAN_S = 15
 """A span of this length may hide one of the loop's usual stops (heuristic)."""
 _RESTLESS_CHANGES, _RESTLESS_S = 4, 90
@@ -96,8 +98,10 @@ class Speed:
     def after(self, span: Span, done: float) -> "Speed":
         """Add a span, which ended when this many units were done."""
         speed, spans = replace(self, done=done, held_back=()), (*self.held_back, span)
-        if not self.step_s or self.plain.left_its_steps:
+        if not self.step_s:
             return speed._begun_with(span)
+        if self.plain.left_its_steps and not span.paused_s:
+            return speed._still_beginning(span)
         if not self.held_back and self._holds_a_usual_stop(span):
             return speed._with_stop(span, repeats_needed=0)
         tails = ((n, joined(*spans[n:])) for n in reversed(range(len(spans))))
@@ -106,7 +110,7 @@ class Speed:
             return (speed._settled(joined(*spans[:start])) if start else speed)._with_usual(tail)
         steps = [each for each in spans if each.new_epochs or not each.left_its_steps]
         for start in reversed(range(len(steps) - _SPANS_OF_A_CHANGE + 1)):
-            # The change began within the first span that was held back, which is so of no use.
+            # The change began within the first span that was held back, so that one is of no use.
             clean = steps[start + (steps[start] is spans[0]) :]
             if self._is_a_change(steps[start:], clean):
                 return speed._changed_to(clean)
@@ -156,7 +160,9 @@ class Speed:
     @cached_property
     def _usual_stops(self) -> list[Stop]:
         def repeats(stop: Stop) -> int:
-            return sum(0.5 <= each.seconds / stop.seconds <= 2 for each in self.stops) - 1
+            return (
+                sum(stop.seconds / 2 <= each.seconds <= 2 * stop.seconds for each in self.stops) - 1
+            )
 
         return [stop for stop in self.stops if repeats(stop) >= stop.repeats_needed]
 
@@ -189,20 +195,22 @@ class Speed:
         return least_s <= self._stepping_s(span) <= most_s
 
     def _begun_with(self, span: Span) -> "Speed":
-        """Add a span while every earlier one, if any, held other work beside the steps."""
+        if span.paused_s:
+            return self
+        speed = replace(self, stops_since=self.done - span.units)._with_usual(span)
+        return speed if span.new_epochs else replace(speed, plain=span)
+
+    def _still_beginning(self, span: Span) -> "Speed":
+        """Add a span while every earlier one held other work beside the steps."""
         first = self.plain
-        if not first.units:
-            speed = replace(self, stops_since=self.done - span.units)._with_usual(span)
-            return speed if span.new_epochs else replace(speed, plain=span)
-        if span.left_its_steps or span.paused_s or self._lost_s(span) >= 0:
-            speed = self if span.paused_s else self._with_usual(span)
+        if span.left_its_steps:
+            speed = self._with_usual(span)
             return replace(speed, plain=speed.plain._replace(left_its_steps=True))
-        speed = replace(self, plain=_NOTHING, whole=_NOTHING, stretches=(_NOTHING,))._with_usual(
-            span
-        )
+        if self._fits(span) or self._lost_s(span) > 0:
+            return replace(self, plain=first._replace(left_its_steps=False)).after(span, self.done)
         at = self.done - span.units
-        speed = replace(speed, done=at, stops_since=at - first.units)._with_stop(first, 0)
-        return replace(speed, done=self.done)
+        speed = Speed(done=at, stops_since=at - first.units)._with_usual(span)
+        return replace(speed._with_stop(first, repeats_needed=0), done=self.done)
 
     def _holds_a_usual_stop(self, span: Span) -> bool:
         lost_s = self._lost_s(span)
@@ -213,10 +221,10 @@ class Speed:
         usual_s = span.seconds * self._stops_per_unit_s / self.unit_s
         if usual_s < self.longest_usual_stop_s / 2:  # Most spans of this length hold none.
             usual_s = self.longest_usual_stop_s
-        return span.seconds >= _LONG_SPAN_S and _BRIEF_STOP_S < lost_s <= 1.4 * usual_s
+        return span.seconds >= _LONG_SPAN_S and _BRIEF_STOP_S < lost_s <= _STOPS_VARY * usual_s
 
     def _is_unlike_the_others(self, stop_s: float) -> bool:
-        return len(self._usual_stops) > 2 and stop_s > 3 * self.longest_usual_stop_s
+        return len(self._usual_stops) > 2 and stop_s > 2 * _STOPS_VARY * self.longest_usual_stop_s
 
     def _is_a_change(self, spans: Sequence[Span], clean: Sequence[Span]) -> bool:
         whole = joined(*clean)
@@ -240,7 +248,7 @@ class Speed:
     def _changed_to(self, spans: Sequence[Span]) -> "Speed":
         speed, units = self._measured_anew(spans), joined(*spans).units
         steps = Span(units * speed.step_s, units)
-        # A speed that held for less than a change must was a part of the start, and says nothing.
+        # A first speed that held so briefly was only the warm-up.
         is_new = len(self.stretches) == 1 and self.whole.seconds < _CHANGE_LASTS_S
         earlier = () if is_new else self.stretches[-_RESTLESS_CHANGES:]
         speed = replace(
@@ -254,7 +262,7 @@ class Speed:
         paces = [each.seconds / each.units for each in speed.stretches]
         if paces in (sorted(paces), sorted(paces, reverse=True)):
             return speed
-        mean = joined(*earlier)
+        mean = joined(*earlier)._replace(left_its_steps=False)
         return replace(speed, plain=mean, stretches=(mean,), swing=(min(paces), max(paces)))
 
     def _settled(self, span: Span) -> "Speed":
@@ -288,7 +296,8 @@ class Speed:
             speed = replace(self, crossings=(*self.crossings, span)[-_CROSSINGS_KEPT:])
             return speed._with_steps(Span(span.units * speed.step_s, span.units))
         plain = joined(self.plain, span) if self.plain.units else span
-        kept_s = max(_REMEMBERED_S * (5 if self.swing else 1), _REMEMBERED_UNITS * self.step_s)
+        kept_s: float = _RESTLESS_CHANGES * _RESTLESS_S if self.swing else _REMEMBERED_S
+        kept_s = max(kept_s, _REMEMBERED_UNITS * self.step_s)
         return replace(self, plain=plain.faded(kept_s))._with_steps(span)
 
     def _with_steps(self, span: Span) -> "Speed":
