@@ -121,8 +121,9 @@ class Snapshot(NamedTuple):
         if not self.readings.may_read_stacks or loop.is_refused:
             return False
         is_fresh = self.age - stall.checked_at <= SLOWEST_READS_EVERY_S + NOW_S
-        # A position cannot show a debugger, so one that has not changed adds nothing to a check.
-        if stall.latest and is_fresh and stall.checked_at >= self.standstill.alike_since:
+        if stall.latest and stall.latest.is_in_a_debugger and self.readings.is_quiet:
+            return False  # A position would still find its loop.
+        if stall.latest and is_fresh and stall.checked_at >= loop.read_at:
             return stall.latest.in_loop
         return not loop.misses and any(each.is_surely_training for each in loop.positions[-1:])
 

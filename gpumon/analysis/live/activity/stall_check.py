@@ -33,8 +33,9 @@ def check_for_stall(
     if not breakdown.activities:
         return None
     wait = _seen_wait(Breakdown(profile, _gpu_side(readings)), has_trained, knowledge)
-    away = (Phase.PAUSED,) if pace.step else (Phase.PAUSED, Phase.IMPORTING)
-    is_away = breakdown.share(*away) >= Shares.MAIN and wait is None
+    if breakdown.share(Phase.PAUSED) >= Shares.MAIN and wait is None:
+        return StallCheck(in_loop=False, is_in_a_debugger=True)
+    is_away = breakdown.share(Phase.IMPORTING) >= Shares.MAIN and not (wait or pace.step)
     if not is_in_a_loop(breakdown) or is_away:
         runs_a_script = any(each.blamed for each in breakdown.activities)
         return StallCheck(in_loop=False, runs_a_script=runs_a_script, wait=wait)

@@ -32,6 +32,7 @@ class StallCheck(NamedTuple):
     fingerprints: tuple[int, ...] = ()
     runs_a_script: bool = True
     """The job is in the user's code, unlike a notebook between cells."""
+    is_in_a_debugger: bool = False
     wait: SeenWait | None = None
 
     @property
