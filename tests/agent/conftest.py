@@ -1,5 +1,6 @@
 import pytest
 
+from gpumon.agent.gpu.supervisor import GpuSupervisor
 from gpumon.agent.sampler import Sampler
 from gpumon.agent.system.linux import Linux
 from gpumon.model.wire.protocol import Configure
@@ -40,6 +41,14 @@ def clock():
 @pytest.fixture
 def bus(tmp_path):
     return Bus(tmp_path / "pci")
+
+
+@pytest.fixture
+def supervisor(bus, clock):
+    bus.plug_in()
+    running = GpuSupervisor(bus.system, clock)
+    yield running
+    running.close()
 
 
 class Observer:

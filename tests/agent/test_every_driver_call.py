@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from gpumon.agent.gpu.supervisor import GpuSupervisor
 from tests.rig.driver import CARD
 from tests.rig.waiting import PATIENCE_S
 
@@ -33,14 +32,6 @@ def calls(driver, standin_library):
     )
     assert len(traced) > 15
     return list(traced)
-
-
-@pytest.fixture
-def supervisor(bus, clock):
-    bus.plug_in()
-    running = GpuSupervisor(bus.system, clock)
-    yield running
-    running.close()
 
 
 def restart(supervisor, clock):

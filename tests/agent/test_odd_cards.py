@@ -17,14 +17,6 @@ ORIN = 'gpu name="Orin (nvgpu)" cc=8.7 mem_total=na util=na temp=na power=na rea
 
 
 @pytest.fixture
-def supervisor(bus, clock):
-    bus.plug_in()
-    running = GpuSupervisor(bus.system, clock)
-    yield running
-    running.close()
-
-
-@pytest.fixture
 def read(supervisor, driver, clock):
     def read_with(*lines, span_s=1):
         driver.set(*lines)
