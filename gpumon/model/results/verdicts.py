@@ -100,7 +100,7 @@ ALERTS = {
     "underfed": AlertTopic("A job keeps the GPU waiting", True),
     "stalled": AlertTopic("A job has stalled", True),
     "compiling": AlertTopic("A job waits for the driver to compile code for the card", True),
-    "gpu-throttled": AlertTopic("A job's card is too hot, and slows itself down", after_s=30),
+    "gpu-throttled": AlertTopic("A job's card is slowed down, by heat or on battery", after_s=30),
     "ram-running-out": AlertTopic("RAM is on course to run out", is_machine_wide=True),
     "gpu-memory-running-out": AlertTopic("A job's GPU memory is on course to run out"),
     "disk-running-out": AlertTopic("A job's disk is on course to fill", is_machine_wide=True),
