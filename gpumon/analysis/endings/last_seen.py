@@ -34,6 +34,8 @@ class LastSeen:
     """The cgroup's limit is given only if it left less room than the machine did."""
     ram_growth: str | None = None
     gpu_memory_growth: str | None = None
+    gpu_memory_leaked: bool = False
+    """A forecast had warned of it, which takes more evidence than the growth above."""
     card: Gpu | None = None
     xids: tuple[int, ...] = ()
     gpu_was_reset: bool = False
@@ -59,6 +61,7 @@ def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSe
         ram_growth=job.forecaster.growth_in_words(RAM, job.age, job.loop.epoch_s)
         or _growth_in_all(job),
         gpu_memory_growth=job.forecaster.growth_in_words(GPU_MEMORY, job.age, job.loop.epoch_s),
+        gpu_memory_leaked=GPU_MEMORY in job.forecaster.forecasts,
         card=job.readings.gpu.latest.card,
         xids=xids,
     )

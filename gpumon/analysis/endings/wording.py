@@ -8,7 +8,7 @@ from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.load import FULL_CARD_SHARE
 from gpumon.model import units
 from gpumon.model.results.endings import LONGEST_ERROR, Ending, Outcome
-from gpumon.model.results.findings import Catalogue, Finding
+from gpumon.model.results.findings import Catalogue, Finding, Fix
 from gpumon.model.results.logs import FatalError
 
 _VERBS = {
@@ -28,6 +28,10 @@ _IN_SHORT = {
 _ONLY_IN_TRAINING = ("gpu-oom", "gpu-memory-held", "device-assert", "illegal-memory-access")
 """These causes show that a job trained, even if they struck before any load was seen."""
 _RESET = "gpu-watchdog-timeout"
+_FIX_FOR_A_LEAK = Fix(
+    "Look for tensors that are kept from every step, such as a loss without .item(). A smaller "
+    "batch would only put the crash off."
+)
 
 
 class Conclusion(NamedTuple):
@@ -43,6 +47,8 @@ def as_ending(conclusion: Conclusion, seen: LastSeen, catalogue: Callable[[], Ca
     outcome, error = conclusion.outcome, conclusion.error
     finding = _finding(conclusion, catalogue)
     cause = finding.id if finding else None
+    if finding and cause == "gpu-oom" and seen.gpu_memory_leaked:
+        finding = replace(finding, fix=_FIX_FOR_A_LEAK)
     headline = f"{seen.name} {_VERBS[outcome]}"
     topic = "job-failed" if outcome.is_failure else "long-job-ended"
     if cause and cause in _IN_SHORT:
