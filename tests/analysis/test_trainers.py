@@ -101,6 +101,16 @@ def test_an_environment_from_a_library_is_blamed_at_the_call_that_learns():
     assert main.location.source.startswith("model.learn(")
 
 
+def test_the_yolo_command_gets_its_fix_although_it_has_no_line_of_the_users():
+    profile = RECORDED["yolo.py pictures"]
+    stacks = [
+        replace(each, frames=tuple(frame for frame in each.frames if not frame.is_users))
+        for each in profile.stacks
+    ]
+    main = explain_time(replace(profile, stacks=stacks), STARVED, knowledge()).findings[0]
+    assert (main.id, main.location, "cache=" in main.fix.example) == ("python-input", None, True)
+
+
 CACHE = "/project/unsloth_compiled_cache"
 UNSLOTH_LOOP = (
     Frame("_fast_inner_training_loop", "<string>", 330),

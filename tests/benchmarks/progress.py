@@ -14,7 +14,7 @@ from tests.rig.processes import JOBS
 SCRIPTS = ("keras_fit", "hugging_face", "lightning_fit", "torch_tqdm", "plain_loop")
 REAL_PROGRAMS = {
     "yolo": ("", "resumed", "time limit"),
-    "sb3": ("", "off-policy", "full speed", "second call", "loop of calls"),
+    "sb3": ("", "off-policy", "long updates", "full speed", "second call", "loop of calls"),
     "fastai_fit": ("", "fine_tune", "resumed", "second call"),
     "hugging_face": ("unsloth",),
     "lightning_fit": ("step limit", "time limit"),
@@ -33,7 +33,8 @@ def errors(python, script, case):
         watch = processes.watch()
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
         command = [python, JOBS / f"progress/{script}.py"]
-        job = processes.start(command, {"CASE": case}, cwd=folder, **pipes)
+        # A CUDA build that sees the stand-in card would try to train on it.
+        job = processes.start(command, {"CASE": case, "LD_LIBRARY_PATH": ""}, cwd=folder, **pipes)
         steps = []
         for line in job.stdout:
             if line.startswith("@step"):

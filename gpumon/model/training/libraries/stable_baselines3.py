@@ -1,5 +1,6 @@
 """This describes Stable-Baselines3. Its step is a timestep, and an environment makes its data."""
 
+import math
 from collections.abc import Sequence
 from typing import Optional
 
@@ -14,18 +15,19 @@ _LOSSES = ("train/loss", "train/critic_loss", "train/value_loss")
 
 def _read_position(learn: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Position]:
     model = learn.value("self")
-    paths = ("_num_timesteps_at_start", "num_timesteps", "_total_timesteps")
-    first, now, last = (model.at(path).count for path in paths)
+    first, now = model.at("_num_timesteps_at_start").count, model.at("num_timesteps").count
+    total = model.at("_total_timesteps")
+    last = total.count or total.real  # People write 1e6.
     is_setting_up = any(each.frame.name == "_setup_learn" for each in inner)
     if is_setting_up or first is None or now is None or now < first:
         return None
     # Each call counts from 0, as its own bar does. A loop of calls then adds up to the whole run.
     step, steps = now - first, None
-    if last is not None and last > first:
+    if last is not None and first < last < math.inf:
         # A rollout is never cut short, so the last one may pass the number that was asked for.
         rollout = model.at("rollout_buffer.buffer_size").count or 1
         rollout *= model.at("n_envs").count or 1
-        steps = max(-(-(last - first) // rollout) * rollout, step)
+        steps = max(math.ceil((last - first) / rollout) * rollout, step)
     position = Position(
         loop=f"stable-baselines3 {model.address:x} {model.at('start_time').address:x}",
         step=step,

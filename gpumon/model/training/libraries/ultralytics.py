@@ -1,6 +1,7 @@
 """This describes Ultralytics' YOLO, whose trainer builds its own loaders and its own bar."""
 
 import contextlib
+import re
 import time
 from collections.abc import Sequence
 from typing import Optional
@@ -12,7 +13,7 @@ _TRAINER = r"ultralytics/engine/trainer\.py"
 _IN_THE_LOOP = rf"{_TRAINER}:_do_train$"
 # Up to Python 3.10, a comprehension hides the `self` of `_do_train`, so that of `train` is read.
 _TRAIN = Frames("train|_do_train", _TRAINER)
-_AFTER_AN_EPOCH = ("validate", "save_metrics", "save_model", "final_eval", "plot_metrics")
+_AFTER_AN_EPOCH = "validate|_clear_memory|save_metrics|save_model|final_eval|plot_metrics"
 
 
 def _read_position(train: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Position]:
@@ -21,9 +22,9 @@ def _read_position(train: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Pos
     if loop is None or epoch is None or not steps:
         return None  # It is still reading the data set, or only waits for its ranks.
     trainer = train.value("self")
-    is_between = any(each.frame.name in _AFTER_AN_EPOCH for each in inner)
+    is_between = any(re.fullmatch(_AFTER_AN_EPOCH, each.frame.name) for each in inner)
     # `ni` counts the whole run's steps. `i` keeps the last epoch's value until a batch arrives.
-    step = steps if is_between else max(0, (loop.count("ni") or 0) - epoch * steps)
+    step = max(0, (loop.count("ni") or 0) + (1 if is_between else 0) - epoch * steps)
     seconds_to_limit = _seconds_to_limit(trainer)
     # A time limit replaces the number of epochs, but only once an epoch has been timed.
     knows_its_epochs = seconds_to_limit is None or bool(trainer.at("epoch_time"))
@@ -62,9 +63,8 @@ LIBRARY = Library(
     read_position=_read_position,
     covers=(
         (Phase.SAVING, Frames("save_model", _TRAINER)),
-        (Phase.CLEARING, Frames("_clear_memory", _TRAINER)),
         (Phase.BUILDING, Frames("_setup_train", _TRAINER)),
-        (Phase.BETWEEN_STEPS, Frames("|".join(_AFTER_AN_EPOCH), inside=_IN_THE_LOOP)),
+        (Phase.BETWEEN_STEPS, Frames(_AFTER_AN_EPOCH, inside=_IN_THE_LOOP)),
         (Phase.BETWEEN_STEPS, Frames("plot_training_samples")),
         (Phase.BETWEEN_STEPS, Frames(file="/utils/callbacks/", inside=_IN_THE_LOOP)),
         (Phase.FETCH, Frames("__iter__", r"/data/build\.py")),

@@ -14,7 +14,7 @@ class Paced(BaseCallback):
         return True
 
     def _on_rollout_end(self):
-        if isinstance(self.model, PPO):
+        if CASE not in ("off-policy", "long updates"):
             validate()
 
 
@@ -31,7 +31,11 @@ if CASE == "off-policy":
 else:
     model = PPO("MlpPolicy", "CartPole-v1", n_steps=STEPS, batch_size=STEPS, n_epochs=1)
 
-if CASE == "full speed":
+if CASE == "long updates":
+    model = PPO("MlpPolicy", "CartPole-v1", n_steps=10, batch_size=10, n_epochs=20)
+    model.policy.optimizer.register_step_post_hook(lambda *_: time.sleep(0.3))
+    model.learn(120, Paced())
+elif CASE == "full speed":
     PPO("MlpPolicy", "CartPole-v1").learn(300_000, Timed())
 elif CASE == "second call":
     model.learn(2 * STEPS)
@@ -40,4 +44,4 @@ elif CASE == "loop of calls":
     for _part in range(3):
         model.learn(2 * STEPS, Paced(), reset_num_timesteps=False)
 else:
-    model.learn(EPOCHS * STEPS - (0 if CASE == "off-policy" else 20), Paced())
+    model.learn(3e2 if CASE == "off-policy" else EPOCHS * STEPS - 20, Paced())
