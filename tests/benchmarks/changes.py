@@ -87,11 +87,11 @@ def main():
     steps, times, shown, run = run_job()
     print("| Phase | Within 15 % after |\n|---|---|")
     for (name, *_), (began, ended) in zip(PHASES, pairwise(times), strict=True):
-        rate = sum(began + 1 < step < ended for step in steps) / (ended - began - 1)
-        during = [each for each in shown if began <= each[0] < ended]
+        rate = sum(began + 1 < step < ended - 1 for step in steps) / (ended - began - 2)
+        during = [each for each in shown if began <= each[0] < ended - 1]
         wrong = [at for at, it in during if not is_right(it, bisect.bisect(steps, at), rate)]
         after_s = max(wrong, default=began - 1) + 1 - began
-        print(f"| {name} | {'never' if began + after_s >= ended else f'{after_s:.0f} s'} |")
+        print(f"| {name} | {'never' if began + after_s >= ended - 1 else f'{after_s:.0f} s'} |")
     counts = [progress["step"] for _, progress in shown if progress["step"] is not None]
     print(f"\nThe step fell {sum(b < a for a, b in pairwise(counts))} times.")
     print(f"It crashed at step {len(steps)}, in epoch {len(steps) // STEPS + 1}.")

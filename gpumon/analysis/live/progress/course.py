@@ -138,7 +138,7 @@ class Course(NamedTuple):
             done = steps.outlook(found, moved_s, self._fits_to_go).done
         if epoch is not None and done is not None and steps.length and steps.speed.step_s:
             epoch = max(epoch, int(done // steps.length))
-        elif epoch is not None and done is None:
+        elif epoch is not None and not steps.speed.step_s:
             epoch = max(epoch, int(self.epochs.outlook(found, moved_s, self._fits_to_go).done))
         if epoch is not None and found.epochs:
             is_in_a_later_fit = epoch < found.epochs * self._fits_to_go
