@@ -119,11 +119,28 @@ def test_one_brief_span_inside_an_epoch_does_not_set_the_time_left():
         assert left_s == pytest.approx(2000 - simulation.clock, rel=0.3)
 
 
-def test_it_counts_on_between_reads():
-    simulation = following(loop(10, 10_000, 1)).run(400, gpu=90)
-    for _ in range(70):
-        step = view_of(simulation.run(1, gpu=90)).progress.step
-        assert step == pytest.approx(10 * simulation.clock, abs=15)
+def test_between_reads_the_share_counts_on_and_the_step_stays_as_read():
+    simulation = following(loop(10, 10_000, 1))
+    simulation.monitor.allow_slow_pace()
+    steps = set()
+    for _ in range(100):
+        progress = view_of(simulation.run(5, gpu=90)).progress
+        if simulation.clock > 400:
+            assert progress.share_done == pytest.approx(simulation.clock / 1000, abs=0.006)
+            assert 10 * simulation.clock - 700 <= progress.step <= 10 * simulation.clock
+            steps.add(progress.step)
+    assert len(steps) <= 3
+
+
+@pytest.mark.parametrize("odd", [Position(), Position("another", 0, 7)], ids=["no loop", "another"])
+def test_a_loop_that_reads_miss_for_a_moment_goes_on_where_it_was(odd):
+    truth, missed = loop(10, 2000, 30), (30,) if odd.loop else (30, 31)
+    simulation = following(
+        lambda t: replace(odd, clock=t) if simulation.position_reads in missed else truth(t)
+    )
+    while simulation.position_reads <= missed[-1]:
+        simulation.run(1, gpu=90)
+    assert view_of(simulation.run(1, gpu=90)).progress.seconds_left
 
 
 def test_an_epoch_s_length_is_learnt_once_one_has_ended():

@@ -108,7 +108,7 @@ def folds(epochs_run, rounds, inner=1):
 @pytest.mark.parametrize(("rounds", "inner"), [(6, 1), (2, 3)])
 def test_equal_folds_are_one_run(rounds, inner):
     for clock, progress in list(progress_over(folds(20, rounds, inner), 450))[15:]:
-        assert progress.step == pytest.approx(10 * clock, abs=40)
+        assert 10 * clock - 100 <= progress.step <= 10 * clock
         assert progress.seconds_left == pytest.approx(600 - clock, abs=10)
 
 

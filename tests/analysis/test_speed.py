@@ -50,7 +50,8 @@ def test_it_is_right_within_20_s_of_the_end_of_a_pause(kind, seed):
 def test_there_is_no_speed_within_20_s_of_the_start_of_a_pause(kind, seed):
     loop = under_way(seed, validates=False).pause(20, **PAUSES[kind])
     assert (loop.view.progress.steps_per_second, loop.view.progress.seconds_left) == (None, None)
-    assert loop.view.progress.step == pytest.approx(loop.done, abs=5 / loop.step_s)
+    assert loop.view.progress.step == loop.done
+    assert loop.view.progress.share_done == pytest.approx(loop.done / loop.steps / loop.epochs)
 
 
 @pytest.mark.parametrize("clock_runs", [True, False])
@@ -136,7 +137,7 @@ def test_what_is_out_of_sight_during_validation_is_kept(runs_on):
     for _ in range(200):
         assert loop.run(1).error < 0.15
         assert loop.view.progress.items_per_second
-        assert loop.view.progress.step == pytest.approx(loop.done, abs=100)
+        assert loop.done - 100 <= loop.view.progress.step <= loop.done
         assert (loop.view.seen.step or 0) <= loop.done
 
 

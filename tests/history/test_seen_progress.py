@@ -80,7 +80,7 @@ def test_the_share_agrees_with_the_epoch_when_most_reads_find_validation():
         loop.run(108)
         assert loop.view.progress.share_done == pytest.approx(108 / 125, abs=0.05)
         assert loop.view.progress.seconds_left == pytest.approx(17, abs=5)
-        assert loop.view.progress.epoch == pytest.approx(22, abs=1)
+        assert loop.view.progress.epoch == loop.view.seen.epoch
     seen = actions.find_runs()[0].seen
     assert seen.share_done == (seen.epoch - 1) / 25 > 0.5
 

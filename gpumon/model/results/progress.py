@@ -18,7 +18,7 @@ _SAME_LENGTH_WITHIN = 0.05
 
 @dataclass(frozen=True)
 class RunProgress:
-    """This is an estimate, which counts on from the last read."""
+    """The step and the epoch are as last read. The share, speed and time left are estimates."""
 
     step: Optional[int] = None
     """This counts the steps of the whole run, as far as they are known."""

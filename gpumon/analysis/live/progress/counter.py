@@ -1,4 +1,4 @@
-"""This module follows a loop's count of steps or of epochs, and estimates it between two reads."""
+"""This module follows a loop's count of steps or of epochs, and estimates its fit's share."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,8 +28,6 @@ class Mark(NamedTuple):
 class Outlook(NamedTuple):
     """This estimates where one fit is, such as a fold or a trial. Most runs have only one."""
 
-    done: float
-    """This counts the fit's steps, or its epochs."""
     share: float | None = None
     seconds_left: float | None = None
     total_s: float | None = None
@@ -175,22 +173,20 @@ class Counter(NamedTuple):
         total, unit_s = self.total_of(latest), self.speed.unit_s
         if total is None and self.last and self.left:
             total = self.total_of(self.last.position)
+        if not total:
+            return Outlook()
         if not unit_s:
             done = self.count_in(latest) + (0 if self.counts_steps else 0.5)
             if self.last and latest.step is None:
                 done = max(done, self.done - self.base)
-            return Outlook(done, min(done / total, 1) if total else None)
+            return Outlook(min(done / total, 1))
         at_s = self.place_s(latest, moved_s)
         done = at_s / unit_s
         if self.length:
             epochs, into_s = divmod(at_s, self.epoch_s)
-            # The last step is not done until validation is, so that the epoch stays the same.
-            done = epochs * self.length + min(into_s / unit_s, self.length - 1e-3)
-        if not total:
-            return Outlook(done)
+            done = epochs * self.length + min(into_s / unit_s, self.length)
         total_s = self._seconds_for(total)
-        done = min(done, fits * total)
-        return Outlook(done, done / total, max(0, total_s - at_s), total_s)
+        return Outlook(min(done / total, fits), max(0, total_s - at_s), total_s)
 
     def place_s(self, latest: Position, moved_s: float) -> float:
         """Return how long the fit would have taken so far, at the current speed."""

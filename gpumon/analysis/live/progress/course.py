@@ -124,7 +124,7 @@ class Course(NamedTuple):
         return at_s % steps.epoch_s < between_s + 2 * _AROUND_VALIDATION_S + within_s
 
     def estimate(self, moved_s: float) -> RunProgress | None:
-        """Estimate the progress, after the job has run on for this long since the latest read."""
+        """Estimate the share and the time left, this long after the latest read."""
         if self.latest is None or not (self.marks or self.latest.position.rounds != 1):
             return None
         share, left_s = self._whole_run(moved_s)
@@ -132,21 +132,13 @@ class Course(NamedTuple):
         if not self.marks:
             return RunProgress(share_done=share, seconds_left=left_s)
         found, steps = self.marks[-1].position, self.steps
-        moved_s = moved_s if self._is_in_a_fit else 0
-        epoch, done = found.epoch, None
+        step = None
         if steps.last or found.step is not None:
-            done = steps.outlook(found, moved_s, self._fits_to_go).done
-        if epoch is not None and done is not None and steps.length and steps.speed.step_s:
-            epoch = max(epoch, int(done // steps.length))
-        elif epoch is not None and not steps.speed.step_s:
-            epoch = max(epoch, int(self.epochs.outlook(found, moved_s, self._fits_to_go).done))
-        if epoch is not None and found.epochs:
-            is_in_a_later_fit = epoch < found.epochs * self._fits_to_go
-            epoch = epoch % found.epochs if is_in_a_later_fit else found.epochs - 1
+            step = max(0, round(max(steps.done, steps.base + steps.count_in(found))))
         rate, size = steps.per_second, found.batch_size
         return RunProgress(
-            step=None if done is None else max(0, int(steps.base + done + 1e-6)),
-            epoch=None if epoch is None else epoch + 1,
+            step=step,
+            epoch=_epoch_from_1(found),
             epochs=found.epochs,
             share_done=share,
             steps_per_second=rate,
@@ -181,9 +173,8 @@ class Course(NamedTuple):
             in_round = (found.fold + (share or 0)) / found.folds if found.folds else 0
             share = (found.round + in_round) / found.rounds if found.rounds else None
             step = None if found.round or found.fold else step
-        epoch = None if found.epoch is None else found.epoch + 1
         share = None if share is None else min(share, _NEARLY_DONE_SHARE)
-        epoch = epoch and min(epoch, found.epochs or epoch)
+        epoch = _epoch_from_1(found)
         return SeenProgress(time, step, epoch, found.epochs, share, loss, found.batch_size)
 
     @property
@@ -227,9 +218,9 @@ class Course(NamedTuple):
         assert self.latest
         latest, found = self.latest.position, self.marks[-1].position if self.marks else None
         if found is None or found.round != latest.round:
-            return Outlook(0)
+            return Outlook()
         moved_s = moved_s if self._is_in_a_fit else 0
-        by_steps = Outlook(0)
+        by_steps = Outlook()
         if self.steps.last or found.step is not None:
             by_steps = self.steps.outlook(found, moved_s, self._fits_to_go)
         if by_steps.seconds_left is not None or found.epoch is None:
@@ -302,6 +293,10 @@ def _completed(found: Position, last: Position) -> Position:
         batch_size=found.batch_size or last.batch_size,
         counts_across_epochs=runs_on,
     )
+
+
+def _epoch_from_1(found: Position) -> int | None:
+    return None if found.epoch is None else min(found.epoch + 1, found.epochs or found.epoch + 1)
 
 
 def _are_alike(first: float, second: float) -> bool:

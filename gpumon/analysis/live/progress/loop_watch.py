@@ -35,8 +35,10 @@ _POSITIONS_KEPT = 4
 """This many positions tell a new loop from an established one."""
 _MISSES_THAT_END_A_LOOP = 2
 """A loop has ended after this many reads without it, as one stack can be truncated."""
+_FOUND_AGAIN_WITHIN_S = SLOWEST_READS_EVERY_S + 2 * IN_DOUBT_EVERY_S
+"""A loop that is read again this soon after its last read had not ended after all."""
 _EXTRAPOLATED_INTERVALS = 2.5
-"""The step is extrapolated for this many intervals, which covers one failed read."""
+"""The share is extrapolated for this many intervals, which covers one failed read."""
 _LEAP_FACTOR = 2.5
 """A step that implies this many times the known speed is read again (heuristic)."""
 _SHARE_HELD = 0.01
@@ -71,6 +73,8 @@ class LoopWatch(NamedTuple):
     checks_left: float = _MOST_CHECKS
     ends_in_s: float | None = None
     """At the last read, the run had this long to go."""
+    lost: "LoopWatch | None" = None
+    """This loop has just gone out of sight, which may be the fault of the reads."""
 
     def with_sample(self, readings: Readings, assessment: Assessment) -> "LoopWatch":
         """Add a sample. The assessment is that of the sample before."""
@@ -114,11 +118,13 @@ class LoopWatch(NamedTuple):
         if found is None or not found.loop:
             misses, is_refused = self.misses + 1, found is not None and found.is_refused
             if found is not None and misses >= _MISSES_THAT_END_A_LOOP:
-                watch = self.ended()
+                watch = self.ended()._replace(lost=self if self.positions else self.lost)
             return watch._replace(misses=misses, is_refused=is_refused)
+        if self.lost and self.lost._is_found_again(age, found):
+            return self.lost._replace(doubted=None).with_position(age, found, now, time)
         last = self.positions[-1] if self.positions else None
         is_same_loop = last is not None and last.loop == found.loop and found.clock > last.clock
-        if is_same_loop and not self.doubted and self._may_be_misread(found):
+        if last and not self.doubted and (not is_same_loop or self._may_be_misread(found)):
             return watch._replace(doubted=found)
         if not is_same_loop or self._starts_over(found):
             watch = self.ended()._replace(began=age)
@@ -203,20 +209,23 @@ class LoopWatch(NamedTuple):
         return max(wanted, for_each * (jobs - 3))
 
     def progress_now(self, readings: Readings, assessment: Assessment) -> RunProgress | None:
-        """Return the estimate. A job that stands still has no speed and no time left."""
+        """Return the estimate. A job that stands still is where it was seen, with no speed."""
         shown, counter = self.shown, self.course.leading
         is_idle = assessment.verdict is Verdict.IDLE and not self.has_moved_on
         if shown and (counter.stands_still or is_idle or _is_standing(readings, assessment)):
-            return shown.without_speed
+            seen = self.course.seen(0, None)
+            is_seen = seen is not None and None not in (seen.share_done, shown.share_done)
+            share = seen.share_done if seen and is_seen else shown.share_done
+            return replace(shown.without_speed, share_done=share)
         return shown
 
     def estimate(self, moved_s: float = 0.0) -> RunProgress | None:
-        """Estimate the progress. A step that was shown too soon stays until the job is there."""
+        """Estimate the progress. The step and the epoch are as last read."""
         estimate, shown = self.course.estimate(moved_s), self.shown or RunProgress()
         if estimate is None:
             return None
         step, share = estimate.step, estimate.share_done
-        if shown.step is not None:
+        if shown.step is not None:  # An epoch of unknown length may turn out to be shorter.
             step = max(step or 0, shown.step)
         if share is not None and share < (shown.share_done or 0) < share + _SHARE_HELD:
             share = shown.share_done
@@ -264,16 +273,16 @@ class LoopWatch(NamedTuple):
         is_comparable = bool(found.steps) or found.epoch == last.epoch or not steps.length
         return is_comparable and leap * min(paces) > _LEAP_FACTOR * (found.clock - last.clock)
 
+    def _is_found_again(self, age: float, found: Position) -> bool:
+        is_the_same = found.loop == self.positions[-1].loop and not self._starts_over(found)
+        return is_the_same and age - self.read_at <= _FOUND_AGAIN_WITHIN_S
+
     def _is_borne_out(self, doubted: Position, found: Position) -> bool:
         """Return whether the doubted step lies between the last trusted one and this."""
-        places = [
-            (*fit_of(p), p.epoch or 0, p.step or 0) for p in (self.positions[-1], doubted, found)
-        ]
-        return (
-            found.epoch == doubted.epoch
-            and places == sorted(places)
-            and doubted.clock < found.clock
-        )
+        reads = (self.positions[-1], doubted, found)
+        places = [(*fit_of(each), each.epoch or 0, each.step or 0) for each in reads]
+        is_in_order = places == sorted(places) and reads[0].clock < doubted.clock < found.clock
+        return is_in_order and (doubted.loop, doubted.epoch) == (found.loop, found.epoch)
 
     def _starts_over(self, found: Position) -> bool:
         """Return whether the counters have gone back, as when a notebook's cell is run again."""
