@@ -159,6 +159,12 @@ def test_a_cell_that_is_run_again_starts_over():
     assert conditions(simulation) == {}
 
 
+def test_a_cell_that_is_run_again_in_its_first_epoch_shows_its_own_step():
+    at = loop(10, 5000, 10)
+    simulation = following(lambda t: at(t) if t < 100 else replace(at(t - 100), clock=t))
+    assert view_of(simulation.run(130, gpu=90)).progress.step <= 300
+
+
 def with_loss(loss_at, rate=10, steps=1000, is_a_sum=False):
     def at(clock):
         is_finite = math.isfinite(loss := loss_at(clock))

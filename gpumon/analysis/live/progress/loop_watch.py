@@ -295,9 +295,8 @@ class LoopWatch(NamedTuple):
             return fit_of(found) < fit_of(last)
         if None not in (found.epoch, last.epoch) and found.epoch != last.epoch:
             return (found.epoch or 0) < (last.epoch or 0)
-        # The first steps had no speed to be checked against, so one of them may be the misread.
-        is_new = len(self.positions) < _POSITIONS_KEPT - 1
-        return (found.counts_across_epochs or is_new) and _steps_back(last, found)
+        # A later epoch may hold a second loop. In the first, the run has most likely begun anew.
+        return (found.counts_across_epochs or not found.epoch) and _steps_back(last, found)
 
 
 def _is_standing(readings: Readings, assessment: Assessment) -> bool:
