@@ -21,6 +21,7 @@ def _read_position(call: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Posi
         return None  # The learner's counters are still those of an earlier fit.
     learner = call.value("self")
     is_training = "_do_epoch_train" in frames and "all_batches" in frames
+    is_training &= learner.at("training").count == 1  # The stack was read a moment earlier.
     position = _position_of_fit(learner, frames["fit"], is_training)
     if call.frame.name == "lr_find":
         done, limit = learner.at("train_iter").count, call.value("cb").at("num_it").count

@@ -15,7 +15,7 @@ _LOSSES = ("train/loss", "train/critic_loss", "train/value_loss")
 
 def _read_position(learn: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Position]:
     model = learn.value("self")
-    first, now = model.at("_num_timesteps_at_start").count, model.at("num_timesteps").count
+    first, now = model.at("_num_timesteps_at_start").count, _timesteps(learn)
     total = model.at("_total_timesteps")
     last = total.count or total.real  # People write 1e6.
     is_setting_up = any(each.frame.name == "_setup_learn" for each in inner)
@@ -38,6 +38,13 @@ def _read_position(learn: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Pos
     )
     logged = model.at("_logger.name_to_value")
     return position.with_loss(next((logged.at(n).real for n in _LOSSES if logged.at(n)), None))
+
+
+def _timesteps(learn: LiveFrame) -> Optional[int]:
+    """Return the middle of three reads, as this number is often freed while it is being read."""
+    reads = [learn.value("self").at("num_timesteps").count for _ in range(3)]
+    known = sorted(each for each in reads if each is not None)
+    return known[len(known) // 2] if known else None
 
 
 def _stops_the_count(call: LiveFrame) -> bool:

@@ -85,13 +85,13 @@ def fastai():
         def _do_fit(self):
             for self.epoch in range(self.n_epoch):
                 _do_epoch_train(self)
-                self.n_iter = 7
+                self.n_iter, self.training = 7, False
                 hold("fastai-validating", self.n_epoch == 5 and self.epoch == 1)
         def _do_epoch_train(self):
             self.pct_train = self.epoch / self.n_epoch
             all_batches(self)
         def all_batches(self):
-            self.n_iter = 50
+            self.n_iter, self.training = 50, True
             for _ in range(50):
                 hold("fastai", next(steps) == 120)
                 self.pct_train += 1 / (self.n_iter * self.n_epoch)

@@ -10,7 +10,8 @@ class Extra(Callback):
         if FAULT == "callback":
             sum(range(1_000_000))  # blamed for callback
         elif FAULT == "saving":
-            self.learn.save("model")  # blamed for saving
+            for name in ("latest", "best", "backup", "upload"):
+                self.learn.save(name)  # blamed for saving
 
 
 def features(item):
@@ -27,7 +28,7 @@ block = DataBlock(
 workers = 2 if FAULT in ("workers", "short epochs") else 0
 loaders = block.dataloaders(range(held_out.stop), bs=8, num_workers=workers)
 loaders.valid.fake_l.num_workers = 0
-width = 256 if FAULT and FAULT != "saving" else 2048
+width = 256 if FAULT else 2048
 layers = [torch.nn.Linear(*sides) for sides in ((256, width), (width, width), (width, 1))]
 learner = Learner(loaders, torch.nn.Sequential(*layers), cbs=Extra())
 with learner.no_bar(), learner.no_logging():

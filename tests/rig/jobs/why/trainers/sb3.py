@@ -39,6 +39,6 @@ if __name__ == "__main__":
         game = gymnasium.make("CartPole-v1")
         callbacks.append(EvalCallback(game, n_eval_episodes=20, eval_freq=50, verbose=0))
     elif FAULT == "saving":
-        callbacks.append(CheckpointCallback(2, "."))
+        callbacks.append(CheckpointCallback(1, "."))
     model = (DQN if FAULT == "off-policy" else PPO)("MlpPolicy", env)
     model.learn(10**7, callbacks)  # blamed for evaluation, saving

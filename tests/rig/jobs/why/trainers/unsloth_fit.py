@@ -20,7 +20,7 @@ class Announcer(transformers.TrainerCallback):
     on_step_end = announce
 
 
-width = 256 if FAULT in ("", "saving") else 16
+width = 16 if FAULT else 256
 config = transformers.LlamaConfig(
     vocab_size=64,
     hidden_size=width,
