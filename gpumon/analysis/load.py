@@ -63,6 +63,8 @@ class Cores:
 class Disk:
     """These are rates in MiB a second, unless the name says otherwise."""
 
+    TRANSFER = 0.05
+    """A slow download or upload moves this much, and a log or an idle network less (heuristic)."""
     QUIET = 1
     """Logs and progress bars stay far below this."""
     STORAGE_BOUND = 2

@@ -24,7 +24,7 @@ from gpumon.model.readings.profiles import (
 from gpumon.model.readings.progress import Position
 from gpumon.model.source_lines import Line
 from gpumon.monitor.knowledge import knowledge
-from tests.rig.simulation import CARD, EPOCH, JOB, PID, Simulation, make_sample, stack
+from tests.rig.simulation import CARD, EPOCH, JAX, JOB, PID, Simulation, make_sample, stack
 
 REPORTS = sorted((Path(__file__).parents[3] / "shared/hangs").glob("*.json"))
 PYTORCH_JOB = replace(JOB, frameworks=(Framework(FrameworkName.PYTORCH),))
@@ -196,6 +196,46 @@ def test_autotuning_is_no_hang():
 def test_a_first_call_that_works_the_card_hard_is_no_hang():
     run = Run().stay(2000, at(ITEM), gpu=100, card=WORKING)
     assert (run.verdict, run.alerts) == ("working", [])
+
+
+def test_long_calls_of_jax_are_no_hang_while_the_card_works_hard():
+    run = Simulation(replace(JOB, frameworks=(JAX,)))
+
+    def chunk(clock):
+        waiting = profile_of([at(ITEM)] * 4, step=clock // 400, fingerprint=clock // 400)
+        return replace(waiting, frameworks=(JAX.name,), age_s=clock)
+
+    run.position = lambda clock: Position("loop", clock, clock // 400, fingerprint=clock // 400)
+    assert run.run(2500, IN_A_STEP, profile=chunk, gpu=95, card=WORKING).alerts == []
+    assert run.stall_checks > 0
+
+
+@pytest.mark.parametrize(("mib_s", "alerts"), [(0.2, []), (0.001, ["stalled"])])
+def test_a_slow_download_is_progress_but_a_log_is_not(mib_s, alerts):
+    run = Run().train(100)
+    for second in range(400):
+        run.stay(1, at(FETCH), cores=0.0, written_mib=second * mib_s)
+    assert run.alerted == alerts
+
+
+@pytest.mark.parametrize(("mib_s", "alerts"), [(8.0, []), (0.0, ["stalled"])])
+def test_an_upload_gets_time_while_the_network_has_traffic(mib_s, alerts):
+    sending = (Frame("sendall", "/env/lib/python3.11/ssl.py"), *at(LOG))
+    profile = replace(profile_of([sending] * 4, cores=0.0), network_mib_s=mib_s)
+    assert Run().train(100).run(600, profile=lambda _: profile, cores=0.0).alerted == alerts
+
+
+def test_ranks_on_another_machine_get_time_to_validate():
+    profile = replace(profile_of(*[[at(BACKWARD)] * 4] * 2), ranks=4, ranks_started=2)
+    run = Run().train(100)
+    assert run.run(800, profile=lambda _: profile, gpu=100).alerts == []
+    assert run.run(250, profile=lambda _: profile, gpu=100).found.cause == "collective-hang"
+
+
+def test_a_rank_that_has_ended_is_named():
+    profile = replace(profile_of(*[[at(BACKWARD)] * 4] * 2), ranks=3, ranks_started=3)
+    run = Run().train(100).run(220, profile=lambda _: profile, gpu=100)
+    assert (run.finding.rank, "Rank 2 has ended." in run.found.reason) == (2, True)
 
 
 def test_a_long_step_on_the_cpu_is_no_hang():

@@ -58,9 +58,10 @@ def test_a_loop_that_stops_is_stalled_after_minutes_and_recovers(profile, holds)
 )
 def test_resting_outside_a_loop_or_in_a_debugger_is_idle_and_soon_left_alone(profile):
     run = Simulation().run(100, gpu=90).run(500, cores=0.0, profile=profile)
-    assert (run.verdict, run.stall_checks) == ("idle", 2)
+    assert run.run(1500, cores=0.0, profile=profile).verdict == "idle"
+    so_far = run.stall_checks
     assert run.run(3000, cores=0.0, profile=profile).alerts == []
-    assert run.stall_checks <= 2 + 3000 / 600
+    assert run.stall_checks - so_far <= 3000 / 600
 
 
 def test_a_stall_is_found_with_no_card_but_not_without_permission():

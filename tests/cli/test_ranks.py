@@ -1,6 +1,7 @@
 """Distributed jobs over gloo, started by torchrun or by `spawn`."""
 
 import json
+import socket
 import subprocess
 
 import psutil
@@ -98,3 +99,20 @@ def test_ranks_that_the_script_spawns_are_found_too(processes, tmp_path):
     pids = [job.pid, *(child.pid for child in psutil.Process(job.pid).children())]
     reader = PositionReader(this_system())
     assert wait_for(lambda: reader.read(pids).batch_size, "a batch size") == 2 * 16
+
+
+@pytest.mark.slow
+def test_ranks_that_a_shell_starts_are_read_together(processes, tmp_path):
+    case = HANGS["rank-elsewhere"]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": "2"}
+    ranks = [
+        case._replace(ranks=1).start(
+            processes, tmp_path / f"train{rank}.py", 1, variables={**shared, "RANK": str(rank)}
+        )
+        for rank in range(2)
+    ]
+    reached_at(ranks[0])
+    (finding,) = why(ranks[0].pid)["findings"]
+    assert (finding["id"], finding["rank"]) == (case.cause, case.rank)

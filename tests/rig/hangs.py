@@ -146,6 +146,30 @@ server = socketserver.TCPServer(("127.0.0.1", 0), None)
 thread = threading.Thread(target=server.serve_forever)
 thread.start()
 thread.join()"""
+_MONITORS = """\
+import itertools
+def monitor():
+    for second in itertools.count():
+        time.sleep(0.1)
+threading.Thread(target=monitor, daemon=True).start()"""
+_JOINS_A_SLOW_WORKER = """\
+def fetch(page=0):
+    while page < 10**6:
+        page += 1
+        time.sleep(0.2)
+thread = threading.Thread(target=fetch)
+thread.start()
+thread.join()"""
+_DOWNLOAD_DIES = """\
+import socket, urllib.request
+server = socket.create_server(("127.0.0.1", 0))
+def answer():
+    connections.append(server.accept()[0])
+    connections[0].sendall(b"HTTP/1.1 200 OK\\r\\nContent-Length: 99\\r\\n\\r\\nhalf")
+connections, address = [], f"http://127.0.0.1:{server.getsockname()[1]}"
+threading.Thread(target=answer).start()
+reached()
+urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address).read()  # blamed"""
 _FILLS_A_BUFFER = """\
 for row in range(10**6 * due):
     time.sleep(0.2)"""
@@ -163,6 +187,8 @@ HANGS = {
     "worker": Case("loader-hang", fetch="if due:\n    lock.acquire()  # blamed", workers=2),
     "empty-queue": Case("loader-hang", "queue.Queue().get()  # blamed"),
     "lock": Case("lock-wait", "with lock:  # blamed\n    pass"),
+    "lock-beside-a-monitor": Case("lock-wait", f"{_MONITORS}\nlock.acquire()  # blamed"),
+    "dead-download": Case("unknown-wait", before=_DOWNLOAD_DIES),
     "polling": Case("lock-wait", _WAITS_FOR_A_FILE),
     "spinning": Case("lock-wait", "while beats: pass  # blamed"),
     "build-lock": Case("lock-wait", before=_STALE_LOCK),
@@ -201,6 +227,11 @@ HEALTHY = {
     "validation-in-one-rank": Case(None, _in_rank(0, _VALIDATES), ranks=2),
     "scores-in-a-pool": Case(None, _SCORES_IN_A_POOL),
     "worker-fills-a-buffer": Case(None, fetch=_FILLS_A_BUFFER, workers=1),
+    "joins-a-slow-worker": Case(None, _JOINS_A_SLOW_WORKER),
+    "command-shell": Case(None, after="import cmd\ncmd.Cmd().cmdloop()"),
+    "chat-in-one-rank": Case(
+        None, after="while True:\n    rank or input()\n    dist.barrier()", ranks=2
+    ),
     "debugger-in-use": Case(None, "breakpoint()", typed="p step\n"),
     "press-enter-to-close": Case(None, after="input()"),
     "sleeps-after-training": Case(None, after="threading.Event().wait()"),

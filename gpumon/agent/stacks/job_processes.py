@@ -16,6 +16,8 @@ from gpumon.model.errors import UserError
 from gpumon.model.readings.profiles import ProcessUse, Profile
 from gpumon.model.units import MIB
 
+_SAME_IN_ALL_RANKS = ("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE")
+
 
 class JobProcesses:
     """The whole job is found even from a worker's pid. UserError is raised if there is none."""
@@ -31,6 +33,7 @@ class JobProcesses:
             while parent and _works_for(root, parent, system):
                 root, parent = parent, parent.parent()
             self.members = [root, *root.children(recursive=True)]
+            self.members += _other_ranks(root, parent)
         except psutil.NoSuchProcess:
             raise UserError(f"There is no process {pid}.") from None
         except psutil.AccessDenied:
@@ -42,6 +45,7 @@ class JobProcesses:
         self._first = self._last = self._totals()
         self._ended = self._began
         self._first_core_times = psutil.cpu_times(percpu=True)
+        self._first_traffic = _network_bytes()
         self._updates = self._disk_waits = 0
 
     @property
@@ -92,6 +96,7 @@ class JobProcesses:
             allowed_cores=len(allowed),
             cpu_percent=self._busy_percent(allowed),
             age_s=self._age_s(),
+            network_mib_s=max(0, _network_bytes() - self._first_traffic) / MIB / seconds,
         )
 
     def _age_s(self) -> Optional[float]:
@@ -128,6 +133,33 @@ class JobProcesses:
             with contextlib.suppress(*UNREADABLE):
                 totals[member] = self._system.usage(member)
         return totals
+
+
+def _other_ranks(root: psutil.Process, parent: Optional[psutil.Process]) -> list[psutil.Process]:
+    """Return the ranks that a shell started beside this one, with their workers."""
+    found, own = [], _rendezvous(root)
+    with contextlib.suppress(*UNREADABLE):
+        for sibling in parent.children() if own and parent else ():
+            if sibling != root and _rendezvous(sibling) == own:
+                found += [sibling, *sibling.children(recursive=True)]
+    return found
+
+
+def _rendezvous(process: psutil.Process) -> Optional[list[Optional[str]]]:
+    """Return what all the ranks of one job have in common, or None if the process is no rank."""
+    with contextlib.suppress(*UNREADABLE):
+        variables = process.environ()
+        if "RANK" in variables and variables.get("WORLD_SIZE", "1") != "1":
+            return [process.username(), *map(variables.get, _SAME_IN_ALL_RANKS)]
+    return None
+
+
+def _network_bytes() -> int:
+    """Return the whole machine's traffic so far, as no system counts it for each process."""
+    with contextlib.suppress(*UNREADABLE):
+        counters = psutil.net_io_counters()
+        return counters.bytes_sent + counters.bytes_recv if counters else 0
+    return 0
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -147,8 +147,9 @@ def _finish(readers: list[ProcessReader]) -> None:
     for reader in itertools.islice(unread, _MAX_LATE_READS):
         reader.read()
     leader = _leader(readers)
-    if leader:
-        leader.dump()
+    for reader in readers:  # A recording alone cannot show that the variables have changed.
+        if reader is leader or reader.has_tried_recording:
+            reader.dump()
     for reader in readers:
         reader.take_recording()
         for frame in _user_frames(reader)[0][:1]:
@@ -170,10 +171,9 @@ def _assemble(processes: JobProcesses, readers: list[ProcessReader], system: Sys
         )
         for use in profile.processes
     )
-    started = next((rank.total_here for rank in ranks.values()), None)
-    profile = replace(
-        profile, processes=tuple(uses), frameworks=tuple(loaded), ranks_started=started
-    )
+    profile = replace(profile, processes=tuple(uses), frameworks=tuple(loaded))
+    for rank in list(ranks.values())[:1]:
+        profile = replace(profile, ranks=rank.total, ranks_started=rank.total_here)
     if not any(reader.reads for reader in readers):
         denied = next((reader for reader in readers if reader.failure.denied), None)
         if denied:

@@ -32,7 +32,7 @@ _QUICK_STACK_READS = 20
 _STALL_CHECK_EVERY_S = 20
 """Stall checks come this often, so three fit into the shortest wait that a user can set."""
 _SLOW_CHECKS_AFTER_S = 600
-"""An older standstill is checked less often, and a resting script only this often (heuristic)."""
+"""An older standstill is checked less often, and a long rest only this often (heuristic)."""
 _CACHE_CHECK_EVERY_S = 120
 """With no epoch counter, a job that fills a cache is profiled this often (heuristic)."""
 
@@ -162,10 +162,10 @@ def _stall_check_is_due(job: Snapshot) -> bool:
         return False
     if stall.empty_checks >= CHECKS_TO_BE_SURE:
         # A script can go from a sleep to a lock with too little work to show.
-        may_move = (
-            stall.gpu_idle is GpuIdle.CPU_RESTING and stall.latest and stall.latest.runs_a_script
-        )
-        return bool(may_move) and job.has_waited(Read.STALL_CHECK, _SLOW_CHECKS_AFTER_S)
+        is_resting = stall.gpu_idle is GpuIdle.CPU_RESTING
+        may_move = is_resting and stall.latest is not None and stall.latest.runs_a_script
+        every_s = min(max(_STALL_CHECK_EVERY_S, (job.age - stall.began) / 3), _SLOW_CHECKS_AFTER_S)
+        return may_move and job.has_waited(Read.STALL_CHECK, every_s)
     if asked_at is None or asked_at < stall.began:
         # A resting job must not read as idle before it is known to have left its loop.
         return (

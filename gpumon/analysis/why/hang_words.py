@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from gpumon.analysis.knowledge import Knowledge
 from gpumon.analysis.load import GpuLoad
-from gpumon.analysis.stacks import package_of
 from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.hangs import Hang, Waiter
 from gpumon.analysis.why.waits import BREAKPOINT_LINE, Wait, Waiting
@@ -18,12 +17,12 @@ from gpumon.model.source_lines import Location
 def describe_hang(hang: Hang, breakdown: Breakdown, knowledge: Knowledge) -> tuple[Finding, str]:
     """Return the hang's finding, and the sentences that say where the job waits."""
     culprit, waiting = hang.culprit, hang.culprit.waiting
-    elsewhere = [each for each in hang.others if each.line != culprit.line]
+    elsewhere = [each for each in hang.others if each.place != culprit.place]
     is_awaited = any(each.waiting.wait is Wait.COLLECTIVE for each in elsewhere)
     # A rank that merely rests is at fault only because the others expect it.
     if is_awaited and (waiting.may_be_at_rest or waiting.wait is Wait.GPU):
         waiting = Waiting(Wait.COLLECTIVE)
-    peers = [each for each in hang.others if each.line == culprit.line]
+    peers = [each for each in hang.others if each.place == culprit.place]
     is_alone = not peers and (waiting.wait is not culprit.waiting.wait or _stands_out(hang))
     missing = _missing_ranks(hang, breakdown)
     places = list(_places(hang, breakdown))
@@ -42,7 +41,7 @@ def describe_hang(hang: Hang, breakdown: Breakdown, knowledge: Knowledge) -> tup
 def _stands_out(hang: Hang) -> bool:
     """Return whether one rank can be named. Of two in different calls, either may be wrong."""
     all_wait = hang.culprit.waiting.wait is Wait.COLLECTIVE
-    return not all_wait or (len(hang.others) > 1 and len({w.line for w in hang.others}) == 1)
+    return not all_wait or (len(hang.others) > 1 and len({w.place for w in hang.others}) == 1)
 
 
 def _missing_ranks(hang: Hang, breakdown: Breakdown) -> list[int]:
@@ -57,10 +56,14 @@ def _missing_ranks(hang: Hang, breakdown: Breakdown) -> list[int]:
 
 def _places(hang: Hang, breakdown: Breakdown) -> Iterator[str]:
     ranks_at: dict[str, list[int]] = defaultdict(list)
-    for waiter in (hang.culprit, *hang.others):
+    waiters = (hang.culprit, *hang.others)
+    for waiter in waiters:
         location = _locate(waiter, breakdown)
         library = _library_frame(waiter)
         place = f"at {location.in_words}" if location else f"in {library}" if library else ""
+        shares_its_line = any(w.line == waiter.line and w.place != waiter.place for w in waiters)
+        if location and waiter.call and shares_its_line:
+            place += f", in {waiter.call.name}"
         if waiter.rank is not None:
             ranks_at[place or "as it exits"].append(waiter.rank)
         elif place:
@@ -81,18 +84,16 @@ def _locate(waiter: Waiter, breakdown: Breakdown) -> Location | None:
         return location
     # Up to Python 3.12, pdb stops at the line after the call.
     earlier = [each for each in location.neighbours if each.number <= location.line]
+    source = breakdown.source_of(waiter.line)
+    if source and source.inner_loop and source.inner_loop[0].number == location.line:
+        earlier += source.inner_loop  # After a loop's last line, that is its first.
     call = next((each for each in reversed(earlier) if BREAKPOINT_LINE.search(each.text)), None)
     return replace(location, line=call.number, source=call.text.strip()) if call else location
 
 
 def _library_frame(waiter: Waiter) -> str | None:
-    """Name the function of an installed package in which the user's line waits."""
-    for frame in waiter.activity.frames[waiter.waiting.depth :]:
-        if frame.is_users:
-            break
-        if package_of(frame.file):
-            return f"{frame.name}, {frame.library_path.lstrip('/')} line {frame.line}"
-    return None
+    call = waiter.call
+    return f"{call.name}, {call.library_path.lstrip('/')} line {call.line}" if call else None
 
 
 def _call_in_words(waiter: Waiter) -> str | None:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from gpumon.analysis.load import Cores, Disk, GpuLoad
@@ -20,6 +20,8 @@ _LONGEST_CALL_S = 900
 """One call that computes or saves may take this long, as a score or an upload can (heuristic)."""
 _LONGEST_COMPILE_S = 1800
 """A busy compiler gets this long, as large models are reported to need 20 minutes (heuristic)."""
+_LONGEST_TRANSFER_S = 1800
+"""A wait on the network gets this long while the machine has traffic, which may be another's."""
 _SPINNING_CORES = 1.5
 """A wait for the GPU spins one core. A process that uses more than this is computing."""
 _STEPS_MISSED = 4
@@ -28,6 +30,10 @@ _WAITS_FOR_HELPERS = (Wait.LOADER, Wait.LOCK, Wait.LOGGER, Wait.UNKNOWN)
 _SPANS_RANKS = Frames(file=r"^/(deepspeed|torch/(distributed/fsdp|nn/parallel/distributed))")
 _PRINTS = re.compile(r"print\(|sys\.std(out|err)\.")
 _TICKS = re.compile(r"\bsleep\(|\.wait\([^)]")
+_ENDLESS = re.compile(
+    r"while (True|1|not .*\.(wait|is_set)\(.*|.*(running|stop)\w*):|for .*count\("
+)
+_DELIVERS = re.compile(r"\.put\(|\b(break|return)\b")
 _SERVES = Frames("serve_forever|run_forever|accept")
 
 
@@ -43,6 +49,16 @@ class Waiter(NamedTuple):
     patience_s: float
     """Healthy work can stay at such a place for this long, beyond any usual pause."""
 
+    @property
+    def call(self) -> Frame | None:
+        """Return the frame of an installed package in which the user's line waits."""
+        called = takewhile(lambda f: not f.is_users, self.activity.frames[self.waiting.depth :])
+        return next((frame for frame in called if package_of(frame.file)), None)
+
+    @property
+    def place(self) -> Hashable:
+        return self.line, self.call
+
 
 class Hang(NamedTuple):
     """A hang is a standstill during one profile. Only time can tell whether it will pass."""
@@ -55,6 +71,10 @@ class Hang(NamedTuple):
     @property
     def patience_s(self) -> float:
         return max(each.patience_s for each in (self.culprit, *self.others))
+
+    @property
+    def may_be_downloading(self) -> bool:
+        return any(each.waiting.wait in _WAITS_FOR_HELPERS for each in (self.culprit, *self.others))
 
 
 def is_in_a_loop(breakdown: Breakdown) -> bool:
@@ -78,14 +98,18 @@ def find_hang(breakdown: Breakdown, has_trained: bool) -> Hang | None:
         spots += [_spot(breakdown, each) for each in (thread, *helpers)]
         line = _line_at_fault(breakdown, activity, waiting, helpers)
         patience_s = _patience_s(breakdown, thread, activity, waiting)
+        if _may_transfer(breakdown, waiting, [thread, *helpers]):
+            patience_s = max(patience_s, _LONGEST_TRANSFER_S)
         waiters.append(Waiter(thread, rank, activity, waiting, line, patience_s))
     if None in spots:
         return None
-    if not in_loop and not any(_is_unusual(breakdown, w, has_trained) for w in waiters):
+    # Ranks that wait for one which asks the user, as in a chat, are as idle as that one is.
+    deciding = [each for each in waiters if each.waiting == Waiting(Wait.PROMPT)] or waiters
+    if not in_loop and not any(_is_unusual(breakdown, each, has_trained) for each in deciding):
         return None
     # The ranks that wait for the others are not at fault, and nor are those in the majority.
-    crowds = Counter(each.line for each in waiters)
-    waiters.sort(key=lambda each: (each.waiting.wait is Wait.COLLECTIVE, crowds[each.line]))
+    crowds = Counter(each.place for each in waiters)
+    waiters.sort(key=lambda each: (each.waiting.wait is Wait.COLLECTIVE, crowds[each.place]))
     return Hang(frozenset(spots), waiters[0], tuple(waiters[1:]))
 
 
@@ -94,10 +118,10 @@ def is_plain_in_seconds(hang: Hang, profile: Profile) -> bool:
     waiters = (hang.culprit, *hang.others)
     if hang.patience_s or any(each.activity.phase is Phase.OVERHEAD for each in waiters):
         return False
-    if hang.culprit.waiting.wait not in (Wait.LOADER, Wait.UNKNOWN):
+    steps, is_first_epoch = profile.pace.step or 0, (profile.pace.epoch or 1) == 1
+    if hang.culprit.waiting.wait is not Wait.LOADER or not steps or not is_first_epoch:
         return True
-    # Its steps so far cannot have taken longer than the job has run.
-    steps = profile.pace.step or 0
+    # Its batches so far cannot have taken longer than the job has run.
     return steps * profile.seconds >= _STEPS_MISSED * (profile.age_s or math.inf)
 
 
@@ -196,9 +220,9 @@ def _only_ticks(breakdown: Breakdown, seen: Sequence[Activity]) -> bool:
     """Return whether a thread only wakes now and then, as to log. It does so during a hang too."""
     source = breakdown.source_of(hottest(each.blamed for each in seen))
     loop = [line.text for line in source.inner_loop or source.loop] if source else []
-    if not source or not loop or not loop[0].startswith("while "):
+    if not source or not loop or not _ENDLESS.match(loop[0]):
         return False
-    return bool(_TICKS.search(source.line.text)) and not any(".put(" in text for text in loop)
+    return bool(_TICKS.search(source.line.text)) and not any(map(_DELIVERS.search, loop))
 
 
 def _is_being_served(breakdown: Breakdown, helpers: Sequence[ThreadTrace]) -> bool:
@@ -217,10 +241,26 @@ def _line_at_fault(
 ) -> Frame | None:
     seen = [breakdown.activities_of(each)[-1] for each in helpers]
     seen.sort(key=works_for_a_loader, reverse=True)
-    stuck = next((each.blamed for each in seen if each.blamed), None)
-    if waiting.wait is Wait.LOADER or waiting.variant == "exit":
-        return stuck or activity.blamed
-    return activity.blamed
+    if waiting.variant != "exit":
+        seen = [each for each in seen if waiting.wait is Wait.LOADER and _supplies(breakdown, each)]
+    return next((each.blamed for each in seen if each.blamed), activity.blamed)
+
+
+def _supplies(breakdown: Breakdown, helper: Activity) -> bool:
+    sources = filter(None, map(breakdown.source_of, helper.frames))
+    fills_a_queue = any(".put(" in line.text for source in sources for line in source.loop)
+    return fills_a_queue or works_for_a_loader(helper)
+
+
+def _may_transfer(breakdown: Breakdown, waiting: Waiting, threads: Sequence[ThreadTrace]) -> bool:
+    """Return whether the wait may be for an upload or a download that is getting on."""
+    if waiting.wait not in _WAITS_FOR_HELPERS:
+        return False
+    seen = [breakdown.activities_of(each)[-1] for each in threads]
+    is_native = waiting.wait is Wait.UNKNOWN and "sleep(" not in breakdown.text_of(seen[0].blamed)
+    uses_a_socket = any(Role.WAITS_FOR_IO in each.roles for each in seen)
+    has_traffic = (breakdown.profile.network_mib_s or 0) >= Disk.TRANSFER
+    return has_traffic and (uses_a_socket or is_native or waiting.variant == "finish")
 
 
 def _patience_s(
@@ -231,6 +271,10 @@ def _patience_s(
     if wait is Wait.COMPILE:
         is_busy = is_loaded or (breakdown.profile.cores or 0) >= Cores.ACTIVE
         return _LONGEST_COMPILE_S if is_busy else 0
+    known_ranks = max(len(breakdown.rank_threads), breakdown.profile.ranks_started or 0)
+    has_unseen_ranks = known_ranks < (breakdown.profile.ranks or 0)
+    if wait is Wait.COLLECTIVE and has_unseen_ranks and waiting.variant != "start":
+        return _LONGEST_CALL_S  # One of those may be validating or saving.
     if wait in (Wait.GPU, Wait.COLLECTIVE) and is_loaded:
         return _longest_kernel_s(breakdown, activity) if wait is Wait.GPU else 0
     if wait in (Wait.GPU, Wait.COLLECTIVE):
@@ -247,11 +291,16 @@ def _patience_s(
 def _longest_kernel_s(breakdown: Breakdown, activity: Activity) -> float:
     """Return how long a loaded GPU may be at real work. A whole training can be one JAX call."""
     gpu, pace = breakdown.gpu, breakdown.profile.pace
-    if pace.step or gpu.draws_little_power:
+    is_one_call = breakdown.is_jax or Role.RUNS_A_GRAPH in activity.roles
+    steps = max(pace.step or 0, (pace.epoch or 1) - 1)
+    if gpu.draws_little_power or (steps and not is_one_call):
         return 0
+    if steps:  # Its steps so far cannot have taken longer than the job has run.
+        longest_s = _STEPS_MISSED * (breakdown.profile.age_s or 0) / (steps + _STEPS_MISSED)
+        return longest_s if longest_s > breakdown.profile.seconds else 0
     if gpu.power_in_words:
         return math.inf
-    return _LONGEST_CALL_S if breakdown.is_jax or Role.RUNS_A_GRAPH in activity.roles else 0
+    return _LONGEST_CALL_S if is_one_call else 0
 
 
 def _is_unusual(breakdown: Breakdown, waiter: Waiter, has_trained: bool) -> bool:
@@ -261,7 +310,9 @@ def _is_unusual(breakdown: Breakdown, waiter: Waiter, has_trained: bool) -> bool
         # A chat asks again and again, and a script that has finished asks before its window closes.
         sources = filter(None, map(breakdown.source_of, waiter.activity.frames))
         return not has_trained and not any(each.loop for each in sources)
-    if waiting.wait is Wait.LOCK and waiting.variant in ("", "exit"):
+    if waiting.variant == "join" and not has_trained:
+        return False  # A server's main thread often only waits for the others.
+    if waiting.variant in ("join", "exit"):
         stacks = breakdown.profile.stacks
         if any(_SERVES.match([frame]) for stack in stacks for frame in stack.frames):
             return False

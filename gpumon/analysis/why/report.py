@@ -74,7 +74,8 @@ def explain_hang(
     `stalled_for_s` is how long it has been stalled, if its verdict says so.
     """
     breakdown = Breakdown(profile, gpu)
-    hang = find_hang(breakdown, has_trained=not stalled_for_s)
+    # One profile cannot tell whether a wait outside the loop comes before the training or after.
+    hang = find_hang(breakdown, has_trained=False) or find_hang(breakdown, has_trained=True)
     if hang is None or not (stalled_for_s or is_plain_in_seconds(hang, profile)):
         return None
     finding, where = describe_hang(hang, breakdown, knowledge)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from gpumon.analysis.stacks import Activity, package_of
+from gpumon.analysis.stacks import Activity, package_of, roles_of
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.training.library import Frames, Phase, Role
 
@@ -51,7 +51,7 @@ _GATHERS = (
     r"|wait_for_everyone|gather_all_tensors"
 )
 _ASKS = r"_?prompt\w*|\w*getpass|_?(timed|posix_timed|windows_timed|get)_input|interpreter_login"
-_BREAKPOINT = Frames("interaction|_?cmdloop", r"/(pdb|cmd|debugger)\.py$")
+_BREAKPOINT = Frames("interaction|_cmdloop", r"/(pdb|debugger)\.py$")
 BREAKPOINT_LINE = re.compile(r"\b(breakpoint|set_trace)\(")
 _SIGNS = (
     _Sign(Waiting(Wait.PROMPT, "breakpoint"), _BREAKPOINT, BREAKPOINT_LINE.pattern),
@@ -83,11 +83,15 @@ _PYTHON_SIGNS = (
     _Sign(Waiting(Wait.LOCK, "exit"), Frames("_shutdown|_exit_function", _PYTHONS_OWN)),
     _Sign(
         Waiting(Wait.LOCK),
-        Frames("join|result|acquire|__enter__|_?map|starmap|_wait", _PYTHONS_OWN),
+        Frames("result|acquire|__enter__|_?map|starmap|_wait", _PYTHONS_OWN),
         r"\.acquire\(|^with [\w.\[\], ]+:",
     ),
+    _Sign(Waiting(Wait.LOCK, "join"), Frames("join", _PYTHONS_OWN)),
     _Sign(Waiting(Wait.LOADER, "queue", may_be_at_rest=True), Frames("get|next", _PYTHONS_OWN)),
     _Sign(Waiting(Wait.LOCK, may_be_at_rest=True), Frames("wait|put|recv", _PYTHONS_OWN)),
+    # A chat bot waits for a reply to begin, but no program rests halfway through one.
+    _Sign(Waiting(Wait.UNKNOWN, "network"), Frames("read(into)?", r"/http/client\.py$")),
+    _Sign(Waiting(Wait.UNKNOWN, "network", may_be_at_rest=True), Frames(file=r"/http/client\.py$")),
 )
 """A library's own wait often ends in one of these, so they are tried after the libraries."""
 _LOADS = (Phase.FETCH, Phase.WORKERS, Phase.NEW_EPOCH)
@@ -111,6 +115,9 @@ def waiting_in(activity: Activity, line: str) -> Waiting | None:
     """Return the wait that a stack and the text of its innermost user line show by themselves."""
     frames = activity.frames
     called = frames[: next((n for n, frame in enumerate(frames) if frame.is_users), len(frames))]
+    # What wraps a trainer's loop, as a logger's autolog does, is not what the loop waits for.
+    loops = (n for n, frame in enumerate(called) if Role.TRAINING_LOOP in roles_of(frame))
+    called = called[: next(loops, len(called)) + 1]
     found = _first_sign(_SIGNS, called, line)
     if found:
         return found

@@ -200,6 +200,10 @@ class Profile:
     """If the job is seen to cache its data for later epochs, this sentence says how."""
     age_s: Optional[float] = None
     """The job had run for this long when the profile ended."""
+    network_mib_s: Optional[float] = None
+    """This is the traffic of the whole machine."""
+    ranks: Optional[int] = None
+    """The job has this many ranks, on all machines."""
     ranks_started: Optional[int] = None
     """The job's launcher started this many ranks on this machine."""
 

@@ -32,7 +32,7 @@ def check_for_stall(
     breakdown, pace = Breakdown(profile, GpuSide(load=GpuLoad.NONE)), profile.pace
     if not breakdown.activities:
         return None
-    wait = _seen_wait(Breakdown(profile, _gpu_side(readings)), has_trained, knowledge)
+    wait = _seen_wait(profile, readings, has_trained, knowledge)
     if breakdown.share(Phase.PAUSED) >= Shares.MAIN and wait is None:
         return StallCheck(in_loop=False, is_in_a_debugger=True)
     is_away = breakdown.share(Phase.IMPORTING) >= Shares.MAIN and not (wait or pace.step)
@@ -62,19 +62,26 @@ def check_for_stall(
 
 
 def _seen_wait(
-    breakdown: Breakdown, has_trained: bool, knowledge: Callable[[], Knowledge]
+    profile: Profile, readings: Readings, has_trained: bool, knowledge: Callable[[], Knowledge]
 ) -> SeenWait | None:
-    hang, pace = find_hang(breakdown, has_trained), breakdown.profile.pace
+    breakdown, pace = Breakdown(profile, _gpu_side(readings)), profile.pace
+    hang = find_hang(breakdown, has_trained)
     if hang is None or math.isinf(hang.patience_s):
         return None
+    # A sweep's script waits for the run that it started, which is a job with its own alert.
+    other_jobs = (each for each in readings.sample.jobs if each.job.id != readings.reading.job.id)
+    waiters = (hang.culprit, *hang.others)
+    if {each.thread.pid for each in waiters} <= {pid for job in other_jobs for pid in job.pids}:
+        return None
     finding, where = describe_hang(hang, breakdown, knowledge())
-    waits = {each.waiting.wait for each in (hang.culprit, *hang.others)}
+    waits = {each.waiting.wait for each in waiters}
     return SeenWait(
         (hang.spot, pace.epoch, pace.step),
         finding,
         where,
         hang.patience_s,
         is_compiling=Wait.COMPILE in waits and hang.patience_s > 0,
+        written_mib=readings.reading.written_mib if hang.may_be_downloading else None,
         may_recur=is_in_a_loop(breakdown) and not waits & {Wait.COMPILE, Wait.PROMPT},
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from gpumon.analysis.load import Disk
 from gpumon.model.readings.progress import Position
 from gpumon.model.results.findings import Finding
 from gpumon.model.settings import Thresholds
@@ -28,6 +29,8 @@ class SeenWait(NamedTuple):
     patience_s: float
     """Healthy work can stay at such a place for this long."""
     is_compiling: bool = False
+    written_mib: float | None = None
+    """If the wait may be for a download, the job has written this much so far."""
     may_recur: bool = True
     """If the wait passes, it shows how long this run's pauses can be."""
 
@@ -100,7 +103,7 @@ class Standstill(NamedTuple):
         still = self
         if self.wait is None:
             still = self._replace(since=min(age, self.suspected_since or age))
-        elif self.wait.spot != wait.spot:
+        elif self.wait.spot != wait.spot or _downloads(self.wait, wait, age - self.seen_at):
             still = self._ended(age)._replace(since=age, alike_since=age)
         patiences = (*still.patiences, wait.patience_s)[-_PATIENCES_KEPT:]
         return still._replace(wait=wait, seen_at=age, checks=still.checks + 1, patiences=patiences)
@@ -113,6 +116,12 @@ class Standstill(NamedTuple):
         is_a_pause = self.wait is not None and self.wait.may_recur and self.checks > 1
         longest_s = max(self.longest_pause_s, age - self.since if is_a_pause else 0)
         return self.forgotten()._replace(longest_pause_s=longest_s)
+
+
+def _downloads(before: SeenWait, after: SeenWait, seconds: float) -> bool:
+    if before.written_mib is None or after.written_mib is None:
+        return False
+    return after.written_mib - before.written_mib > Disk.TRANSFER * max(seconds, _SUSPECTED_AFTER_S)
 
 
 def _counters(position: Position) -> tuple[object, ...]:

@@ -58,7 +58,10 @@ LIBRARY = Library(
         (Phase.SYNC, _FETCHES),
         (Phase.COPY, _COPIES),
         (Phase.OWN, _WORKS_ON_THE_CPU),
-        (Phase.STEP, r"\btorch\.(?!from_numpy|tensor|Tensor|stack)|\bF\.|@|\.to\(|\bloss"),
+        (
+            Phase.STEP,
+            r"\btorch\.(?!from_numpy|[tT]ensor|stack|hub|distributed\.init)|\bF\.|@|\.to\(|\bloss",
+        ),
     ),
     waiting_lines=f"{_FETCHES}|{_COPIES}|{_TO_THE_DEVICE}|{_TESTS_A_VALUE}",
     gpu_calls=r"\btorch\.(matmul|b?mm|einsum|linalg\.\w+)\(| @ ",
