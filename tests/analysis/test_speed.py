@@ -112,6 +112,11 @@ def test_a_wait_at_the_end_of_the_first_epoch_is_not_taken_for_validation():
     check_it_stays_right(MadeUpLoop(0.1, 600, 50).run(60).pause(120).run(19))
 
 
+def test_a_pause_in_the_middle_of_validation_is_left_out_too():
+    loop = MadeUpLoop(0.1, 2000, 50, validation_s=60).run(470)
+    check_it_stays_right(loop.pause(300, stopped=True).run(19))
+
+
 def test_validation_that_is_rarer_than_the_reads_are_kept_still_counts():
     loop = MadeUpLoop(1.0, 5000, 10, validation_s=1500).run(11_000)
     assert loop.error < 0.05

@@ -1,4 +1,4 @@
-"""A real job with a slow loader, and then the same script with that fixed."""
+"""Real jobs: one with a slow loader and then that fixed, and one that hangs and crashes."""
 
 import json
 import subprocess
@@ -62,3 +62,26 @@ def test_progress_and_the_rerun_s_comparison_reach_events_history_and_the_report
     subprocess.run([*GPUMON, "export", "1", report, "--with", "2"], check=True)
     assert "The later run was " in report.read_text()
     assert "times faster than the last run" in report.read_text()
+
+
+@pytest.mark.slow
+def test_a_crashed_job_is_stored_where_it_stood_and_without_a_speed(driver, processes, tmp_path):
+    hangs = "        if (epoch, step) == (1, 200):\n            input() + 1\n"
+    (tmp_path / "train.py").write_text(SCRIPT + hangs)
+    watch = processes.watch()
+    job = processes.job(tmp_path / "train.py", 0)
+    driver.set(f"{CARD} util=90 mem_used=7000", f"proc pid={job.pid} mem=7000 sm=90")
+
+    def shown():
+        return [each["progress"] for sample in watch.find("sample") for each in sample["jobs"]]
+
+    wait_for(lambda: any(each["step"] == 600 and not each["seconds_left"] for each in shown()))
+    assert max(each["step"] or 0 for each in shown()) == 600
+    job.stdin.close()
+    watch.wait("ended", pid=job.pid)
+    processes.end(watch.process)
+    (run,) = json.loads(subprocess.check_output([*GPUMON, "history", "--json"]))
+    stored = [
+        run["progress"][name] for name in ("step", "epoch", "steps_per_second", "seconds_left")
+    ]
+    assert stored == [600, 2, None, None]

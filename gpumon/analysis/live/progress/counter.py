@@ -49,6 +49,8 @@ class Counter(NamedTuple):
     """The count is taken to have changed at this time, by the positions' clock."""
     slack_s: float = 0.0
     read_at: float = 0.0
+    paused_s: float = 0.0
+    """The job had paused for this long in all at that read."""
     left: Position | None = None
     """The job is outside its steps, and this read was the first to find it there."""
     span: Span | None = None
@@ -62,8 +64,10 @@ class Counter(NamedTuple):
                 found.epoch,
                 found.step,
             )
-            left = self.left if is_the_same else found
-        counter = self._replace(read_at=found.clock, left=left, span=None)
+            left = self.left if is_the_same and mark.waits.paused_s == self.paused_s else found
+        counter = self._replace(
+            read_at=found.clock, paused_s=mark.waits.paused_s, left=left, span=None
+        )
         if not self.is_counted(found):
             return counter
         done, epochs = self.base + self.count_in(found), self.base_epochs + (found.epoch or 0)

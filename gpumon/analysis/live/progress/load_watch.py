@@ -81,7 +81,7 @@ class LoadWatch(NamedTuple):
         waits = Waits(
             self.waits.paused_s
             + (paused_s if rested_s >= _PAUSE_S else seconds if reading.stopped else 0)
-            + (sample.interval - seconds),
+            + (sample.interval - seconds if has_slept else 0),
             self.waits.idle_cpu_s + (seconds if (cores or 0) < Cores.ACTIVE else 0),
             self.waits.breaks + (has_slept or reading.stopped),
         )
