@@ -43,7 +43,7 @@ _CAUSE_READS = {
 
 
 def next_reads(job: Snapshot) -> list[Read]:
-    if _quiet_check_is_due(job):
+    if _quiet_check_is_due(job) and not job.loop.is_checking:  # It would hold back those reads.
         return [Read.QUIET_CHECK]
     is_wanted = {
         Read.STALL_CHECK: _standstill_is_in_question(job),

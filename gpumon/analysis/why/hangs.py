@@ -30,9 +30,7 @@ _WAITS_FOR_HELPERS = (Wait.LOADER, Wait.LOCK, Wait.LOGGER, Wait.UNKNOWN)
 _SPANS_RANKS = Frames(file=r"^/(deepspeed|torch/(distributed/fsdp|nn/parallel/distributed))")
 _PRINTS = re.compile(r"print\(|sys\.std(out|err)\.")
 _TICKS = re.compile(r"\bsleep\(|\.wait\([^)]")
-_ENDLESS = re.compile(
-    r"while (True|1|not .*\.(wait|is_set)\(.*|.*(running|stop)\w*):|for .*count\("
-)
+_ENDLESS = re.compile(r"while (True|1|not .*\.wait\(.*|.*(running|stop|is_set).*):|for .*count\(")
 _DELIVERS = re.compile(r"\.put\(|\b(break|return)\b")
 _SERVES = Frames("serve_forever|run_forever|accept")
 

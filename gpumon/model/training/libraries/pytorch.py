@@ -12,6 +12,7 @@ _WORKS_ON_THE_CPU = (
     r"\b(np|numpy|cv2|pd|scipy|random|rng|Image|json|pickle)\.(?!\w*(float|int)\d)"
     r"|\btorch\.(rand(n|int|perm)?|normal|load)\((?!.*device=)"
 )
+_CALLS_AN_OPERATOR = r"\btorch\.(?!from_numpy|[tT]ensor|stack|hub|distributed\.init)"
 _FETCHES = r"\.(item|cpu|numpy|tolist|synchronize)\(\)|\b(float|print)\(.*\b(loss|acc)"
 # Other calls on such a line are quick or have their own frames, so the line's time is the copy's.
 _COPIES = rf"^(?!.*({_WORKS_ON_THE_CPU})).*({_TO_THE_DEVICE}|\.(as_)?tensor\(.*device=)"
@@ -60,7 +61,7 @@ LIBRARY = Library(
         (Phase.OWN, _WORKS_ON_THE_CPU),
         (
             Phase.STEP,
-            r"\btorch\.(?!from_numpy|[tT]ensor|stack|hub|distributed\.init)|\bF\.|@|\.to\(|\bloss",
+            rf"{_CALLS_AN_OPERATOR}|\bF\.|@|\.to\(|\bloss",
         ),
     ),
     waiting_lines=f"{_FETCHES}|{_COPIES}|{_TO_THE_DEVICE}|{_TESTS_A_VALUE}",
