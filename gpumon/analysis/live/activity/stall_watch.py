@@ -106,6 +106,10 @@ class StallWatch(NamedTuple):
         is_busy = self.gpu_idle is GpuIdle.CPU_BUSY
         return self._has_a_pulse or (is_busy and (readings.now.fed_percent or 0) >= GpuLoad.NO_WORK)
 
+    def awaits_its_first_check(self, age: float) -> bool:
+        is_unchecked = self.latest is None and not self.empty_checks
+        return self.gpu_idle is GpuIdle.CPU_RESTING and is_unchecked and age - self.began < NOW_S
+
     def is_stepping_slowly(self, age: float) -> bool:
         """Return whether the job takes steps, and waits for data between them."""
         stepped_lately = self.has_moved and age - self.moved_at < _SLOWEST_STEP_S

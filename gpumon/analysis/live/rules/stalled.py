@@ -53,17 +53,19 @@ def resting_in_its_loop(job: Snapshot) -> Assessment | None:
     """Keep a job that is inside its training loop from reading as idle, however little it does."""
     if not job.readings.cpu_rests or job.readings.waits_on_storage:
         return None
+    awaits_a_check = job.stall.awaits_its_first_check(job.age)
     if job.is_in_its_loop:
         check = job.stall.latest
-        takes_steps = job.stall.is_stepping_while_resting(job.readings)
-        if takes_steps or (check is None and not job.stall.empty_checks):  # A check is on its way.
-            reason = f"It is inside its training loop, with little load: CPU {job.cpu_in_words}."
-            headline = f"{job.name} is {'taking steps' if takes_steps else 'doing little'}"
+        if job.stall.is_stepping_while_resting(job.readings) or awaits_a_check:
+            reason = f"It is inside its training loop, with CPU {job.cpu_in_words}."
+            headline = f"{job.name} is running with little load"
             return Assessment("stepping-at-rest", headline, reason, verdict=Verdict.UNKNOWN)
         where = f" It waits at {check.place}." if check and check.place else ""
         headline = f"{job.name} has paused inside its training loop"
         reason = f"Both CPU and GPU are idle, as they may be between epochs.{where}"
         return Assessment("no-step-lately", headline, reason, verdict=Verdict.UNKNOWN)
+    if awaits_a_check and job.verdict is Verdict.STARTING:
+        return job.assessment  # It may be taking light steps.
     cannot_read = job.stacks_unreadable or job.loop.is_refused
     quiet_for = job.age - (job.readings.gpu_work_at or 0)
     if cannot_read and job.readings.has_loaded_gpu and quiet_for < job.thresholds.stalled_after_s:
