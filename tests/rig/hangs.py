@@ -170,6 +170,12 @@ connections, address = [], f"http://127.0.0.1:{server.getsockname()[1]}"
 threading.Thread(target=answer).start()
 reached()
 urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address).read()  # blamed"""
+_SHUFFLES = """\
+def rows():
+    while True:
+        time.sleep(0.2)
+        yield 0
+buffer = list(rows())"""
 _FILLS_A_BUFFER = """\
 for row in range(10**6 * due):
     time.sleep(0.2)"""
@@ -228,6 +234,7 @@ HEALTHY = {
     "scores-in-a-pool": Case(None, _SCORES_IN_A_POOL),
     "worker-fills-a-buffer": Case(None, fetch=_FILLS_A_BUFFER, workers=1),
     "joins-a-slow-worker": Case(None, _JOINS_A_SLOW_WORKER),
+    "generator-with-no-variables": Case(None, _SHUFFLES),
     "command-shell": Case(None, after="import cmd\ncmd.Cmd().cmdloop()"),
     "chat-in-one-rank": Case(
         None, after="while True:\n    rank or input()\n    dist.barrier()", ranks=2

@@ -105,11 +105,7 @@ class PositionReader:
         return position
 
     def _read_one(self, pid: int) -> Position:
-        dump = py_spy.Dump()
-        for _ in range(py_spy.DUMP_TRIES):
-            dump = py_spy.dump(pid, with_variables=True)
-            if dump.is_whole or dump.is_refused:
-                break
+        dump = py_spy.whole_dump(pid)
         if not dump.threads:
             return Position(is_refused=dump.is_refused)
         view = self._views.pop(pid, None)

@@ -48,7 +48,8 @@ class ProcessReader(ProcessView):
 
     @property
     def is_unreadable(self) -> bool:
-        return not self.reads and (self.failure.is_refused or self.tries >= _MAX_FAILED_DUMPS)
+        most = py_spy.RACING_DUMP_TRIES if self.failure.lost_a_race else _MAX_FAILED_DUMPS
+        return not self.reads and (self.failure.is_refused or self.tries >= most)
 
     @property
     def can_lead(self) -> bool:

@@ -21,6 +21,8 @@ from gpumon.model.readings.profiles import MAIN_ENTRY_POINTS, Frame, StackRead, 
 
 DUMP_TRIES = 3
 """A dump does not pause the job, so 7 % of dumps failed in trials, and a third on eager code."""
+RACING_DUMP_TRIES = 24
+"""Where each call is short, as in PPO on CartPole, only 13 to 43 % of dumps were whole."""
 _TIME_LIMIT_S = 10
 """A dump takes under 0.1 s of CPU, so py-spy is judged to have hung after this long."""
 _REFUSALS = ("permission denied", "operation not permitted", "access is denied", "os error 5)")
@@ -56,6 +58,11 @@ class Dump(NamedTuple):
         return self.denied or self.hopeless
 
     @property
+    def lost_a_race(self) -> bool:
+        """Return whether the dump failed because the stack changed while it was being read."""
+        return self.complaint.startswith("Failed to get stack traces")
+
+    @property
     def is_whole(self) -> bool:
         """Return whether the main thread's stack was read to its end. One in nine is cut off."""
         outermost = (frame for thread in self.threads for frame in thread.stack.frames[-1:])
@@ -66,6 +73,21 @@ def read_stacks(pids: Sequence[int]) -> StackRead:
     dumps = [dump(pid) for pid in pids]
     threads = tuple(thread.stack for each in dumps for thread in each.threads)
     return StackRead(threads, refused=all(each.is_refused for each in dumps))
+
+
+def whole_dump(pid: int) -> Dump:
+    """Return a dump with variables, and try again for as long as only chance is against it."""
+    bases, failures = [], 0
+    for _ in range(RACING_DUMP_TRIES):
+        found = dump(pid, with_variables=True)
+        base = [thread.stack.frames[-1:] for thread in found.threads]
+        failures += not (found.threads or found.lost_a_race)
+        bases.append(base)
+        # A stack that keeps ending at one frame is not cut off, as in an embedded Python.
+        is_settled = bool(base) and bases.count(base) >= DUMP_TRIES
+        if found.is_whole or found.is_refused or is_settled or failures >= DUMP_TRIES:
+            break
+    return found
 
 
 def dump(pid: int, with_variables: bool = False) -> Dump:

@@ -29,6 +29,7 @@ _STEPS_MISSED = 4
 _WAITS_FOR_HELPERS = (Wait.LOADER, Wait.LOCK, Wait.LOGGER, Wait.UNKNOWN)
 _SPANS_RANKS = Frames(file=r"^/(deepspeed|torch/(distributed/fsdp|nn/parallel/distributed))")
 _PRINTS = re.compile(r"print\(|sys\.std(out|err)\.")
+_NAPS = re.compile(r"\bsleep\(\d?(\.\d*)?\)")
 _TICKS = re.compile(r"\bsleep\(|\.wait\([^)]")
 _ENDLESS = re.compile(r"while (True|1|not .*\.wait\(.*|.*(running|stop|is_set).*):|for .*count\(")
 _DELIVERS = re.compile(r"\.put\(|\b(break|return)\b")
@@ -181,6 +182,10 @@ def _spot(breakdown: Breakdown, thread: ThreadTrace) -> Hashable:
     """Return a key for the thread's one place and state, or None if the thread moved."""
     places, waits = set(), set()
     for activity in _whole_stacks(breakdown, thread):
+        source = breakdown.source_of(activity.frames[0] if activity.frames else None)
+        naps = source is not None and _NAPS.search(source.line.text)
+        if source and naps and any(line.text.startswith("yield") for line in source.inner_loop):
+            return None  # A generator may have no variable to show that it delivers.
         waiting = waiting_in(activity, breakdown.text_of(_innermost_own(activity)))
         frames = activity.frames[waiting.depth if waiting else 0 :]
         # Python's own waits wake up now and then.
