@@ -24,6 +24,7 @@ from gpumon.model.readings.profiles import (
 from gpumon.model.readings.progress import Position
 from gpumon.model.source_lines import Line
 from gpumon.monitor.knowledge import knowledge
+from tests.rig.profiles import recordings
 from tests.rig.simulation import CARD, EPOCH, JAX, JOB, PID, Simulation, make_sample, stack
 
 REPORTS = sorted((Path(__file__).parents[3] / "shared/hangs").glob("*.json"))
@@ -238,6 +239,16 @@ def test_a_rank_that_has_ended_is_named():
     assert (run.finding.rank, "Rank 2 has ended." in run.found.reason) == (2, True)
 
 
+@pytest.mark.parametrize("call", ["_train catboost/core.py", "run uvicorn/server.py"])
+def test_a_program_that_loads_the_card_from_another_library_is_no_hang(call):
+    frames = stack(call).threads[0].frames
+    profile = replace(profile_of([frames] * 4, step=None), sources=())
+    run = Simulation(PYTORCH_JOB)
+    run.position = lambda clock: Position(clock=clock, fingerprint=1)
+    run.run(1500, stack(call), profile=lambda _: profile, gpu=95, card=WAITING)
+    assert (run.verdict, run.alerts, run.stall_checks > 0) == ("working", [], True)
+
+
 def test_a_long_step_on_the_cpu_is_no_hang():
     assert Run().stay(600, at(BACKWARD), cores=8.0, holds=False).alerted == ["cpu-only"]
 
@@ -314,6 +325,31 @@ def test_a_slow_rank_is_found_unasked_although_the_others_keep_their_cards_at_fu
     (condition,) = run.state.jobs[JOB.id].conditions
     assert condition.id == "could-be-faster"
     assert "(train.py line 6), in rank 1" in condition.reason
+
+
+@pytest.mark.parametrize("load", [0, 100])
+def test_no_recorded_job_that_takes_steps_stands_still(load):
+    profiles = {**recordings("current"), **recordings("keras2"), **recordings("crowded")}
+    gpu = GpuSide(True, load, card=WAITING)
+    assert len(profiles) > 40
+    assert [key for key, each in profiles.items() if explain_hang(each, gpu, knowledge())] == []
+
+
+@given(
+    ranks=st.lists(
+        st.lists(st.tuples(st.integers(1, 9), st.integers(0, 4)), min_size=1, max_size=3),
+        min_size=1,
+        max_size=3,
+    ),
+    load=st.sampled_from([None, 0, 100]),
+    cores=st.sampled_from([0.0, 1.0]),
+)
+def test_a_hang_needs_every_rank_to_stay_at_one_line_even_if_stacks_are_cut_off(ranks, load, cores):
+    forked = Frame("_bootstrap", "/env/lib/python3.11/multiprocessing/process.py")
+    stacks = [[(*at(line)[:kept], forked) for line, kept in samples] for samples in ranks]
+    report = explain_hang(profile_of(*stacks, cores=cores), GpuSide(True, load), knowledge(), 200)
+    lines = [{f.line for frames in each for f in frames if f.is_users} for each in stacks]
+    assert report is None or all(len(each) <= 1 for each in lines)
 
 
 # The wait that each report's right answer describes, by the report's number.

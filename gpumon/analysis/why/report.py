@@ -7,8 +7,8 @@ from gpumon.analysis.why.breakdown import Breakdown
 from gpumon.analysis.why.cause import Examples, Observation, example_for
 from gpumon.analysis.why.causes import fallbacks, find_suggestions
 from gpumon.analysis.why.grading import Graded, gain_of, grade_stacks
-from gpumon.analysis.why.hang_words import describe_hang
-from gpumon.analysis.why.hangs import find_hang, is_plain_in_seconds
+from gpumon.analysis.why.hangs.hang import find_hang, is_plain_in_seconds
+from gpumon.analysis.why.hangs.words import describe_hang
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.time_split import hot_lines, time_split
 from gpumon.model import units

@@ -11,12 +11,12 @@ from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.stacks import Activity
 from gpumon.analysis.why.breakdown import Breakdown, most_blamed
 from gpumon.analysis.why.grading import grade_stacks
-from gpumon.analysis.why.hang_words import describe_hang
-from gpumon.analysis.why.hangs import find_hang, is_in_a_loop
+from gpumon.analysis.why.hangs.hang import find_hang
+from gpumon.analysis.why.hangs.waits import Wait, is_in_a_loop
+from gpumon.analysis.why.hangs.words import describe_hang
 from gpumon.analysis.why.producers import find_producer
 from gpumon.analysis.why.queue import GpuSide
 from gpumon.analysis.why.shares import Shares
-from gpumon.analysis.why.waits import Wait
 from gpumon.model.readings.profiles import Profile
 from gpumon.model.results.usage import Hold
 from gpumon.model.training.library import Phase, Role

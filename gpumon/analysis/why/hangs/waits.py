@@ -1,12 +1,14 @@
-"""This module names what a thread that stands still is waiting for, from its stack and its line."""
+"""This module names what a thread that stands still waits for, from its stack and the loads."""
 
 import re
 from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from gpumon.analysis.stacks import Activity, package_of, roles_of
-from gpumon.model.readings.profiles import Frame
+from gpumon.analysis.load import Cores, GpuLoad
+from gpumon.analysis.stacks import RUNS_THE_MODEL, Activity, package_of, roles_of
+from gpumon.analysis.why.breakdown import Breakdown
+from gpumon.model.readings.profiles import Frame, ThreadTrace
 from gpumon.model.training.library import Frames, Phase, Role
 
 
@@ -41,6 +43,9 @@ class _Sign(NamedTuple):
     """This is sought in the user's line, for a call that leaves no frame."""
 
 
+WAITS_FOR_HELPERS = (Wait.LOADER, Wait.LOCK, Wait.LOGGER, Wait.UNKNOWN)
+_SPANS_RANKS = Frames(file=r"^/(deepspeed|torch/(distributed/fsdp|nn/parallel/distributed))")
+_PRINTS = re.compile(r"print\(|sys\.std(out|err)\.")
 _LOGGERS = (
     r"^/(wandb/(?!wandb_agent|agents/)|(mlflow|comet_ml|neptune|clearml|aim|swanlab|trackio)/"
     r"|tensorboardX?/|torch/utils/tensorboard/)"
@@ -111,6 +116,52 @@ def is_in_a_debugger(activity: Activity) -> bool:
     return is_paused and any(_DEBUGS_ON_PURPOSE.match([frame]) for frame in activity.frames)
 
 
+def is_in_a_loop(breakdown: Breakdown) -> bool:
+    return breakdown.shows_steps or breakdown.profile.pace.step is not None
+
+
+def waiting_of(breakdown: Breakdown, thread: ThreadTrace, activity: Activity) -> Waiting:
+    """Return what a thread waits for. Where its stack does not say, the loads decide."""
+    found = waiting_in(activity, own_line(breakdown, activity))
+    if found:
+        return found
+    if thread.polls:
+        return Waiting(Wait.LOCK, "poll", may_be_at_rest=True)
+    gpu, frames, line = breakdown.gpu, activity.frames, breakdown.text_of(activity.frames[0])
+    is_loaded = (gpu.load or 0) >= GpuLoad.NOISE and not gpu.shared
+    is_at_work = is_loaded or (breakdown.process(thread.pid).cores or 0) >= Cores.ACTIVE
+    if not is_at_work and breakdown.fetches_in_the_graph:
+        return Waiting(Wait.LOADER)
+    if not is_at_work and _PRINTS.match(line):
+        return Waiting(Wait.PROMPT, "console")
+    has_ranks = breakdown.rank_threads or any(_SPANS_RANKS.match([frame]) for frame in frames)
+    is_in_the_model = activity.phase in RUNS_THE_MODEL and activity.is_in_a_framework
+    # A server's other thread can load the GPU too, and so can one long call of another library.
+    is_in_a_step = is_in_a_loop(breakdown) and activity.phase is not Phase.UNKNOWN
+    causes_the_load = is_loaded and (has_ranks or is_in_a_step)
+    needs_the_gpu = causes_the_load or is_in_the_model or (activity.waits_for_gpu and is_at_work)
+    # While one rank saves, the load can be that of the others, which wait for it.
+    saves = activity.phase is Phase.SAVING and (has_ranks or not is_loaded)
+    if saves or "sleep(" in line or Role.WAITS_FOR_IO in activity.roles or not needs_the_gpu:
+        return Waiting(Wait.UNKNOWN, may_be_at_rest=True)
+    # A collective is queued like any kernel, so the wait for it lands wherever a result is needed.
+    is_in_backward = any(frame.name == "backward" for frame in frames)
+    if (has_ranks and (is_loaded or not frames[0].is_users)) or (gpu.cards > 1 and is_in_backward):
+        return Waiting(Wait.COLLECTIVE, may_be_at_rest=not (is_loaded or is_in_backward))
+    if not gpu.on_gpu:
+        return Waiting(Wait.UNKNOWN, may_be_at_rest=True)
+    if not is_loaded and _may_compile_a_graph(breakdown, activity):
+        return Waiting(Wait.COMPILE)
+    is_idle = gpu.load is not None and gpu.load < GpuLoad.NOISE
+    return Waiting(Wait.GPU, "idle" if is_idle else "", may_be_at_rest=not is_loaded)
+
+
+def _may_compile_a_graph(breakdown: Breakdown, activity: Activity) -> bool:
+    """Return whether this may be a graph's first run, in which XLA compiles it with no frame."""
+    is_busy = (breakdown.profile.cores or 0) >= Cores.ACTIVE
+    return is_busy and Role.RUNS_A_GRAPH in activity.roles and not breakdown.profile.pace.step
+
+
 def waiting_in(activity: Activity, line: str) -> Waiting | None:
     """Return the wait that a stack and the text of its innermost user line show by themselves."""
     frames = activity.frames
@@ -146,3 +197,8 @@ def _first_sign(signs: Sequence[_Sign], called: Sequence[Frame], line: str) -> W
 
 def _in(pattern: Frames, frames: Sequence[Frame]) -> bool:
     return any(pattern.match([frame]) for frame in frames)
+
+
+def own_line(breakdown: Breakdown, activity: Activity) -> str:
+    """Return the text of the innermost line of the user's in a stack."""
+    return breakdown.text_of(next((frame for frame in activity.frames if frame.is_users), None))

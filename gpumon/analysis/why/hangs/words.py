@@ -7,8 +7,8 @@ from dataclasses import replace
 from gpumon.analysis.knowledge import Knowledge
 from gpumon.analysis.load import GpuLoad
 from gpumon.analysis.why.breakdown import Breakdown
-from gpumon.analysis.why.hangs import Hang, Waiter
-from gpumon.analysis.why.waits import BREAKPOINT_LINE, Wait, Waiting
+from gpumon.analysis.why.hangs.hang import Hang, Waiter
+from gpumon.analysis.why.hangs.waits import BREAKPOINT_LINE, Wait, Waiting
 from gpumon.model import units
 from gpumon.model.results.findings import Finding
 from gpumon.model.source_lines import Location
