@@ -16,7 +16,7 @@ from tests.rig.hangs import HANGS, HEALTHY, reached_at
 from tests.rig.simulated_card import simulated_card
 
 CASES = {**HANGS, **HEALTHY}
-TRAIN_S, WATCH_S, AT_ONCE = 40, 300, 5
+TRAIN_S, WATCH_S, AT_ONCE = 40, 300, 12
 
 
 def watch_one(name):

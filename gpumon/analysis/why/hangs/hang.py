@@ -103,6 +103,8 @@ def is_plain_in_seconds(hang: Hang, profile: Profile) -> bool:
     waiters = (hang.culprit, *hang.others)
     if hang.patience_s or any(each.activity.phase is Phase.OVERHEAD for each in waiters):
         return False
+    if profile.pace.moved is None and not hang.culprit.thread.fingerprints:
+        return False  # With neither a counter nor variables, quick steps can look the same.
     steps, is_first_epoch = profile.pace.step or 0, (profile.pace.epoch or 1) == 1
     if hang.culprit.waiting.wait is not Wait.LOADER or not steps or not is_first_epoch:
         return True
