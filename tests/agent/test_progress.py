@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import subprocess
 import sys
 import textwrap
 
@@ -15,6 +14,7 @@ from gpumon.agent.system import this_system
 from gpumon.analysis.live.progress.loop_watch import LoopWatch
 from gpumon.analysis.live.progress.slowdown import Surroundings
 from gpumon.model.readings.profiles import ThreadStack
+from tests.rig.held_jobs import held_position
 from tests.rig.processes import JOBS, needs
 
 PRELUDE = """
@@ -184,25 +184,13 @@ LOOPS = {
 }
 
 
-def position_of(processes, *command):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    job = processes.start([sys.executable, *command], **pipes)
-    assert any(b"holding" in line for line in job.stdout)
-    reader = PositionReader(this_system())
-    try:
-        return reader.read([job.pid])
-    finally:
-        processes.end(job)
-        reader.read([])
-
-
 def progress_at(position):
     return LoopWatch().with_position(0, position, Surroundings()).estimate()
 
 
 def position_in(code, processes, tmp_path):
     (tmp_path / "train.py").write_text(PRELUDE + textwrap.dedent(code))
-    return position_of(processes, tmp_path / "train.py")
+    return held_position(processes, [sys.executable, tmp_path / "train.py"])
 
 
 @pytest.mark.parametrize(
@@ -217,7 +205,7 @@ def position_in(code, processes, tmp_path):
 )
 def test_the_counters_of_each_trainer(processes, script, package, has_a_loss):
     needs(package)
-    position = position_of(processes, JOBS / f"progress/{script}.py", 120)
+    position = held_position(processes, [sys.executable, JOBS / f"progress/{script}.py", 120])
     progress = progress_at(position)
     assert (progress.epoch, progress.epochs, progress.batch_size) == (3, 6, 8)
     assert progress.step == pytest.approx(120, abs=1)

@@ -1,30 +1,16 @@
 """The counters of the trainers that gpumon knows by name, in jobs that hold still at one step."""
 
 import math
-import subprocess
 import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumon.agent.stacks.position_reader import PositionReader
-from gpumon.agent.system import this_system
 from gpumon.model.training.libraries.ultralytics import sum_of_losses
+from tests.rig.held_jobs import held_position
 from tests.rig.installs import real_programs_python
 from tests.rig.processes import JOBS
-
-
-def read_position(processes, command, folder, **variables):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    job = processes.start(command, variables, cwd=folder, **pipes)
-    assert any(b"holding" in line for line in job.stdout)
-    reader = PositionReader(this_system())
-    try:
-        return reader.read([job.pid])
-    finally:
-        processes.end(job)
-        reader.read([])
 
 
 def fields(position, expected):
@@ -64,7 +50,7 @@ REAL_JOBS = [
 )
 def test_the_real_trainer(processes, tmp_path, script, case, hold_at, expected):
     command = [real_programs_python(), JOBS / f"progress/{script}.py", hold_at]
-    position = read_position(processes, command, tmp_path, CASE=case)
+    position = held_position(processes, command, tmp_path, CASE=case)
     assert fields(position, expected) == expected
 
 
@@ -84,7 +70,7 @@ STAND_INS = {
 def test_a_stand_in_with_the_trainers_own_names(processes, tmp_path, case):
     """These need no framework. The slow tests show that the real libraries have the same names."""
     command = [sys.executable, JOBS / "progress/stand_ins.py", case]
-    position = read_position(processes, command, tmp_path)
+    position = held_position(processes, command, tmp_path)
     assert case.startswith(position.trainer)
     assert fields(position, STAND_INS[case]) == STAND_INS[case]
 
@@ -125,5 +111,5 @@ transformers.Trainer(model, options, train_dataset=rows, callbacks=[Hold()]).tra
 @pytest.mark.parametrize("kind", ["lora", "whole"])
 def test_only_a_model_in_float32_is_said_to_be_so(processes, tmp_path, dtype, kind):
     (tmp_path / "train.py").write_text(LORA)
-    position = read_position(processes, [real_programs_python(), "train.py", dtype, kind], tmp_path)
+    position = held_position(processes, [real_programs_python(), "train.py", dtype, kind], tmp_path)
     assert (position.step, bool(position.precision_evidence)) == (2, dtype == "float32")

@@ -1,4 +1,4 @@
-"""Reads a job each time that it holds still and says where it is, with `progress/holds.py`."""
+"""Reads the position of a job while it holds still."""
 
 import json
 import subprocess
@@ -8,8 +8,21 @@ from gpumon.agent.system import this_system
 from tests.rig.processes import JOBS
 
 
+def held_position(processes, command, folder=None, **variables):
+    """Returns the position of a job that prints "holding" and waits, and ends that job."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    job = processes.start(command, variables, cwd=folder, **pipes)
+    assert any(b"holding" in line for line in job.stdout)
+    reader = PositionReader(this_system())
+    try:
+        return reader.read([job.pid])
+    finally:
+        processes.end(job)
+        reader.read([])
+
+
 def held_positions(processes, python, script, *arguments, **variables):
-    """Returns the position that was read at each hold, and checks it against the job's word."""
+    """Returns the position at each hold of `progress/holds.py`, checked against the job's word."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     job = processes.start([python, JOBS / "progress" / script, *arguments], variables, **pipes)
     reader, positions, found, told = PositionReader(this_system()), {}, {}, {}
