@@ -141,6 +141,29 @@ def test_a_full_load_does_not_read_as_working_while_the_alert_waits():
     assert "45 of the 220 W" in run.stay(70, at(ITEM), gpu=100, card=WAITING).found.reason
 
 
+@pytest.mark.parametrize("has_a_known_framework", [True, False])
+def test_light_steps_after_a_busy_start_never_read_as_a_pause(has_a_known_framework):
+    run = Simulation(PYTORCH_JOB if has_a_known_framework else replace(JOB, frameworks=()))
+    run.position = lambda clock: Position("loop", clock, step=10 * clock, is_surely_training=True)
+
+    def stepping(clock):
+        return replace(profile_of([at(FORWARD)] * 4), pace=Pace(step=10 * clock, moved=True))
+
+    run.run(6, IN_A_STEP, cores=0.5, holds=False, profile=stepping)
+    said = {run.run(1, cores=0.05, holds=False, profile=stepping).found.id for _ in range(90)}
+    assert "stepping-at-rest" in said
+    assert "no-step-lately" not in said
+    run.position = lambda clock: Position("loop", clock, step=960, is_surely_training=True)
+    still = profile_of([at(FETCH)] * 4, step=960, cores=0.0)
+    assert run.run(70, cores=0.0, holds=False, profile=lambda _: still).found.id == "no-step-lately"
+
+
+def test_a_job_that_waits_for_data_off_the_gpu_is_not_called_busy():
+    run = Simulation(PYTORCH_JOB).run(15, cores=0.01, holds=False, disk_read_mib_s=50.0)
+    assert run.found.id == "warming-up"
+    assert "Busy" not in run.found.reason
+
+
 def test_a_healthy_job_costs_no_check():
     assert Run().train(1200).stall_checks == 0
 

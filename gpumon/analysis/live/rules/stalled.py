@@ -56,7 +56,9 @@ def resting_in_its_loop(job: Snapshot) -> Assessment | None:
     awaits_a_check = job.stall.awaits_its_first_check(job.age)
     if job.is_in_its_loop:
         check = job.stall.latest
-        if job.stall.is_stepping_while_resting(job.readings) or awaits_a_check:
+        # Where no stall check is made, the last two positions decide.
+        has_stepped = job.stall.gpu_idle is None and job.loop.has_moved_on
+        if has_stepped or job.stall.is_stepping_while_resting(job.readings) or awaits_a_check:
             reason = f"It is inside its training loop, with CPU {job.cpu_in_words}."
             headline = f"{job.name} is running with little load"
             return Assessment("stepping-at-rest", headline, reason, verdict=Verdict.UNKNOWN)

@@ -196,7 +196,8 @@ def warming_up(job: Snapshot) -> Assessment:
     if any(each.work in (Work.PREPARING, Work.FETCHING) for each in job.evidence.summaries[-1:]):
         state += " It is importing, loading data or building its model."
     headline = f"Too early to say about {job.name}"
-    reason = f"Busy on the CPU ({job.cpu_in_words}). {state}"
+    load = "Little load" if job.readings.cpu_rests else "Busy"
+    reason = f"{load} on the CPU ({job.cpu_in_words}). {state}"
     return Assessment("warming-up", headline, reason, verdict=Verdict.STARTING)
 
 
