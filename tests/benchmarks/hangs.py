@@ -16,7 +16,7 @@ from tests.rig.hangs import HANGS, HEALTHY, reached_at
 from tests.rig.simulated_card import simulated_card
 
 CASES = {**HANGS, **HEALTHY}
-TRAIN_S, WATCH_S, AT_ONCE = 40, 300, 12
+TRAIN_S, WATCH_S, AT_ONCE = 40, 300, 8
 
 
 def watch_one(name):
@@ -37,8 +37,8 @@ def watch_one(name):
         is_right = [each[:2] for each in said] == ([("stalled", case.cause)] if case.cause else [])
         is_right &= not case.cause or f"line {case.blamed_line}" in reason
         verdicts = [(e["rule"], round(e["time"] - began)) for e in watch.find("verdict")]
-        print(f"{name:<24}{'right' if is_right else 'WRONG'} {json.dumps(said)} {reason}")
-        print(f"{'':<24}{verdicts}")
+        print(f"{name:<28}{'right' if is_right else 'WRONG'} {json.dumps(said)} {reason}")
+        print(f"{'':<28}{verdicts}")
 
 
 def in_its_own_namespace(name):

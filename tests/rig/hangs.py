@@ -22,7 +22,7 @@ lock.acquire()
 
 
 def reached():
-    print("@reached", time.time(), flush=True)
+    os.write(1, b"@reached %f\\n" % time.time())  # In one piece, as the ranks share the pipe.
 
 
 def heartbeat():
@@ -122,6 +122,13 @@ waited = 0
 while not os.path.exists("go-on"):
     waited += 1
     time.sleep(0.2)  # blamed"""
+_TRIES_FOR_DAYS = """\
+tries = 0
+while tries < 10**6:
+    if os.path.exists("go-on"):
+        break
+    tries += 1
+    time.sleep(0.2)  # blamed"""
 _LEAVES_A_THREAD = """\
 def upload():
     queue.Queue().get()  # blamed
@@ -196,6 +203,7 @@ HANGS = {
     "lock-beside-a-monitor": Case("lock-wait", f"{_MONITORS}\nlock.acquire()  # blamed"),
     "dead-download": Case("unknown-wait", before=_DOWNLOAD_DIES),
     "polling": Case("lock-wait", _WAITS_FOR_A_FILE),
+    "polling-with-a-limit": Case("lock-wait", _TRIES_FOR_DAYS),
     "spinning": Case("lock-wait", "while beats: pass  # blamed"),
     "build-lock": Case("lock-wait", before=_STALE_LOCK),
     "thread-at-exit": Case("lock-wait", after=_LEAVES_A_THREAD),

@@ -55,11 +55,22 @@ def fingerprint_of(thread: Thread, variables: Variables, sources: Sources) -> Fi
 @lru_cache(maxsize=64)
 def _polls(loop: _Loop) -> bool:
     nodes = [node for statement in loop.body for node in ast.walk(statement)]
+    if not isinstance(loop, ast.While) or _only_counts(loop, nodes):
+        return False
     calls = [called(node) for node in nodes if isinstance(node, ast.Call)]
     is_empty = all(isinstance(statement, (ast.Pass, ast.Continue)) for statement in loop.body)
     is_a_generator = any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in nodes)
     only_sleeps = "sleep" in calls and all(map(_ONLY_PASSES_TIME.fullmatch, calls))
-    return isinstance(loop, ast.While) and (is_empty or only_sleeps) and not is_a_generator
+    return (is_empty or only_sleeps) and not is_a_generator
+
+
+def _only_counts(loop: ast.While, body: list[ast.AST]) -> bool:
+    """Return whether the loop ends by its own count alone, as one over a range does."""
+    if not isinstance(loop.test, ast.Compare):
+        return False
+    counters = {ast.unparse(node.target) for node in body if isinstance(node, ast.AugAssign)}
+    leaves_early = any(isinstance(node, (ast.Break, ast.Return)) for node in body)
+    return ast.unparse(loop.test.left) in counters and not leaves_early
 
 
 @lru_cache(maxsize=64)
