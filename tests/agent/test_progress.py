@@ -214,6 +214,27 @@ def test_the_counters_of_each_trainer(processes, script, package, has_a_loss):
     assert bool(position.precision_evidence)
 
 
+@pytest.mark.parametrize(
+    ("script", "package", "case"),
+    [
+        ("keras_fit", "keras", "validating"),
+        ("keras_fit", "keras", "starting an epoch"),
+        ("keras_fit", "torch", "first batch"),
+        ("hugging_face", "transformers", "validating"),
+        ("lightning_fit", "lightning", "validating"),
+        ("lightning_fit", "lightning", "starting an epoch"),
+    ],
+)
+def test_half_is_done_between_the_third_and_the_fourth_of_six_epochs(
+    processes, script, package, case
+):
+    needs(package)
+    command = [sys.executable, JOBS / f"progress/{script}.py", 999]
+    progress = progress_at(held_position(processes, command, CASE=case))
+    assert progress.step == pytest.approx(150, abs=1)
+    assert progress.share_done == pytest.approx(0.5, abs=0.01)
+
+
 @pytest.mark.parametrize("name", LOOPS)
 def test_the_loops_that_people_write(processes, tmp_path, name):
     if "tqdm" in LOOPS[name]:

@@ -19,13 +19,16 @@ def _read_position(fit: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Posit
     data = fit.value("epoch_iterator") or fit.value("data_handler")
     adapter = data.at("data_adapter") or data.at("_adapter")
     lengths = (callbacks.at("params.steps"), data.at("_num_batches"), data.at("_inferred_steps"))
+    step, steps = _step_in(fit), first_known(each.count for each in lengths)
+    if step and _begins_an_epoch(inner):
+        step = 0  # Until a batch arrives, `fit` keeps the last epoch's last step.
     size_paths = ("_batch_size", "py_dataset.batch_size", "_keras_sequence.batch_size")
     sizes = [adapter.at(path).count for path in size_paths]
     policy = model.at("_dtype_policy._compute_dtype").text
     position = Position(
         loop=f"keras {callbacks.address:x}",
-        step=first_known(map(fit.count, ("begin_step", "step"))),
-        steps=first_known(each.count for each in lengths),
+        step=step,
+        steps=steps,
         epoch=fit.count("epoch"),
         epochs=fit.count("epochs"),
         is_between_steps=any(each.frame.name in ("evaluate", "on_epoch_end") for each in inner),
@@ -40,6 +43,22 @@ def _read_position(fit: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Posit
     if total is not None and weight:
         return position.with_loss(total / weight)
     return position.with_loss(callbacks.at("_history.history.loss.-1").real)
+
+
+def _step_in(frame: LiveFrame) -> Optional[int]:
+    return first_known(map(frame.count, ("begin_step", "step")))
+
+
+def _begins_an_epoch(inner: Sequence[LiveFrame]) -> bool:
+    """Return whether `fit` runs a new epoch's hooks, or opens its data, or fetches its batch 0."""
+    names = [each.frame.name for each in inner]
+    if "on_epoch_begin" in names:
+        return True
+    if {"evaluate", "predict", "on_epoch_end"}.intersection(names):
+        return False  # These may walk through data of their own.
+    iterating = [each for each in inner if each.frame.file.endswith("epoch_iterator.py")]
+    step = first_known(map(_step_in, iterating))
+    return step == 0 or (step is None and "_enumerate_iterator" in names[:-1])
 
 
 LIBRARY = Library(

@@ -22,11 +22,17 @@ def _read_position(run: LiveFrame, inner: Sequence[LiveFrame]) -> Optional[Posit
     fit = trainer.at("fit_loop")
     loop = fit.at("epoch_loop")
     is_float32 = trainer.at("_accelerator_connector._precision_flag").text == "32-true"
+    step, steps = loop.at("batch_progress.current.completed").count, fit.at("max_batches").count
+    stages = {each.frame.name for each in inner if each.frame.file.endswith("fit_loop.py")}
+    # An epoch is "processed" before its last hooks run, and its steps stay until the next begins.
+    counted = "completed" if "on_advance_end" in stages else "processed"
+    if step and not stages & {"advance", "on_advance_end"} and step >= (steps or 0):
+        step = 0
     position = Position(
         loop=f"lightning {trainer.address:x}",
-        step=loop.at("batch_progress.current.completed").count,
-        steps=fit.at("max_batches").count,
-        epoch=fit.at("epoch_progress.current.processed").count,
+        step=step,
+        steps=steps,
+        epoch=fit.at(f"epoch_progress.current.{counted}").count,
         epochs=fit.at("max_epochs").count,
         is_between_steps=any(each.frame.name in _BETWEEN_STEPS for each in inner),
         batch_size=fit.at("_combined_loader._flattened.0.batch_size").count,

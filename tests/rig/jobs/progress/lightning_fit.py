@@ -1,6 +1,6 @@
 import lightning
 import torch
-from common import BATCH, CASE, EPOCHS, X, Y, validate, work
+from common import BATCH, CASE, EPOCHS, X, Y, hold, validate, work
 
 
 class Model(lightning.LightningModule):
@@ -13,6 +13,10 @@ class Model(lightning.LightningModule):
         loss = ((self.layer(batch[0]) - batch[1]) ** 2).mean()
         self.log("loss", loss, prog_bar=True)
         return loss
+
+    def on_train_epoch_start(self):
+        if CASE == "starting an epoch" and self.current_epoch == 3:
+            hold()
 
     def on_train_epoch_end(self):
         validate()
