@@ -24,7 +24,7 @@ want_program gcc gcc
 [[ -e /usr/include/stdio.h ]] || wanted_packages+=(libc6-dev)
 if [[ ${1:-} == --simulated-card ]]; then # The same suite, on the simulated card.
     install_wanted_packages
-    install_project ""
+    install_project "[test]"
     cd "$root"
     exec "$venv/bin/python" -m tests.rig.suite "${@:2}"
 fi

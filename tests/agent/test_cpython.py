@@ -21,6 +21,7 @@ from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 from gpumon.agent.stacks.position_reader import PositionReader
 from gpumon.agent.system import this_system
 from gpumon.model.readings.progress import Position
+from tests.rig.installs import conda_environment
 
 OFFSETS_PROGRAM = Path(__file__).parents[1] / "rig/cpython_offsets.c"
 PYENV = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
@@ -134,8 +135,6 @@ def python(request):
         return request.param
     if not shutil.which("micromamba") or sys.platform != "linux":
         pytest.skip("needs micromamba on Linux")
-    from tests.rig.installs import conda_environment
-
     version, number = request.param, request.param.rstrip("t")
     build = f"cp{version.replace('.', '')}" if LAYOUTS[version].minor >= 13 else "cpython"
     return conda_environment(f"python-{version}", f"python={number}.*=*_{build}")

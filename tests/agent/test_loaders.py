@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.rig.held_jobs import held_positions
+from tests.rig.installs import real_programs_python
 from tests.rig.processes import needs
 
 
@@ -17,8 +18,6 @@ def test_each_loader_s_step_and_length(processes, package):
 
 @pytest.mark.slow
 def test_the_loaders_of_other_libraries(processes):
-    from tests.rig.installs import real_programs_python
-
     held_positions(
         processes, real_programs_python(), "loaders.py", "pytorch", "torchvision", "h5py"
     )

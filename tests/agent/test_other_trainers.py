@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from tests.rig.held_jobs import held_positions
+from tests.rig.installs import real_programs_python
 from tests.rig.processes import JOBS, needs
 
 LIBRARY = """
@@ -81,16 +82,12 @@ def test_a_library_s_loop_is_found_by_its_loader_or_its_bar(processes, tmp_path)
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["ignite", "skorch", "skorch_in_a_search", "skorch_in_folds"])
 def test_real_trainers_that_have_no_file(processes, name):
-    from tests.rig.installs import real_programs_python
-
     found = held_positions(processes, real_programs_python(), "unknown_trainers.py", name)
     assert len({position.loop for position in found.values()}) == 1
 
 
 @pytest.mark.parametrize("zone", [{}, pytest.param({"TZ": "<+09>-9"}, marks=pytest.mark.slow)])
 def test_an_optuna_study_counts_its_trials(processes, zone):
-    from tests.rig.installs import real_programs_python
-
     if not zone:
         needs("optuna")
     python = real_programs_python() if zone else sys.executable

@@ -12,6 +12,7 @@ from gpumon.model.settings import Thresholds
 from gpumon.monitor.replay import replay
 from gpumon.monitor.state.views import AlertRaised, ConditionChanged, JobEnded, Sampled
 from tests.rig.processes import JOBS
+from tests.rig.simulated_card import simulated_card
 from tests.rig.suite_recordings import KEPT, unpacked
 
 KINDS = ("leak", "uneven-leak", "healthy")
@@ -48,8 +49,6 @@ def test_recorded(kind, tmp_path):
 @pytest.mark.timeout(4500)  # Each job runs for about 20 minutes.
 @pytest.mark.parametrize("kind", KINDS)
 def test_live(kind, processes, tmp_path, monkeypatch):
-    from tests.rig.simulated_card import simulated_card  # It needs Linux.
-
     for name, value in {"MEMORY_MIB": "8192", "SLEEP": "1", "SPEED": "0.25"}.items():
         monkeypatch.setenv(f"SIMGPU_{name}", value)
     recording, is_healthy = tmp_path / f"{kind}.jsonl", kind == "healthy"
