@@ -8,6 +8,7 @@ import math
 import os
 import sys
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,8 @@ def repeats_for(steps, values):
     """How often slow_sine has to repeat its work to take as long as so many healthy steps."""
 
     def measure():
-        return seconds_each(lambda times: slow_sine(values, 20 * times)) / 20
+        # Calls as short as a job's own: in one long call, allocating the lists doubles the cost.
+        return min(timeit.repeat(lambda: slow_sine(values, 20), number=1, repeat=10)) / 20
 
     return max(1, round(steps * STEP_S / measured_once(f"sine-{np.size(values)}", measure)))
 
