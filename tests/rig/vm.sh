@@ -4,6 +4,9 @@
 set -euo pipefail
 kernel=${VM_KERNEL:-linux-image-6.12-amd64}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpumon-vm/$kernel
+mkdir -p "$cache"
+exec {lock}>"$cache.lock"
+flock "$lock" # Tests that run side by side wait for the first to unpack the kernel.
 if [[ ! -e $cache/initrd ]]; then
     mkdir -p "$cache"/root/{bin,modules,host}
     cd "$cache"
@@ -39,6 +42,7 @@ INIT
     (cd root && find . | cpio -o -H newc --quiet) >initrd
     rm -rf kernel linux-image-*.deb
 fi
+exec {lock}>&-
 qemu-system-x86_64 -cpu max -smp 2 -m "${VM_MIB:-768}" -nographic -no-reboot -nic none -kernel "$cache/vmlinuz" -initrd "$cache/initrd" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -append "console=ttyS0 loglevel=0 panic=-1 mitigations=off command=$(printf %s "$1" | base64 -w0)" </dev/null |
