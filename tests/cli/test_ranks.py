@@ -3,13 +3,14 @@
 import json
 import socket
 import subprocess
+import sys
 
 import psutil
 import pytest
 
 from gpumon.agent.stacks.position_reader import PositionReader
 from gpumon.agent.system import this_system
-from tests.rig.hangs import HANGS, HEALTHY, Case, reached_at
+from tests.rig.hangs import HANGS, HEALTHY, ON_LOOPBACK, Case, reached_at, torchrun
 from tests.rig.miniature import write
 from tests.rig.processes import GPUMON, needs
 from tests.rig.waiting import wait_for
@@ -29,6 +30,61 @@ def train(index):
 
 if __name__ == "__main__":
     torch.multiprocessing.spawn(train, nprocs=2)
+"""
+
+SPLITS_ITS_MODEL = """
+import time, torch, torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+
+dist.init_process_group("gloo")
+mesh = init_device_mesh("cpu", (2,))
+model = parallelize_module(torch.nn.Linear(4, 4), mesh, ColwiseParallel())
+for step, x in enumerate(torch.utils.data.DataLoader(torch.ones(10**6, 4), 16)):
+    model(x).sum().backward()
+    time.sleep(0.05)
+"""
+# Each rank is a data-parallel group of its own, as each stage of a pipeline has one.
+SPLITS_BOTH = """
+import time, torch, torch.distributed as dist
+
+dist.init_process_group("gloo")
+group, _ = dist.new_subgroups(1)
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4), process_group=group)
+for step, x in enumerate(torch.utils.data.DataLoader(torch.ones(10**6, 4), 16)):
+    model(x).sum().backward()
+    time.sleep(0.05)
+"""
+LIGHTNING = """
+import time, lightning, torch
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 4)
+
+    def training_step(self, x):
+        time.sleep(0.05)
+        return self.layer(x).sum()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.01)
+
+trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", barebones=True)
+trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(10**5, 4), 16))
+"""
+TRANSFORMERS = """
+import time, torch, transformers
+
+class Model(torch.nn.Linear):
+    def forward(self, x):
+        time.sleep(0.05)
+        return {"loss": super().forward(x).sum()}
+
+options = transformers.TrainingArguments(
+    "out", use_cpu=True, ddp_backend="gloo", per_device_train_batch_size=16, disable_tqdm=True
+)
+transformers.Trainer(Model(4, 4), options, train_dataset=[{"x": torch.ones(4)}] * 10**5).train()
 """
 
 
@@ -91,10 +147,34 @@ def test_a_step_of_torchrun_counts_the_samples_of_every_rank(processes, tmp_path
     assert wait_for(sizes, "a batch size") == {2 * 8}
 
 
+@pytest.mark.parametrize(
+    ("package", "text", "samples"),
+    [
+        pytest.param("torch", SPLITS_ITS_MODEL, None, id="splits its model"),
+        pytest.param("torch", SPLITS_BOTH, None, id="splits both", marks=pytest.mark.slow),
+        pytest.param("lightning", LIGHTNING, 2 * 16, id="lightning", marks=pytest.mark.slow),
+        pytest.param("transformers", TRANSFORMERS, 2 * 16, id="trainer", marks=pytest.mark.slow),
+    ],
+)
+def test_samples_are_counted_only_where_each_rank_has_its_own(
+    processes, tmp_path, package, text, samples
+):
+    needs(package)
+    script = write(tmp_path / "train.py", text)
+    job = processes.start([sys.executable, *torchrun(2), script], ON_LOOPBACK, cwd=tmp_path)
+    reader = PositionReader(this_system())
+
+    def under_way():
+        found = reader.read([job.pid, *(each.pid for each in psutil.Process(job.pid).children())])
+        return found if (found.step or 0) > 20 else None
+
+    assert wait_for(under_way, "some steps").batch_size == samples
+
+
 @pytest.mark.slow
 def test_ranks_that_the_script_spawns_are_found_too(processes, tmp_path):
     script = write(tmp_path / "train.py", SPAWNS)
-    job = processes.job(script, tmp_path / "store", variables={"GLOO_SOCKET_IFNAME": "lo"})
+    job = processes.job(script, tmp_path / "store", variables=ON_LOOPBACK)
     assert why(job.pid)["findings"][0]["rank"] == 1
     pids = [job.pid, *(child.pid for child in psutil.Process(job.pid).children())]
     reader = PositionReader(this_system())

@@ -64,6 +64,13 @@ for step, x in enumerate(torch.utils.data.DataLoader(Rows(), 8, num_workers=work
     loss.item()
 {after}
 """
+ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
+
+
+def torchrun(ranks):
+    """Return the arguments with which Python starts a script in this many ranks."""
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    return [*launcher, "--nproc-per-node", ranks]
 
 
 class Case(NamedTuple):
@@ -97,10 +104,9 @@ class Case(NamedTuple):
 
     def start(self, processes, path, train_s, python=sys.executable, variables=None):
         path.write_text(self.text)
-        launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-        launcher = [*launcher, "--nproc-per-node", self.ranks] if self.ranks > 1 else []
+        launcher = torchrun(self.ranks) if self.ranks > 1 else []
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        variables = {"GLOO_SOCKET_IFNAME": "lo", **(variables or {})}
+        variables = {**ON_LOOPBACK, **(variables or {})}
         job = processes.start([python, *launcher, path, train_s], variables, text=True, **pipes)
         job.stdin.write(self.typed)
         job.stdin.flush()

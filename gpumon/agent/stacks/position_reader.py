@@ -18,7 +18,7 @@ from gpumon.agent.stacks.cpython.layouts import possible_layouts
 from gpumon.agent.stacks.cpython.objects import Objects
 from gpumon.agent.stacks.fingerprints import fingerprint_of
 from gpumon.agent.stacks.progress.position import position_in
-from gpumon.agent.stacks.ranks import Rank, rank_of
+from gpumon.agent.stacks.ranks import Rank, rank_of, splits_its_data
 from gpumon.agent.stacks.sources import Sources
 from gpumon.agent.stacks.variables import Variables
 from gpumon.agent.system.interface import System
@@ -41,7 +41,7 @@ class ProcessView:
         self.rank: Optional[Rank] = None
         self.loop = ""
         """This is the id of the loop that the process was last seen in."""
-        self._has_looked_for_a_rank = False
+        self._has_looked_for_a_rank = self._splits_its_data = False
         self.sources = Sources(self._locate, script if script.endswith(".ipynb") else None)
         self._stack = contextlib.ExitStack()
         with contextlib.suppress(*UNREADABLE):
@@ -61,8 +61,17 @@ class ProcessView:
         # A trainer may set the variables that tell the rank only as its loop begins.
         if not self._has_looked_for_a_rank or position.loop not in ("", self.loop):
             self.rank = rank_of(self.process, dump.threads, self.environment_variable)
+            self._splits_its_data = False
         self._has_looked_for_a_rank, self.loop = True, position.loop or self.loop
         return replace(position, clock=clock)
+
+    def samples_in_a_step(self, dump: py_spy.Dump, batch_size: Optional[int]) -> Optional[int]:
+        """Return the samples of all ranks together, or None if ranks may share one batch."""
+        if not (self.rank and batch_size):
+            return batch_size
+        if not self._splits_its_data:
+            self._splits_its_data = splits_its_data(dump.threads, self.variables)
+        return batch_size * self.rank.total if self._splits_its_data else None
 
     def environment_variable(self, name: str) -> Optional[str]:
         value = self.variables.environment_variable(name)
@@ -117,11 +126,10 @@ class PositionReader:
             view.variables.find_modules(dump.interpreter)
         if not position.loop:
             self._views = {pid: view, **self._views}
-        if view.rank and position.batch_size:  # Each rank takes its own batch in every step.
-            position = replace(position, batch_size=position.batch_size * view.rank.total)
         main = max(dump.threads, key=_is_the_main_thread)
         checksum = fingerprint_of(main, view.variables, view.sources).checksum
-        return replace(position, fingerprint=checksum)
+        samples = view.samples_in_a_step(dump, position.batch_size)
+        return replace(position, batch_size=samples, fingerprint=checksum)
 
     def _close_unused(self) -> None:
         for number, (pid, view) in enumerate(reversed(list(self._views.items()))):

@@ -1,20 +1,24 @@
-"""This module finds which rank a process is in distributed training, and how many there are."""
+"""This module finds a process's rank, the number of ranks, and whether they split the data."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Callable, NamedTuple, Optional
 
 import psutil
 
 from gpumon.agent.jobs.commands import parse_command
 from gpumon.agent.jobs.process_table import UNREADABLE
+from gpumon.agent.stacks.progress.values import Value
 from gpumon.agent.stacks.py_spy import Local, Thread
+from gpumon.agent.stacks.variables import Variables
 from gpumon.model.readings.profiles import Frame, since_fork
 from gpumon.model.training.library import Frames
 
 _IS_NO_RANK = Frames("_worker_loop|_invoke_run", "torch/(utils/data|distributed/elastic)/")
 """A data worker has its rank's variables, and so can the launcher on a cluster."""
 _SPAWNS = Frames("_wrap", r"torch/multiprocessing/spawn\.py")
+_DATA_PARALLEL = ("DistributedDataParallel", "FullyShardedDataParallel")
+_MODEL_OF_A_TRAINER = ("model", "model_wrapped", "strategy._model")
 
 
 class Rank(NamedTuple):
@@ -51,6 +55,29 @@ def rank_of(
     if number is None or count is None or count < 2 or number >= count:
         return None
     return Rank(number, count, number_in("LOCAL_WORLD_SIZE"))
+
+
+def splits_its_data(threads: Sequence[Thread], variables: Variables) -> bool:
+    """Return whether the model is data-parallel over all ranks, so that each has its own batch."""
+    c10d = Value(variables.objects, variables.module("torch.distributed.distributed_c10d"))
+    world = c10d.at("_world._default_pg")
+    for value in _possible_models(threads, variables) if world else ():
+        model = value.at("_modules._orig_mod") if value.is_a("OptimizedModule") else value
+        if any(map(model.is_a, _DATA_PARALLEL)):
+            return model.at("process_group").address == world.address
+    return False
+
+
+def _possible_models(threads: Sequence[Thread], variables: Variables) -> Iterator[Value]:
+    for thread in threads:
+        for frame, names in zip(thread.stack.frames, thread.variables):
+            if frame.is_users:
+                addresses = [local.address for local in names.values()]
+                addresses += variables.globals_of(frame.file).values()
+                yield from (Value(variables.objects, address) for address in addresses)
+            if "self" in names:
+                owner = Value(variables.objects, names["self"].address)
+                yield from (owner, *map(owner.at, _MODEL_OF_A_TRAINER))
 
 
 def _numbers_passed(frames: Sequence[Frame], names: Sequence[dict[str, Local]]) -> dict[str, int]:
