@@ -40,7 +40,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python -m pip install -c packaging/constraints.txt -e . filelock hypothesis pytest pytest-qt pytest-timeout
+      - run: python -m pip install -c packaging/constraints.txt -e ".[test]"
       - run: python -m pytest "@tests/portable.txt"
       - uses: actions/download-artifact@v4
         with:

@@ -208,7 +208,7 @@ def test_an_error_with_no_console_gets_a_dialog_and_a_log(windows, desktop, proc
 def test_the_portable_tests_pass_on_the_windows_python(wine, tmp_path):
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     needed = [each.partition(";")[0] for each in project["dependencies"] if "'linux'" not in each]
-    needed += ["colorama", "filelock", "hypothesis", "pytest", "pytest-qt", "pytest-timeout"]
+    needed += ["colorama", *project["optional-dependencies"]["test"]]
     python = windows_python("tests", "3.12", "-c", CHECKOUT / "packaging/constraints.txt", *needed)
     command = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "@tests/portable.txt"]
     # Without cached bytecode, each message's sender would spend 10 s on compiling Apprise.

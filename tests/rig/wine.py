@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+import zlib
 from pathlib import Path
 
 import pefile
@@ -63,7 +64,7 @@ def compile_for_windows(target, source, *more):
 
 
 def windows_python(name, version, *requirements):
-    """A conda environment for Windows, with these wheels in it."""
+    """A conda environment for Windows, with these wheels in it. Other wheels get a new one."""
 
     def make(home):
         _conda(home, f"python={version}")
@@ -78,7 +79,9 @@ def windows_python(name, version, *requirements):
             (home / library.name).unlink(missing_ok=True)
             shutil.copy(library, home)
 
-    return made_once(KEPT / name, make) / "python.exe"
+    wanted = (each.read_text() if isinstance(each, Path) else each for each in requirements)
+    key = zlib.crc32(" ".join(wanted).encode())
+    return made_once(KEPT / f"{name}-{key:x}", make) / "python.exe"
 
 
 def _package(name, wanted):
