@@ -6,14 +6,17 @@ import queue
 import threading
 import time
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Callable, Optional, Union, get_args
 
+from gpumon.agent.jobs.origins import origin_of
 from gpumon.agent.sampler import Sampler
 from gpumon.agent.selftest.changes.companion_updates import update_companions
 from gpumon.agent.system import this_system
 from gpumon.children import ParentLink, release_free_memory
 from gpumon.model.errors import UserError
+from gpumon.model.readings.exits import ExitReport, Status
+from gpumon.model.readings.origins import Origin
 from gpumon.model.readings.samples import Sample
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import (
@@ -29,6 +32,8 @@ from gpumon.model.wire.protocol import (
     Progress,
     ProgressUpdate,
     ReadExit,
+    ReadOrigin,
+    ReadOutputEnd,
     ReadPosition,
     ReadStacks,
     Reply,
@@ -96,7 +101,7 @@ class Server:
     def _sample(self, planned_s: int) -> None:
         sample = self._sampler.sample(self._configuration, bool(self._profiles), planned_s)
         if self._reader:
-            sample = replace(sample, jobs=self._reader.marked(sample.jobs))
+            sample = replace(sample, jobs=self._reader.amended(sample.jobs))
         self._link.send(self._rows.encode(sample))
         if self._configuration.leave_when_alone and self._has_long_been_unused(sample):
             self._link.send(codec.encode(AgentLeft()))
@@ -141,10 +146,29 @@ class Server:
             pids = self._sampler.stack_targets(message.question.job_id)
             self._answer_later(message.id, lambda: self._job_reader().position(pids))
         elif isinstance(message.question, ReadExit):
+            self._answer_later(message.id, partial(self._exit_report, message.question))
+        elif isinstance(message.question, ReadOrigin):
+            self._answer_later(message.id, partial(self._origin, message.question))
+        elif isinstance(message.question, ReadOutputEnd):
             job = message.question
-            self._answer_later(message.id, lambda: self._sampler.exits.report(job.pid, job.started))
+            self._answer_later(
+                message.id, partial(self._sampler.exits.output_end, job.pid, job.started)
+            )
         else:
             self._reply(message.id, ProcessList(self._sampler.python_processes()))
+
+    def _exit_report(self, job: ReadExit) -> ExitReport:
+        noted = self._sampler.exits.noted_results(job.pid, job.started)
+        report = self._sampler.exits.report(job.pid, job.started)
+        if report.is_alive or not (self._reader or noted.objects):
+            return report
+        has_succeeded = report.main.status == Status(0)
+        results = self._job_reader().results.last_news(job.pid, noted, has_succeeded)
+        return replace(report, results=results)
+
+    def _origin(self, job: ReadOrigin) -> Origin:
+        code = self._reader.results.code_of_cell(job.pid, job.cell) if self._reader else ""
+        return origin_of(job.pid, job.started, code, self._system)
 
     @cached_property
     def _self_test_handlers(self) -> "SelfTestHandlers":

@@ -9,6 +9,7 @@ from gpumon.cli.findings import attributes
 from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.model.hosts import Host
 from gpumon.model.results.endings import Ending
+from gpumon.model.results.metrics import FitResult, Metric, Result
 from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.runs import StoredEnding
 from gpumon.model.results.verdicts import Assessment
@@ -54,7 +55,9 @@ def as_text(event: Event) -> str | None:
             text = condition.in_full if is_raised else f"No longer true: {condition.headline}."
             return _line(moment, "condition", subject.host, text)
         case AlertRaised(moment, view, AlertKind.ENDING, notice):
-            return _line(moment, "notice", view.host, f"{notice.headline}. {notice.advice}".strip())
+            # A sweep's summary and a failed trial have no `ended` line of their own.
+            details = notice.details if getattr(notice, "part", "") else notice.advice
+            return _line(moment, "notice", view.host, f"{notice.headline}. {details}".strip())
         case AlertRaised(moment, view, _, statement):
             return _line(moment, "ALERT", view.host, f"{statement.headline}. {statement.advice}")
         case Explained(moment, view, causes):
@@ -98,11 +101,17 @@ def _fields(event: Event) -> dict[str, Any] | None:
             return {**_job_event("findings", moment, view), "findings": found}
         case JobEnded(moment, view, ending):
             header = _job_event("ended", moment, view)
-            return {**header, **ending_fields(ending), "cell": ending.is_of_a_cell}
-        case PastRunEnded(job, ending):
+            metrics = metrics_of(None if view.is_between_runs else view.results.result)
+            return {
+                **header,
+                **ending_fields(ending),
+                "cell": ending.is_of_a_cell,
+                "metrics": metrics,
+            }
+        case PastRunEnded(job, ending, result):
             key = f"{job.host}:{job.pid}-{job.started:.2f}"
             header = _event("ended", ending.time, job.host, job_id=key, pid=job.pid, job=job.name)
-            return {**header, **ending_fields(ending), "cell": False}
+            return {**header, **ending_fields(ending), "cell": False, "metrics": metrics_of(result)}
         case Replayed(moment, summary):
             return _event("summary", moment, LOCAL, **vars(summary), text=summary.in_words)
         case AlertRaised(moment, view, AlertKind.ENDING, notice):
@@ -136,6 +145,30 @@ def ending_fields(ending: Ending | StoredEnding | None) -> dict[str, Any]:
     values = {name: getattr(ending, name, None) for name in names}
     location = findings.location_as_json(ending.location) if ending and ending.location else None
     return {**values, "advice": values["advice"] or None, "location": location}
+
+
+def metrics_of(result: Result | None) -> dict[str, Any]:
+    return fit_metrics(result.fit) if result else {}
+
+
+def fit_metrics(fit: FitResult) -> dict[str, Any]:
+    def fields(metric: Metric) -> dict[str, Any]:
+        places = {"best": metric.best_at, "last": metric.last_at}
+        unit, other = ("step", "epoch") if fit.about.is_in_steps else ("epoch", "step")
+        return {
+            **attributes(metric, "last", "best"),
+            **{f"{name}_{unit}": _whole(at) for name, at in places.items()},
+            **{f"{name}_{other}": None for name in places},
+            "final": fit.is_final(metric),
+            "whole": metric.is_whole,
+        }
+
+    return {metric.name: fields(metric) for metric in fit.metrics}
+
+
+def _whole(place: float | None) -> float | None:
+    """Write a whole epoch as an integer. A trial's value has no place, which is stored as 0."""
+    return (int(place) if place == int(place) else place) if place else None
 
 
 def _condition(event: ConditionChanged) -> dict[str, Any]:
@@ -173,14 +206,16 @@ def _job(view: JobView) -> dict[str, Any]:
         "gpu_percent": use.load_percent,
         "gpu_memory_mib": use.memory_mib,
         "progress": vars(view.progress or RunProgress()),
+        "metrics": metrics_of(view.results.result),
     }
 
 
 def _rounded(value: Any) -> Any:
-    """Round every float to three decimals, except times and losses."""
+    """Round every float to three decimals, except times, losses and metrics."""
     if isinstance(value, dict):
         return {
-            key: item if key in ("time", "loss") else _rounded(item) for key, item in value.items()
+            key: item if key in ("time", "loss", "metrics") else _rounded(item)
+            for key, item in value.items()
         }
     if isinstance(value, list):
         return [_rounded(item) for item in value]

@@ -45,7 +45,7 @@ def _fix_as_json(fix: Fix) -> dict[str, Any]:
 
 
 def location_as_json(location: Location) -> dict[str, Any]:
-    return attributes(location, "file", "line", "function", "source", "cell")
+    return attributes(location, "file", "line", "function", "source", "cell", "execution_count")
 
 
 def attributes(record: object, *names: str) -> dict[str, Any]:

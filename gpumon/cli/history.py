@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from gpumon.cli.events import ending_fields
+from gpumon.cli.events import ending_fields, metrics_of
 from gpumon.cli.findings import attributes
 from gpumon.cli.options import JsonFlag, VersionFlag
 from gpumon.cli.terminal import show, warn
 from gpumon.hosts.kinds import host_named
 from gpumon.model import units
+from gpumon.model.results.metrics import result_in_words
 from gpumon.model.results.runs import Run, StoredEnding
 
 _HEADINGS = f"{'ID':>5}  {'Began':16}  {'Duration':12}  {'GPU':>5}  {'Alert':9}  {'Outcome':8}  Job"
@@ -25,11 +26,18 @@ def history(
     _version: VersionFlag = False,
 ) -> None:
     """List past runs, the latest first."""
-    from gpumon.monitor.history.actions import after_any_repair, ending_of, find_runs, titles_of
+    from gpumon.monitor.history.actions import (
+        after_any_repair,
+        ending_of,
+        find_runs,
+        sweeps,
+        titles_of,
+    )
 
     runs = after_any_repair(partial(find_runs, search), warn)
     if as_json:
-        show([json.dumps([_fields(run, ending_of(run)) for run in runs])])
+        in_sweeps = after_any_repair(sweeps, warn)
+        show([json.dumps([_fields(r, ending_of(r), in_sweeps.get(r.id)) for r in runs])])
     elif not runs:
         show(["No run matches." if search else "No run has been recorded yet."])
     else:
@@ -43,20 +51,30 @@ def export(
     other: Annotated[
         int | None, typer.Option("--with", metavar="ID", help="Compare with this run (.html only).")
     ] = None,
+    with_code: Annotated[
+        bool, typer.Option("--include-code", help="With --with, show how the code has changed.")
+    ] = False,
+    as_sweep: Annotated[
+        bool, typer.Option("--sweep", help="Write the table of the run's sweep or study (.csv).")
+    ] = False,
     _version: VersionFlag = False,
 ) -> None:
     """Write a run as a report to share, a picture of its graphs, or its samples."""
-    from gpumon.monitor.history import actions, exports
+    from gpumon.monitor.history import actions, exports, sweeps
 
     def write() -> None:
+        if as_sweep:
+            ids = sweeps.runs_of_sweep(actions.open_run(run).run.id)
+            exports.export_sweep(sweeps.open_sweep(ids).sweep, file)
+            return
         runs = [actions.open_run(each) for each in (run, other) if each is not None]
         later, *earlier = sorted(runs, key=lambda whole: -whole.run.first_seen)
-        exports.export(later, file, context.obj.draw_png, *earlier)
+        exports.export(later, file, context.obj.draw_png, next(iter(earlier), None), with_code)
 
     actions.after_any_repair(write, warn)
 
 
-def _fields(run: Run, ending: StoredEnding | None) -> dict[str, Any]:
+def _fields(run: Run, ending: StoredEnding | None, sweep: list[int] | None) -> dict[str, Any]:
     return {
         "id": run.id,
         "pid": run.job.pid,
@@ -74,6 +92,12 @@ def _fields(run: Run, ending: StoredEnding | None) -> dict[str, Any]:
         "items_per_second": run.items_per_second,
         "epoch_s": run.throughput.epoch_s,
         "progress": _progress(run),
+        "metrics": metrics_of(run.result),
+        "result": result_in_words(run.result, is_over=ending is not None) or None,
+        "trials": run.result.trials if run.result else 0,
+        "sweep": sweep[0] if sweep else None,
+        "execution_count": run.job.part if run.job.part > 0 else None,
+        "version": run.version or None,
         **ending_fields(ending or run.ending),
     }
 
@@ -90,4 +114,5 @@ def _row(run: Run, ending: StoredEnding | None, title: str) -> str:
     figures += f"  {ending.outcome.value if ending else 'running':8}"
     host = host_named(run.job.host)
     where = "" if host.is_local else f" ({host.label})"
-    return f"{run.id:5}  {began}  {figures}  {title[:80]}{where}"
+    result = result_in_words(run.result, is_over=ending is not None)
+    return f"{run.id:5}  {began}  {figures}  {title[:80]}{where}  {result}".rstrip()

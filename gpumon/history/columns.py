@@ -4,12 +4,16 @@ The columns of samples follow from the table of series. SQLite has no checksums,
 row shows only as an impossible value.
 """
 
+import contextlib
 import sqlite3
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Any
 
+from gpumon.model.readings.jobs import SAME_START_S
 from gpumon.model.results.runs import Reading
 from gpumon.model.results.series import PEAKS, RUN_GRAPHED, STORED, Stored
+from gpumon.model.wire import codec
 
 
 def _value(stored: Stored) -> str:
@@ -51,6 +55,18 @@ def sample_rows(run: int, readings: list[Reading]) -> Iterator[tuple[int | None,
             yield (run, *reading[:2], *scaled)
 
 
+IS_THE_RUN = f"""pid = :pid AND host = :host AND abs(started - :started) <= {SAME_START_S}
+    AND (part = :part OR max(part, :part) < 0 AND (abs(part - :part) <= 3 OR NOT ended))"""
+"""This finds an Identity's run. Two gpumons can differ on when a cell with no number began."""
+
+
+def decoded(text: str | None, kind: object) -> Any:
+    """Return the record in a column of JSON, or None if it is empty or damaged."""
+    with contextlib.suppress(codec.WireError):
+        return codec.decode(text, kind) if text else None
+    return None
+
+
 class InvalidRowError(sqlite3.DatabaseError):
     """A row holds a value that gpumon cannot have written."""
 
@@ -87,8 +103,11 @@ IS_VALID_ROW = {
     "runs": " AND ".join(_RUN_CHECKS),
     "entries": " AND ".join(_ENTRY_CHECKS),
     "samples": " AND ".join(_are_numbers("time", "seconds")),
+    "texts": " AND ".join(_are_texts("text")),
+    "fits": " AND ".join(_are_texts("key", "summary")),
+    "points": " AND ".join([*_are_numbers("metric", "place"), "typeof(value) IN ('real', 'null')"]),
 }
-"""Each table has one SQL condition, which names only columns that every schema has."""
+"""Each table has one SQL condition, which names only columns that it has always had."""
 VALID_ENVIRONMENT = (
     "iif(json_valid(CAST(environment AS TEXT)) AND environment LIKE '{%', "
     "CAST(environment AS TEXT), "

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpumon.atomic_files import make_private, make_private_folder
 from gpumon.history.columns import InvalidRowError, decode_text
-from gpumon.history.migrations import APPLICATION_ID, MIGRATIONS, has_current_schema, migrate
+from gpumon.history.migrations import APPLICATION_ID, MIGRATIONS, migrate
 from gpumon.model.errors import UserError
 
 _FILE_SUFFIXES = ("", "-wal", "-shm")
@@ -110,8 +110,9 @@ class Database:
                 migrate(connection)
             except sqlite3.OperationalError:
                 # A full disk or a read-only folder need not keep the user from reading old runs.
-                if to_write or not has_current_schema(version):
+                if to_write:
                     raise
+                connection = self._connection = _migrated_in_memory(connection)
         connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA cache_size = -256")
         return connection
@@ -164,6 +165,15 @@ class Database:
             with contextlib.suppress(FileNotFoundError):
                 Path(f"{self.path}{suffix}").rename(f"{kept}{suffix}")
         return kept
+
+
+def _migrated_in_memory(file: sqlite3.Connection) -> sqlite3.Connection:
+    with contextlib.closing(file):
+        copy = sqlite3.connect(":memory:", isolation_level=None)
+        copy.text_factory = decode_text
+        file.backup(copy)
+    migrate(copy)
+    return copy
 
 
 def _primary_code(error: Exception) -> int:

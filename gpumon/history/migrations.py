@@ -61,17 +61,33 @@ DELETE_REPEATED_FINDINGS = """DELETE FROM entries WHERE rowid IN (
     ) WHERE place > 1
 )"""
 
+_RESULTS_AND_ORIGINS = (
+    "ALTER TABLE runs ADD COLUMN part INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE runs ADD COLUMN result TEXT",
+    "ALTER TABLE runs ADD COLUMN version INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE runs ADD COLUMN git_commit TEXT NOT NULL DEFAULT ''",
+    # These two are ids in `texts`, as the runs of a sweep all have the same.
+    "ALTER TABLE runs ADD COLUMN code INTEGER",
+    "ALTER TABLE runs ADD COLUMN packages INTEGER",
+    "CREATE TABLE texts (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, text TEXT NOT NULL)",
+    """CREATE TABLE fits (
+        id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        key TEXT NOT NULL, summary TEXT NOT NULL, UNIQUE (run, key)
+    )""",
+    """CREATE TABLE points (
+        fit INTEGER NOT NULL REFERENCES fits ON DELETE CASCADE,
+        metric INTEGER NOT NULL, place REAL NOT NULL, value REAL,
+        PRIMARY KEY (fit, metric, place)
+    ) WITHOUT ROWID""",
+)
+
 MIGRATIONS: list[tuple[str, ...]] = [
     _FIRST_SCHEMA,
     _ENDINGS_AND_PROGRESS,
     (DELETE_REPEATED_FINDINGS,),
+    _RESULTS_AND_ORIGINS,
 ]
 """Each step is a tuple of statements. A file's version is the number of steps that it has had."""
-
-
-def has_current_schema(version: int) -> bool:
-    """Return whether a file of this version can be read without the steps that it lacks."""
-    return all(each.startswith("DELETE") for step in MIGRATIONS[version:] for each in step)
 
 
 def migrate(connection: sqlite3.Connection) -> None:

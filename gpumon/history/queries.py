@@ -8,9 +8,15 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import Any, Union
 
-from gpumon.history import columns
-from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
-from gpumon.model.readings.jobs import SAME_START_S
+from gpumon.history import columns, origins, results
+from gpumon.history.columns import (
+    IS_THE_RUN,
+    IS_VALID_ROW,
+    VALID_ENVIRONMENT,
+    InvalidRowError,
+    decoded,
+)
+from gpumon.model.results.metrics import Result
 from gpumon.model.results.progress import RunProgress, StoredProgress
 from gpumon.model.results.runs import (
     Diagnosis,
@@ -22,7 +28,6 @@ from gpumon.model.results.runs import (
     WholeRun,
 )
 from gpumon.model.results.verdicts import Verdict
-from gpumon.model.wire import codec
 
 MOST_READINGS = 3600
 """A run's graphs load at most an hour's worth of readings, about one for each pixel of a screen."""
@@ -31,6 +36,7 @@ _RUNS = f"""SELECT id, host, pid, started, name, script, first_seen, last_seen, 
     {VALID_ENVIRONMENT}, alert, gpu_seconds, worked_seconds, energy_wh, peak_gpu_memory_mib,
     peak_ram_mib, steps_per_second, batch_size, ending, diagnosis, progress, arguments,
     printf('%s', title), printf('%s', note), ifnull(skipped_s + 0, 0),
+    result, ifnull(version + 0, 0), ifnull(part + 0, 0),
     {IS_VALID_ROW["runs"]} FROM runs"""
 _ALERTS = " ".join(f"WHEN '{v.value}' THEN '{v.value} {v.label}'" for v in Verdict if v.alerts)
 _VERSIONS = f"""json_remove({VALID_ENVIRONMENT},
@@ -58,8 +64,8 @@ def find_runs(connection: sqlite3.Connection, search: str = "", most: int = -1) 
 
 
 def unfinished_runs(connection: sqlite3.Connection, host: str, quiet_since: float) -> list[Run]:
-    """Return the latest runs that have not ended, and that no other gpumon is writing to."""
-    where = "host = ? AND NOT ended AND (writer IS NULL OR written_at < ?)"
+    """Return the latest whole jobs that have not ended, and that no other gpumon is writing to."""
+    where = "host = ? AND NOT ended AND NOT part AND (writer IS NULL OR written_at < ?)"
     query = f"{_RUNS} WHERE {where} ORDER BY last_seen DESC LIMIT 20"
     return list(map(_run, connection.execute(query, (host, quiet_since))))
 
@@ -74,8 +80,9 @@ def run_before(connection: sqlite3.Connection, job: Identity) -> Run | None:
 
 
 def run_of(connection: sqlite3.Connection, job: Identity) -> int | None:
-    query = "SELECT max(id) FROM runs WHERE pid = ? AND host = ? AND abs(started - ?) <= ?"
-    row = connection.execute(query, (job.pid, job.host, job.started, SAME_START_S)).fetchone()
+    row = connection.execute(
+        f"SELECT max(id) FROM runs WHERE {IS_THE_RUN}", job._asdict()
+    ).fetchone()
     run: int | None = row[0]
     return run
 
@@ -93,7 +100,23 @@ def open_run(
     first, last = (found.first_seen + each for each in part or (0, found.span_s - 1))
     rows = connection.execute(_ENTRIES, (run,)).fetchall()
     entries = [Entry(*_validated(entry)[1:]) for entry in rows]
-    return WholeRun(found, list(_readings_to_draw(connection, run, first, last)), entries)
+    readings = list(_readings_to_draw(connection, run, first, last))
+    if part:  # The rest has been loaded with the whole run.
+        return WholeRun(found, readings, entries)
+    curves = results.curves_of(connection, run, found.result.fit) if found.result else ()
+    return WholeRun(found, readings, entries, curves, origins.origin_of(connection, run))
+
+
+def latest_ids(connection: sqlite3.Connection) -> list[int]:
+    return [
+        run for (run,) in connection.execute("SELECT id FROM runs ORDER BY last_seen DESC, id DESC")
+    ]
+
+
+def runs_with_ids(connection: sqlite3.Connection, runs: Sequence[int]) -> list[Run]:
+    """Return these runs in the order in which they began."""
+    query = f"{_RUNS} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY first_seen, id"
+    return list(map(_run, connection.execute(query, (json.dumps(list(runs)),))))
 
 
 def readings_of(
@@ -149,14 +172,16 @@ def set_label(connection: sqlite3.Connection, run: int, title: str, note: str) -
 
 def delete_runs(connection: sqlite3.Connection, runs: Sequence[int]) -> None:
     connection.executemany("DELETE FROM runs WHERE id = ?", [(run,) for run in runs])
+    origins.delete_unused_texts(connection)
 
 
 def _run(row: Sequence[Any]) -> Run:
     row = _validated(row)
-    job, first_seen, last_seen = Identity(*row[1:6]), row[6], row[7]
+    job, first_seen, last_seen = Identity._make([*row[1:6], row[-1]]), row[6], row[7]
     kinds = (StoredEnding, Diagnosis, Union[StoredProgress, RunProgress])  # noqa: UP007
-    figures: list[Any] = [*row[10:18], *map(_decoded, row[18:21], kinds)]
-    figures += [_decoded(row[21], tuple[str, ...]) or (), *row[22:]]
+    figures: list[Any] = [*row[10:18], *map(decoded, row[18:21], kinds)]
+    figures += [decoded(row[21], tuple[str, ...]) or (), *row[22:25]]
+    figures += [decoded(row[25], Result), row[26]]
     return Run(row[0], job, first_seen, last_seen, bool(row[8]), json.loads(row[9]), *figures)
 
 
@@ -165,9 +190,3 @@ def _validated(row: Sequence[Any]) -> Sequence[Any]:
     if not row[-1]:
         raise InvalidRowError("a row is damaged")
     return row[:-1]
-
-
-def _decoded(text: str | None, kind: object) -> object:
-    with contextlib.suppress(codec.WireError):
-        return codec.decode(text, kind) if text else None
-    return None

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 
-from gpumon.history import columns
+from gpumon.history import columns, origins
 
 THINNED_TO_S = 30
 """Thinning first leaves one sample for this long (heuristic)."""
@@ -65,7 +65,10 @@ def is_too_large(connection: sqlite3.Connection, megabytes: int) -> bool:
 def _delete(connection: sqlite3.Connection, before: float, now: float) -> bool:
     old = f"SELECT id FROM runs WHERE last_seen < :before AND {_UNLABELLED} AND {_IN_ORDER}"
     query = f"DELETE FROM runs WHERE id = ({old} ORDER BY last_seen LIMIT 1)"
-    return connection.execute(query, {"before": before, "now": now}).rowcount > 0
+    has_deleted = connection.execute(query, {"before": before, "now": now}).rowcount > 0
+    if has_deleted:
+        origins.delete_unused_texts(connection)
+    return has_deleted
 
 
 def _thin(connection: sqlite3.Connection, before: float) -> bool:

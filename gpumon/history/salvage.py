@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gpumon.history.columns import IS_VALID_ROW, decode_text
 from gpumon.history.migrations import APPLICATION_ID, DELETE_REPEATED_FINDINGS, migrate
+from gpumon.history.origins import delete_unused_texts
 from gpumon.model.units import counted
 
 # These limits are heuristics. They bound the time of a salvage, and the length of its message.
@@ -22,6 +23,7 @@ class Salvaged(NamedTuple):
     lost_runs: int
     runs_with_gaps: list[int]
     lost_entries: bool
+    lost_results: bool = False
 
     @property
     def in_words(self) -> str:
@@ -36,6 +38,8 @@ class Salvaged(NamedTuple):
             losses.append(f"some samples of {noun} {', '.join(map(str, gaps))}")
         if self.lost_entries:
             losses.append("some alerts and findings")
+        if self.lost_results:
+            losses.append("some curves or code")
         return (
             f"gpumon saved {counted(self.runs, 'run')}, and lost {' and '.join(losses) or 'none'}."
         )
@@ -61,7 +65,32 @@ def salvage(damaged: Path, new: sqlite3.Connection) -> Salvaged:
         lost_entries = entries.copy("rowid", 1, _value(old, "SELECT max(rowid) FROM entries"))
         new.execute("DELETE FROM entries WHERE run NOT IN (SELECT id FROM runs)")
         new.execute(DELETE_REPEATED_FINDINGS)  # The copied rows have been through no migration.
-        return Salvaged(len(spans), lost_runs, with_gaps, lost_entries > 0)
+        lost_results = _copy_results(old, new)
+        return Salvaged(len(spans), lost_runs, with_gaps, lost_entries > 0, lost_results > 0)
+
+
+def _copy_results(old: sqlite3.Connection, new: sqlite3.Connection) -> int:
+    """Copy the fits, their points and the kept code, and return how many parts were lost."""
+    if not new.execute(
+        "SELECT 1 FROM runs WHERE coalesce(result, code, packages) NOTNULL"
+    ).fetchone():
+        return 0
+    lost = sum(
+        _Table(old, new, name).copy("id", 1, _value(old, f"SELECT max(id) FROM {name}"))
+        for name in ("texts", "fits")
+    )
+    new.execute("DELETE FROM fits WHERE run NOT IN (SELECT id FROM runs)")
+    delete_unused_texts(new)
+    for column in ("code", "packages"):  # A later text would take over the id of a lost one.
+        new.execute(f"UPDATE runs SET {column} = NULL WHERE {column} NOT IN (SELECT id FROM texts)")
+    select = f"SELECT * FROM points WHERE fit = ? AND {IS_VALID_ROW['points']}"
+    for fit in new.execute("SELECT id FROM fits").fetchall():
+        try:
+            points = old.execute(select, fit).fetchall()
+        except _UNREADABLE:
+            points, lost = [], lost + 1
+        new.executemany("INSERT OR IGNORE INTO points VALUES (?, ?, ?, ?)", points)
+    return lost
 
 
 class _Table:

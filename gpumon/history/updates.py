@@ -8,10 +8,11 @@ import json
 import sqlite3
 from dataclasses import astuple, dataclass, field
 
-from gpumon.history import columns
-from gpumon.history.columns import IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
-from gpumon.model.readings.jobs import SAME_START_S
+from gpumon.history import columns, origins, results
+from gpumon.history.columns import IS_THE_RUN, IS_VALID_ROW, VALID_ENVIRONMENT, InvalidRowError
+from gpumon.model.readings.origins import Origin
 from gpumon.model.readings.profiles import Pace
+from gpumon.model.readings.results import Fit
 from gpumon.model.results.progress import StoredProgress
 from gpumon.model.results.runs import Diagnosis, Entry, Identity, Reading, StoredEnding
 from gpumon.model.wire import codec
@@ -37,6 +38,8 @@ class RunUpdate:
     arguments: tuple[str, ...] = ()
     leap_s: int = 0
     """The clock leapt ahead by this much before or among these readings."""
+    results: list[Fit] = field(default_factory=list)
+    origin: Origin | None = None
 
 
 def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: float) -> bool:
@@ -44,8 +47,8 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
     job = update.job
     found = connection.execute(
         f"SELECT id, last_seen, writer, ifnull(written_at, 0), {IS_VALID_ROW['runs']} FROM runs "
-        "WHERE pid = ? AND host = ? AND abs(started - ?) <= ? ORDER BY id DESC",
-        (job.pid, job.host, job.started, SAME_START_S),
+        f"WHERE {IS_THE_RUN} ORDER BY id DESC",
+        job._asdict(),
     ).fetchone()
     if found is None and not update.readings:
         return True
@@ -58,6 +61,10 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
     if readings:
         missing_s = readings[-1].time - last_seen - len(readings)
         _add_readings(connection, run, readings, min(update.leap_s, missing_s))
+    # Neither do metrics, as writing the same ones twice changes nothing.
+    results.add(connection, run, update.results)
+    if update.origin:
+        origins.add(connection, run, update.origin)
     entries = update.entries
     if holder != writer:
         # An ending does not wait either, as no later update would write it.
@@ -75,14 +82,15 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
     pace = update.pace or Pace()
     alerts = [entry.name for entry in entries if entry.kind == "alert"]
     connection.execute(
-        "UPDATE runs SET writer = ?, written_at = ?, ended = ?, alert = coalesce(?, alert), "
+        "UPDATE runs SET writer = ?, written_at = ?, ended = ?, part = ?, "
+        "alert = coalesce(?, alert), "
         "diagnosis = coalesce(?, diagnosis), progress = coalesce(?, progress), "
         f"environment = json_patch({VALID_ENVIRONMENT}, ?), "
         "steps_per_second = coalesce(?, steps_per_second), "
-        # A speed must not be paired with the batch size of a notebook's earlier cell.
+        # A speed must not be paired with the batch size of an earlier loop.
         "batch_size = coalesce(?, iif(?, NULL, batch_size)) WHERE id = ?",
         (
-            *(writer, now, update.ended, alerts[-1] if alerts else None),
+            *(writer, now, update.ended, job.part, alerts[-1] if alerts else None),
             *(codec.encode(each) if each else None for each in (update.diagnosis, update.progress)),
             *(json.dumps(update.environment), pace.steps_per_second, pace.batch_size),
             *(pace.steps_per_second is not None, run),
@@ -90,7 +98,7 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
     )
     ending = update.ending
     if ending:
-        # A notebook keeps its last training cell's outcome when its idle kernel is shut down.
+        # A kernel that release 0.2 stored as one run keeps its last training cell's outcome.
         connection.execute(
             "UPDATE runs SET outcome = ?, ending = ? WHERE id = ? AND (? OR ending IS NULL)",
             (ending.outcome.value, codec.encode(ending), run, ending.was_training),
@@ -106,8 +114,8 @@ def release(connection: sqlite3.Connection, writer: str) -> None:
 def _insert_run(connection: sqlite3.Connection, update: RunUpdate) -> int:
     first = update.readings[0].time
     inserted = connection.execute(
-        "INSERT INTO runs (host, pid, started, name, script, first_seen, last_seen, arguments) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO runs (host, pid, started, name, script, part, first_seen, last_seen, "
+        "arguments) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (*update.job, first, first, json.dumps(update.arguments, ensure_ascii=False)),
     )
     return inserted.lastrowid or 0

@@ -122,6 +122,8 @@ class HistoryWriter:
             known.readings += update.readings
             known.leap_s += update.leap_s
             known.entries += update.entries
+            known.results += update.results
+            known.origin = update.origin or known.origin
             known.arguments = update.arguments or known.arguments
             known.pace = update.pace or known.pace
             known.diagnosis = update.diagnosis or known.diagnosis
@@ -146,7 +148,7 @@ class HistoryWriter:
         self._has_written = True
         self._unwritten = {each.job: each for each in left}
         for each in left:
-            each.readings, each.leap_s = [], 0
+            each.readings, each.results, each.origin, each.leap_s = [], [], None, 0
             del each.entries[:-_MOST_UNWRITTEN_ENTRIES]
 
     def _trim(self, now: float) -> None:

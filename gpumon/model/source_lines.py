@@ -22,11 +22,16 @@ class Location:
     in_notebook: bool = False
     """In a notebook, `line` counts from the top of a cell."""
     cell: Optional[int] = None
+    """This is the cell's place in the saved notebook, from 1."""
     neighbours: tuple[Line, ...] = ()
+    execution_count: Optional[int] = None
+    """The notebook shows this number beside the cell, as in [7]."""
 
     @property
     def place(self) -> str:
         name = self.file.replace("\\", "/").rpartition("/")[2]
+        if self.execution_count:
+            return f"{name}, cell [{self.execution_count}], line {self.line}"
         if self.cell:
             return f"{name}, cell {self.cell}, line {self.line}"
         if self.in_notebook:

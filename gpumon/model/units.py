@@ -1,6 +1,7 @@
 """These functions write quantities the same way everywhere."""
 
 from collections.abc import Sequence
+from typing import Optional
 
 MIB = 1024 * 1024
 
@@ -90,6 +91,18 @@ def rate(value: float) -> str:
 
 def number(value: float) -> str:
     return f"{value:.4g}"
+
+
+def metric(value: Optional[float]) -> str:
+    """Write a metric's value, such as 0.913, 91.27 or 0.00412."""
+    if value is None:
+        return "NaN"
+    return f"{value:.3f}" if 0.1 <= abs(value) < 10 else f"{value:.{3 if abs(value) < 1 else 4}g}"
+
+
+def place(value: float) -> str:
+    """Write an epoch or a step. An evaluation within an epoch has a fraction."""
+    return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
 def factor(value: float) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.hosts import Connection, Host
 from gpumon.model.readings.jobs import PythonProcess
+from gpumon.model.readings.results import Fit
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.recordings import Message
@@ -25,6 +26,7 @@ from gpumon.model.wire.protocol import (
     ProcessList,
     Progress,
     ReadJobLog,
+    ReadOutputEnd,
     Reply,
 )
 from gpumon.monitor.alerts.messages import MessageSink
@@ -172,13 +174,22 @@ class Monitor:
     def close(self) -> None:
         self._inbox.close()
         self.machines.close()
+        self.tell_what_is_held_back()
         self._take_what_is_on_its_way()
+        self.tell_what_is_held_back()
         while self._sinks:
             self._sinks.pop().close()
         self.outbox.close()
         if self._recording:
             self._recording.close()
         self._links.close()
+
+    def tell_what_is_held_back(self) -> list[Event]:
+        """Raise the finishes that wait for a sweep's next run, as no more samples will come."""
+        events: list[Event] = list(self._policy.held_back(self.settings))
+        for sink in self._sinks if events else ():
+            sink.send(events)
+        return events
 
     def _take_what_is_on_its_way(self) -> None:
         """Let the history and the messages have the last samples and endings, before quitting."""
@@ -249,6 +260,9 @@ class Monitor:
     def read_job_log(self, view: JobView, done: Callable[[Answer], None]) -> None:
         self.link(view.host).ask(ReadJobLog(view.job.pid, view.job.started), done)
 
+    def read_output_end(self, view: JobView, done: Callable[[Answer], None]) -> None:
+        self.link(view.host).ask(ReadOutputEnd(view.job.pid, view.job.started), done)
+
     def with_history(
         self, work: Callable[[], _T], done: Callable[[_T], None], failed: Callable[[str], None]
     ) -> None:
@@ -269,8 +283,8 @@ class Monitor:
     def _reads_on(self, link: Link) -> JobReads:
         return JobReads(link, self.settings.thresholds, self._inbox.tell)
 
-    def _end(self, link: Link, view: JobView, ending: Ending) -> None:
-        events = link.state.take_ending(view.job.id, ending)
+    def _end(self, link: Link, view: JobView, ending: Ending, values: tuple[Fit, ...]) -> None:
+        events = link.state.take_ending(view.job.id, ending, values)
         if events:  # Otherwise the job has come back meanwhile.
             self._inbox.post(lambda: events)
             link.note_ended(view)
@@ -307,7 +321,7 @@ class Monitor:
         if self._lasting_sinks and self.settings.keep_history and link.host.is_real:
             from gpumon.monitor.history.past_runs import consult_history
 
-            consult_history(link, self._inbox, sample, result.new_jobs)
+            consult_history(link, self._inbox, sample, result)
         for view, read in result.reads:
             self._reads_on(link).start(view, read)
         self._links.configure(link)

@@ -70,6 +70,7 @@ def _play(recording: Recording, monitor: Monitor) -> Iterator[Event]:
             if isinstance(question, ProfileJob) and question.attended:
                 monitor.ask_why(host, question.pid, question.started, lambda _: None)
         yield from monitor.poll()
+    yield from monitor.tell_what_is_held_back()
 
 
 @dataclass

@@ -14,9 +14,11 @@ from markupsafe import Markup
 from gpumon import __version__
 from gpumon.model import units
 from gpumon.model.results import axes
+from gpumon.model.results.metrics import result_in_words
 from gpumon.model.results.runs import Entry, Reading, WholeRun
 from gpumon.model.results.series import GRAPHED, GRAPHS, OPTIONAL_GRAPHS, PEAKS, Series, graph_axis
-from gpumon.reports.redaction import redacted, redacted_code
+from gpumon.reports.changes import Changes
+from gpumon.reports.redaction import redacted, redacted_code, without_names
 from gpumon.reports.summary import difference, figures
 from gpumon.resource_files import resource
 
@@ -68,7 +70,11 @@ def graphs_as_svg(whole: WholeRun, private_words: Sequence[str]) -> str:
     )
 
 
-def report_as_html(runs: Sequence[tuple[WholeRun, bool]], private_words: Sequence[str]) -> str:
+def report_as_html(
+    runs: Sequence[tuple[WholeRun, bool]],
+    private_words: Sequence[str],
+    changes: Changes | None = None,
+) -> str:
     """Report on one run, or on a later and an earlier one, each paired with whether it is over."""
 
     def part(whole: WholeRun, is_over: bool) -> dict[str, Any]:
@@ -78,6 +84,7 @@ def report_as_html(runs: Sequence[tuple[WholeRun, bool]], private_words: Sequenc
             "run": run,
             "began": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(run.first_seen)),
             "ending": run.last_ending if is_over else None,
+            "result": "" if is_over and run.ending else result_in_words(run.result, is_over),
             "figures": {name: figure.text for name, figure in figures(run, other).items()},
             "graphs": Markup(graphs_as_svg(whole, private_words)),
             "entries": [
@@ -92,6 +99,8 @@ def report_as_html(runs: Sequence[tuple[WholeRun, bool]], private_words: Sequenc
         private_code=lambda text: _valid_xml(redacted_code(text, private_words)),
         parts=[part(*each) for each in runs],
         difference=difference(runs[1][0].run, runs[0][0].run) if len(runs) > 1 else None,
+        changes=changes,
+        without_names=lambda text: _valid_xml(without_names(text, private_words)),
         version=__version__,
     )
 

@@ -10,7 +10,8 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from gpumon.model.hosts import Host
-from gpumon.model.readings.jobs import Framework, Job
+from gpumon.model.readings.exits import ExitReport
+from gpumon.model.readings.jobs import Framework, Job, JobReading
 from gpumon.model.readings.profiles import ArrayLayout, Frame, Source
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Machine, Sample
@@ -60,6 +61,9 @@ class RecordingRedactor:
             Outage: {"detail": lambda _: None},  # It holds ssh's whole output, with any banner.
             Computer: {"private_words": lambda _: (), "gpu_resets": self._times},
             Job: {"id": self._kept_if(_JOB_ID), "arguments": self._arguments},
+            # A part of a history would replay to another best epoch, so none of it is recorded.
+            JobReading: {"results": lambda _: ()},
+            ExitReport: {"results": lambda _: ()},
             ReadStacks: {"job_id": self._kept_if(_JOB_ID)},
             ReadPosition: {"job_id": self._kept_if(_JOB_ID)},
             Framework: {"version": self._kept_if(_VERSION)},

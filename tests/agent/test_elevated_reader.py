@@ -41,7 +41,7 @@ def profile(reader, job, **more):
 
 def has_a_reader(reader, job):
     reading = JobReading(Job("1", job.pid, 0, "", ""), (job.pid,))
-    return reader.marked([reading])[0].is_read_as_administrator
+    return reader.amended([reading])[0].is_read_as_administrator
 
 
 def readers():

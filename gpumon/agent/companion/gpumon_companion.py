@@ -4,7 +4,8 @@ Ubuntu lets a process be read only by its ancestors. This file lifts that one ru
 that starts here, so that the same user's other programs can read it, as on most other systems.
 
 Each Python also makes an empty, private file. gpumon marks that file if it is watching the job.
-The Python then notes there how it ended, with the traceback but never the value of a variable.
+The Python then notes there how it ended, with the traceback and the last values of its metrics,
+such as the loss. It notes no other variable.
 
 The companion holds no file open and handles no signal. It imports nothing once the program has
 begun, since an import can run one of the program's files, or make Python forget a Ctrl+C.
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 STATUS_SUFFIX, NO_STATUS = ".status", 0o600
 """The status file beside a note has this mode until the exit status replaces it."""
 
+ASKS_FOR = b"variables\t"
+"""In a line of the note that begins so, gpumon names the variables that hold a loop's metrics."""
+ADDRESS, CLASS, NOT_FINITE = "<address>", "<class>", b"nan"
+
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
 _START_TIME = 19  # This index counts the fields of /proc/PID/stat that follow the name.
 # These limits bound the disk space that notes take, even if gpumon is no longer there.
@@ -31,6 +36,29 @@ _TRACEBACK_CHARS, _MESSAGE_CHARS, _MOST_CHAINED = 24_000, 6000, 8
 _LARGEST_NOTE_BYTES, _MOST_NOTES, _KEPT_S = 200_000, 200, 30 * 86_400
 _SHORTEST_CELL_S = 0.5  # A quicker cell is over before gpumon could see it train.
 _LIGHTNING = ("lightning.pytorch.trainer.states", "pytorch_lightning.trainer.states")
+_MOST_RESULT_CHARS = 150_000
+_TRIAL = "_number state _datetime_start datetime_complete _params _values intermediate_values"
+_TRIALS = ("_storage._studies.trials", "_storage._replay_result._trials")
+# For each class that holds a trainer's metrics, these are its packages and what gpumon reads of it.
+_OWNERS = {
+    "History": ("keras tf_keras tensorflow", "epoch history params.epochs"),
+    "TrainerState": ("transformers", "log_history num_train_epochs"),
+    "BaseTrainer": ("ultralytics", "args.save_dir epochs"),
+    "Trainer": (
+        "lightning pytorch_lightning",
+        "state.status state.stage state.fn accumulate_grad_batches check_val_every_n_epoch "
+        "val_check_batch fit_loop.max_epochs fit_loop.max_batches "
+        "fit_loop.epoch_progress.current.processed "
+        "fit_loop.epoch_loop.batch_progress.current.completed "
+        "_loggers._experiment.metrics_file_path "
+        "_logger_connector._progress_bar_metrics _logger_connector._callback_metrics",
+    ),
+    "Study": (
+        "optuna",
+        "study_name _study_id _directions _storage._replay_result._studies.study_name "
+        + " ".join(f"{place}.{name}" for place in _TRIALS for name in _TRIAL.split()),
+    ),
+}
 _native: "Any" = None
 _has_started = False
 
@@ -140,12 +168,90 @@ class _Note:
             is_caught = error is None and _lightning_caught_ctrl_c()
             was_interrupted = is_caught or isinstance(error, KeyboardInterrupt)
             self.add({"traceback": _text_of(error), "interrupted": was_interrupted})
+            _quietly(self._add_results)
             if _native:
                 _leave_exit_status(self.path + STATUS_SUFFIX)
         elif os.getpid() == self.pid:
             os.unlink(self.path)
         if self.pid % 32 == 0:  # Tidying now and then keeps most exits quick.
             _remove_old_notes(os.path.dirname(self.path))
+
+    def _add_results(self) -> None:
+        """Note the last metrics, which gpumon cannot read in time if the job exits at once."""
+        with open(self.path, "rb") as file:
+            asked = [line for line in file if line.startswith(ASKS_FOR)]
+        owners = _owners_of_metrics()
+        for line in asked[-1:]:
+            owners.append(
+                (sys.modules["__main__"], "__main__", line.decode().strip().split("\t")[1:])
+            )
+        for most in (2000, 500, 100, 20) if owners else ():
+            copies: list[Any] = [_plain(owner, paths, most) for owner, _, paths in owners]
+            for copy, (owner, name, _) in zip(copies, owners):
+                copy.update({ADDRESS: id(owner), CLASS: name})
+            if len(ascii(copies)) <= _MOST_RESULT_CHARS:
+                self.add({"results": copies, "folder": os.getcwd()})
+                return
+
+
+def _owners_of_metrics() -> "list[tuple[object, str, list[str]]]":
+    """Return each trainer's record of its metrics, with its class and the paths to note of it."""
+    packages = {name: each.split() for name, (each, _) in _OWNERS.items()}
+    if not any(package in sys.modules for each in packages.values() for package in each):
+        return []
+    everything = sys.modules["gc"].get_objects()
+    names = {
+        id(kind): base.__name__
+        for kind in {id(type(each)): type(each) for each in everything}.values()
+        for base in type.__dict__["__mro__"].__get__(kind)
+        if base.__name__ in packages
+        and base.__module__.partition(".")[0] in packages[base.__name__]
+    }
+    owners = ((each, names[id(type(each))]) for each in everything if id(type(each)) in names)
+    return [(each, name, _OWNERS[name][1].split()) for each, name in owners]
+
+
+def _plain(value: "Any", paths: "list[str]", most: int, depth: int = 0) -> object:
+    """Copy the parts of a value that lie on these dotted paths, as Python literals.
+
+    An object becomes a dict, and a dict a list of pairs. A list becomes its length, its first item
+    and the last `most` of its others.
+    """
+    inner: dict[str, list[str]] = {}
+    for name, _, rest in (path.partition(".") for path in paths):
+        inner.setdefault(name, []).extend([rest] if rest else [])
+    kind = type(value)
+    if depth > 12:
+        return None
+    if issubclass(kind, (list, tuple)):
+        items = [_plain(each, paths, most, depth + 1) for each in (*value[:1], *value[1:][-most:])]
+        return len(value), items[:1], items[1:]
+    if issubclass(kind, dict):
+        pairs = [p for p in dict.items(value) if type(p[0]) is int or p[0] in inner or not paths]
+        return [
+            (_scalar(key), _plain(each, inner.get(key, paths), most, depth + 1))
+            for key, each in pairs[-max(most, 100) :]
+        ]
+    if not paths or value is None:
+        return _scalar(value)
+    own = getattr(value, "__dict__", {})
+    return {name: _plain(own[name], inner[name], most, depth + 1) for name in inner if name in own}
+
+
+def _scalar(value: "Any") -> object:
+    """Return a number or a short text as a plain one, and None for anything else."""
+    kind = type(value)
+    if kind.__name__ == "Tensor" and kind.__module__ == "torch" and not value.is_cuda:
+        value = value.detach().item() if value.device.type == "cpu" and value.numel() == 1 else None
+    elif kind.__module__ == "numpy" and kind.__name__ in ("float32", "float16"):
+        value = float(value)
+    elif kind.__module__ == "datetime" and kind.__name__ == "datetime":
+        value = (value.replace(tzinfo=None) - value.min).total_seconds()
+    if issubclass(type(value), float):
+        return float.__float__(value) if abs(value) < 1e300 else NOT_FINITE
+    if issubclass(kind, int):
+        return value if kind is bool else int.__int__(value)
+    return str.__getitem__(value, slice(1000)) if issubclass(kind, str) else None
 
 
 def _lightning_caught_ctrl_c() -> bool:
@@ -239,7 +345,7 @@ def _lines_of(error: BaseException) -> "Iterator[str]":
     while trace is not None:
         code, number = trace.tb_frame.f_code, trace.tb_lineno or 0
         if (code, number) != last:  # A recursive call is listed only once.
-            yield f'  File "{code.co_filename}", line {number}, in {code.co_name}\n'
+            yield f'  File "{_name_of(code.co_filename)}", line {number}, in {code.co_name}\n'
             yield _source_line(code.co_filename, number)
         trace, last = trace.tb_next, (code, number)
     kind = type(error)
@@ -249,6 +355,14 @@ def _lines_of(error: BaseException) -> "Iterator[str]":
     except Exception:
         message = ""
     yield f"{module}{kind.__name__}{': ' if message else ''}{message}\n"
+
+
+def _name_of(file: str) -> str:
+    """Name a notebook's cell by its execution count, as its file's name says nothing."""
+    module = sys.modules.get("IPython.core.interactiveshell")
+    shell = module.InteractiveShell._instance if module else None
+    number = getattr(getattr(shell, "compile", None), "_filename_map", {}).get(file)
+    return file if number is None else f"<ipython-input-{number}-0>"
 
 
 def _source_line(file: str, number: int) -> str:

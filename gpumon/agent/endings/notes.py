@@ -7,10 +7,10 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 from gpumon.agent.companion import gpumon_companion
 from gpumon.model.readings.exits import CellEnd, Note, Status
@@ -19,6 +19,12 @@ from gpumon.model.readings.jobs import SAME_START_S
 _MOST_BYTES_READ = 400_000
 """At most this much of a note is read, twice the size at which the companion restarts it."""
 _NAME = re.compile(r"\d+-[\w.]+\.txt", re.ASCII)
+
+
+class NotedResults(NamedTuple):
+    objects: Sequence[object] = ()
+    """These are the companion's copies of whatever held the job's metrics."""
+    folder: str = ""
 
 
 class NoteFile:
@@ -61,6 +67,19 @@ class NoteFile:
             time=modified,
         )
         return note, None if mode == gpumon_companion.NO_STATUS else Status(mode & 0xFF)
+
+    def ask_for(self, paths: Sequence[str]) -> None:
+        """Have the companion note these global variables at the exit, if the note is marked."""
+        line = gpumon_companion.ASKS_FOR + "\t".join(filter(str.isprintable, paths)).encode()
+        with contextlib.suppress(OSError):
+            if self.path.stat().st_size:
+                with open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "wb") as file:
+                    file.write(line + b"\n")
+
+    def results(self) -> NotedResults:
+        found = next((each for each in _records(self._content()) if "results" in each), {})
+        objects = found.get("results")
+        return NotedResults(objects if isinstance(objects, list) else (), str(found.get("folder")))
 
     def newest_cell(self) -> Optional[CellEnd]:
         """Return the longest cell that has ended since the last call, as it may have trained."""

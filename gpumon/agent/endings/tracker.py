@@ -13,13 +13,15 @@ from typing import IO, Callable, Optional
 
 import psutil
 
-from gpumon.agent.endings.notes import NoteFile, note_of, notes_in
+from gpumon.agent.endings.notes import NotedResults, NoteFile, note_of, notes_in
+from gpumon.agent.endings.output_ends import OutputFile, end_of, output_files
 from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
 from gpumon.agent.system.interface import System
 from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
 from gpumon.model.readings.jobs import SAME_START_S, JobReading
+from gpumon.model.selftest.changes import Output
 
 _KEPT_S = 45
 """An ended process is remembered this long, as a launcher may outlive a failed worker by 30 s."""
@@ -30,6 +32,7 @@ _KILLED_FOR_RAM_WITHIN_S = _COUNT_KILLS_EVERY_S + 2
 _MOST_WORKERS_REPORTED = 4
 _LOG_END_BYTES = 32_000
 _MOST_OPEN_LOGS = 200
+_MOST_OUTPUTS_KEPT = 32
 
 
 @dataclass
@@ -38,6 +41,7 @@ class _Process:
     note: Optional[NoteFile]
     gone_at: Optional[float] = None
     exit: Optional[ProcessExit] = None
+    results: NotedResults = field(default_factory=NotedResults)
 
 
 @dataclass
@@ -49,6 +53,7 @@ class _Job:
     log_start: int = 0
     """The log is read only from this offset, as earlier text may be from another run."""
     log_end: str = ""
+    outputs: list[OutputFile] = field(default_factory=list)
     pids: tuple[int, ...] = ()
     processes: dict[int, _Process] = field(default_factory=dict)
     times_busiest: Counter[int] = field(default_factory=Counter)
@@ -63,6 +68,8 @@ class ExitTracker:
         self._system, self._clock = system, clock
         self._statuses = system.exit_statuses()
         self._jobs: dict[str, _Job] = {}
+        self._last_outputs: dict[int, Output] = {}
+        """The output of each job that has ended is kept, as the next may write over its file."""
         self._lock = threading.Lock()
         self._kills: Optional[int] = None
         self._kills_counted_at = 0.0
@@ -111,12 +118,34 @@ class ExitTracker:
         if _is_alive(pid, started):
             return ExitReport(ProcessExit(pid), is_alive=True)
         with self._lock:
-            jobs = (j for j in self._jobs.values() if abs(j.started - started) <= SAME_START_S)
-            job = next((job for job in jobs if job.pid == pid), None)
+            job = self._job_of(pid, started)
             report = self._report_on(job) if job else None
         if report is None:
             return _from_notes_alone(pid, started)
         return report if report.main.status == Status(0) else self._system.with_events(report)
+
+    def noted_results(self, pid: int, started: float) -> NotedResults:
+        """Return the metrics in an ended job's notes. Call this first, as `report` removes them."""
+        with self._lock:
+            job = self._job_of(pid, started)
+            if job:
+                noted = [
+                    p.results if p.exit or not p.note else p.note.results()
+                    for p in job.processes.values()
+                ]
+            else:
+                noted = [
+                    each.results() for each in notes_in(os.environ) if each.is_of(pid, started)
+                ]
+        # The ranks of one job have the same metrics, so only the first of them counts.
+        return next((each for each in noted if each.objects), NotedResults())
+
+    def output_end(self, pid: int, started: float) -> Output:
+        with self._lock:
+            job = self._job_of(pid, started)
+            if job is None or job.gone_at is not None:
+                return self._last_outputs.get(pid, Output(""))
+        return end_of(job.outputs)
 
     def close(self) -> None:
         with self._lock:
@@ -125,12 +154,17 @@ class ExitTracker:
                     job.log.close()
             self._statuses.close()
 
+    def _job_of(self, pid: int, started: float) -> Optional[_Job]:
+        jobs = (job for job in self._jobs.values() if abs(job.started - started) <= SAME_START_S)
+        return next((job for job in jobs if job.pid == pid), None)
+
     def _begin(self, root: Entry) -> _Job:
         variables = {}
         with contextlib.suppress(*UNREADABLE):
             variables = root.process.environ()
         wanted = ("HOME", "XDG_STATE_HOME", "LOCALAPPDATA")
         job = _Job(root.pid, root.started, {k: variables[k] for k in wanted if k in variables})
+        job.outputs = output_files(root.process, self._system)
         path = self._system.error_log(root.process)
         if path and sum(each.log is not None for each in self._jobs.values()) < _MOST_OPEN_LOGS:
             with contextlib.suppress(OSError):
@@ -154,11 +188,14 @@ class ExitTracker:
         """Read an ended process's note at once, as another gpumon may soon remove it."""
         if process.gone_at is None:
             note, status = process.note.read() if process.note else (None, None)
+            process.results = process.note.results() if process.note else NotedResults()
             self._needs_a_count = True
             process.gone_at, process.exit = self._clock(), ProcessExit(process.pid, status, note)
 
     def _note_gone(self, job: _Job) -> None:
         job.gone_at = self._clock()
+        earlier = list(self._last_outputs.items())[1 - _MOST_OUTPUTS_KEPT :]
+        self._last_outputs = dict([*earlier, (job.pid, end_of(job.outputs))])
         for process in job.processes.values():
             self._read_note(process)
         if job.log:
@@ -185,6 +222,8 @@ class ExitTracker:
         failed.sort(key=lambda each: (-each.seconds_before, _noted_time(each)))
         deaths = [(job.gone_at or 0) - each.seconds_before for each in (main, *failed)]
         gaps = (abs(death - kill) for death in deaths for kill in self._killed_for_ram_at)
+        note = job.processes[job.pid].note
+        last_cell = note.newest_cell() if note else None
         for process in job.processes.values():
             if process.note:
                 process.note.remove()
@@ -194,6 +233,7 @@ class ExitTracker:
             "" if main.status == Status(0) and not failed else job.log_end,
             None if self._kills is None else any(gap <= _KILLED_FOR_RAM_WITHIN_S for gap in gaps),
             was_ended_by_user=job.was_ended_by_user,
+            cell_end=last_cell,
         )
 
     def _exit_of(self, job: _Job, process: _Process) -> ProcessExit:

@@ -29,6 +29,7 @@ from gpumon.model.errors import UserError
 from gpumon.model.readings.jobs import Framework
 from gpumon.model.readings.profiles import Profile, StackRead
 from gpumon.model.readings.progress import Position
+from gpumon.model.readings.results import Fit
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import Failure
 
@@ -73,8 +74,15 @@ class PositionOf:
     pids: tuple[int, ...]
 
 
-ReaderQuestion = Union[ProfileFor, StacksOf, PositionOf]
-ReaderAnswer = Union[Profile, StackRead, Position, Failure]
+@dataclass(frozen=True)
+class NewResults:
+    """This is both the question for the job's new metrics, and its answer."""
+
+    fits: tuple[Fit, ...] = ()
+
+
+ReaderQuestion = Union[ProfileFor, StacksOf, PositionOf, NewResults]
+ReaderAnswer = Union[Profile, StackRead, Position, NewResults, Failure]
 _OUTPUT = Path("/proc/self/fd/1")
 
 
@@ -114,7 +122,7 @@ def _serve(job: JobProcesses, order: Order, system: System) -> None:
             return
         py_spy.keep_private_copy()
         agent.send_bytes(codec.encode(Hello(order.pid, _frameworks(job, system))).encode())
-        positions = PositionReader(system)
+        positions = PositionReader(system, is_elevated=True)
         while job.is_alive:
             if agent.poll(1):
                 line = agent.recv_bytes(_MAX_QUESTION_BYTES).decode(errors="replace")
@@ -125,6 +133,8 @@ def _serve(job: JobProcesses, order: Order, system: System) -> None:
 def _answer(
     question: ReaderQuestion, order: Order, system: System, positions: PositionReader
 ) -> ReaderAnswer:
+    if isinstance(question, NewResults):
+        return NewResults(positions.results.news(order.pid))
     try:
         job = JobProcesses(order.pid, from_portable_start(order.started), system)
         if isinstance(question, ProfileFor):

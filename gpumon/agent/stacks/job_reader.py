@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from gpumon.agent.jobs.identity import portable_start
 from gpumon.agent.stacks import elevated_reader, py_spy
 from gpumon.agent.stacks.elevated_reader import (
     Hello,
+    NewResults,
     Order,
     PositionOf,
     ProfileFor,
@@ -29,6 +31,7 @@ from gpumon.model.errors import UserError
 from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.profiles import Barrier, Profile, StackRead
 from gpumon.model.readings.progress import Position
+from gpumon.model.readings.results import Fit
 from gpumon.model.selftest.commands import shell_line
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import Failure, ProfileJob
@@ -48,6 +51,8 @@ class _Elevated:
     hello: Hello
     connection: Any
     lock: threading.Lock = field(default_factory=threading.Lock)
+    results: deque[Fit] = field(default_factory=deque)
+    """These wait for the next sample."""
 
 
 class JobReader:
@@ -56,6 +61,7 @@ class JobReader:
     def __init__(self, system: System) -> None:
         self._system = system
         self._positions = PositionReader(system)
+        self.results = self._positions.results
         self._user = 0
         if sys.platform != "win32":
             self._user = os.getuid()
@@ -71,7 +77,12 @@ class JobReader:
 
     def position(self, pids: Sequence[int]) -> Position:
         answer = self._ask(pids[0], PositionOf(tuple(pids))) if pids else None
-        return answer if isinstance(answer, Position) else self._positions.read(pids)
+        if not isinstance(answer, Position):
+            return self._positions.read(pids)
+        news, reader = self._ask(pids[0], NewResults()), self._elevated.get(pids[0])
+        if reader and isinstance(news, NewResults):
+            reader.results.extend(news.fits)
+        return answer
 
     def profile(self, request: ProfileJob, cancelled: threading.Event) -> Profile:
         """Take a profile of the job, or raise UserError."""
@@ -95,15 +106,15 @@ class JobReader:
             return replace(profile, refusal=replace(refusal, command=command))
         return profile
 
-    def marked(self, readings: Sequence[JobReading]) -> tuple[JobReading, ...]:
-        """Mark the jobs that are read as administrator, and forget the readers that have ended."""
+    def amended(self, readings: Sequence[JobReading]) -> tuple[JobReading, ...]:
+        """Add what has been read inside the jobs, and forget the readers that have ended."""
         for pid, reader in list(self._elevated.items()):
             if reader.lock.acquire(blocking=False):
                 has_ended = _has_hung_up(reader.connection)
                 reader.lock.release()
                 if has_ended:
                     self._drop(pid)
-        return tuple(map(self._marked, readings))
+        return tuple(map(self._marked, self.results.amend(readings)))
 
     def close(self) -> None:
         """Disconnect the readers, which makes them exit, as the agent's own exit would."""
@@ -120,7 +131,8 @@ class JobReader:
         if reader is None:
             return reading
         job = replace(job, frameworks=job.frameworks or reader.hello.frameworks)
-        return replace(reading, job=job, is_read_as_administrator=True)
+        results = tuple(reader.results.popleft() for _ in range(len(reader.results)))
+        return replace(reading, job=job, is_read_as_administrator=True, results=results)
 
     def _ask(self, pid: int, question: ReaderQuestion) -> Optional[ReaderAnswer]:
         """Return the answer of the job's elevated reader, or None if the job has no such reader."""

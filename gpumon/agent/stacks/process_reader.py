@@ -13,7 +13,7 @@ from gpumon.agent.jobs.process_table import UNREADABLE
 from gpumon.agent.stacks import py_spy
 from gpumon.agent.stacks.fingerprints import Fingerprint, fingerprint_of
 from gpumon.agent.stacks.pace import PaceCounter
-from gpumon.agent.stacks.position_reader import ProcessView
+from gpumon.agent.stacks.process_view import ProcessView
 from gpumon.agent.stacks.progress.values import Scope
 from gpumon.agent.system.interface import System, Usage
 from gpumon.model.readings.profiles import Frame, ThreadStack

@@ -156,6 +156,13 @@ class SourceFile:
         functions = [node for node in self._around(number) if isinstance(node, ast.FunctionDef)]
         return functions[-1] if functions else None
 
+    def block_around(self, number: int) -> ast.AST:
+        """Return the function around a line, or else the whole file."""
+        return self.function_around(number) or self._tree or ast.Pass()
+
+    def is_in_a_try(self, number: int) -> bool:
+        return any(isinstance(node, ast.Try) for node in self._around(number))
+
     @cached_property
     def first_function(self) -> Optional[ast.FunctionDef]:
         nodes = ast.walk(self._tree) if self._tree else ()

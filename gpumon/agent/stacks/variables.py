@@ -54,6 +54,11 @@ class Variables:
             return self._globals(file)
         return {}
 
+    def module_of(self, frame: Frame) -> int:
+        """Return the address of the module whose globals a frame of the user's sees."""
+        self.globals_of(frame.file)
+        return self._module_of_file.get(frame.file, 0)
+
     def remember_locals(self, threads: Sequence[Thread]) -> None:
         for thread in threads:
             for frame, outer in zip(thread.stack.frames, thread.variables[1:]):

@@ -94,6 +94,9 @@ class System(Protocol):
     def error_log(self, process: psutil.Process) -> Optional[Path]:
         """Return the standard error if it is a regular file, as reading a pipe would empty it."""
 
+    def output_log(self, process: psutil.Process) -> Optional[Path]:
+        """Return the standard output if it is a regular file."""
+
     def open_memory(self, pid: int) -> AbstractContextManager[Callable[[int, int], bytes]]:
         """Open the memory read-only, without pausing the process. Any step may raise OSError."""
 

@@ -99,8 +99,10 @@ class Linux(System):
         return False
 
     def error_log(self, process: psutil.Process) -> Optional[Path]:
-        stream = Path(f"/proc/{process.pid}/fd/2")
-        return stream if os.path.isfile(stream) else None
+        return next(filter(os.path.isfile, [Path(f"/proc/{process.pid}/fd/2")]), None)
+
+    def output_log(self, process: psutil.Process) -> Optional[Path]:
+        return next(filter(os.path.isfile, [Path(f"/proc/{process.pid}/fd/1")]), None)
 
     open_memory = staticmethod(linux_access.open_memory)
     why_refused = staticmethod(linux_access.why_refused)

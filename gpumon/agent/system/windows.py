@@ -72,7 +72,10 @@ class Windows(System):
         return counters.read_bytes if counters else None
 
     def error_log(self, process: psutil.Process) -> Optional[Path]:
-        return windows_processes.standard_error_file(process.pid)
+        return windows_processes.standard_file(process.pid, windows_processes.STANDARD_ERROR)
+
+    def output_log(self, process: psutil.Process) -> Optional[Path]:
+        return windows_processes.standard_file(process.pid, windows_processes.STANDARD_OUTPUT)
 
     open_memory = staticmethod(windows_access.open_memory)
     why_refused = staticmethod(windows_access.why_refused)

@@ -22,8 +22,8 @@ _MOST_MODULES = 8192
 _READ_AND_DUPLICATE = 0x0010 | 0x0040 | 0x1000
 _SAME_ACCESS = 0x2
 _DISK_FILE = 1
-# In a 64-bit process, the PEB has the parameters, and those have the handle, at these offsets.
-_PARAMETERS, _STANDARD_ERROR = 0x20, 0x30
+# In a 64-bit process, the PEB has the parameters, and those have the handles, at these offsets.
+_PARAMETERS, STANDARD_OUTPUT, STANDARD_ERROR = 0x20, 0x28, 0x30
 _EXTENDED_LIMITS = 9
 _KILL_ON_CLOSE = 0x2000
 _SET_QUOTA_AND_TERMINATE = 0x0101
@@ -80,7 +80,7 @@ def loaded_modules(pid: int) -> set[str]:
         _kernel.CloseHandle(process)
 
 
-def standard_error_file(pid: int) -> Optional[Path]:
+def standard_file(pid: int, stream: int) -> Optional[Path]:
     process = wintypes.HANDLE(_kernel.OpenProcess(_READ_AND_DUPLICATE, False, pid))
     ours = wintypes.HANDLE()
     if not process:
@@ -96,7 +96,7 @@ def standard_error_file(pid: int) -> Optional[Path]:
         ctypes.windll.ntdll.NtQueryInformationProcess(
             process, 0, basics, ctypes.sizeof(basics), None
         )
-        theirs = wintypes.HANDLE(word_at(word_at(basics[1] + _PARAMETERS) + _STANDARD_ERROR))
+        theirs = wintypes.HANDLE(word_at(word_at(basics[1] + _PARAMETERS) + stream))
         this = wintypes.HANDLE(-1)
         _kernel.DuplicateHandle(process, theirs, this, ctypes.byref(ours), 0, False, _SAME_ACCESS)
         if not ours or _kernel.GetFileType(ours) != _DISK_FILE:

@@ -6,6 +6,7 @@ from gpumon.analysis.live.capacity.forecasts import GPU_MEMORY, RAM
 from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu
+from gpumon.model.results.progress import SeenProgress
 from gpumon.model.results.verdicts import Verdict
 
 XID_WITHIN_S = 30
@@ -16,6 +17,8 @@ _TRAINED_WITHIN_S = 600
 """A job that ends this soon after training has ended in training (heuristic)."""
 _CELL_RESTS_S = 20
 """A notebook that rests this long has finished its cell (heuristic)."""
+_FAR_SHORT_SHARE, _FAR_SHORT_FACTOR = 0.8, 2
+"""A loop fell far short if it was below this share, and needed this many times as long to end."""
 _GROWTH_WORTH_SAYING_FACTOR = 1.5
 """RAM that has grown this many times over is worth a mention, with no trend (heuristic)."""
 
@@ -40,6 +43,9 @@ class LastSeen:
     xids: tuple[int, ...] = ()
     gpu_was_reset: bool = False
     card_was_lost: bool = False
+    notebook: str | None = None
+    """The job is a kernel, and this is the path of its notebook as far as that is known."""
+    is_idle_kernel: bool = False
 
 
 def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSeen:
@@ -67,14 +73,22 @@ def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSe
     )
 
 
-def cell_seems_over(job: Snapshot, since: float) -> bool:
-    """Return whether a notebook has trained and then gone quiet, where no companion can tell."""
-    if not job.reading.job.is_notebook or job.reading.notes_its_cells:
+def cell_seems_over(job: Snapshot) -> bool:
+    """Return whether a training cell has gone quiet, where nothing else tells of its end."""
+    if job.reading.notes_its_cells:
         return False
-    # A cell that was only busy does not count, so this needs real signs of training too.
-    has_trained = job.evidence.has_trained and _trained_since(job, since)
     has_rested = job.age - (job.stretch.last_at or 0) >= _CELL_RESTS_S
-    return has_trained and has_rested and job.verdict is Verdict.IDLE and job.readings.is_quiet
+    return has_rested and job.verdict is Verdict.IDLE and job.readings.is_quiet
+
+
+def read_far_from_the_end(job: Snapshot) -> SeenProgress | None:
+    """Return the last read of a loop that had far too little time left after it to finish."""
+    loop = job.loop if job.loop.positions else job.loop.lost
+    if loop is None or loop.seen is None or loop.ends_in_s is None:
+        return None
+    worked_s = max(0.0, (job.stretch.last_at or job.age) - loop.read_at) + READINGS_LAG_S
+    is_early = loop.seen.share_done is not None and loop.seen.share_done < _FAR_SHORT_SHARE
+    return loop.seen if is_early and loop.ends_in_s > _FAR_SHORT_FACTOR * worked_s else None
 
 
 def _trained_since(job: Snapshot, since: float) -> bool:

@@ -57,6 +57,8 @@ class FinalOutput(NamedTuple):
 def ending_of(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
     main, worker = report.main, _failed_worker(report)
     conclusion = _conclude(report, worker, seen, logs)
+    if seen.notebook and _is_a_shutdown(conclusion, report, seen):
+        return _ending_by_a_shutdown(report, seen, logs)
     if worker and conclusion.outcome.is_failure:
         how = f" with {worker.status.in_words}" if worker.status else ""
         first = f"Its worker, process {worker.pid}, ended first{how}."
@@ -84,17 +86,41 @@ def ending_of_cell(cell: CellEnd | None, seen: LastSeen, logs: LogReader) -> End
     if cell is None:
         unseen = "It has stopped training. Without the companion, gpumon cannot see if it failed."
         conclusion = Conclusion(Outcome.UNKNOWN, evidence=(unseen,))
+    elif not cell.is_outcome_known:
+        unseen = "Later cells ran before gpumon could see whether it failed."
+        conclusion = Conclusion(Outcome.UNKNOWN, evidence=(unseen,))
     elif log is None:
         conclusion = Conclusion(Outcome.FINISHED)
     elif log.was_interrupted:
         conclusion = Conclusion(Outcome.STOPPED, evidence=("It was interrupted.",))
     else:
         conclusion = Conclusion(Outcome.CRASHED, "script-error", log.fatal_error)
-    seen = replace(
-        seen, name=f"A cell of {seen.name}", ran_for_s=cell.seconds if cell else seen.ran_for_s
-    )
+    seen = replace(seen, ran_for_s=(cell and cell.seconds) or seen.ran_for_s)
     ending = as_ending(conclusion, seen, logs.catalogue)
-    return replace(ending, is_of_a_cell=True, companion_would_tell=cell is None)
+    lacks_its_line = ending.outcome is Outcome.CRASHED and ending.location is None
+    says_little = ending.outcome is Outcome.UNKNOWN or lacks_its_line
+    is_noted = cell is not None and cell.seconds > 0
+    return replace(ending, is_of_a_cell=True, companion_would_tell=says_little and not is_noted)
+
+
+def _is_a_shutdown(conclusion: Conclusion, report: ExitReport, seen: LastSeen) -> bool:
+    """Return whether Jupyter ended a kernel, which it interrupts, terminates and kills in turn."""
+    if report.is_alive or report.was_ended_by_user:
+        return False
+    if seen.is_idle_kernel:
+        return conclusion.cause in (None, "killed", "script-error")
+    is_terminated = report.main.status == Status(signal="SIGTERM") and conclusion.cause == "killed"
+    return is_terminated or conclusion.outcome in (Outcome.FINISHED, Outcome.STOPPED)
+
+
+def _ending_by_a_shutdown(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
+    if not seen.was_training:
+        ending = as_ending(Conclusion(Outcome.FINISHED), seen, logs.catalogue)
+        return replace(ending, headline=f"The kernel of {seen.name} was shut down")
+    if report.cell_end:
+        return replace(ending_of_cell(report.cell_end, seen, logs), is_of_a_cell=False)
+    # A program that runs a whole notebook shuts its kernel down straight after the last cell.
+    return unknown_ending("Its kernel was shut down or restarted.", seen, logs)
 
 
 def final_output_of_cell(cell: CellEnd, logs: LogReader) -> FinalOutput | None:

@@ -44,6 +44,7 @@ class Conclusion(NamedTuple):
 
 
 def as_ending(conclusion: Conclusion, seen: LastSeen, catalogue: Callable[[], Catalogue]) -> Ending:
+    conclusion = _in_its_notebook(conclusion, seen.notebook)
     outcome, error = conclusion.outcome, conclusion.error
     finding = _finding(conclusion, catalogue)
     cause = finding.id if finding else None
@@ -71,6 +72,16 @@ def as_ending(conclusion: Conclusion, seen: LastSeen, catalogue: Callable[[], Ca
         finding=finding,
         was_training=seen.was_training or cause in _ONLY_IN_TRAINING,
     )
+
+
+def _in_its_notebook(conclusion: Conclusion, notebook: str | None) -> Conclusion:
+    """Place an error in the notebook, and not in the file that its kernel makes up for a cell."""
+    error = conclusion.error
+    if not (notebook and error and error.location and error.location.in_notebook):
+        return conclusion
+    at = replace(error.location, file=notebook if notebook.endswith(".ipynb") else "the notebook")
+    finding = replace(error.finding, location=at)
+    return conclusion._replace(error=replace(error, location=at, finding=finding))
 
 
 def _finding(conclusion: Conclusion, catalogue: Callable[[], Catalogue]) -> Finding | None:

@@ -24,7 +24,7 @@ from gpumon.model.readings.jobs import Framework, JobReading
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.progress import RunProgress
-from gpumon.model.results.runs import Run
+from gpumon.model.results.runs import EarlierRun
 from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import Assessment, Verdict
 from gpumon.model.settings import Thresholds
@@ -65,8 +65,8 @@ class Snapshot(NamedTuple):
     loop: LoopWatch = LoopWatch()
     forecaster: Forecaster = Forecaster()
     quiet_check: QuietCheck = QuietCheck()
-    earlier_run: Run | None = None
-    """This is the last run of the same script, if a fault was found in it."""
+    earlier_run: EarlierRun | None = None
+    """This is the last run of the same script, if it had a fault, or a notebook's last training."""
     assessment: Assessment = Assessment("", "", "")
     """While the rules run, this is still the previous sample's assessment."""
     is_healthy: bool = False

@@ -1,5 +1,6 @@
 """This module makes a job's next snapshot, from a sample or from the answer to a read."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from gpumon.analysis.live.activity.quiet_check import QuietCheck
 from gpumon.analysis.live.activity.stall_watch import StallWatch
 from gpumon.analysis.live.activity.training import Training
 from gpumon.analysis.live.gpu.card_shares import Listing
+from gpumon.analysis.live.last_run import diagnosis_of
 from gpumon.analysis.live.progress.loop_watch import LoopWatch
 from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.reads import with_cause
@@ -19,6 +21,7 @@ from gpumon.model.readings.profiles import Barrier, Profile, StackRead
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.runs import EarlierRun
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import Hold
 from gpumon.model.settings import Settings
@@ -64,6 +67,8 @@ def with_sample(
         fails_a_check=before.causes.get(Read.SET_UP) is not None,
     )
     job = _with_training_followed(_with_readings(before, readings))
+    if any(curve.is_final for fit in reading.results if not fit.trial for curve in fit.curves):
+        job = job._replace(loop=job.loop._replace(checks_wanted=2))  # Another fit may follow.
     if job.is_still_healthy and not _is_due(before.age, job.readings):
         return job
     return with_verdict(_with_activity(job))
@@ -80,6 +85,21 @@ def with_result(job: Snapshot, read: Read, result: ReadResult) -> Snapshot:
     if read is Read.STALL_CHECK:
         return _with_stall_check(job, result if isinstance(result, ShortProfile) else None)
     return with_cause(job, read, result if isinstance(result, Finding) else None)
+
+
+def with_a_new_cell(job: Snapshot) -> Snapshot:
+    """Look for a loop at once and often, as in a job that has just started."""
+    asked_at = {**job.asked_at, Read.POSITION: -math.inf}
+    return job._replace(loop=LoopWatch(is_refused=job.loop.is_refused), asked_at=asked_at)
+
+
+def with_a_training_over(job: Snapshot, fault: Finding | None) -> Snapshot:
+    """Forget a notebook's training, apart from what the next one is compared with."""
+    earlier, throughput = job.earlier_run, job.loop.throughput
+    if throughput:
+        earlier = EarlierRun(throughput, diagnosis_of(fault))
+    loop = LoopWatch(is_refused=job.loop.is_refused)
+    return job._replace(loop=loop, evidence=job.evidence.started_over(), earlier_run=earlier)
 
 
 def _with_refusals_forgotten(job: Snapshot) -> Snapshot:

@@ -23,6 +23,7 @@ _FRAME_PATTERNS = (
     r"(?P<file><ipython-input-\S+>|[^\"]{1,400}\.py) in (?P<function>[\w<>.]+)",
 )
 _FRAMES = tuple(map(re.compile, _FRAME_PATTERNS))
+_EXECUTION_COUNT = re.compile(r"(?:In ?\[|<ipython-input-)(\d{1,9})")
 _CODE_FILE = re.compile(r"(\.(py\w?|pxi|ipynb|c|cc|cpp)|>) *$")
 _ARROW = re.compile(r"(?:-+>|\u2771) ?(?P<line>\d{1,9})(?P<source>.*)")
 _ERROR = re.compile(
@@ -187,7 +188,9 @@ def _frame_in(words: str) -> Location | None:
         return None  # It is ordinary text, such as "admitted 10:30 in oncology".
     in_notebook = "cell" in parts or is_notebook_cell(file.replace("\\", "/"))
     line, function = int(parts.get("line") or 0), parts.get("function") or ""
-    return Location(file, line, function, in_notebook=in_notebook)
+    count = _EXECUTION_COUNT.search(words) if in_notebook else None
+    number = int(count[1]) if count else None
+    return Location(file, line, function, in_notebook=in_notebook, execution_count=number)
 
 
 def _is_user_code(frame: Location) -> bool:

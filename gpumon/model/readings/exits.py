@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Optional
 
+from gpumon.model.readings.results import Fit
 from gpumon.model.source_lines import LogSummary
 
 _SIGNALS = (
@@ -81,6 +82,18 @@ class ProcessExit:
 
 
 @dataclass(frozen=True)
+class CellEnd:
+    """A notebook's cell has ended, and its kernel is still running."""
+
+    seconds: float = 0.0
+    """Only the companion knows how long the cell ran."""
+    traceback: str = ""
+    summary: Optional[LogSummary] = None
+    """A recording holds this summary in place of the traceback."""
+    is_outcome_known: bool = True
+
+
+@dataclass(frozen=True)
 class ExitReport:
     main: ProcessExit
     workers: tuple[ProcessExit, ...] = ()
@@ -96,13 +109,7 @@ class ExitReport:
     machine_restarted: bool = False
     summary: Optional[LogSummary] = None
     """A recording holds this summary in place of the log and the notes' texts."""
-
-
-@dataclass(frozen=True)
-class CellEnd:
-    """A notebook's cell has ended, and its kernel is still running."""
-
-    seconds: float
-    traceback: str = ""
-    summary: Optional[LogSummary] = None
-    """A recording holds this summary in place of the traceback."""
+    results: tuple[Fit, ...] = ()
+    """These hold the last values of the job's metrics, which no sample has brought."""
+    cell_end: Optional[CellEnd] = None
+    """This cell of a notebook ended after the last sample."""

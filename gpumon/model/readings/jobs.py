@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Optional
 
 from gpumon.model.readings.exits import CellEnd
+from gpumon.model.readings.results import Fit
 
 SAME_START_S = 2
 """Start times this close are of one process, as they are worked out from a rounded boot time."""
@@ -87,9 +88,13 @@ class JobReading:
     written_mib: Optional[float] = None
     """The job has written this much to disks since gpumon first saw it."""
     notes_its_cells: bool = False
-    """The job is a notebook whose companion notes the end of each cell."""
+    """The job is a notebook, and the companion or its memory tells of the end of each cell."""
     cell_end: Optional[CellEnd] = None
     """This is set only in the first sample after a cell has ended."""
+    cell: Optional[int] = None
+    """This is the execution count of the running cell, or 0 if the kernel is known to be idle."""
+    results: tuple[Fit, ...] = ()
+    """These hold the values of the job's metrics that are new since the last sample."""
 
 
 @dataclass(frozen=True)

@@ -45,3 +45,7 @@ class Ending(Statement):
     """A notebook's cell has ended, and its kernel is still running."""
     companion_would_tell: bool = False
     """With the companion, gpumon would have known more about this ending."""
+    arguments: tuple[tuple[str, ...], ...] = ()
+    """The reason may quote each of these lists of arguments, which are cut down for sharing."""
+    part: str = ""
+    """This is set if it is not the job that has ended, but "trial 3" or its whole "sweep"."""

@@ -1,18 +1,17 @@
 """A run is the record of one job in the history."""
 
-import re
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Optional, Union
 
+from gpumon.model.readings.origins import Origin
+from gpumon.model.readings.results import Curve
 from gpumon.model.results.endings import Outcome
 from gpumon.model.results.findings import Gain
+from gpumon.model.results.metrics import Result
 from gpumon.model.results.progress import RunProgress, SeenProgress, StoredProgress, Throughput
 from gpumon.model.results.series import STORED, Series
 from gpumon.model.results.verdicts import Band, Verdict
 from gpumon.model.source_lines import Location
-from gpumon.model.units import shortened
 
 REMOTE_USER = "User"
 """This key of a run's environment holds the remote user's name, so that a report can omit it."""
@@ -20,7 +19,6 @@ _JITTER_S = 3
 """A reading that is later than this marks a gap. Less is only a busy machine (heuristic)."""
 _MAY_BE_IN_STEPS = "An earlier release said so, and may have compared steps of different sizes."
 _POSITIONS = {series: position for position, series in enumerate(STORED, start=2)}
-_LONGEST_CHARS = 60
 
 
 class Reading(tuple[Any, ...]):
@@ -70,6 +68,13 @@ class Identity(NamedTuple):
     """The start time is by the clock of the job's own machine."""
     name: str
     script: str
+    part: int = 0
+    """Each training in a notebook is a run. This is its cell's execution count, or if that is not
+    known the negative of the second at which it began."""
+
+    @property
+    def name_with_its_cell(self) -> str:
+        return f"{self.name} [{self.part}]" if self.part > 0 else self.name
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ class StoredEnding:
     was_training: bool = False
     lasted_s: float = 0.0
     """This counts from the job's start, which gpumon may not have seen."""
+    companion_would_tell: bool = False
+    arguments: tuple[tuple[str, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,13 @@ class Diagnosis:
     id: str
     title: str
     gain: Optional[Gain] = None
+
+
+class EarlierRun(NamedTuple):
+    """A running job is compared with this much of the run before it."""
+
+    throughput: Throughput
+    diagnosis: Optional[Diagnosis]
 
 
 @dataclass(frozen=True)
@@ -117,7 +131,7 @@ class Run:
     steps_per_second: Optional[float]
     batch_size: Optional[int]
     ending: Optional[StoredEnding] = None
-    """A notebook has the ending of its last training cell."""
+    """Up to release 0.2 a notebook was one run, with the ending of its last training cell."""
     diagnosis: Optional[Diagnosis] = None
     progress: Union[StoredProgress, RunProgress, None] = None
     """Releases up to 0.2 stored their last estimate, where later ones store what was seen."""
@@ -127,6 +141,9 @@ class Run:
     note: str = ""
     skipped_s: int = 0
     """The clock leapt ahead by this much during the run."""
+    result: Optional[Result] = None
+    version: int = 0
+    """This counts the different texts that the script has had, from 1. It is 0 if none is kept."""
 
     @property
     def ran_for_s(self) -> float:
@@ -201,6 +218,9 @@ class WholeRun:
     run: Run
     readings: list[Reading]
     entries: list[Entry]
+    curves: tuple[Curve, ...] = ()
+    """These are the curves of the fit that the run's result is of."""
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def bands(self) -> list[Band]:
@@ -247,30 +267,3 @@ class WholeRun:
             found[-1].append(reading)
             expected = reading.time + reading.seconds + _JITTER_S
         return found
-
-
-def differing_arguments(runs: Sequence[tuple[Hashable, Sequence[str]]]) -> list[str]:
-    """Return, for each pair of script and arguments, those that its other runs do not all share."""
-    options = [_options(words) for _, words in runs]
-    by_script: dict[Hashable, list[set[str]]] = defaultdict(list)
-    for (script, _), own in zip(runs, options):
-        by_script[script].append(set(own))
-    common = {script: set.intersection(*each) for script, each in by_script.items()}
-    return [
-        shortened(" ".join(each for each in own if each not in common[script]), _LONGEST_CHARS)
-        for (script, _), own in zip(runs, options)
-    ]
-
-
-def _options(words: Sequence[str]) -> list[str]:
-    """Group the words of a command line so that each flag stays with its value."""
-    options: list[str] = []
-    awaits_a_value = False
-    for word in words:
-        is_a_flag = re.match(r"--?[A-Za-z]", word) is not None
-        if awaits_a_value and not is_a_flag:
-            options[-1] += f" {word}"
-        else:
-            options.append(word)
-        awaits_a_value = is_a_flag and "=" not in word
-    return options

@@ -113,3 +113,5 @@ ALERTS = {
 
 RERUN = "compared-with-last-run"
 """This condition says whether a fix has helped."""
+SWEEP_ENDED = "sweep-ended"
+"""This ending sums up a sweep, in place of the finish of each of its runs."""

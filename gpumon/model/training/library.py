@@ -9,6 +9,7 @@ from typing import Callable, NamedTuple, Optional, Protocol
 from gpumon.model.readings.jobs import FrameworkName
 from gpumon.model.readings.profiles import Frame
 from gpumon.model.readings.progress import Position
+from gpumon.model.training.logbook import Logbook
 
 
 class LiveValue(Protocol):
@@ -30,6 +31,20 @@ class LiveValue(Protocol):
     def text(self) -> Optional[str]: ...
     @property
     def parts(self) -> Mapping[str, "LiveValue"]: ...
+    @property
+    def length(self) -> Optional[int]: ...
+    @property
+    def moment(self) -> Optional[float]:
+        """Return a `datetime` as seconds, which are good only for the time between two of them."""
+
+    @property
+    def as_word(self) -> str:
+        """Return a number, a short text, True, False or None as it is written, or else "?"."""
+
+    def members(self, start: int = 0) -> Sequence["LiveValue"]:
+        """Return a list's items or a dict's values, from this index on."""
+
+    def dict_keys(self) -> Sequence["LiveValue"]: ...
 
 
 class LiveFrame(Protocol):
@@ -39,6 +54,45 @@ class LiveFrame(Protocol):
     def module(self, name: str) -> LiveValue: ...
     def count(self, name: str) -> Optional[int]:
         """Return a local integer. This is safer than `value(name).count` for a fast counter."""
+
+
+def number_in(value: LiveValue) -> Optional[float]:
+    """Return a float or a whole number, as `max(0, x)` and an empty sum give either."""
+    real = value.real
+    return value.count if real is None else real
+
+
+class ResultsReader:
+    """A reader follows the object in which a trainer keeps its metrics, which is their owner.
+
+    The owner is in the job's memory, or in the companion's note once the job has ended.
+    """
+
+    OWNER = ""
+    """This is the name of the owner's class, or of one of its bases."""
+    is_sampled = False
+    """The owner holds only its latest values, so it has to be read in each epoch."""
+    file: Optional[str] = None
+    """The trainer writes its metrics to this file, whose rows the agent passes to `take_row`."""
+
+    def __init__(self, logbook: Logbook, loop: Optional[LiveFrame]) -> None:
+        """Take the loop's frame too, unless the fit was over before gpumon could see it."""
+        self.logbook = logbook
+
+    @staticmethod
+    def owner_in(loop: LiveFrame) -> LiveValue:
+        return loop.value("self")
+
+    def identity(self, owner: LiveValue) -> Optional[str]:
+        """Return what tells this fit from a later one at the same address, once there is any."""
+        raise NotImplementedError
+
+    def read(self, owner: LiveValue) -> bool:
+        """Add what is new to the logbook, and return whether the fit has come to its end."""
+        raise NotImplementedError
+
+    def take_row(self, row: Mapping[str, float]) -> None:
+        raise NotImplementedError
 
 
 def first_known(counts: Iterable[Optional[int]]) -> Optional[int]:
@@ -131,6 +185,7 @@ class Library:
     read_position: Optional[Callable[[LiveFrame, Sequence[LiveFrame]], Optional[Position]]] = None
     """The agent calls this with each frame of `loop` and the frames inside it, outermost first,
     until it returns the trainer's counters."""
+    results: Optional[type[ResultsReader]] = None
     trains: bool = True
     """A job that is inside the library is training, or getting ready to."""
     framework: Optional[FrameworkName] = None

@@ -5,6 +5,7 @@ from typing import Optional, Union
 
 from gpumon.model.readings.exits import ExitReport
 from gpumon.model.readings.jobs import FrameworkName, PythonProcess
+from gpumon.model.readings.origins import Origin
 from gpumon.model.readings.profiles import Profile, StackRead
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Sample
@@ -61,6 +62,22 @@ class ProfileJob:
 @dataclass(frozen=True)
 class ReadExit:
     """This asks how a job ended, and may be about one that this agent never saw."""
+
+    pid: int
+    started: float
+
+
+@dataclass(frozen=True)
+class ReadOrigin:
+    pid: int
+    started: float
+    cell: int = 0
+    """In a notebook, this is the execution count of the cell whose code is wanted."""
+
+
+@dataclass(frozen=True)
+class ReadOutputEnd:
+    """This asks for the last lines in a job's output file, also once the job has ended."""
 
     pid: int
     started: float
@@ -154,13 +171,23 @@ SetUpQuestion = Union[
     FindGpuResets,
 ]
 """These questions are about the machine's set-up, and may take long to answer."""
-Question = Union[ListProcesses, ReadStacks, ReadPosition, ProfileJob, ReadExit, SetUpQuestion]
+Question = Union[
+    ListProcesses,
+    ReadStacks,
+    ReadPosition,
+    ProfileJob,
+    ReadExit,
+    ReadOrigin,
+    ReadOutputEnd,
+    SetUpQuestion,
+]
 Answer = Union[
     ProcessList,
     StackRead,
     Position,
     Profile,
     ExitReport,
+    Origin,
     EnvironmentList,
     Facts,
     LiveRun,

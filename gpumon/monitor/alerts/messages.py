@@ -66,9 +66,9 @@ def _subject(alert: AlertRaised) -> tuple[str, float, float]:
     view, statement = alert.job, alert.statement
     job = f"{view.host} {view.job.pid}"
     if isinstance(statement, Ending) and statement.is_of_a_cell:
-        return f"{job} cell", view.job.started, _SAME_CELL_WITHIN_S
+        return f"{job} cell {max(view.identity.part, 0)}", view.job.started, _SAME_CELL_WITHIN_S
     if isinstance(statement, Ending):
-        return f"{job} ending", view.job.started, math.inf
+        return f"{job} {statement.part or 'ending'}", view.job.started, math.inf
     if alert.card or ALERTS[alert.topic].is_machine_wide:
         where = alert.card.identity if alert.card else view.host
         return f"{where} {alert.topic}", 0.0, _SAME_ALERT_WITHIN_S

@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.verdicts import ALERTS, Statement
 from gpumon.model.settings import Settings
+from gpumon.monitor.alerts.sweeps import Sweeps
 from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobEnded, JobView, Sampled
 
 _LASTING_RECOVERY_S = 240
@@ -24,6 +25,7 @@ class AlertPolicy:
         self._told: dict[str, set[str]] = defaultdict(set)
         """This holds the verdicts and conditions that have alerted, for each job or card."""
         self._recovered_s: dict[str, dict[str, float]] = defaultdict(dict)
+        self._sweeps = Sweeps()
 
     def alerts_for(self, event: Event, settings: Settings) -> list[AlertRaised]:
         if isinstance(event, JobEnded) and not event.ending.is_of_a_cell:
@@ -31,11 +33,22 @@ class AlertPolicy:
             self._recovered_s.pop(event.job.key, None)
         elif isinstance(event, Sampled):
             self._note_recoveries(event)
-        alerts = []
-        for alert in _candidates(event, settings):
-            if _is_wanted(alert, settings) and self._is_first(alert):
-                alerts.append(alert)
-        return alerts
+        return self._wanted(self._candidates(event), settings)
+
+    def held_back(self, settings: Settings) -> list[AlertRaised]:
+        return self._wanted(self._sweeps.take_all(), settings)
+
+    def _candidates(self, event: Event) -> Iterator[AlertRaised]:
+        if isinstance(event, JobEnded) and event.job.host.is_real:
+            yield from self._sweeps.take_ending(event)
+        elif isinstance(event, Sampled):
+            if event.host.is_real:
+                yield from self._sweeps.take_sample(event)
+            for job in event.jobs:
+                yield from _of_a_job(job, event)
+
+    def _wanted(self, candidates: Iterable[AlertRaised], settings: Settings) -> list[AlertRaised]:
+        return [each for each in candidates if _is_wanted(each, settings) and self._is_first(each)]
 
     def _is_first(self, alert: AlertRaised) -> bool:
         if alert.kind is AlertKind.ENDING:
@@ -73,18 +86,7 @@ class AlertPolicy:
                 self._recovered_s[key][topic] = recovered_s
 
 
-def _candidates(event: Event, settings: Settings) -> Iterator[AlertRaised]:
-    if isinstance(event, JobEnded):
-        if event.job.host.is_real and _ending_alerts(event.ending, settings):
-            yield AlertRaised(event.time, event.job, AlertKind.ENDING, event.ending)
-    elif isinstance(event, Sampled):
-        for job in event.jobs:
-            yield from _of_a_job(job, event)
-
-
 def _ending_alerts(ending: Ending, settings: Settings) -> bool:
-    if ending.id in _ALWAYS_TOLD:
-        return True
     if not ending.was_training or ending.outcome is Outcome.STOPPED:
         return False
     is_long = ending.lasted_s >= settings.long_job_minutes * 60
@@ -112,6 +114,8 @@ def _is_worth_an_alert(condition: Statement) -> bool:
 def _is_wanted(alert: AlertRaised, settings: Settings) -> bool:
     if alert.topic in _ALWAYS_TOLD:
         return True
+    if isinstance(alert.statement, Ending) and not _ending_alerts(alert.statement, settings):
+        return False
     is_muted = alert.job.job.script in settings.muted_scripts
     is_snoozed = alert.time < settings.snoozed_until
     return not (is_muted or is_snoozed or alert.topic in settings.silenced_verdicts)

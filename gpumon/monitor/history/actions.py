@@ -4,6 +4,7 @@ import contextlib
 import math
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -11,14 +12,15 @@ from gpumon.history import queries
 from gpumon.history.database import DamagedError, Database
 from gpumon.history.migrations import migrate
 from gpumon.history.queries import MOST_READINGS
+from gpumon.history.sweeps import sweeps_in
 from gpumon.model.errors import UserError
+from gpumon.model.results.arguments import differing_arguments
 from gpumon.model.results.runs import (
     Identity,
     Reading,
     Run,
     StoredEnding,
     WholeRun,
-    differing_arguments,
 )
 from gpumon.model.results.series import PEAKS, RUN_GRAPHED
 from gpumon.model.results.timeline import Timeline
@@ -42,50 +44,74 @@ def after_any_repair(work: Callable[[], _T], tell: Callable[[str], None]) -> _T:
 
 
 def find_runs(search: str = "", most: int = -1, repairs: bool = True) -> list[Run]:
-    with _opened(repairs) as connection:
+    with opened(repairs) as connection:
         return queries.find_runs(connection, search, most)
 
 
 def open_runs(host: str) -> list[Run]:
     """Return a host's runs that have not ended, and that no gpumon is watching."""
-    with _opened(repairs=False) as connection:
+    with opened(repairs=False) as connection:
         return queries.unfinished_runs(connection, host, time.time() - _SILENT_AFTER_S)
 
 
 def earlier_runs_and_titles(jobs: Sequence[Identity]) -> list[tuple[Run | None, str]]:
     """Return each job's previous run if that had a fault, and the user's name for the job."""
-    with _opened(repairs=False) as connection:
+    with opened(repairs=False) as connection:
         found = [(queries.run_before(connection, j), queries.label_of(connection, j)) for j in jobs]
     return [(run if run and run.diagnosis else None, label[0]) for run, label in found]
 
 
 def label_of(job: Identity) -> tuple[str, str]:
     """Return the name and the note that the user gave a job's run."""
-    with _opened(repairs=False) as connection:
+    with opened(repairs=False) as connection:
         return queries.label_of(connection, job)
 
 
 def set_label(job: Identity, title: str, note: str) -> None:
     run = run_of(job)
-    with _opened(to_write=True) as connection:
+    with opened(to_write=True) as connection:
         queries.set_label(connection, run, title, note)
 
 
 def titles_of(runs: Sequence[Run]) -> list[str]:
+    """Name each run by what sets it apart: its cell, its arguments and its script's version."""
     differing = differing_arguments([(run.job.name, run.arguments) for run in runs])
-    pairs = zip(runs, differing, strict=True)
-    return [run.title or f"{run.job.name} {arguments}".strip() for run, arguments in pairs]
+    versions = defaultdict(set)
+    for run in runs:
+        versions[run.job.host, run.job.script].add(run.version)
+    titles = []
+    for run, arguments in zip(runs, differing, strict=True):
+        is_edited = len(versions[run.job.host, run.job.script] - {0}) > 1 and not run.job.part
+        version = f"(version {run.version})" if is_edited and run.version else ""
+        words = filter(None, (run.job.name_with_its_cell, arguments, version))
+        titles.append(run.title or " ".join(words))
+    return titles
 
 
-def listed_runs(search: str, most: int) -> list[tuple[Run, list[float]]]:
-    """Return the matching runs, each with an outline of its GPU load."""
-    with _opened() as connection:
-        runs = queries.find_runs(connection, search, most)
-        return [(run, queries.outline_of(connection, run)) for run in runs]
+def sweeps() -> dict[int, list[int]]:
+    with opened() as connection:
+        return sweeps_in(connection)
+
+
+def listed_runs(search: str, most: int) -> list[tuple[list[Run], list[float]]]:
+    """Return the latest rows of the list, each a whole sweep, or one run with its GPU load.
+
+    A search finds single runs.
+    """
+    with opened() as connection:
+        if search.strip():
+            rows = [[run] for run in queries.find_runs(connection, search, most)]
+        else:
+            in_sweeps, groups = sweeps_in(connection), dict[int, list[int]]()
+            for run in queries.latest_ids(connection):
+                if len(groups) < most:
+                    groups.setdefault(in_sweeps.get(run, [run])[0], in_sweeps.get(run, [run]))
+            rows = [queries.runs_with_ids(connection, ids) for ids in groups.values()]
+        return [(r, [] if len(r) > 1 else queries.outline_of(connection, r[0])) for r in rows]
 
 
 def run_of(job: Identity) -> int:
-    with _opened() as connection:
+    with opened() as connection:
         run = queries.run_of(connection, job)
     if run is None:
         raise UserError(f"{job.name} is not in the history.")
@@ -94,7 +120,7 @@ def run_of(job: Identity) -> int:
 
 def open_run(run: int, part: tuple[int, int] | None = None) -> WholeRun:
     """Load enough of a run to draw it. `part` is a range of seconds from its start."""
-    with _opened() as connection:
+    with opened() as connection:
         whole = queries.open_run(connection, run, part)
     if whole is None:
         raise UserError(f"There is no run {run} in the history.")
@@ -102,7 +128,7 @@ def open_run(run: int, part: tuple[int, int] | None = None) -> WholeRun:
 
 
 def every_reading(run: Run) -> Iterator[Reading]:
-    with _opened() as connection:
+    with opened() as connection:
         yield from queries.readings_of(connection, run.id, run.first_seen, run.last_seen)
 
 
@@ -140,7 +166,7 @@ def timelines_of(whole: WholeRun) -> tuple[Timeline, Timeline]:
 
 
 @contextlib.contextmanager
-def _opened(repairs: bool = True, to_write: bool = False) -> Iterator[sqlite3.Connection]:
+def opened(repairs: bool = True, to_write: bool = False) -> Iterator[sqlite3.Connection]:
     """Open the history for one transaction. A missing file reads as empty, and stays missing."""
     if to_write or history_path().exists():
         database = Database(history_path(), repairs)

@@ -1,31 +1,41 @@
-"""A live monitor looks up the runs that ended unwatched, and each new job's previous run."""
+"""A live monitor looks up runs that ended unwatched, and a new run's origin and forerunner."""
 
 from functools import partial
 
 from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.endings.outcomes import ending_of
+from gpumon.analysis.endings.results import with_result
+from gpumon.analysis.live.results import LiveResults
 from gpumon.model.readings.exits import ExitReport
+from gpumon.model.readings.origins import Origin
 from gpumon.model.readings.samples import Sample
-from gpumon.model.results.runs import Run
-from gpumon.model.wire.protocol import Answer, ReadExit
+from gpumon.model.results.runs import Identity, Run
+from gpumon.model.wire.protocol import Answer, ReadExit, ReadOrigin
 from gpumon.monitor.connections.link import Link
 from gpumon.monitor.history import actions
 from gpumon.monitor.inbox import Inbox
 from gpumon.monitor.log_reader import LOG_READER
-from gpumon.monitor.state.host_state import HostState
-from gpumon.monitor.state.views import JobView, PastRunEnded
+from gpumon.monitor.state.host_state import HostState, SampleResult
+from gpumon.monitor.state.views import JobView, OriginRead, PastRunEnded
 
 _SETTLE_AFTER_S = (0, 24)
 """Open runs are settled at the start, and again once a killed gpumon's lease has run out."""
 
 
-def consult_history(link: Link, inbox: Inbox, sample: Sample, new_jobs: list[JobView]) -> None:
+def consult_history(link: Link, inbox: Inbox, sample: Sample, result: SampleResult) -> None:
     """Start whatever lookups the latest sample calls for, in the background."""
     watched_s = link.state.watched_s
     if any(watched_s - sample.interval <= each < watched_s for each in _SETTLE_AFTER_S):
         _settle_past_runs(link, inbox)
-    if new_jobs:
-        _find_earlier_runs(link.state, inbox, new_jobs)
+    if result.new_jobs:
+        _find_earlier_runs(link.state, inbox, result.new_jobs)
+    for job in (view.identity for view in result.new_runs):
+        link.ask(ReadOrigin(job.pid, job.started, max(job.part, 0)), partial(_told, job, inbox))
+
+
+def _told(job: Identity, inbox: Inbox, answer: Answer) -> None:
+    if isinstance(answer, Origin):
+        inbox.tell(OriginRead(job, answer))
 
 
 def _settle_past_runs(link: Link, inbox: Inbox) -> None:
@@ -56,4 +66,7 @@ def _answered(run: Run, inbox: Inbox, answer: Answer) -> None:
         ran_for_s = max(run.duration_s, ((note and note.time) or 0) - run.job.started)
         on_windows = run.environment.get("System") == "Windows"
         seen = LastSeen(run.job.name, run.last_seen, ran_for_s, run.has_trained, on_windows)
-        inbox.tell(PastRunEnded(run.job, ending_of(answer, seen, LOG_READER)))
+        known = {run.result.fit.about.key: run.result.fit} if run.result else {}
+        result = LiveResults(run.result, known).after(answer.results).result
+        ending = with_result(ending_of(answer, seen, LOG_READER), result)
+        inbox.tell(PastRunEnded(run.job, ending, result, answer.results))

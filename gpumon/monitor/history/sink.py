@@ -1,10 +1,11 @@
 """The history sink turns the monitor's events into updates of runs."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
-from gpumon.analysis.why.causes import cause_named
+from gpumon.analysis.live.last_run import diagnosis_of
 from gpumon.history.updates import RunUpdate
 from gpumon.history.writer import HistoryWriter
 from gpumon.hosts.kinds import host_named
@@ -14,7 +15,7 @@ from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.progress import StoredProgress
-from gpumon.model.results.runs import REMOTE_USER, Diagnosis, Entry, Identity, Reading, StoredEnding
+from gpumon.model.results.runs import REMOTE_USER, Entry, Identity, Reading, StoredEnding
 from gpumon.model.results.series import GPU_PERCENT, STORED
 from gpumon.model.results.verdicts import RERUN, Verdict
 from gpumon.model.settings import Settings
@@ -27,6 +28,7 @@ from gpumon.monitor.state.views import (
     Explained,
     JobEnded,
     JobView,
+    OriginRead,
     PastRunEnded,
     Sampled,
     VerdictChanged,
@@ -36,6 +38,8 @@ _LONGEST_SAMPLE_S = 3
 """A late sample stands for at most this long, as the rest of its interval may be a gap."""
 _DESCRIBE_EVERY_SAMPLES = 5
 """A run's environment is described only this often, as it seldom changes."""
+_MOST_WAITING_READINGS = 600
+"""A training's run reaches back at most this many seconds before it was known to be one."""
 _WHOLE_CARD = "The whole card's, where the driver gave no figure for this job"
 
 
@@ -49,6 +53,8 @@ class HistorySink:
         self._settings = settings
         self._clocks: dict[tuple[str, int], RunClock] = {}
         self._comparisons: dict[tuple[str, int], tuple[str, str]] = {}
+        self._before_a_run: dict[tuple[str, int], deque[Reading]] = {}
+        """A notebook's readings wait here, as its cell is not known at once to be a training."""
         self.writer = HistoryWriter(
             history_path(), lambda: (settings().history_days, settings().history_mb), complain
         )
@@ -74,13 +80,18 @@ class HistorySink:
     def _updates_in(self, event: Event) -> list[RunUpdate]:
         match event:
             case Sampled(_, sample, views, _):
-                return [self._sampled(view, sample) for view in views]
+                updates = [self._sampled(view, sample) for view in views]
+                return [each for each in updates if each]
+            case JobEnded(_, view) if view.is_between_runs:
+                for known in (self._clocks, self._before_a_run):
+                    known.pop(_process(view.identity), None)
+            case VerdictChanged(_, view) | AlertRaised(_, view) | Explained(_, view) if (
+                view.is_between_runs
+            ):
+                pass
             case VerdictChanged(time, view) | AlertRaised(time, view, AlertKind.VERDICT):
                 kind = "alert" if isinstance(event, AlertRaised) else "verdict"
-                found = view.assessment
-                words = (found.verdict.value, found.headline, found.reason, found.advice)
-                entry = Entry(time, kind, *words, found.lasted_s)
-                return [RunUpdate(view.identity, entries=[entry])]
+                return [RunUpdate(view.identity, entries=[_verdict(time, kind, view)])]
             case AlertRaised(time, view, AlertKind.CONDITION, condition):
                 entry = Entry(time, "notice", condition.id, condition.headline, condition.details)
                 return [RunUpdate(view.identity, entries=[entry])]
@@ -92,18 +103,17 @@ class HistorySink:
                 # The speed over the whole run says more than that of these few seconds.
                 is_timed = view.throughput is not None and view.throughput.steps_per_second
                 pace = report.pace if report and not is_timed else None
-                main = findings[0]
-                # A hang is no cause of slowness, so the next run has no gain to show.
-                is_a_fault = report and main.severity.is_fault and cause_named(main.id)
-                diagnosis = Diagnosis(main.id, main.title, main.gain) if is_a_fault else None
+                diagnosis = diagnosis_of(findings[0]) if report else None
                 return [RunUpdate(view.identity, entries=entries, pace=pace, diagnosis=diagnosis)]
-            case JobEnded(_, view, ending):
-                return [replace(_ended(view.identity, ending), progress=_progress(view))]
-            case PastRunEnded(job, ending):
-                return [_ended(job, ending)]
+            case JobEnded(time, view, ending):
+                return [self._of_the_view(view, _ended(view.identity, ending), time)]
+            case PastRunEnded(job, ending, _, values):
+                return [replace(_ended(job, ending), results=list(values))]
+            case OriginRead(job, origin):
+                return [RunUpdate(job, origin=origin)]
         return []
 
-    def _sampled(self, view: JobView, sample: Sample) -> RunUpdate:
+    def _sampled(self, view: JobView, sample: Sample) -> RunUpdate | None:
         process, now = _process(view.identity), uptime()
         clock = self._clocks.get(process)
         if clock is None:
@@ -113,9 +123,23 @@ class HistorySink:
             before = clock.second
             clock.advance(sample.time, sample.interval, now)
             readings = _readings(view, sample, before, clock.second)
-        is_due = clock.samples % _DESCRIBE_EVERY_SAMPLES == 0
+        if view.is_between_runs:
+            waiting = self._before_a_run.setdefault(process, deque(maxlen=_MOST_WAITING_READINGS))
+            waiting.extend(readings)
+            return None
+        is_due = clock.samples % _DESCRIBE_EVERY_SAMPLES == 0 or process in self._before_a_run
         update = RunUpdate(view.identity, _environment(view, sample) if is_due else {}, readings)
-        update.arguments, update.leap_s = view.job.arguments, clock.leap_s
+        update.leap_s = clock.leap_s
+        return self._of_the_view(view, update, sample.time)
+
+    def _of_the_view(self, view: JobView, update: RunUpdate, time: float) -> RunUpdate:
+        process = _process(view.identity)
+        waiting = self._before_a_run.pop(process, None)
+        if waiting and view.cell_run:
+            began = min(view.cell_run.began, waiting[-1].time)
+            update.readings[:0] = [each for each in waiting if each.time >= began]
+            update.entries.insert(0, _verdict(time, "verdict", view))
+        update.arguments, update.results = view.job.arguments, list(view.reading.results)
         update.progress = _progress(view)
         if view.throughput and view.throughput.steps_per_second:
             size = view.throughput.batch_size or (view.seen.batch_size if view.seen else None)
@@ -125,8 +149,14 @@ class HistorySink:
         said = next(((c.headline, c.details) for c in view.conditions if c.id == RERUN), ("", ""))
         if said != self._comparisons.get(process, ("", "")):  # It gets better as the run goes on.
             self._comparisons[process] = said
-            update.entries.append(Entry(sample.time, "comparison", RERUN, *said))
+            update.entries.append(Entry(time, "comparison", RERUN, *said))
         return update
+
+
+def _verdict(time: float, kind: str, view: JobView) -> Entry:
+    found = view.assessment
+    words = (found.verdict.value, found.headline, found.reason, found.advice)
+    return Entry(time, kind, *words, found.lasted_s)
 
 
 def _progress(view: JobView) -> StoredProgress | None:
@@ -163,10 +193,8 @@ def _ended(job: Identity, ending: Ending) -> RunUpdate:
     stored = StoredEnding(
         **{each.name: getattr(ending, each.name) for each in fields(StoredEnding)}
     )
-    if ending.is_of_a_cell:  # The kernel's run is longer.
-        stored = replace(stored, lasted_s=0)
     entries = [Entry(ending.time, "ending", *words)]
-    return RunUpdate(job, entries=entries, ended=not ending.is_of_a_cell, ending=stored)
+    return RunUpdate(job, entries=entries, ended=True, ending=stored)
 
 
 def _where(finding: Finding) -> str:

@@ -21,6 +21,7 @@ from gpumon.model.results.endings import LONGEST_ERROR, Ending
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.recordings import Message
 from gpumon.model.results.runs import StoredEnding, WholeRun
+from gpumon.model.safe.arguments import arguments_to_share
 from gpumon.model.selftest.changes import Output
 from gpumon.model.source_lines import Location, LogSummary
 from gpumon.model.wire.protocol import Reply
@@ -46,7 +47,10 @@ class Draft(NamedTuple):
 
 
 def ending_to_share(ending: _AnyEnding) -> _AnyEnding:
-    """Return an ending whose error is cut down to its type and the phrases that gpumon knows."""
+    """Return an ending with only its safe arguments, and of its error only the known phrases."""
+    for words in sorted(ending.arguments, key=lambda each: -len(" ".join(each))):
+        safe = " ".join(arguments_to_share(words))
+        ending = replace(ending, reason=ending.reason.replace(" ".join(words), safe))
     if not ending.error:
         return ending
     error, quoted = _error(ending.error), units.shortened(ending.error, LONGEST_ERROR).rstrip(".")
@@ -62,7 +66,7 @@ def run_to_share(whole: WholeRun) -> WholeRun:
     """
     ending = ending_to_share(whole.run.ending) if whole.run.ending else None
     entries = [replace(each, text="") if each.kind == "ending" else each for each in whole.entries]
-    return WholeRun(replace(whole.run, ending=ending), whole.readings, entries)
+    return WholeRun(replace(whole.run, ending=ending), whole.readings, entries, whole.curves)
 
 
 def message_to_share(message: Message) -> Message:
@@ -87,12 +91,13 @@ def _exit(report: ExitReport) -> ExitReport:
 
     summary = _summary_of(final_output_of_job(report, LOG_READER))
     main, workers = without_text(report.main), tuple(map(without_text, report.workers))
-    return replace(report, main=main, workers=workers, log_end="", summary=summary)
+    cell = _cell(report.cell_end) if report.cell_end else None
+    return replace(report, main=main, workers=workers, log_end="", summary=summary, cell_end=cell)
 
 
 def _cell(cell: CellEnd) -> CellEnd:
     words = final_output_of_cell(cell, LOG_READER)
-    return CellEnd(cell.seconds, summary=None if words is None else _summary_of(words))
+    return replace(cell, traceback="", summary=None if words is None else _summary_of(words))
 
 
 def _summary_of(words: FinalOutput) -> LogSummary:

@@ -3,23 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpumon.analysis.endings.last_seen import READINGS_LAG_S, LastSeen, cell_seems_over, last_seen
-from gpumon.analysis.endings.outcomes import ending_of_cell
+from gpumon.analysis.endings.last_seen import LastSeen, last_seen, read_far_from_the_end
+from gpumon.analysis.endings.results import with_result
 from gpumon.analysis.live.conditions import job_conditions
 from gpumon.analysis.live.gpu.card_shares import Listing
+from gpumon.analysis.live.last_run import against_the_last_run
 from gpumon.analysis.live.reads import awaits_its_cause, next_reads, with_reads_asked
+from gpumon.analysis.live.results import LiveResults
 from gpumon.analysis.live.snapshot import Read, Snapshot
-from gpumon.analysis.live.update import with_sample
+from gpumon.analysis.live.update import with_a_new_cell, with_a_training_over, with_sample
 from gpumon.model.hosts import Host
 from gpumon.model.readings.jobs import JobReading
+from gpumon.model.readings.results import Fit
 from gpumon.model.readings.samples import Sample
-from gpumon.model.results.endings import Ending
+from gpumon.model.results.endings import Ending, Outcome
+from gpumon.model.results.findings import Finding
 from gpumon.model.results.series import progress_row
 from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.results.verdicts import RERUN, Assessment, Verdict
+from gpumon.model.results.worsening import WORSENING
 from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import Outage
-from gpumon.monitor.log_reader import LOG_READER
+from gpumon.monitor.state.notebook import Notebook
 from gpumon.monitor.state.views import (
     Event,
     Explained,
@@ -33,6 +38,7 @@ _MISSES_TO_END = 2
 """A job has ended once this many samples miss it. One miss may be a failed read."""
 _MISSES_AFTER_AN_OUTAGE = 8
 """After an outage it gets this many, as a restarted agent's driver starts slowly."""
+_OUTLAST_A_RUN = (RERUN, WORSENING)
 
 
 class FollowedJob:
@@ -46,9 +52,12 @@ class FollowedJob:
         self._is_new = True
         self.misses_left = _MISSES_TO_END
         """The job counts as gone once it has been missing from this many more samples."""
-        self._cell_began = -1.0
-        """Any training after this age of the job belongs to a notebook's current cell."""
-        self._cell_ending: Ending | None = None
+        self._results = LiveResults()
+        self._notebook = Notebook()
+        self._last_cell: JobView | None = None
+        """This is the view with which a notebook's last training ended."""
+        self._fault: Finding | None = None
+        """This slowed down the notebook's current training."""
 
     @property
     def is_calm(self) -> bool:
@@ -69,12 +78,14 @@ class FollowedJob:
         """Judge the job, and return what has changed and what to ask the agent next."""
         last_snapshot, before = (None, None) if self._is_new else (self.snapshot, self.view)
         snapshot = with_sample(last_snapshot, reading, sample, listings, settings)
+        if reading.job.is_notebook and self._notebook.has_begun_a_cell(snapshot):
+            snapshot = with_a_new_cell(snapshot)
         reads = next_reads(snapshot)
         self.snapshot = with_reads_asked(snapshot, reads)
         self._is_new, self.misses_left = False, _MISSES_TO_END
-        cell_ending = self._end_of_a_training_cell() if reading.job.is_notebook else None
-        if cell_ending:
-            self.snapshot = self.snapshot._replace(loop=self.snapshot.loop.ended())
+        ended_cell = self._follow_the_notebook(title) if reading.job.is_notebook else None
+        if not reading.job.is_notebook:
+            self._results = self._results.after(reading.results)
         view = self.view = self._make_view(title)
 
         events: list[Event] = []
@@ -84,9 +95,9 @@ class FollowedJob:
             events.append(VerdictChanged(sample.time, view))
             if snapshot.verdict is Verdict.STALLED and view.cause:
                 events.append(Explained(sample.time, view, (view.cause,)))
-        if cell_ending:
-            view.timeline.add_ending(cell_ending)
-            events.append(JobEnded(sample.time, view, cell_ending))
+        if ended_cell and ended_cell.ending:
+            view.timeline.add_ending(ended_cell.ending)
+            events.append(JobEnded(sample.time, ended_cell, ended_cell.ending))
         return events + condition_changes(sample.time, before, view), reads
 
     def take_outage(self, outage: Outage) -> list[Event]:
@@ -112,23 +123,57 @@ class FollowedJob:
             events.append(VerdictChanged(outage.time, self.view))
         return events
 
-    def take_ending(self, time: float, ending: Ending) -> list[Event]:
+    def take_ending(self, time: float, ending: Ending, last_values: tuple[Fit, ...]) -> list[Event]:
         before = self.view
-        before.timeline.add_ending(ending)
-        still_true = tuple(each for each in before.conditions if each.id == RERUN)
-        seen = self.snapshot.loop.seen
-        self.view = replace(
-            before,
-            ended_at=ending.time,
-            conditions=still_true,
+        view = replace(before, reading=replace(before.reading, results=last_values))
+        if before.is_between_runs:
+            still_true = tuple(each for each in before.conditions if each.id in _OUTLAST_A_RUN)
+            view = replace(view, conditions=still_true, ending=ending)
+        else:
+            self._results = self._results.after(last_values)
+            view = self._ended(view, ending)
+        assert view.ending
+        before.timeline.add_ending(view.ending)
+        self.view = replace(view, ended_at=ending.time)
+        return [*condition_changes(time, before, self.view), JobEnded(time, self.view, view.ending)]
+
+    def last_seen(self, xids: tuple[int, ...] = ()) -> LastSeen:
+        if self.snapshot.reading.job.is_notebook:
+            return self._notebook.last_seen(self.snapshot, xids)
+        return last_seen(self.snapshot, -1, xids)
+
+    def _ended(self, view: JobView, ending: Ending) -> JobView:
+        """Return the view of a run that is over, which holds only what was seen."""
+        snapshot, results = self.snapshot, self._results
+        short_at = None
+        if view.job.is_notebook and ending.outcome is Outcome.UNKNOWN:
+            short_at = read_far_from_the_end(snapshot)
+        ending = with_result(ending, results.result, results.worsening, short_at)
+        seen, warning = snapshot.loop.seen, filter(None, [results.worsening])
+        return replace(
+            view,
+            conditions=(*against_the_last_run(snapshot, is_over=True), *warning),
             ending=ending,
             progress=seen.as_shown if seen else None,
             seen=seen,
+            results=results,
         )
-        return [*condition_changes(time, before, self.view), JobEnded(time, self.view, ending)]
 
-    def last_seen(self, xids: tuple[int, ...] = ()) -> LastSeen:
-        return last_seen(self.snapshot, self._cell_began, xids)
+    def _follow_the_notebook(self, title: str) -> JobView | None:
+        """Return the last view of a training that has just ended, and get ready for the next."""
+        snapshot, notebook = self.snapshot, self._notebook
+        ending = notebook.follow(snapshot)
+        if not (ending or notebook.is_training):
+            return None
+        self._results, self._last_cell = self._results.after(snapshot.reading.results), None
+        self._fault = snapshot.cause or snapshot.quiet_check.fault or self._fault
+        if ending is None or notebook.run is None:
+            return None
+        view = replace(self._make_view(title), cell_run=notebook.run._replace(is_over=False))
+        self._last_cell = self._ended(view, ending)
+        self.snapshot = with_a_training_over(snapshot, self._fault)
+        self._results, self._fault = LiveResults(), None
+        return self._last_cell
 
     def _make_view(self, title: str) -> JobView:
         snapshot = self.snapshot
@@ -138,7 +183,7 @@ class FollowedJob:
             counted = progress_row(progress)
             readings.window.timeline.fill_in(counted, readings.row_count)
             row = {**row, **counted}
-        return JobView(
+        view = JobView(
             self._host,
             readings.reading,
             use,
@@ -148,8 +193,7 @@ class FollowedJob:
             row,
             trains_with=snapshot.evidence.framework,
             ahead_s=readings.sample.clock_ahead_s,
-            ending=self._cell_ending,
-            conditions=job_conditions(snapshot),
+            conditions=(*job_conditions(snapshot), *filter(None, [self._results.worsening])),
             progress=progress,
             seen=snapshot.loop.seen,
             throughput=snapshot.loop.throughput,
@@ -158,22 +202,18 @@ class FollowedJob:
             is_healthy=snapshot.is_healthy,
             is_refused=snapshot.evidence.is_refused or snapshot.loop.is_refused,
             awaits_its_cause=awaits_its_cause(snapshot),
+            results=self._results,
+            cell_run=self._notebook.run,
         )
-
-    def _end_of_a_training_cell(self) -> Ending | None:
-        snapshot, cell = self.snapshot, self.snapshot.reading.cell_end
-        if cell is None and not cell_seems_over(snapshot, self._cell_began):
-            return None
-        if cell:  # It ended at some time during the latest sample.
-            began = snapshot.age - cell.seconds - snapshot.sample.seconds_covered
-        else:
-            began = snapshot.stretch.began - 1
-        began = max(began, self._cell_began)
-        ran_for_s = (snapshot.stretch.last_at or began) - began
-        seen = replace(last_seen(snapshot, began), ran_for_s=ran_for_s)
-        ending = ending_of_cell(cell, seen, LOG_READER)
-        self._cell_began = snapshot.age + READINGS_LAG_S
-        if not ending.was_training:
-            return None
-        self._cell_ending = ending
-        return ending
+        last = self._last_cell
+        if last is None:
+            return view
+        own = (each for each in view.conditions if each.id not in _OUTLAST_A_RUN)
+        return replace(
+            view,
+            conditions=(*own, *last.conditions),
+            ending=last.ending,
+            seen=last.seen,
+            throughput=last.throughput,
+            results=last.results,
+        )

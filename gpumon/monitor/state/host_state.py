@@ -13,10 +13,12 @@ from gpumon.analysis.live.update import ReadResult, with_result
 from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, DriverState
 from gpumon.model.readings.jobs import Job
+from gpumon.model.readings.results import Fit
 from gpumon.model.readings.samples import Machine, Sample
+from gpumon.model.results.arguments import differing_arguments
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.past_samples import PastSamples, keep_sample
-from gpumon.model.results.runs import Run, differing_arguments
+from gpumon.model.results.runs import EarlierRun, Run
 from gpumon.model.results.series import CARD_GRAPHED, card_row
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.settings import Settings
@@ -48,6 +50,8 @@ class SampleResult:
 
     events: list[Event]
     new_jobs: list[JobView] = field(default_factory=list)
+    new_runs: list[JobView] = field(default_factory=list)
+    """These are the new jobs apart from notebooks, and the notebooks that have begun to train."""
     reads: list[tuple[JobView, Read]] = field(default_factory=list)
     gone: list[tuple[JobView, LastSeen]] = field(default_factory=list)
     """The endings of these jobs have yet to be found."""
@@ -106,7 +110,12 @@ class HostState:
             job_id = reading.job.id
             followed = self._followed.get(job_id) or FollowedJob(self.host)
             title = self._title_of(job_id)
+            run_before = followed.view.cell_run if job_id in self._followed else None
             events, reads = followed.take_sample(reading, sample, listings, settings, title)
+            run = followed.view.cell_run
+            has_begun = run and (run_before is None or run.began != run_before.began)
+            if has_begun or not (job_id in self._followed or reading.job.is_notebook):
+                result.new_runs.append(followed.view)
             if job_id not in self._followed:
                 self._followed[job_id] = followed
                 self.ended = [view for view in self.ended if view.job.id != job_id]
@@ -134,8 +143,9 @@ class HostState:
 
     def take_earlier_run(self, job_id: str, run: Run | None) -> None:
         followed = self._followed.get(job_id)
-        if followed:
-            followed.snapshot = followed.snapshot._replace(earlier_run=run)
+        if followed and run:
+            earlier = EarlierRun(run.throughput, run.diagnosis)
+            followed.snapshot = followed.snapshot._replace(earlier_run=earlier)
 
     def take_outage(self, outage: Outage) -> list[Event]:
         """Blank every reading, so that none is shown as current."""
@@ -149,13 +159,15 @@ class HostState:
             events += followed.take_outage(outage)
         return events
 
-    def take_ending(self, job_id: str, ending: Ending) -> list[Event]:
+    def take_ending(
+        self, job_id: str, ending: Ending, last_values: tuple[Fit, ...] = ()
+    ) -> list[Event]:
         followed = self._followed.get(job_id)
         if followed is None or followed.misses_left > 0:  # It has come back meanwhile.
             return []
         del self._followed[job_id]
         self._cards_held.pop(job_id, None)
-        events = followed.take_ending(self.time or ending.time, ending)
+        events = followed.take_ending(self.time or ending.time, ending, last_values)
         times = followed.view.timeline.times
         if times[-1] - times[0] >= _WORTH_KEEPING_S or ending.was_training:
             self.ended = [followed.view, *self.ended][:_ENDED_JOBS_KEPT]

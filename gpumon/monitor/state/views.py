@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
+from gpumon.analysis.live.results import LiveResults
 from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, Gpu
 from gpumon.model.readings.jobs import FrameworkName, Job, JobReading
+from gpumon.model.readings.origins import Origin
+from gpumon.model.readings.results import Fit
 from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.findings import Finding
+from gpumon.model.results.metrics import Result
 from gpumon.model.results.progress import RunProgress, SeenProgress, Throughput
 from gpumon.model.results.recordings import Summary
 from gpumon.model.results.runs import Identity
@@ -20,6 +24,7 @@ from gpumon.model.results.usage import GpuUse
 from gpumon.model.results.verdicts import COULD_BE_FASTER, Assessment, Statement, Verdict
 from gpumon.model.results.why import WhyReport
 from gpumon.model.selftest.environments import Target
+from gpumon.monitor.state.notebook import CellRun
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,9 @@ class JobView:
     awaits_its_cause: bool = False
     is_refused: bool = False
     """The system has refused to let gpumon read the job's stacks."""
+    results: LiveResults = field(default=LiveResults(), compare=False)
+    cell_run: CellRun | None = None
+    """In a notebook, this is the training that is under way, or else the last one."""
 
     @property
     def started(self) -> float:
@@ -75,7 +83,13 @@ class JobView:
     def identity(self) -> Identity:
         """Return the identity of the job's run in the history."""
         job = self.job
-        return Identity(self.host, job.pid, job.started, job.name, job.script)
+        part = self.cell_run.part if self.cell_run else 0
+        return Identity(self.host, job.pid, job.started, job.name, job.script, part)
+
+    @property
+    def is_between_runs(self) -> bool:
+        """Return whether this is a notebook that is not training."""
+        return self.job.is_notebook and (self.cell_run is None or self.cell_run.is_over)
 
     @property
     def target(self) -> Target:
@@ -169,6 +183,15 @@ class PastRunEnded:
 
     job: Identity
     ending: Ending
+    result: Result | None = None
+    last_values: tuple[Fit, ...] = ()
+    """The companion has noted these, and `result` includes them."""
+
+
+@dataclass(frozen=True)
+class OriginRead:
+    job: Identity
+    origin: Origin
 
 
 @dataclass(frozen=True)
@@ -211,6 +234,7 @@ Event = (
     | AlertRaised
     | JobEnded
     | PastRunEnded
+    | OriginRead
     | Explained
     | DriverChanged
     | Sampled

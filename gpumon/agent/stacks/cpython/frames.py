@@ -5,11 +5,13 @@ A `for` loop keeps its iterator on that stack, and nowhere else.
 
 import contextlib
 import struct
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple, Optional
 
 from gpumon.agent.stacks.cpython.layouts import FRAME_LAYOUTS, Field
+from gpumon.agent.stacks.cpython.line_tables import line_spans
 from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 
 _MAX_THREADS, _MAX_FRAMES, _MAX_SLOTS = 2000, 1000, 64
@@ -34,7 +36,7 @@ class Iteration(NamedTuple):
 class Code:
     def __init__(self, objects: Objects, address: int) -> None:
         objects.expect(address, "code")
-        self._objects, self._address = objects, address
+        self._objects, self.address = objects, address
         self._at = FRAME_LAYOUTS[objects.layout.minor]
         file, name = objects.unpack("<QQ", address, self._at.file)
         self.file, self.name = objects.text(file).replace("\\", "/"), objects.text(name)
@@ -44,13 +46,35 @@ class Code:
     def variables(self) -> list[int]:
         """Return the addresses of the names of a frame's variables, in their slots' order."""
         objects = self._objects
-        own, free, cells = objects.unpack("<QQQ", self._address, self._at.names)
+        own, free, cells = objects.unpack("<QQQ", self.address, self._at.names)
         groups = (own,) if objects.layout.minor >= 11 else (own, cells, free)
         return [name for group in groups for name in objects.items(group)]
 
+    def line_at(self, instruction: int) -> Optional[int]:
+        """Return the line of an instruction, given as a frame holds it."""
+        minor = self._objects.layout.minor
+        if minor >= 11:  # It is an address, and the instructions follow the code's fixed part.
+            offset = instruction - self._first_instruction
+        else:
+            offset = (instruction & 0xFFFFFFFF) * (2 if minor == 10 else 1)
+        ends, lines = self._lines
+        index = bisect_right(ends, offset)
+        return lines[index] if offset >= 0 and index < len(lines) else None
+
+    @cached_property
+    def _first_instruction(self) -> int:
+        kind = self._objects.field(self.address, Field.OB_TYPE)
+        return self.address + self._objects.field(kind, Field.TP_BASICSIZE)
+
+    @cached_property
+    def _lines(self) -> tuple[list[int], list[Optional[int]]]:
+        table = self._objects.raw_bytes(self._objects.field(self.address, self._at.line_table))
+        spans = list(line_spans(table, self.first_line, self._objects.layout.minor))
+        return [end for end, _ in spans], [line for _, line in spans]
+
     @property
     def stack_size(self) -> int:
-        return min(self._objects.unpack("<i", self._address, self._at.stack_size)[0], _MAX_SLOTS)
+        return min(self._objects.unpack("<i", self.address, self._at.stack_size)[0], _MAX_SLOTS)
 
 
 def code_and_globals(objects: Objects, function: int) -> tuple[Code, int]:
@@ -65,8 +89,19 @@ class RawFrame:
 
     def __init__(self, objects: Objects, address: int) -> None:
         at = FRAME_LAYOUTS[objects.layout.minor]
-        self._objects, self._slots = objects, address + at.slots
-        self.code = Code(objects, objects.word(address + at.code) & ~_TAG_BITS)
+        self._objects, self._at, self.address = objects, at, address
+        self._slots = address + at.slots
+        self.code = Code(objects, self._code_address)
+
+    @property
+    def _code_address(self) -> int:
+        return self._objects.word(self.address + self._at.code) & ~_TAG_BITS
+
+    @property
+    def line(self) -> Optional[int]:
+        """Return the line that runs now, or None if that has none or the frame is another's."""
+        instruction = self._objects.word(self.address + self._at.instruction)
+        return self.code.line_at(instruction) if self._code_address == self.code.address else None
 
     def variables(self) -> dict[str, int]:
         objects, names = self._objects, self.code.variables
@@ -136,6 +171,14 @@ class ThreadFrames:
                     found.append(frame)
                     self._found = max(found, self._found, key=len)
         return self._found[depth] if depth < len(self._found) else None
+
+    def has(self, frame: RawFrame) -> bool:
+        """Return whether the frame is still running. Its memory looks the same once it is not."""
+        for _ in range(_WALKS if self._objects else 0):
+            with contextlib.suppress(UnreadableError):
+                if self._objects and frame.address in self._walk(self._objects):
+                    return True
+        return False
 
     def _walk(self, objects: Objects) -> list[int]:
         """Return the addresses of the thread's frames, innermost first."""

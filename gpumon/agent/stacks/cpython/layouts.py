@@ -65,18 +65,20 @@ class FrameLayout(NamedTuple):
     file: int  # PyCodeObject.co_filename, which co_name follows
     function_code: int  # PyFunctionObject.func_code
     function_globals: int  # PyFunctionObject.func_globals
+    instruction: int  # A frame's instr_ptr, prev_instr or f_lasti
+    line_table: int  # PyCodeObject.co_linetable, or co_lnotab
 
 
 FRAME_LAYOUTS = {
-    7: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 12, 20, 48, 80, 0, 8),
-    8: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 16, 24, 56, 88, 0, 8),
-    9: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 16, 24, 56, 88, 0, 8),
-    10: FrameLayout(8, 176, 24, None, 24, 32, 352, 0, 0, 16, 24, 56, 88, 32, 0),
-    11: FrameLayout(16, 152, 56, 8, 48, 32, 72, 64, 4, 52, 56, 80, 96, 32, 0),
-    12: FrameLayout(72, 136, 56, 0, 8, 0, 72, 56, 4, 48, 52, 80, 96, 32, 0),
-    13: FrameLayout(7344, 152, 72, None, 8, 0, 72, 56, 4, 48, 52, 80, 96, 32, 0),
-    14: FrameLayout(7344, 152, 72, None, 8, 0, 80, 56, 4, 48, 52, 80, 96, 32, 0),
-    15: FrameLayout(7336, 176, 72, None, 8, 0, 80, 56, 5, 48, 52, 80, 96, 32, 0),
+    7: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 12, 20, 48, 80, 0, 8, 104, 96),
+    8: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 16, 24, 56, 88, 0, 8, 104, 104),
+    9: FrameLayout(8, 176, 24, None, 24, 32, 360, 0, 0, 16, 24, 56, 88, 0, 8, 104, 104),
+    10: FrameLayout(8, 176, 24, None, 24, 32, 352, 0, 0, 16, 24, 56, 88, 32, 0, 96, 104),
+    11: FrameLayout(16, 152, 56, 8, 48, 32, 72, 64, 4, 52, 56, 80, 96, 32, 0, 56, 120),
+    12: FrameLayout(72, 136, 56, 0, 8, 0, 72, 56, 4, 48, 52, 80, 96, 32, 0, 56, 120),
+    13: FrameLayout(7344, 152, 72, None, 8, 0, 72, 56, 4, 48, 52, 80, 96, 32, 0, 56, 120),
+    14: FrameLayout(7344, 152, 72, None, 8, 0, 80, 56, 4, 48, 52, 80, 96, 32, 0, 56, 120),
+    15: FrameLayout(7336, 176, 72, None, 8, 0, 80, 56, 5, 48, 52, 80, 96, 32, 0, 56, 120),
 }
 
 

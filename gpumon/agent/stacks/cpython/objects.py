@@ -90,10 +90,13 @@ class Objects:
         except ValueError as error:
             raise UnreadableError from error
 
-    def ascii_bytes(self, address: int) -> str:
+    def raw_bytes(self, address: int) -> bytes:
         self.expect(address, "bytes")
         start = address + self.layout.header + Field.OB_SVAL
-        return self._read(start, self.field(address, Field.OB_SIZE)).decode("ascii", "replace")
+        return self._read(start, self.field(address, Field.OB_SIZE))
+
+    def ascii_bytes(self, address: int) -> str:
+        return self.raw_bytes(address).decode("ascii", "replace")
 
     def length(self, address: int) -> int:
         """Return the length of a built-in container."""
@@ -104,8 +107,9 @@ class Objects:
         self.expect(address, "list", "tuple", "dict", "str", "bytes", "collections.deque")
         return self.field(address, Field.OB_SIZE)
 
-    def items(self, address: int) -> list[int]:
-        return self.words(self._first_item(address), self.length(address))
+    def items(self, address: int, start: int = 0) -> list[int]:
+        count = max(0, self.length(address) - start)
+        return self.words(self._first_item(address) + 8 * start, count) if count else []
 
     def item(self, address: int, index: int) -> int:
         size = self.length(address)
@@ -132,8 +136,14 @@ class Objects:
 
     def values(self, address: int) -> list[int]:
         """Return the values of a dict, whatever its keys are."""
+        return [value for _, value in self._pairs(address)]
+
+    def keys(self, address: int) -> list[int]:
+        return [key for key, _ in self._pairs(address)]
+
+    def _pairs(self, address: int) -> list[tuple[int, int]]:
         self.expect(address, "dict")
-        return [value for _, value in self._table(*self.unpack("<QQ", address, Field.MA_KEYS))]
+        return self._table(*self.unpack("<QQ", address, Field.MA_KEYS))
 
     def attributes(self, address: int) -> dict[str, int]:
         """Return the `__dict__` of an instance, a class or a module."""
@@ -281,7 +291,7 @@ class Objects:
             raise UnreadableError
         try:
             data = self._read_bytes(address, size)
-        except OSError as error:
+        except (OSError, ValueError) as error:  # Another thread may have closed the memory.
             raise UnreadableError from error
         if len(data) != size:
             raise UnreadableError

@@ -1,6 +1,6 @@
 """This module turns one dump of a process's threads into the position of its training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Optional
@@ -18,7 +18,7 @@ from gpumon.agent.stacks.variables import Variables
 from gpumon.model.readings.profiles import MAIN_ENTRY_POINTS
 from gpumon.model.readings.progress import Position
 from gpumon.model.training.libraries import all_libraries
-from gpumon.model.training.library import Frames
+from gpumon.model.training.library import Frames, Library
 
 _STARTS_A_PROCESS = Frames("_bootstrap", r"/multiprocess(ing)?/process\.py$")
 _MAIN_CODE = (*MAIN_ENTRY_POINTS, "<cell line")
@@ -32,8 +32,7 @@ def position_in(threads: Sequence[Thread], variables: Variables, sources: Source
         scopes = _scopes_of(thread, variables, sources, evaluator)
         outermost = [*scopes[:1], *[scope for scope in scopes if scope.source][:1]]
         is_main = any(scope.frame.name.startswith(_MAIN_CODE) for scope in outermost)
-        # A forked process still shows its parent's loops, which it does not run.
-        scopes = scopes[_depth_of(_STARTS_A_PROCESS, scopes) or 0 :]
+        scopes = _since_its_start(scopes)
         study = _depth_of(STUDY, scopes)
         position = _training_position(scopes) if study is None else _study_position(scopes, study)
         is_known = study is not None or bool(position and position.trainer)
@@ -45,6 +44,29 @@ def position_in(threads: Sequence[Thread], variables: Variables, sources: Source
     best = max(ranked, key=lambda each: each[0])[1]
     # A study's trials may train in other threads.
     return replace(best, is_surely_training=any(each.is_surely_training for _, each in ranked))
+
+
+def scopes_of_threads(
+    threads: Sequence[Thread], variables: Variables, sources: Sources
+) -> list[tuple[int, list[Scope]]]:
+    """Return the id of each thread, with the scopes of its frames, outermost first."""
+    evaluator = Evaluator(variables, sources)
+    return [(t.id, _since_its_start(_scopes_of(t, variables, sources, evaluator))) for t in threads]
+
+
+def trainers_in(scopes: Sequence[Scope]) -> Iterator[tuple[int, Library]]:
+    """Yield the depth of each frame that is a known trainer's loop, with that trainer."""
+    for depth, scope in enumerate(scopes):
+        for library in all_libraries():
+            is_its_loop = library.loop is not None and library.loop.match([scope.frame])
+            # The package is looked for anywhere in the path, as it may be installed from a clone.
+            if is_its_loop and any(f"/{p}/" in scope.frame.library_path for p in library.packages):
+                yield depth, library
+
+
+def _since_its_start(scopes: list[Scope]) -> list[Scope]:
+    """Leave out the parent's loops, which a forked process still shows but does not run."""
+    return scopes[_depth_of(_STARTS_A_PROCESS, scopes) or 0 :]
 
 
 def _scopes_of(
@@ -79,13 +101,9 @@ def _study_position(scopes: Sequence[Scope], depth: int) -> Position:
 
 
 def _training_position(scopes: Sequence[Scope]) -> Optional[Position]:
-    for depth, scope in enumerate(scopes):
-        for library in all_libraries():
-            if not (library.read_position and library.loop and library.loop.match([scope.frame])):
-                continue
-            # The package is looked for anywhere in the path, as it may be installed from a clone.
-            if any(f"/{package}/" in scope.frame.library_path for package in library.packages):
-                position = library.read_position(scope, scopes[depth + 1 :])
-                if position:
-                    return in_rounds(position, rounds_around(scopes[: depth + 1]))
+    for depth, library in trainers_in(scopes):
+        read = library.read_position
+        position = read(scopes[depth], scopes[depth + 1 :]) if read else None
+        if position:
+            return in_rounds(position, rounds_around(scopes[: depth + 1]))
     return loop_position(scopes)

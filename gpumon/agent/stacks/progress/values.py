@@ -4,6 +4,7 @@ import ast
 import contextlib
 import math
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cached_property
 from typing import Callable, NamedTuple, Optional, TypeVar
 
@@ -19,6 +20,7 @@ from gpumon.model.training.library import LiveValue
 _T = TypeVar("_T")
 _MAX_COUNT = 10**10
 """No loop counts this far, so a larger number is a misread (heuristic)."""
+_LONGEST_WORD = 100
 
 
 class Value:
@@ -64,6 +66,35 @@ class Value:
         return self.read(Objects.length)
 
     @property
+    def moment(self) -> Optional[float]:
+        found = self.read(Objects.date_and_time)
+        return (found - datetime.min).total_seconds() if found else None
+
+    @property
+    def as_word(self) -> str:
+        if self.is_a("NoneType"):
+            return "None"
+        number = self.read(Objects.integer)
+        if self.is_a("bool"):
+            return str(bool(number))
+        known = (each for each in (number, self.real, self.text) if each is not None)
+        return str(next(known, "?"))[:_LONGEST_WORD]
+
+    def members(self, start: int = 0) -> list["Value"]:
+        if self.is_a("dict"):
+            addresses = (self.read(Objects.values) or [])[start:]
+        else:
+            addresses = self.read(Objects.items, start) or []
+        return list(map(self.other, addresses))
+
+    def dict_keys(self) -> list["Value"]:
+        return list(map(self.other, self.read(Objects.keys) or ()))
+
+    def again(self) -> "Value":
+        """Return the same object, without the attributes that have been read of it."""
+        return self.other(self.address)
+
+    @property
     def start_and_step(self) -> Optional[tuple[int, int]]:
         return self.read(Objects.range_start_and_step)
 
@@ -106,20 +137,27 @@ class Scope:
     ) -> None:
         self.frame, self.names, self.variables, self.source = frame, names, variables, source
         self.evaluator = evaluator or Evaluator(variables, None)
-        self._find_in_memory = find_in_memory
+        self.find_in_memory = find_in_memory
 
     @cached_property
     def code(self) -> Optional[SourceFile]:
         """Return the user's file, or else the library's function that the frame runs."""
-        in_memory = None if self.source else self._find_in_memory()
+        in_memory = None if self.source else self.find_in_memory()
         return self.evaluator.source_of(in_memory.code) if in_memory else self.source
 
     def iterations(self, count: int) -> list[Iteration]:
         """Return what the frame's running `for` loops walk, given how many of them there are."""
         with contextlib.suppress(UnreadableError):
-            in_memory = self._find_in_memory()
+            in_memory = self.find_in_memory()
             return in_memory.iterations(count) if in_memory else []
         return []
+
+    def with_number(self, name: str, number: int) -> "Scope":
+        """Return the scope as it would be if one variable had this value."""
+        names = {**self.names, name: Local(0, number)}
+        scope = Scope(self.frame, names, self.variables, self.source)
+        scope.globals = self.globals
+        return scope
 
     def of_generator(self, generator: Value) -> Optional["Scope"]:
         """Return the scope of a paused generator, whose line is not known."""

@@ -5,7 +5,18 @@ from typing import Optional
 
 from gpumon.model.readings.progress import Position
 from gpumon.model.training.libraries.tensorflow import is_cached_pipeline
-from gpumon.model.training.library import Frames, Library, LiveFrame, Phase, Role, first_known
+from gpumon.model.training.library import (
+    Frames,
+    Library,
+    LiveFrame,
+    LiveValue,
+    Phase,
+    ResultsReader,
+    Role,
+    first_known,
+    number_in,
+)
+from gpumon.model.training.logbook import Logbook
 
 _LOOPS = "fit|fit_generator|evaluate|predict|predict_generator"
 _MODEL_CODE = r"(layers/layer|engine/base_layer)\.py|optimizers?(_v2)?/|/metrics/|/losses"
@@ -61,10 +72,62 @@ def _begins_an_epoch(inner: Sequence[LiveFrame]) -> bool:
     return step == 0 or (step is None and "_enumerate_iterator" in names[:-1])
 
 
+class _History(ResultsReader):
+    """The History callback keeps a list for each metric, and one of the epochs' numbers."""
+
+    OWNER = "History"
+
+    def __init__(self, logbook: Logbook, loop: Optional[LiveFrame]) -> None:
+        super().__init__(logbook, loop)
+        self._taken: dict[str, int] = {}
+        self._epochs: list[int] = []
+        frequency = loop.value("validation_freq") if loop else None
+        self._every = frequency.count if frequency else None
+        self._validated = {each.count for each in frequency.members()} if frequency else set()
+
+    @staticmethod
+    def owner_in(loop: LiveFrame) -> LiveValue:
+        return loop.value("callbacks").at("_history")
+
+    def identity(self, owner: LiveValue) -> Optional[str]:
+        first = next((each.at("0").real for each in owner.at("history").parts.values()), None)
+        is_shorter = (owner.at("epoch").length or 0) < len(self._epochs)
+        return None if first is None or is_shorter else f"{owner.address:x} {first}"
+
+    def read(self, owner: LiveValue) -> bool:
+        self.logbook.describe(owner.at("params.epochs").count)
+        # Keras adds to the epochs first, so no list that is measured now can be ahead of them.
+        lists = [(name, each, each.length or 0) for name, each in owner.at("history").parts.items()]
+        for number in owner.at("epoch").members(len(self._epochs)):
+            # A note leaves out the middle of a long list, whose epochs follow each other.
+            self._epochs.append(self._epochs[-1] + 1 if self._epochs else (number.count or 0) + 1)
+        is_complete = bool(self._epochs) and self._epochs[-1] == self.logbook.about.length
+        for name, values, count in lists:
+            epochs, taken = self._epochs_of(name, count), self._taken.get(name, 0)
+            for epoch, value in zip(epochs[taken:], values.members(taken)):
+                self.logbook.add(name, epoch, number_in(value))
+                taken += 1
+            self._taken[name] = taken
+            is_complete &= taken == len(epochs)
+        return is_complete
+
+    def _epochs_of(self, name: str, count: int) -> list[int]:
+        """Return the epochs that a list has values for, as `validation_freq` may skip some."""
+        epochs = self._epochs if count <= len(self._epochs) else []  # It serves a second fit.
+        if not name.startswith("val_") or self._every == 1:
+            return epochs
+        if self._validated:
+            return [epoch for epoch in epochs if epoch in self._validated]
+        if self._every:
+            return [epoch for epoch in epochs if epoch % self._every == 0]
+        return epochs if count == len(epochs) else []
+
+
 LIBRARY = Library(
     ("keras", "tf_keras"),
     loop=Frames("fit|fit_generator", r"keras/(src/)?(backend/\w+/trainer|engine/training\w*)\.py$"),
     read_position=_read_position,
+    results=_History,
     backend=r"/src/backend/(\w+)/",
     covers=(
         (Phase.SAVING, Frames("_?save|save_weights|_?save_model")),

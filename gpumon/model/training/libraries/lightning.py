@@ -3,13 +3,23 @@
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count, takewhile
 from typing import Optional
 
 from gpumon.model.readings.progress import Position
-from gpumon.model.training.library import Frames, Library, LiveFrame, LiveValue, Phase, Role
+from gpumon.model.training.library import (
+    Frames,
+    Library,
+    LiveFrame,
+    LiveValue,
+    Phase,
+    ResultsReader,
+    Role,
+)
+from gpumon.model.training.logbook import Logbook
+from gpumon.model.training.metric_names import is_held_out
 
 _FIT = Frames("fit|_fit_impl", r"lightning/(pytorch/)?trainer/trainer\.py$")
 _BETWEEN_STEPS = ("_evaluation_step", "on_advance_end")
@@ -78,10 +88,91 @@ def _seconds_to_limit(trainer: LiveValue) -> Optional[float]:
     return None
 
 
+class _Logged(ResultsReader):
+    """Lightning's logger keeps the history in a file. With no such file, the bar's values serve.
+
+    The trainer's other values are tensors, which only the companion can read.
+    """
+
+    OWNER = "Trainer"
+    is_sampled = True
+
+    def __init__(self, logbook: Logbook, loop: Optional[LiveFrame]) -> None:
+        super().__init__(logbook, loop)
+        self._epoch_steps = self._epochs_done = 0
+
+    def identity(self, owner: LiveValue) -> Optional[str]:
+        done = owner.at("fit_loop.epoch_progress.current.processed").count
+        return None if done is None or done < self._epochs_done else f"{owner.address:x}"
+
+    def read(self, owner: LiveValue) -> bool:
+        fit = owner.at("fit_loop")
+        self.logbook.describe(fit.at("max_epochs").count)
+        self._epochs_done = fit.at("epoch_progress.current.processed").count or 0
+        accumulated = owner.at("accumulate_grad_batches").count or 1
+        self._epoch_steps = math.ceil((fit.at("max_batches").count or 0) / accumulated)
+        if self.is_sampled:
+            self.file = next(filter(None, map(_file_of, owner.at("_loggers").members())), None)
+            self.is_sampled = self.file is None
+        has_finished = owner.at("state.status").text == "finished"
+        if self.is_sampled and owner.at("state.fn").text in ("fit", None):
+            self._take_latest(owner, has_finished)
+        return has_finished
+
+    def take_row(self, row: Mapping[str, float]) -> None:
+        if "epoch" not in row or "step" not in row:
+            return  # These values are of single batches of a validation.
+        epoch, step, steps = row["epoch"], row["step"], self._epoch_steps
+        values = {name: value for name, value in row.items() if name not in ("epoch", "step")}
+        place = (step + 1) / steps if steps else 0
+        place = place if epoch < place <= epoch + 1 else epoch + 1
+        # `validate` and `test` after the fit log at the first step of an epoch that never ran.
+        is_afterwards = steps > 1 and step == epoch * steps and all(map(is_held_out, values))
+        if is_afterwards or epoch >= (self.logbook.about.length or math.inf):
+            values = {name: values[name] for name in values if name not in self.logbook.columns}
+            place = epoch
+        for name, value in values.items():
+            self.logbook.add(name, place, value)
+
+    def _take_latest(self, trainer: LiveValue, has_finished: bool) -> None:
+        """Take the bar's values while the epoch that they belong to is beyond doubt."""
+        batches = trainer.at("fit_loop.max_batches").count or 0
+        done = trainer.at("fit_loop.epoch_loop.batch_progress.current.completed").count or 0
+        is_in_steps = trainer.at("state.stage").text == "train" and 0 < done < batches
+        if not (has_finished or is_in_steps):
+            return
+        every = trainer.at("check_val_every_n_epoch").count or 1
+        interval = trainer.at("val_check_batch").count or batches
+        validated_at: float = self._epochs_done // every * every
+        if is_in_steps and interval < batches:
+            validated_at += done // interval * interval / batches
+        usual_gap = 1.5 * every * min(1, interval / batches if batches else 1)
+        logged = trainer.at("_logger_connector")
+        kept = (logged.at(each).parts for each in ("_progress_bar_metrics", "_callback_metrics"))
+        numbers = ((name, value.real) for each in kept for name, value in each.items())
+        for name, number in {name: n for name, n in numbers if n is not None}.items():
+            place = validated_at if is_held_out(name) else self._epochs_done
+            is_of_a_step = is_in_steps and not is_held_out(name) and not name.endswith("_epoch")
+            column = self.logbook.columns.get(name)
+            before = (column.last_place or 0) if column else 0
+            if is_of_a_step and (column is None or column.last != number):
+                place += done / batches
+            column = self.logbook.add(name, place, number) if place > before else None
+            if column and (is_of_a_step or place - before > usual_gap):
+                column.is_whole = False
+
+
+def _file_of(logger: LiveValue) -> Optional[str]:
+    """Return the file of a CSVLogger or a TensorBoardLogger, one of which is the default."""
+    events = "_experiment.file_writer.event_writer._file_name"
+    return logger.at("_experiment.metrics_file_path").text or logger.at(events).text
+
+
 LIBRARY = Library(
     ("lightning", "pytorch_lightning", "lightning_fabric", "lightning_utilities"),
     loop=_FIT,
     read_position=_read_position,
+    results=_Logged,
     covers=(
         (Phase.SAVING, Frames("_?save_checkpoint")),
         (Phase.BETWEEN_STEPS, Frames(file="/loggers/", inside=r"/loops/")),

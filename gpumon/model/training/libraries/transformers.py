@@ -1,11 +1,22 @@
 """This describes Hugging Face's Trainer, with Accelerate beneath it, and Unsloth's form of it."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Optional
 
 from gpumon.model.readings.progress import Position
-from gpumon.model.training.library import Frames, Library, LiveFrame, LiveValue, Phase, Role
+from gpumon.model.training.library import (
+    Frames,
+    Library,
+    LiveFrame,
+    LiveValue,
+    Phase,
+    ResultsReader,
+    Role,
+    number_in,
+)
+from gpumon.model.training.logbook import Logbook
 
 _TRAINER = r"transformers/trainer(_seq2seq)?\.py"
 _IN_TRAIN = rf"{_TRAINER}:train$"
@@ -15,6 +26,7 @@ _ANY_TRAINER = rf"{_TRAINER}|^<string>$|^/unsloth(_zoo)?/|{_UNSLOTH_CACHE}"
 """Unsloth replaces the Trainer's methods. It compiles some from strings, and writes out others."""
 _TRAINING_STEP = Frames("(_unsloth_)?training_step", _ANY_TRAINER)
 _BETWEEN_STEPS = ("evaluate", "_save_checkpoint", "on_epoch_end")
+_BOOKKEEPING = re.compile(r"^(epoch|step)$|runtime|per_second|_time$|flos|num_\w*tokens")
 _CONFIGS = (
     "model.config",
     "model._modules.base_model._modules.model.config",
@@ -63,6 +75,52 @@ def _has_smaller_weights(trainer: LiveValue, torch: LiveValue) -> bool:
     return dtype.text != "float32" and dtype.address != torch.at("float32").address
 
 
+class _LogHistory(ResultsReader):
+    """The Trainer's state keeps a dict for each time that it has logged or evaluated."""
+
+    OWNER = "TrainerState"
+
+    def __init__(self, logbook: Logbook, loop: Optional[LiveFrame]) -> None:
+        super().__init__(logbook, loop)
+        self._taken = 0
+        self._names_in_training: Optional[set[str]] = None
+        """This is set once the Trainer has logged its summary."""
+
+    @staticmethod
+    def owner_in(loop: LiveFrame) -> LiveValue:
+        return loop.value("self").at("state")
+
+    def identity(self, owner: LiveValue) -> Optional[str]:
+        logs = owner.at("log_history")
+        first = [each.real for each in logs.at("0").parts.values()]
+        is_shorter = (logs.length or 0) < self._taken
+        return None if is_shorter or not first else f"{owner.address:x} {first[0]}"
+
+    def read(self, owner: LiveValue) -> bool:
+        self.logbook.describe(owner.at("num_train_epochs").count)
+        for entry in owner.at("log_history").members(self._taken):
+            self._taken += 1
+            self._take({name: number_in(value) for name, value in entry.parts.items()})
+        return self._names_in_training is not None
+
+    def _take(self, log: dict[str, Optional[float]]) -> None:
+        epoch = log.get("epoch")
+        for column in () if log else self.logbook.columns.values():
+            column.is_whole = False  # A note leaves out the middle of a long history.
+        if (
+            "train_runtime" in log and "loss" not in log
+        ):  # Its `train_loss` is the mean over the whole run.
+            self._names_in_training = set(self.logbook.columns)
+            return
+        if log.get("loss") == 0 and not math.isfinite(log.get("grad_norm") or 0):
+            log["loss"] = math.nan
+        # A later evaluation may be of the best checkpoint, or of other data.
+        closed = self._names_in_training or ()
+        for name, value in log.items():
+            if epoch is not None and name not in closed and not _BOOKKEEPING.search(name):
+                self.logbook.add(name, epoch, value)
+
+
 LIBRARY = Library(
     ("transformers", "accelerate", "peft", "trl", "safetensors", "unsloth", "unsloth_zoo"),
     generated=(
@@ -71,6 +129,7 @@ LIBRARY = Library(
     ),
     loop=_TRAIN,
     read_position=_read_position,
+    results=_LogHistory,
     covers=(
         (Phase.SAVING, Frames("_save_checkpoint|save_model|save_pretrained|save_state|save_file")),
         (Phase.BETWEEN_STEPS, Frames("log|_?evaluate", _ANY_TRAINER, inside=_IN_TRAIN)),

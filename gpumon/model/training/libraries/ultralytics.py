@@ -3,11 +3,18 @@
 import contextlib
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Optional
 
 from gpumon.model.readings.progress import Position
-from gpumon.model.training.library import Frames, Library, LiveFrame, LiveValue, Phase
+from gpumon.model.training.library import (
+    Frames,
+    Library,
+    LiveFrame,
+    LiveValue,
+    Phase,
+    ResultsReader,
+)
 
 _TRAINER = r"ultralytics/engine/trainer\.py"
 _IN_THE_LOOP = rf"{_TRAINER}:_do_train$"
@@ -57,10 +64,30 @@ def sum_of_losses(description: str) -> Optional[float]:
     return None
 
 
+class _ResultsFile(ResultsReader):
+    """The trainer adds a row to `results.csv` after each epoch."""
+
+    OWNER = "BaseTrainer"
+
+    def identity(self, owner: LiveValue) -> Optional[str]:
+        return owner.at("args.save_dir").text
+
+    def read(self, owner: LiveValue) -> bool:
+        self.logbook.describe(owner.at("epochs").count)
+        self.file = f"{self.identity(owner)}/results.csv"
+        return self.logbook.latest_place == self.logbook.about.length
+
+    def take_row(self, row: Mapping[str, float]) -> None:
+        for name, value in row.items():
+            if name not in ("epoch", "time") and "epoch" in row:
+                self.logbook.add(name, row["epoch"], value)
+
+
 LIBRARY = Library(
     ("ultralytics",),
     loop=_TRAIN,
     read_position=_read_position,
+    results=_ResultsFile,
     covers=(
         (Phase.SAVING, Frames("save_model", _TRAINER)),
         (Phase.BUILDING, Frames("_setup_train", _TRAINER)),

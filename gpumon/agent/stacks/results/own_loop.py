@@ -1,0 +1,262 @@
+"""This module follows the metrics of a training loop that the user has written."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Callable, NamedTuple, Optional
+
+from gpumon.agent.stacks.cpython.frames import RawFrame
+from gpumon.agent.stacks.cpython.objects import UnreadableError
+from gpumon.agent.stacks.progress.loop_code import increments
+from gpumon.agent.stacks.progress.loop_counters import RunningLoop
+from gpumon.agent.stacks.progress.values import Value, called
+from gpumon.agent.stacks.results.loop_metrics import Kept, breaks_of, is_changed_after, kept_in
+from gpumon.agent.stacks.results.sources import Source
+from gpumon.model.training.library import LiveValue, number_in
+from gpumon.model.training.logbook import Logbook
+from gpumon.model.training.metric_names import is_a_metric, is_held_out, names_a_split
+
+MAIN_MODULE = "__main__"
+_MOST_TURNS_BACK = 20_000
+"""The last turn in which a condition held is sought this far back, which takes about 0.3 s."""
+_PAST_THE_END = 10**9
+Names = Callable[[str], LiveValue]
+
+
+class Counter(NamedTuple):
+    """This variable counts the loop's turns, which are its epochs or its steps."""
+
+    name: str
+    to_place: int
+    """Adding this to the variable gives the place of the turn's metrics."""
+    first: Optional[int]
+    """The loop began at this place."""
+    rises_at: int = 0
+    """A `while` loop adds one to the variable at this line."""
+
+
+def counter_of(running: RunningLoop, is_in_steps: bool) -> Optional[Counter]:
+    loop, scope, done = running.loop, running.scope, running.turns.done
+    if isinstance(loop, ast.For):
+        name, rises_at = getattr(getattr(loop.target, "elts", [loop.target])[0], "id", ""), 0
+    else:
+        name = running.count.name or ""
+        rises_at = getattr(increments(loop.body).get(name), "lineno", 0)
+    value = scope.count(name)
+    if value is None or done is None or not (rises_at or isinstance(loop, ast.For)):
+        return None
+    to_place = 0 if is_in_steps else done + 1 - (value - (0 < rises_at < scope.frame.line))
+    if abs(to_place) > 1:
+        return None  # The variable is no plain count, as in `for epoch in range(0, 90, 3)`.
+    head = ast.walk(loop.iter) if isinstance(loop, ast.For) else ()
+    ranges = [n for n in head if isinstance(n, ast.Call) and called(n) in ("range", "trange")]
+    first = None
+    if ranges:
+        first = scope.number_of(ranges[0].args[0]) if len(ranges[0].args) > 1 else 0
+    return Counter(name, to_place, None if first is None else int(first) + to_place, rises_at)
+
+
+class OwnLoop(Source):
+    """This reads the loop's frame directly, which costs a hundredth of a dump of the stacks."""
+
+    def __init__(
+        self,
+        running: RunningLoop,
+        counter: Counter,
+        frame: RawFrame,
+        is_running: Callable[[RawFrame], bool],
+        logbook: Logbook,
+    ) -> None:
+        self._loop, self._scope, self._counter = running.loop, running.scope, counter
+        self._frame, self._is_running, self._logbook = frame, is_running, logbook
+        self.kept = kept_in(self._loop)
+        self.logbooks = (logbook,)
+        self.length = logbook.about.length
+        self._first = counter.first
+        self._turn: Optional[int] = None
+        self._list_starts: dict[Kept, int] = {}
+        """The item at an index of this list belongs to the place that is this much higher."""
+        self._taken: dict[Kept, int] = {}
+        self._searched: dict[Kept, int] = {}
+        """The variable's condition has been tried for the turns up to this one."""
+        self._names: dict[Kept, set[str]] = {each: set() for each in self.kept}
+        self._is_in_a_module = self._scope.frame.name.startswith("<")
+        self._variables = self._scope.variables
+        self._globals = Value(self._variables.objects, self._variables.module_of(self._scope.frame))
+
+    @property
+    def global_paths(self) -> list[str]:
+        """Return what the companion could still find at the exit, as dotted paths."""
+        paths = [(self._counter.name,), *(each.path for each in self.kept)]
+        is_main = self._globals.address == self._variables.module(MAIN_MODULE)
+        own = () if self._is_in_a_module else self._frame.variables()
+        return [".".join(path) for path in paths if is_main and path[0] not in own]
+
+    def poll(self) -> None:
+        try:
+            line, names = self._frame.line, self._live_names()
+            if line and self._loop.lineno <= line <= (self._loop.end_lineno or 0):
+                self._read_in_the_loop(line, names)
+            elif line or not self._is_running(self._frame):
+                self._read_after_the_loop(names, has_succeeded=line is not None)
+        except UnreadableError:
+            self.is_alive = False
+
+    def finish(self, has_succeeded: bool = False) -> None:
+        with contextlib.suppress(UnreadableError):
+            self.poll()
+            if not self._is_running(self._frame):
+                self._read_after_the_loop(self._live_names(), has_succeeded)
+
+    def take_exit(self, noted: Sequence[LiveValue], has_succeeded: bool) -> None:
+        for main in (each for each in noted if each.is_a(MAIN_MODULE) and self.global_paths):
+            self._take_last_values(main.at, has_succeeded)
+
+    def _live_names(self) -> Names:
+        own = {} if self._is_in_a_module else self._frame.variables()
+        module, objects = self._globals.again(), self._variables.objects
+
+        def look_up(name: str) -> LiveValue:
+            if name in own and objects:
+                return module.other(objects.cell_contents(own[name]))
+            return module.at(name)
+
+        return look_up
+
+    def _turn_at(self, line: int, names: Names) -> Optional[int]:
+        counter, value = self._counter, names(self._counter.name).count
+        return None if value is None else value + counter.to_place - (0 < counter.rises_at < line)
+
+    def _read_in_the_loop(self, line: int, names: Names) -> None:
+        turn = self._turn_at(line, names)
+        if turn is None or line < self._loop.body[0].lineno or line == self._counter.rises_at:
+            return  # The counter is just changing.
+        if self._turn is not None and turn < self._turn:
+            self.is_alive = False  # The loop has begun again, for another fit.
+            return
+        values = {each: _follow(each.path, names) for each in self.kept}
+        lengths = {each: value.length for each, value in values.items() if each.is_a_list}
+        numbers = {e: list(_numbers(e.name, v)) for e, v in values.items() if not e.is_a_list}
+        later = self._frame.line or 0  # The job has run on during those reads.
+        if turn != self._turn_at(later, self._live_names()) or not self._is_running(self._frame):
+            return
+        if self._first is None and self._turn is not None and turn > self._turn:
+            self._first = self._turn
+        self._turn, self.place = turn, turn - 1
+        for kept in self.kept:
+            done = _turns_done(kept, line, turn)
+            if done is None or done != _turns_done(kept, later, turn):
+                continue
+            if kept.is_a_list:
+                self._list_starts.setdefault(kept, done + 1 - (lengths[kept] or 0))
+                self._take_list(kept, values[kept])
+            elif done == turn or (self._first is not None and done >= self._first):
+                self._take_variable(kept, done, numbers[kept])
+        listed = {each.name for each in self.kept if each.is_a_list}
+        self.is_sampled = any(each.name not in listed for each in self.kept)
+
+    def _take_list(self, kept: Kept, items: LiveValue) -> None:
+        start = self._list_starts[kept]
+        taken = self._taken.get(kept, max(0, 1 - start))  # Earlier items are of an earlier fit.
+        for index, item in enumerate(items.members(taken), taken):
+            for name, number in _numbers(kept.name, item):
+                self._add(kept, name, start + index, number, follows_on=True)
+            self._taken[kept] = index + 1
+        self._note_the_end(kept, start + self._taken.get(kept, 0) - 1)
+
+    def _take_variable(self, kept: Kept, done: int, numbers: list[tuple[str, float]]) -> None:
+        since = self._searched.get(kept, (self._first or 0) - 1)
+        if done <= since:
+            return
+        turns = range(done, max(since, done - _MOST_TURNS_BACK), -1)
+        given = (turn for turn in turns if self._gives_a_value(kept, turn))
+        place = next(given, None)
+        follows_on = next(given, None) is None and (self._first or 0) <= since + 1
+        for name, number in numbers if place is not None else ():
+            if not any(name in names for each, names in self._names.items() if each.is_a_list):
+                self._add(kept, name, place or 0, number, follows_on and self._first is not None)
+        self._searched[kept] = done
+        self._note_the_end(kept, done)
+
+    def _gives_a_value(self, kept: Kept, turn: int) -> bool:
+        if kept.condition is None:
+            return True
+        scope = self._scope.with_number(self._counter.name, turn - self._counter.to_place)
+        return bool(scope.number_of(kept.condition))
+
+    def _add(self, kept: Kept, name: str, place: int, number: float, follows_on: bool) -> None:
+        column = self._logbook.add(name, place, number)
+        if column:
+            column.is_whole &= follows_on
+            self._names[kept].add(name)
+
+    def _note_the_end(self, kept: Kept, done: int) -> None:
+        if done == self.length and not self._logbook.about.is_in_steps:
+            self._mark_final(kept)
+
+    def _mark_final(self, kept: Kept) -> None:
+        for name in self._names[kept] & self._logbook.columns.keys():
+            self._logbook.columns[name].is_final = True
+
+    def _read_after_the_loop(self, names: Names, has_succeeded: bool) -> None:
+        """Take what the loop has left. A function's variables are gone once it has returned."""
+        if self._is_in_a_module or self._is_running(self._frame):
+            self._take_last_values(names, has_succeeded)
+        self.is_alive = False
+
+    def _take_last_values(self, names: Names, has_succeeded: bool) -> None:
+        turn, source = self._turn_at(_PAST_THE_END, names), self._scope.source
+        if source is None or self._turn is None:
+            return
+        is_same_fit = turn is not None and self._turn <= turn <= (self.length or turn)
+        has_succeeded &= not source.is_in_a_try(self._loop.lineno)
+        around = source.block_around(self._loop.lineno)
+        for kept in self.kept:
+            value = _follow(kept.path, names)
+            if is_changed_after(self._loop, kept, around) or not value:
+                continue
+            if kept in self._list_starts and (value.length or 0) >= self._taken.get(kept, 0):
+                self._take_list(kept, value)
+                self._mark_final(kept)
+            elif not kept.is_a_list and is_same_fit and turn is not None:
+                self._take_last(kept, turn, list(_numbers(kept.name, value)), has_succeeded)
+
+    def _take_last(
+        self, kept: Kept, turn: int, numbers: list[tuple[str, float]], has_succeeded: bool
+    ) -> None:
+        """Take a variable's last value, if it is clear whether the last turn got as far as it."""
+        columns = self._logbook.columns
+        is_known = bool(numbers) and all(n in columns and columns[n].last == v for n, v in numbers)
+        got_there = has_succeeded and all(at > kept.settled_after for at in breaks_of(self._loop))
+        is_next = kept.is_set_at_once and self._searched.get(kept) == turn - 1 and not is_known
+        if got_there or is_next:
+            self._take_variable(kept, turn, numbers)
+        if got_there or is_next or is_known:
+            self._mark_final(kept)
+
+
+def _turns_done(kept: Kept, line: int, turn: int) -> Optional[int]:
+    """Return the last turn that has had its say in the variable, or None while one changes it."""
+    if line > kept.settled_after:
+        return turn
+    return turn - 1 if line <= kept.unchanged_until else None
+
+
+def _follow(path: Sequence[str], names: Names) -> LiveValue:
+    value = names(path[0])
+    for key in path[1:]:
+        value = value.parts.get(key) or value.at(key)
+    return value
+
+
+def _numbers(name: str, value: LiveValue) -> Iterator[tuple[str, float]]:
+    """Yield a variable's number, or those in its dict, with the names to show them under."""
+    number = number_in(value)
+    if number is not None and is_a_metric(name):
+        yield name, number
+    for key, part in value.parts.items() if value.is_a("dict") else ():
+        if part.real is not None and is_a_metric(key):
+            needs_its_split = names_a_split(name) and not (names_a_split(key) or is_held_out(key))
+            split = re.sub(r"(?i)_?(metric|result|stat|score|log|hist|record)\w*", "", name)
+            yield (f"{split}_{key}" if needs_its_split else key), part.real

@@ -1,0 +1,45 @@
+"""This module finds the sweeps: runs of one script that follow each other, or run together."""
+
+import sqlite3
+from dataclasses import dataclass
+
+from gpumon.model.results.endings import Outcome
+from gpumon.model.results.sweeps import can_be_swept
+
+_LONGEST_GAP_S = 60
+"""The next run of a sweep is seen this soon, with time for a pause and its imports (heuristic)."""
+_RUNS = """SELECT id, host, script, first_seen + 0, last_seen + 0, version, outcome FROM runs
+    WHERE NOT part ORDER BY first_seen, id"""
+
+
+@dataclass
+class _Chain:
+    runs: list[int]
+    version: int
+    open_until: float = 0
+
+
+def sweeps_in(connection: sqlite3.Connection) -> dict[int, list[int]]:
+    """Return, for each run that is in a sweep, the ids of all that sweep's runs in their order.
+
+    A run that was stopped by hand, or an edit of the script, shows a person at work. So either one
+    ends a sweep.
+    """
+    chains: dict[tuple[str, str], _Chain] = {}
+    sweeps: dict[int, list[int]] = {}
+    for run, host, script, first, last, version, outcome in connection.execute(_RUNS):
+        if not isinstance(script, str) or not can_be_swept(script):
+            continue
+        chain = chains.get((host, script))
+        is_edited = chain and version and chain.version not in (0, version)
+        if chain is None or is_edited or first > chain.open_until:
+            chain = chains[host, script] = _Chain([], version)
+        chain.runs.append(run)
+        chain.version = version or chain.version
+        if outcome == Outcome.STOPPED:
+            is_the_last = last + _LONGEST_GAP_S >= chain.open_until
+            chain.open_until = last if is_the_last else chain.open_until
+        else:
+            chain.open_until = max(chain.open_until, last + _LONGEST_GAP_S)
+        sweeps[run] = chain.runs
+    return {run: runs for run, runs in sweeps.items() if len(runs) > 1}

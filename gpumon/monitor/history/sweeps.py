@@ -1,0 +1,90 @@
+"""This module loads a sweep's table and its curves. Each call is slow, and may raise UserError."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpumon.history import queries, results
+from gpumon.model.errors import UserError
+from gpumon.model.readings.results import Curve, TrialState
+from gpumon.model.results.metrics import FitResult
+from gpumon.model.results.runs import Run
+from gpumon.model.results.sweeps import Member, Sweep
+from gpumon.monitor.history.actions import ending_of, opened, sweeps
+
+
+class OpenedSweep(NamedTuple):
+    runs: list[Run]
+    sweep: Sweep
+
+
+def runs_of_sweep(run: int) -> list[int]:
+    """Return the ids of all runs in this run's sweep, or only its own if it is in none."""
+    return sweeps().get(run, [run])
+
+
+def open_sweep(ids: Sequence[int]) -> OpenedSweep:
+    """Make a table of runs. A study gives a row for each trial, and a lone run one for each fit."""
+    with opened() as connection:
+        runs = queries.runs_with_ids(connection, ids)
+        are_studies = all(run.result and run.result.trials for run in runs)
+        is_split = len(runs) == 1 or are_studies
+        fits = [(r, f) for r in runs if is_split for f in results.fits_of(connection, r.id)]
+    if not runs:
+        raise UserError("Those runs are not in the history.")
+    if are_studies:
+        return OpenedSweep(runs, Sweep(_trials(fits), "trial"))
+    if len(fits) > 1:
+        members = [_fit(run, fit, number) for number, (run, fit) in enumerate(fits, 1)]
+        return OpenedSweep(runs, Sweep(members, "fit"))
+    return OpenedSweep(runs, sweep_of(runs))
+
+
+def sweep_of(runs: Sequence[Run]) -> Sweep:
+    return Sweep([_run(run, number) for number, run in enumerate(runs, 1)])
+
+
+def curves_of(members: Sequence[Member], metric: str) -> list[Curve | None]:
+    with opened() as connection:
+        found = (
+            results.curves_of(connection, each.run, each.fit, [metric]) if each.fit else ()
+            for each in members
+        )
+        return [next(iter(curves), None) for curves in found]
+
+
+def _outcome_of(run: Run) -> str:
+    ending = ending_of(run)
+    return ending.outcome.label.lower() if ending else "running"
+
+
+def _run(run: Run, number: int) -> Member:
+    fit = run.result.fit if run.result else None
+    own = fit.about.arguments if fit and fit.about.trial else ()
+    name = run.title or (f"cell [{run.job.part}]" if run.job.part > 0 else f"run {number}")
+    speed = run.items_per_second
+    return Member(name, (*run.arguments, *own), _outcome_of(run), fit, run.ran_for_s, speed, run.id)
+
+
+def _fit(run: Run, fit: FitResult, number: int) -> Member:
+    is_current = run.result is not None and fit.about.key == run.result.fit.about.key
+    outcome = _outcome_of(run) if is_current else "ended"
+    return Member(f"fit {number}", fit.about.arguments, outcome, fit, run=run.id)
+
+
+def _trials(fits: Sequence[tuple[Run, FitResult]]) -> list[Member]:
+    """List each trial once, though processes that share a study all see it."""
+    members: dict[tuple[int, str], Member] = {}
+    # A trial that has ended says more than one that has not, and its own process has its curves.
+    for run, fit in sorted(fits, key=lambda each: (_has_ended(each[1]), len(each[1].metrics))):
+        trial = fit.about.trial
+        if trial:
+            is_unseen = trial.state is TrialState.RUNNING and ending_of(run) is not None
+            outcome = "ended" if is_unseen else trial.state.value
+            name = f"trial {trial.number}"
+            member = Member(name, fit.about.arguments, outcome, fit, trial.seconds, run=run.id)
+            members[trial.number, fit.about.key] = member
+    return [members[key] for key in sorted(members)]
+
+
+def _has_ended(fit: FitResult) -> bool:
+    return fit.about.trial is not None and fit.about.trial.state is not TrialState.RUNNING
