@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from gpumon.model.results.verdicts import COULD_BE_FASTER, Verdict
+from gpumon.model.results.verdicts import COULD_BE_FASTER, SWEEP_ENDED, Verdict
 from gpumon.model.units import shortened
 from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobView, VerdictChanged
 from gpumon.ui.session import Session
@@ -17,6 +17,8 @@ from gpumon.ui.windows_notifications import WindowsNotifications
 if TYPE_CHECKING:
     from gpumon.ui.linux_notifications import LinuxNotifications
 
+SWEEP_OF = "sweep of "
+"""With this before a job's key, a notification opens that job's sweep."""
 _SILENCING_ACTIONS = {"snooze": "Snooze for 1 hour", "mute": "Never alert for this script"}
 # Windows cuts a notification's title and body at these lengths.
 _TITLE_LENGTH = 63
@@ -59,6 +61,8 @@ class DesktopSink(QObject):
 
     def _raise(self, alert: AlertRaised) -> None:
         view, key = alert.job, (alert.card or alert.job).key
+        if alert.topic == SWEEP_ENDED:
+            key = SWEEP_OF + key
         scripts = [*self._scripts.items(), (key, view.job.script)]
         self._scripts = dict(scripts[-_MOST_ALERTS_REMEMBERED:])
         actions = {} if alert.kind is AlertKind.ENDING else _SILENCING_ACTIONS

@@ -31,6 +31,7 @@ class Symbol(Enum):
     LOG = auto()
     SETTINGS = auto()
     MORE = auto()
+    SWEEP = auto()
 
 
 Glyph = Verdict | Symbol
@@ -140,6 +141,7 @@ _LINES: dict[Glyph, tuple[tuple[float, ...], ...]] = {
         for x, y in ((8, 5), (16, 12), (10, 19))
         for line in ((3, y, 21, y), (x, y - 2.5, x, y + 2.5))
     ),
+    Symbol.SWEEP: ((3, 4, 9, 13, 21, 20), (3, 4, 10, 9, 21, 12), (3, 4, 21, 4)),
     Symbol.MORE: tuple((x, 11.6, x + 0.8, 12, x, 12.4, x, 11.6) for x in (4.5, 11.5, 18.5)),
 }
 """Each glyph's strokes are lists of x and y pairs, on a grid of 24 by 24."""

@@ -22,6 +22,7 @@ from gpumon.agent.stacks.position_reader import PositionReader
 from gpumon.agent.system import this_system
 from gpumon.model.readings.progress import Position
 from tests.rig.installs import conda_environment
+from tests.rig.results import HOLD, follow, points_in
 
 OFFSETS_PROGRAM = Path(__file__).parents[1] / "rig/cpython_offsets.c"
 PYENV = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
@@ -267,3 +268,23 @@ def test_only_an_array_has_a_shape_and_strides(look_into):
                 attempt(wrong)
         with pytest.raises(UnreadableError):
             shape_and_strides(objects, wrong - 4)
+
+
+METRIC_AT_TWO_LINES = """
+def main():
+    for epoch in range(3):
+        for step in range(2):
+            train_step()
+        val_acc = (
+            epoch / 4
+        )
+        hold()
+main()"""
+
+
+def test_a_frame_s_line_says_which_epoch_a_metric_is_of(processes, tmp_path, python):
+    if describe(python)[0] == "3.13t":
+        pytest.xfail("py-spy 0.4.4 cannot read this build, so nothing is known")
+    (tmp_path / "train.py").write_text(HOLD + METRIC_AT_TWO_LINES)
+    found = points_in(follow(processes, python, tmp_path / "train.py"))
+    assert found == [{"val_acc": ({1: 0.0, 2: 0.25, 3: 0.5}, (True, True))}]

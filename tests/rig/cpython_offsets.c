@@ -44,12 +44,15 @@ static void show_frames(void) {
     SHOW("slots", offsetof(PyFrameObject, f_localsplus));
     BODY("generator_frame", PyGenObject, gi_frame);
     BODY("names", PyCodeObject, co_varnames);
+    SHOW("instruction", offsetof(PyFrameObject, f_lasti));
 #else
 #if PY_MINOR_VERSION < 13
     SHOW("frame", offsetof(PyThreadState, cframe));
     SHOW("in_cframe", offsetof(_PyCFrame, current_frame));
     SHOW("code", offsetof(_PyInterpreterFrame, f_code));
+    SHOW("instruction", offsetof(_PyInterpreterFrame, prev_instr));
 #else
+    SHOW("instruction", offsetof(_PyInterpreterFrame, instr_ptr));
     SHOW("frame", offsetof(PyThreadState, current_frame));
     SHOW("code", offsetof(_PyInterpreterFrame, f_executable));
 #endif
@@ -59,6 +62,11 @@ static void show_frames(void) {
     SHOW("cleared", FRAME_CLEARED);
     BODY("generator_frame", PyGenObject, gi_iframe);
     BODY("names", PyCodeObject, co_localsplusnames);
+#endif
+#if PY_MINOR_VERSION < 10
+    BODY("line_table", PyCodeObject, co_lnotab);
+#else
+    BODY("line_table", PyCodeObject, co_linetable);
 #endif
     BODY("stack_size", PyCodeObject, co_stacksize);
     BODY("first_line", PyCodeObject, co_firstlineno);

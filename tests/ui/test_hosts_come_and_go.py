@@ -8,7 +8,7 @@ from gpumon.hosts.kinds import host_named, ssh
 from gpumon.model.readings.gpus import Driver, DriverState
 from gpumon.model.selftest.environments import Target
 from gpumon.model.wire.protocol import AgentLeft
-from gpumon.ui.window.self_test.chooser import Choice
+from gpumon.ui.window.widgets.chooser import Choice
 from tests.rig.scripted import HalfRealHost, ScriptedHost
 from tests.rig.waiting import PATIENCE_S
 from tests.rig.window import buttons

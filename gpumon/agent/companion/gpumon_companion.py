@@ -42,7 +42,7 @@ _TRIALS = ("_storage._studies.trials", "_storage._replay_result._trials")
 # For each class that holds a trainer's metrics, these are its packages and what gpumon reads of it.
 _OWNERS = {
     "History": ("keras tf_keras tensorflow", "epoch history params.epochs"),
-    "TrainerState": ("transformers", "log_history num_train_epochs"),
+    "TrainerState": ("transformers", "log_history num_train_epochs epoch global_step max_steps"),
     "BaseTrainer": ("ultralytics", "args.save_dir epochs"),
     "Trainer": (
         "lightning pytorch_lightning",
@@ -55,7 +55,8 @@ _OWNERS = {
     ),
     "Study": (
         "optuna",
-        "study_name _study_id _directions _storage._replay_result._studies.study_name "
+        "study_name _study_id _directions _storage._backend.url "
+        "_storage._replay_result._studies.study_name "
         + " ".join(f"{place}.{name}" for place in _TRIALS for name in _TRIAL.split()),
     ),
 }

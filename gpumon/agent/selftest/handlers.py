@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+from dataclasses import replace
 from typing import Callable, Optional
 
 import psutil
@@ -39,7 +40,9 @@ class SelfTestHandlers:
         """Return the answer to one question, or raise UserError."""
         system = self._system
         if isinstance(question, protocol.FindEnvironments):
-            return EnvironmentList(find_environments(question.remembered))
+            is_needed = system.in_wsl or system.restricts_reading
+            found = find_environments(question.remembered)
+            return EnvironmentList(tuple(replace(e, needs_the_companion=is_needed) for e in found))
         if isinstance(question, protocol.FindGpuResets):
             return protocol.GpuResets(system.gpu_resets(question.within_s))
         if isinstance(question, protocol.EndProcess):

@@ -65,6 +65,11 @@ class System(Protocol):
     def mapped_files(self, process: psutil.Process) -> set[str]:
         """Return paths with forward slashes, or raise psutil.Error, or OSError for a retry."""
 
+    @property
+    def restricts_reading(self) -> bool:
+        """Return whether Ubuntu's rule keeps gpumon from reading the user's own jobs."""
+        return False
+
     def path_in(self, process: psutil.Process, path: str) -> Path:
         """Return where the agent finds the file that the process calls `path`."""
         return Path(path)

@@ -69,6 +69,10 @@ class Linux(System):
             raise psutil.NoSuchProcess(process.pid) from error
         return {os.fsdecode(path) for path in set(_MAPPED_PATH.findall(maps))}
 
+    @property
+    def restricts_reading(self) -> bool:
+        return linux_setup.restricts_reading()
+
     def path_in(self, process: psutil.Process, path: str) -> Path:
         """Return a path through the process's own root, which may be a container's."""
         return Path(f"/proc/{process.pid}/root", path.lstrip("/"))

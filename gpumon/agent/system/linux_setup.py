@@ -38,6 +38,10 @@ def describe(general: Computer, root: Path = Path("/")) -> Computer:
         device_group=group,
         kernel_driver=module[1] if module else None,
         nouveau=(root / "sys/module/nouveau").exists(),
-        restricts_reading=text_of(root / "proc/sys/kernel/yama/ptrace_scope").strip() == "1",
+        restricts_reading=restricts_reading(root),
         secure_boot=text_of(secure_boot).endswith("\x01") if secure_boot else None,
     )
+
+
+def restricts_reading(root: Path = Path("/")) -> bool:
+    return text_of(root / "proc/sys/kernel/yama/ptrace_scope").strip() == "1"

@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 from gpumon.model.results.arguments import rounded
-from gpumon.model.results.endings import Ending
+from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.metrics import Result, result_in_words
 from gpumon.model.results.progress import SeenProgress
 from gpumon.model.results.verdicts import Statement
+
+_EARLY_SHARE = 0.95
+"""A fit that got further than this has as good as reached its end."""
 
 
 def with_result(
@@ -20,7 +23,7 @@ def with_result(
     arguments = rounded(result.fit.about.arguments) if result and result.trial else ()
     if arguments and result and result.fit.leading:
         said.append(f"Its parameters were {' '.join(arguments)}.")
-    said.append(_stopped_early(result) or _stopped_short(short_at))
+    said.append(_stopped_early(result, ending.outcome) or _stopped_short(short_at))
     if warning:
         said.append(f"{warning.headline}.")
     parts = [ending.reason, *said] if ending.outcome.is_failure else [*said, ending.reason]
@@ -28,16 +31,15 @@ def with_result(
     return replace(ending, reason=reason, arguments=(arguments,) if arguments else ())
 
 
-def _stopped_early(result: Result | None) -> str:
-    """Say so if the trainer's own history has ended well before the epochs that were planned."""
-    if result is None or result.trial or not result.fit.metrics:
+def _stopped_early(result: Result | None, outcome: Outcome) -> str:
+    """Say so if the fit is known to have ended more than an epoch before its planned end."""
+    if result is None or result.trial:
         return ""
-    fit, length = result.fit, result.fit.about.length
-    furthest = max(fit.metrics, key=lambda metric: metric.last_at)
-    is_known = furthest.is_final and furthest.is_whole and not fit.about.is_in_steps
-    if not (is_known and length and 0 < furthest.last_at <= length - 1):
+    ended_at, length = result.fit.about.ended_at, result.fit.about.length
+    if not (ended_at and length and ended_at < min(length - 1, _EARLY_SHARE * length)):
         return ""
-    return f"Its last values are of {fit.place_in_words(furthest.last_at)}."
+    how = "early" if outcome is Outcome.FINISHED else "short"
+    return f"It stopped {how}, after {result.fit.place_in_words(ended_at)}."
 
 
 def _stopped_short(seen: SeenProgress | None) -> str:

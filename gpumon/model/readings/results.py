@@ -52,6 +52,8 @@ class Fit:
     curves: tuple[Curve, ...] = ()
     length: Optional[int] = None
     """The fit is meant to take this many epochs, or steps if it `is_in_steps`."""
+    ended_at: Optional[float] = None
+    """The fit is known to have ended after this many epochs or steps."""
     is_in_steps: bool = False
     arguments: tuple[str, ...] = ()
     """These are a trial's parameters, or the variables of the loops around a fit, as "lr=0.1"."""

@@ -10,7 +10,7 @@ from gpumon.model.units import shortened
 _LONGEST_CHARS = 60
 _FLAG = re.compile(r"--?[A-Za-z]")
 _NAMED = re.compile(r"([-+]{0,2}[A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
-_LONG_NUMBER = re.compile(r"(?<![\w.])\d+\.\d{7,}(e[-+]?\d+)?(?![\w.])")
+_LONG_NUMBER = re.compile(r"(?<![\w.])(0\.0*[1-9]\d{4,}|[1-9]\d{0,2}\.\d{4,})(e[-+]?\d+)?(?![\w.])")
 PRESENT = "yes"
 """A flag that takes no value has this one."""
 
@@ -54,7 +54,7 @@ def differing_arguments(runs: Sequence[tuple[Hashable, Sequence[str]]]) -> list[
 
 
 def rounded(words: Sequence[str]) -> tuple[str, ...]:
-    """Shorten the numbers that a random search has drawn, such as 0.0031622776601683794."""
+    """Shorten the numbers that a random search has drawn, such as 0.00316228."""
     return tuple(_LONG_NUMBER.sub(lambda found: f"{float(found[0]):.4g}", each) for each in words)
 
 

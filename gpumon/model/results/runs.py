@@ -95,6 +95,11 @@ class StoredEnding:
     companion_would_tell: bool = False
     arguments: tuple[tuple[str, ...], ...] = ()
 
+    @property
+    def calls_for_the_companion(self) -> bool:
+        """Return whether it would have told more. Release 0.2 stored only the lack of an error."""
+        return self.companion_would_tell or (self.cause == "script-error" and self.error is None)
+
 
 @dataclass(frozen=True)
 class Diagnosis:

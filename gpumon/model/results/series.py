@@ -148,6 +148,14 @@ PCIE_MIB_S = Series(
 )
 
 # Add new series at the end, as the stored ones are the columns of a CSV file, in this order.
+LOSS = Series(
+    "loss",
+    of_progress=lambda progress: progress.loss,
+    graphed=Graphed("Loss", "Loss", Unit(units.number, "", is_of_any_size=True), "special"),
+    stored=Stored("loss", scale=10**7),
+    job_metric=Metric("loss", "Its loss, where that is a plain number."),
+)
+
 SERIES = (
     GPU_PERCENT,
     CPU_CORES,
@@ -195,13 +203,7 @@ SERIES = (
         stored=Stored("steps_per_second", scale=1000),
         job_metric=Metric("steps_per_second", "Its speed."),
     ),
-    Series(
-        "loss",
-        of_progress=lambda progress: progress.loss,
-        graphed=Graphed("Loss", "Loss", Unit(units.number, "", is_of_any_size=True), "special"),
-        stored=Stored("loss", scale=10**7),
-        job_metric=Metric("loss", "Its loss, where that is a plain number."),
-    ),
+    LOSS,
     Series(
         "items_per_second",
         of_progress=lambda progress: progress.items_per_second,

@@ -9,6 +9,7 @@ from gpumon.model.safe.words import ABOUT_A_SECRET, HIDDEN, is_a_small_number, i
 _FLAG = re.compile(r"--[A-Za-z][\w.-]{0,63}|-[A-Za-z]")
 _NAMED_VALUE = re.compile(r"(-{0,2}\+{0,2}[A-Za-z][\w./-]{0,63})=([^=].*|)", re.DOTALL)
 _SIMPLE_VALUE = re.compile(r"[\w.,+/\\~\[\] -]*|[A-Za-z]:[\\/][\w./\\ -]*|(cuda|cpu):\d|\w+://\S*")
+_FRACTION = re.compile(r"-?\d{1,3}\.\d{7,20}(e[-+]?\d\d)?", re.ASCII)
 _FILE = re.compile(r"[\w./\\:~-]+\.(ya?ml|json|toml|cfg|ini|py|pth?|ckpt|h5|keras|safetensors)")
 _ABOUT_TRAINING = re.compile(
     r"(model|arch|architecture|backbone|encoder|decoder|net|network|pretrained|tokenizer|variant"
@@ -78,6 +79,8 @@ def _plain_value(flag: str, value: str) -> str:
         return HIDDEN
     if is_a_small_number(value):
         return value
+    if _FRACTION.fullmatch(value) and flag != "-p":  # A random search draws many digits.
+        return f"{float(value):.6g}"
     return HIDDEN if flag == "-p" or re.match(r"-p.", value) else plain_words(value)
 
 

@@ -47,6 +47,8 @@ class Environment:
     changed: float = 0.0
     """A package was last installed at this Unix time."""
     companion_files: tuple[str, ...] = ()
+    needs_the_companion: bool = False
+    """Its machine has Ubuntu's rule, or is WSL, where an exit status is easily missed too."""
 
     @property
     def target(self) -> Target:

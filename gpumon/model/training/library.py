@@ -34,6 +34,10 @@ class LiveValue(Protocol):
     @property
     def length(self) -> Optional[int]: ...
     @property
+    def is_referenced(self) -> bool:
+        """Return whether the object is still in use, so that what was read of it holds."""
+
+    @property
     def moment(self) -> Optional[float]:
         """Return a `datetime` as seconds, which are good only for the time between two of them."""
 
@@ -72,6 +76,8 @@ class ResultsReader:
     """This is the name of the owner's class, or of one of its bases."""
     is_sampled = False
     """The owner holds only its latest values, so it has to be read in each epoch."""
+    reached: Optional[float] = None
+    """The last `read` found this many epochs done."""
     file: Optional[str] = None
     """The trainer writes its metrics to this file, whose rows the agent passes to `take_row`."""
 

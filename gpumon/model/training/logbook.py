@@ -1,7 +1,10 @@
 """A logbook gathers one fit's metrics as they are read, and hands over only what is new."""
 
+import contextlib
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Optional
+from typing import Callable, Optional
 
 from gpumon.model.readings.results import Curve, Fit, Goal
 from gpumon.model.training.metric_names import goal_of
@@ -52,13 +55,24 @@ class Logbook:
         column.unsent.append((place, kept))
         return column
 
+    @contextlib.contextmanager
+    def kept_only_if(self, is_valid: Callable[[], bool]) -> Iterator[None]:
+        """Undo what is added meanwhile, if it turns out to have been read from freed memory."""
+        about, columns = self.about, {name: copy(each) for name, each in self.columns.items()}
+        counts = {name: len(each.unsent) for name, each in columns.items()}
+        yield
+        if not is_valid():
+            for name, column in columns.items():
+                del column.unsent[counts[name] :]
+            self.about, self.columns = about, columns
+
     def describe(self, length: Optional[int]) -> None:
         if length and length != self.about.length:
             self.about = replace(self.about, length=length)
 
     def mark_final(self, is_final: bool = True) -> None:
         for column in self.columns.values():
-            column.is_final = is_final
+            column.is_final = is_final or column.last_place == self.about.length
 
     @property
     def latest_place(self) -> float:

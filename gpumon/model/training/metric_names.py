@@ -7,8 +7,8 @@ from typing import Optional
 
 from gpumon.model.readings.results import Goal
 
-OBJECTIVE = "value"
-"""Optuna gives this name to what a trial returns."""
+OBJECTIVE, REPORTED = "value", "intermediate_value"
+"""Optuna gives these names to what a trial returns, and to what it reports on the way."""
 _LOSS = r"\w*loss(es)?|cost|nll|elbo|\w*entropy|hinge|divergence"
 _ERROR = r"err(or)?s?|r?msl?e|mae|mape|ppl|perplexity|wer|cer|fid|lpips|bpb|bpc"
 _QUALITY = (

@@ -93,23 +93,6 @@ def sweeps() -> dict[int, list[int]]:
         return sweeps_in(connection)
 
 
-def listed_runs(search: str, most: int) -> list[tuple[list[Run], list[float]]]:
-    """Return the latest rows of the list, each a whole sweep, or one run with its GPU load.
-
-    A search finds single runs.
-    """
-    with opened() as connection:
-        if search.strip():
-            rows = [[run] for run in queries.find_runs(connection, search, most)]
-        else:
-            in_sweeps, groups = sweeps_in(connection), dict[int, list[int]]()
-            for run in queries.latest_ids(connection):
-                if len(groups) < most:
-                    groups.setdefault(in_sweeps.get(run, [run])[0], in_sweeps.get(run, [run]))
-            rows = [queries.runs_with_ids(connection, ids) for ids in groups.values()]
-        return [(r, [] if len(r) > 1 else queries.outline_of(connection, r[0])) for r in rows]
-
-
 def run_of(job: Identity) -> int:
     with opened() as connection:
         run = queries.run_of(connection, job)

@@ -9,10 +9,10 @@ from gpumon.model.results.runs import REMOTE_USER, Run, WholeRun
 from gpumon.model.results.sweeps import Sweep
 from gpumon.monitor.history.actions import every_reading, is_running
 from gpumon.monitor.sharing.drafts import Draft, names_on_this_computer, run_to_share
-from gpumon.reports.changes import Changes, changes_between
+from gpumon.reports.changes import Change, Changes, changes_between
 from gpumon.reports.summary import Figure, difference, figures
 
-__all__ = ["Changes", "Figure", "changes_between", "difference", "figures"]
+__all__ = ["Change", "Changes", "Figure", "changes_between", "difference", "figures"]
 
 FORMATS = {".html": "Report to share", ".png": "Picture of the graphs", ".csv": "Samples"}
 DrawPng = Callable[[str], bytes]

@@ -1,20 +1,71 @@
-"""This module loads a sweep's table and its curves. Each call is slow, and may raise UserError."""
+"""This module lists runs with each sweep as one row, and loads a sweep's table and its curves.
+
+Each call may take a while, and may raise UserError.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpumon.history import queries, results
+from gpumon.history.sweeps import sweeps_in
+from gpumon.model import units
 from gpumon.model.errors import UserError
 from gpumon.model.readings.results import Curve, TrialState
-from gpumon.model.results.metrics import FitResult
+from gpumon.model.results.metrics import FitResult, Metric, result_in_words
 from gpumon.model.results.runs import Run
 from gpumon.model.results.sweeps import Member, Sweep
-from gpumon.monitor.history.actions import ending_of, opened, sweeps
+from gpumon.monitor.history.actions import ending_of, opened, sweeps, titles_of
 
 
 class OpenedSweep(NamedTuple):
     runs: list[Run]
     sweep: Sweep
+
+
+class ListedRow(NamedTuple):
+    runs: list[Run]
+    """This is one run, or all runs of a sweep in their order."""
+    title: str
+    result: Metric | None
+    result_in_words: str
+    loads: list[float]
+    """This outlines a single run's GPU load."""
+
+
+def listed_rows(search: str, most: int) -> list[ListedRow]:
+    """Return the latest rows of the history's list. A search finds single runs."""
+    with opened() as connection:
+        if search.strip():
+            groups = [[run] for run in queries.find_runs(connection, search, most)]
+        else:
+            in_sweeps = sweeps_in(connection)
+            firsts = (in_sweeps.get(run, [run])[0] for run in queries.latest_ids(connection))
+            latest = list(dict.fromkeys(firsts))[:most]
+            groups = [queries.runs_with_ids(connection, in_sweeps.get(n, [n])) for n in latest]
+        singles = [runs[0] for runs in groups if len(runs) == 1]
+        loads = {run.id: queries.outline_of(connection, run) for run in singles}
+    titles = dict(zip(loads, titles_of(singles), strict=True))
+    return [
+        _row_of_a_sweep(runs)
+        if len(runs) > 1
+        else _row_of(runs[0], titles[runs[0].id], loads[runs[0].id])
+        for runs in groups
+    ]
+
+
+def _row_of(run: Run, title: str, loads: list[float]) -> ListedRow:
+    result = run.result
+    if result and result.trials and not run.title:
+        title += f": a study of {units.counted(result.trials, 'trial')}"
+    said = result_in_words(result, is_over=ending_of(run) is not None)
+    return ListedRow([run], title, result.fit.leading if result else None, said, loads)
+
+
+def _row_of_a_sweep(runs: list[Run]) -> ListedRow:
+    sweep = sweep_of(runs)
+    name, title = sweep.leading_metric, f"{runs[0].job.name}: a sweep of {len(runs):,} runs"
+    best = next((sweep.members[index].metric(name) for index in sweep.ranking(name)), None)
+    return ListedRow(runs, title, best, sweep.in_words(name), [])
 
 
 def runs_of_sweep(run: int) -> list[int]:

@@ -19,6 +19,7 @@ from gpumon.model.wire.protocol import Answer, Failure
 from gpumon.monitor.history.news import NewsItem
 from gpumon.monitor.selftest.self_test import Fixes
 from gpumon.monitor.state.views import JobView
+from gpumon.ui.desktop_sink import SWEEP_OF
 from gpumon.ui.glyphs import Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
@@ -112,7 +113,10 @@ class MainWindow(QWidget):
         return DetailsPage(self._session, self._theme, self._requests, CARD_GRAPHS, self.holders)
 
     def present(self, key: str, take_focus: bool) -> None:
-        if key:
+        swept = self._job(key.removeprefix(SWEEP_OF)) if key.startswith(SWEEP_OF) else None
+        if swept:
+            self._show_sweep(swept.identity)
+        elif key:
             self.show_subject(key)
         elif self._session.news and not self._session.is_viewing:
             self.show_overview()
@@ -200,13 +204,19 @@ class MainWindow(QWidget):
         self.show_overview()
 
     def _show_news(self, item: NewsItem) -> None:
-        if self._job(item.key):
+        if item.sweep_s:
+            self._show_sweep(item.job)
+        elif self._job(item.key):
             self.show_subject(item.key)
         else:
             self._show_in_history(item.job)
 
     def _show_in_history(self, job: Identity) -> None:
         self.history_page.open_run_of(job)
+        self._show_page(self.history_page)
+
+    def _show_sweep(self, job: Identity) -> None:
+        self.history_page.open_sweep_of(job)
         self._show_page(self.history_page)
 
     def _rename(self, view: JobView) -> None:

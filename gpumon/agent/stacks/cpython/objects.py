@@ -52,6 +52,11 @@ class Objects:
     def is_a(self, address: int, name: str) -> bool:
         return name in self._class_names(self.field(address, Field.OB_TYPE))
 
+    def is_referenced(self, address: int) -> bool:
+        """Return False for an object that is being freed, or has been, though it looks whole."""
+        is_free_threaded = self.layout.header > 16  # Its count is split, and is not read.
+        return is_free_threaded or bool(self.word(address) & 0xFFFFFFFF)
+
     def class_name(self, address: int) -> str:
         return self.name_of_class(self.field(address, Field.OB_TYPE))
 

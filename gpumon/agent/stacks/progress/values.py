@@ -66,6 +66,10 @@ class Value:
         return self.read(Objects.length)
 
     @property
+    def is_referenced(self) -> bool:
+        return bool(self.read(Objects.is_referenced))
+
+    @property
     def moment(self) -> Optional[float]:
         found = self.read(Objects.date_and_time)
         return (found - datetime.min).total_seconds() if found else None

@@ -29,8 +29,8 @@ SLOWEST_POLL_S = 5.0
 """A trainer's own history is read this often, as often as the slowest samples come."""
 _SAMPLED_POLL_S = 0.25
 """Variables are read at most this often, so an epoch that is shorter can be missed."""
-_LAST_POLL_S = 0.02
-"""Reads come this often around a fit's end, as the job may exit a moment later."""
+_LAST_POLL_S, _END_WITHIN_S = 0.002, 0.5
+"""Reads come this often when a fit's end is this near, as its values may be freed at once."""
 _MOST_SOURCES = 16
 """This many sources are kept, which allows for a study that runs as many trials at once."""
 
@@ -52,17 +52,19 @@ class _Paced:
             if self.place is not None and source.place > self.place:
                 self.epoch_s = (now - self.changed_at) / (source.place - self.place)
             self.place, self.changed_at = source.place, now
+        self.due_at = now + min(self._wait_s(now - self.changed_at), SLOWEST_POLL_S)
+
+    def _wait_s(self, waited_s: float) -> float:
+        source, epoch_s = self.source, self.epoch_s
+        wait_s = SLOWEST_POLL_S if epoch_s else max(1.0, waited_s / 3)
+        if source.is_sampled:
+            wait_s = max(_SAMPLED_POLL_S, epoch_s / 20, abs(epoch_s - waited_s) / 3)
         left = (source.length or 0) - source.place
-        turns = 1 if source.is_sampled or left <= 0 else left
-        away_s = abs(self.changed_at + turns * self.epoch_s - now)
-        shortest_s = SLOWEST_POLL_S
-        if left > 0 and (turns == left or left * self.epoch_s < SLOWEST_POLL_S):
-            shortest_s = _LAST_POLL_S
-        elif source.is_sampled:
-            shortest_s = max(_SAMPLED_POLL_S, self.epoch_s / 20)
-        elif not self.epoch_s:
-            shortest_s = 1.0
-        self.due_at = now + min(max(away_s / 3, shortest_s), SLOWEST_POLL_S)
+        if left <= 0 or not epoch_s or not source.may_end_the_job:
+            return wait_s
+        from_the_end_s = abs(left * epoch_s - waited_s)
+        is_due = from_the_end_s < min(_END_WITHIN_S, epoch_s / 5)
+        return min(wait_s, _LAST_POLL_S if is_due else from_the_end_s / 10)
 
 
 class JobResults:
@@ -104,9 +106,12 @@ class JobResults:
             source.take_exit(noted, has_succeeded)
         if any(source.follows(each) for source in followed[-1:] for each in noted):
             return
+        locate = partial(Path, folder)
         unseen = [each for each in noted if not any(s.follows(each) for s in followed)]
-        studies: list[Source] = [StudySource(each) for each in unseen if each.is_a(STUDY_CLASS)]
-        fits = list(_noted_fits(unseen, partial(Path, folder)))
+        studies: list[Source] = [
+            StudySource(each, locate) for each in unseen if each.is_a(STUDY_CLASS)
+        ]
+        fits = list(_noted_fits(unseen, locate))
         has_trials = any(isinstance(each, StudySource) for each in followed)
         # Nothing says which of several fits was the last.
         for source in studies[:1] or (fits if len(fits) == 1 and not has_trials else ()):
@@ -125,10 +130,14 @@ class JobResults:
         for thread, scopes in threads:
             current += self._sources_in(thread, scopes, position, locate)
         for source in self._sources:
-            if source not in current and source.is_alive:
+            if source in current:
+                source.is_over = False
+            elif source.is_alive:
                 source.finish()
         known = self._sources
         self._paced += [_Paced(each, now) for each in dict.fromkeys(current) if each not in known]
+        for each in self._paced:
+            each.due_at = now
         surplus = [each for each in self._paced if each.source not in current][:-_MOST_SOURCES]
         if surplus:
             self._unsent = list(self.take_news())
@@ -145,7 +154,7 @@ class JobResults:
         for scope in scopes:
             is_a_trial = scope.frame.name == "_run_trial" and "/optuna/" in scope.frame.file
             if is_a_trial or STUDY.match([scope.frame]):
-                study = self._study(scope.value("study"), position)
+                study = self._study(scope.value("study"), position, locate)
                 yield study
                 if is_a_trial:
                     trial = study.trials.take(scope.value("trial").at("_cached_frozen_trial"))
@@ -166,11 +175,11 @@ class JobResults:
         if position.loop and position.is_surely_training:
             yield from filter(None, [self._own_loop(thread, scopes, position, trial)])
 
-    def _study(self, study: LiveValue, position: Position) -> StudySource:
+    def _study(self, study: LiveValue, position: Position, locate: Locate) -> StudySource:
         known = (s for s in self._sources if isinstance(s, StudySource) and s.is_alive)
         source = next((each for each in known if each.follows(study)), None)
         if source is None:
-            source = StudySource(study)
+            source = StudySource(study, locate)
             source.poll()
             self._paced.append(_Paced(source, position.clock))
         if position.rounds:
@@ -180,7 +189,6 @@ class JobResults:
     def _trainer(self, owner: LiveValue) -> Optional[TrainerSource]:
         for source in self._sources:
             if isinstance(source, TrainerSource) and source.is_alive and source.follows(owner):
-                source.resume()
                 return source
         return None
 

@@ -10,6 +10,8 @@ from gpumon.agent.companion.gpumon_companion import ADDRESS, CLASS, NOT_FINITE
 class Noted:
     """This is a `LiveValue`. The companion's `_plain` describes the form of its data."""
 
+    is_referenced = True
+
     def __init__(self, data: Any = None) -> None:
         self._data = data
         self.address: int = data.get(ADDRESS, 0) if isinstance(data, dict) else 0

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Callable, NamedTuple, Optional
 
 from gpumon.agent.stacks.cpython.frames import RawFrame
@@ -73,7 +74,8 @@ class OwnLoop(Source):
         self.kept = kept_in(self._loop)
         self.logbooks = (logbook,)
         self.length = logbook.about.length
-        self._first = counter.first
+        self._first, self._knows_its_start = counter.first, counter.first is not None
+        """This turn is known to have run. Before it, a variable may have had a starting value."""
         self._turn: Optional[int] = None
         self._list_starts: dict[Kept, int] = {}
         """The item at an index of this list belongs to the place that is this much higher."""
@@ -141,8 +143,8 @@ class OwnLoop(Source):
         later = self._frame.line or 0  # The job has run on during those reads.
         if turn != self._turn_at(later, self._live_names()) or not self._is_running(self._frame):
             return
-        if self._first is None and self._turn is not None and turn > self._turn:
-            self._first = self._turn
+        if self._first is None:
+            self._first, self._knows_its_start = turn, turn <= 1
         self._turn, self.place = turn, turn - 1
         for kept in self.kept:
             done = _turns_done(kept, line, turn)
@@ -151,7 +153,7 @@ class OwnLoop(Source):
             if kept.is_a_list:
                 self._list_starts.setdefault(kept, done + 1 - (lengths[kept] or 0))
                 self._take_list(kept, values[kept])
-            elif done == turn or (self._first is not None and done >= self._first):
+            elif done >= self._first:
                 self._take_variable(kept, done, numbers[kept])
         listed = {each.name for each in self.kept if each.is_a_list}
         self.is_sampled = any(each.name not in listed for each in self.kept)
@@ -159,8 +161,11 @@ class OwnLoop(Source):
     def _take_list(self, kept: Kept, items: LiveValue) -> None:
         start = self._list_starts[kept]
         taken = self._taken.get(kept, max(0, 1 - start))  # Earlier items are of an earlier fit.
-        for index, item in enumerate(items.members(taken), taken):
-            for name, number in _numbers(kept.name, item):
+        new = [list(_numbers(kept.name, item)) for item in items.members(taken)]
+        if not items.is_referenced:
+            return  # Its function has just returned.
+        for index, numbers in enumerate(new, taken):
+            for name, number in numbers:
                 self._add(kept, name, start + index, number, follows_on=True)
             self._taken[kept] = index + 1
         self._note_the_end(kept, start + self._taken.get(kept, 0) - 1)
@@ -172,10 +177,10 @@ class OwnLoop(Source):
         turns = range(done, max(since, done - _MOST_TURNS_BACK), -1)
         given = (turn for turn in turns if self._gives_a_value(kept, turn))
         place = next(given, None)
-        follows_on = next(given, None) is None and (self._first or 0) <= since + 1
+        follows_on = self._knows_its_start and next(given, None) is None
         for name, number in numbers if place is not None else ():
             if not any(name in names for each, names in self._names.items() if each.is_a_list):
-                self._add(kept, name, place or 0, number, follows_on and self._first is not None)
+                self._add(kept, name, place or 0, number, follows_on)
         self._searched[kept] = done
         self._note_the_end(kept, done)
 
@@ -201,7 +206,9 @@ class OwnLoop(Source):
 
     def _read_after_the_loop(self, names: Names, has_succeeded: bool) -> None:
         """Take what the loop has left. A function's variables are gone once it has returned."""
-        if self._is_in_a_module or self._is_running(self._frame):
+        with self._logbook.kept_only_if(
+            lambda: self._is_in_a_module or self._is_running(self._frame)
+        ):
             self._take_last_values(names, has_succeeded)
         self.is_alive = False
 
@@ -210,6 +217,9 @@ class OwnLoop(Source):
         if source is None or self._turn is None:
             return
         is_same_fit = turn is not None and self._turn <= turn <= (self.length or turn)
+        if is_same_fit and turn is not None and not self._logbook.about.trial:
+            ended_at = turn if has_succeeded else turn - 1
+            self._logbook.about = replace(self._logbook.about, ended_at=ended_at)
         has_succeeded &= not source.is_in_a_try(self._loop.lineno)
         around = source.block_around(self._loop.lineno)
         for kept in self.kept:

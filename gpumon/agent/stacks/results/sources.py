@@ -9,9 +9,11 @@ from typing import Callable, Optional
 
 from gpumon.agent.stacks.progress.values import Value
 from gpumon.agent.stacks.results.metric_files import MetricFile
+from gpumon.agent.stacks.results.study_database import URL_PREFIX, trials_in
 from gpumon.model.training.libraries.optuna import STUDY_CLASS, Trials
 from gpumon.model.training.library import LiveValue, ResultsReader
 from gpumon.model.training.logbook import Logbook
+from gpumon.model.training.metric_names import leading_name
 
 Locate = Optional[Callable[[str], Path]]
 """This turns the job's name for a file into a path, unless no file may be opened."""
@@ -20,6 +22,8 @@ Locate = Optional[Callable[[str], Path]]
 class Source:
     is_alive = True
     """This is False once nothing more can be read from the job's memory."""
+    is_over = False
+    """The last dump did not show the source's loop. A later one may, as a stack can be cut off."""
     is_sampled = False
     """A value is lost unless it is read before the next one replaces it."""
     logbooks: Iterable[Logbook] = ()
@@ -27,15 +31,20 @@ class Source:
     length: Optional[int] = None
     """The source has got to this epoch, of this many. They set the pace of the reads."""
 
+    @property
+    def may_end_the_job(self) -> bool:
+        return all(each.about.may_be_last and not each.about.trial for each in self.logbooks)
+
     def poll(self) -> None:
         raise NotImplementedError
 
     def finish(self, has_succeeded: bool = False) -> None:
         """Read the last values, as the loop is over. The caller may know that no error ended it."""
-        self.poll()
+        raise NotImplementedError
 
     def take_exit(self, noted: Sequence[LiveValue], has_succeeded: bool) -> None:
         """Read the last values from the companion's note or from a file, as the job has ended."""
+        raise NotImplementedError
 
 
 class TrainerSource(Source):
@@ -45,32 +54,32 @@ class TrainerSource(Source):
         self._reader, self._owner, self._locate = reader, owner, locate
         self._identity: Optional[str] = None
         self._file: Optional[MetricFile] = None
-        self._is_over = False
         self.logbooks = (reader.logbook,)
 
     def follows(self, owner: LiveValue) -> bool:
         is_the_same = owner.address == self._owner.address and owner.is_a(self._reader.OWNER)
+        is_the_same = is_the_same and owner.is_referenced
         return is_the_same and self._identity in (None, self._reader.identity(owner))
-
-    def resume(self) -> None:
-        self._is_over = False
 
     def poll(self) -> None:
         if isinstance(self._owner, Value) and self.is_alive:
             # The address may by now be free, or be that of a later fit's object.
             owner = self._owner.again()
             self.is_alive = self.follows(owner)
-            if self.is_alive:
+            if self.is_alive and self._file:
                 self._read(owner)
+            elif self.is_alive:
+                with self._reader.logbook.kept_only_if(lambda: self.follows(owner.again())):
+                    self._read(owner)
 
     def finish(self, has_succeeded: bool = False) -> None:
-        self._is_over = True
+        self.is_over = True
         self.poll()
         if not self.is_alive:
             self._read_file(has_succeeded)
 
     def take_exit(self, noted: Sequence[LiveValue], has_succeeded: bool) -> None:
-        self._is_over = True
+        self.is_over = True
         for owner in filter(self.follows, noted):
             self._read(owner)
         self._read_file(has_succeeded)
@@ -88,9 +97,13 @@ class TrainerSource(Source):
         if self._file:
             self._read_file(is_complete)
         else:
-            logbook.mark_final(is_complete or (self._is_over and not reader.is_sampled))
+            logbook.mark_final(is_complete or (self.is_over and not reader.is_sampled))
+        has_ended = is_complete or self.is_over
+        logbook.about = replace(logbook.about, ended_at=reader.reached if has_ended else None)
+        leading = logbook.columns.get(leading_name(logbook.columns) or "")
         self.is_sampled = reader.is_sampled and not is_complete
-        self.place, self.length = int(logbook.latest_place), logbook.about.length
+        self.place = (leading.last_place or 0) if leading else 0
+        self.length = None if has_ended else logbook.about.length
 
     def _read_file(self, is_complete: bool) -> None:
         file, reader = self._file, self._reader
@@ -99,20 +112,28 @@ class TrainerSource(Source):
         for row in file.new_rows():
             reader.take_row(row)
         # A table gets each row at once, while events wait in a buffer until the fit has ended.
-        has_all = is_complete or (self._is_over and reader.file.endswith(".csv"))
+        has_all = is_complete or (self.is_over and reader.file.endswith(".csv"))
         if has_all and file.is_up_to_date:
             reader.logbook.mark_final()
 
 
 class StudySource(Source):
-    def __init__(self, study: LiveValue) -> None:
+    def __init__(self, study: LiveValue, locate: Locate) -> None:
         self._study = study
+        url = study.at("_storage._backend.url").text or ""
+        file = url.removeprefix(URL_PREFIX).partition("?")[0]
+        self._database = _paths_to(file, locate) if url.startswith(URL_PREFIX) else []
         self._name = study.at("study_name").text
         self.trials = Trials(self._name or "")
         self.logbooks = self.trials.logbooks.values()
 
+    @property
+    def may_end_the_job(self) -> bool:
+        return True
+
     def follows(self, study: LiveValue) -> bool:
-        return study.is_a(STUDY_CLASS) and study.at("study_name").text == self._name
+        is_a_study = study.is_a(STUDY_CLASS) and study.is_referenced
+        return is_a_study and study.at("study_name").text == self._name
 
     def poll(self) -> None:
         if isinstance(self._study, Value) and self.is_alive:
@@ -125,6 +146,20 @@ class StudySource(Source):
     def take_exit(self, noted: Sequence[LiveValue], has_succeeded: bool) -> None:
         for study in filter(self.follows, noted):
             self.trials.read(study)
+        self._read_the_database()
+
+    def finish(self, has_succeeded: bool = False) -> None:
+        self.poll()
+        if not self.is_over:
+            self._read_the_database()
+        self.is_over = True
+
+    def _read_the_database(self) -> None:
+        """Read the file only once the study is over, so that no trial has to wait for its lock."""
+        file = next(filter(os.path.isfile, self._database), None)
+        first = self.trials.first_open
+        for trial in trials_in(file, self._name or "", first) if file else ():
+            self.trials.take(trial)
 
 
 def _paths_to(file: str, locate: Locate) -> list[Path]:

@@ -66,6 +66,7 @@ class ResultsWatch:
                 threads = scopes_of_threads(dump.threads, variables, view.sources)
                 locate = view.locate if self._may_open_files else None
                 job.results.look_into(threads, position, locate, position.clock)
+                job.results.poll(time.monotonic())
             self._changed.notify()
             if not self._is_polling and job.results.due_at is not None:
                 self._is_polling = True
@@ -87,6 +88,7 @@ class ResultsWatch:
         """Return the last values of a job that has ended, given what its companion has noted."""
         with self._changed:
             job = self._jobs.pop(job_pid, None)
+            self._changed.notify()
         results = job.results if job else JobResults(lambda _: None)
         results.take_exit(list(map(Noted, noted.objects)), has_succeeded, noted.folder)
         return results.take_news()

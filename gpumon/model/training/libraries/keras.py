@@ -101,7 +101,8 @@ class _History(ResultsReader):
         for number in owner.at("epoch").members(len(self._epochs)):
             # A note leaves out the middle of a long list, whose epochs follow each other.
             self._epochs.append(self._epochs[-1] + 1 if self._epochs else (number.count or 0) + 1)
-        is_complete = bool(self._epochs) and self._epochs[-1] == self.logbook.about.length
+        self.reached = self._epochs[-1] if self._epochs else 0
+        is_complete = self.reached == self.logbook.about.length
         for name, values, count in lists:
             epochs, taken = self._epochs_of(name, count), self._taken.get(name, 0)
             for epoch, value in zip(epochs[taken:], values.members(taken)):

@@ -108,7 +108,7 @@ class _Logged(ResultsReader):
     def read(self, owner: LiveValue) -> bool:
         fit = owner.at("fit_loop")
         self.logbook.describe(fit.at("max_epochs").count)
-        self._epochs_done = fit.at("epoch_progress.current.processed").count or 0
+        self.reached = self._epochs_done = fit.at("epoch_progress.current.processed").count or 0
         accumulated = owner.at("accumulate_grad_batches").count or 1
         self._epoch_steps = math.ceil((fit.at("max_batches").count or 0) / accumulated)
         if self.is_sampled:

@@ -98,6 +98,9 @@ class _LogHistory(ResultsReader):
 
     def read(self, owner: LiveValue) -> bool:
         self.logbook.describe(owner.at("num_train_epochs").count)
+        # A limit on the steps may end the run within its first epoch.
+        is_done = (owner.at("global_step").count or 0) >= (owner.at("max_steps").count or 0)
+        self.reached = self.logbook.about.length if is_done else number_in(owner.at("epoch"))
         for entry in owner.at("log_history").members(self._taken):
             self._taken += 1
             self._take({name: number_in(value) for name, value in entry.parts.items()})

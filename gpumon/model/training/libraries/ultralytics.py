@@ -81,6 +81,7 @@ class _ResultsFile(ResultsReader):
         for name, value in row.items():
             if name not in ("epoch", "time") and "epoch" in row:
                 self.logbook.add(name, row["epoch"], value)
+                self.reached = row["epoch"]
 
 
 LIBRARY = Library(

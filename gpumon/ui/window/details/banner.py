@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.tray import fill_snooze_menu
+from gpumon.ui.window.dialogs.companion_dialog import NEXT_TIME
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import Subject
 from gpumon.ui.window.widgets.basic import (
@@ -37,7 +38,8 @@ class Banner(Callout):
         self.progress = ProgressLine()
         self.comparison = label(wrap=True, bold=True)
         self._saving = label(wrap=True, bold=True)
-        in_bold = (self.comparison, self._saving)
+        self.result = label(wrap=True, bold=True)
+        in_bold = (self.result, self.comparison, self._saving)
         for line in (self._code, self._advice, self.progress, *in_bold, *self._notes):
             self.add_line(line)
         add = self.add_button
@@ -52,7 +54,7 @@ class Banner(Callout):
         self._allow = asking("Let gpumon look into it…", requests.why)
         self._self_test = asking("Run the self-test", requests.self_test)
         self._log = asking("Read its log", requests.log)
-        self._companion = asking("Let gpumon see why, next time…", requests.companion)
+        self._companion = asking(NEXT_TIME, requests.companion)
         self._snooze = add(menu_button("Snooze"))
         fill_snooze_menu(self._snooze.menu(), session)
         self._mute = add(button("Never alert for this script", lambda: self._set_muted(True)))
@@ -61,6 +63,7 @@ class Banner(Callout):
     def show_subject(self, subject: Subject) -> None:
         self._key, self._script = subject.key, subject.script
         set_text_or_hide(self._advice, subject.advice)
+        set_text_or_hide(self.result, subject.result)
         set_text_or_hide(self.comparison, subject.comparison)
         set_text_or_hide(self._saving, subject.saving)
         self.progress.show_progress(subject.progress)

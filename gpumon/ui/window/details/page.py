@@ -7,11 +7,14 @@ from PySide6.QtWidgets import QButtonGroup, QMenu, QWidget
 
 from gpumon.model.results.series import Series
 from gpumon.model.units import shortened
+from gpumon.ui.glyphs import Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.details.banner import Banner
+from gpumon.ui.window.details.output_end import OutputEnd
 from gpumon.ui.window.graphs.curves import span_to_show, ticks_ago
 from gpumon.ui.window.graphs.panel import Graphs, Scene
+from gpumon.ui.window.graphs.results import Drawn, ResultCharts
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.subjects.subject import ENDED, JOBS, RECORDING, Subject
 from gpumon.ui.window.widgets.basic import (
@@ -39,9 +42,12 @@ class DetailsPage(Stack):
     ) -> None:
         super().__init__()
         self.subject: Subject | None = None
+        self._hidden: tuple[str, ...] = ()
+        self._shows_output_first = False
         self.banner = Banner(session, theme, requests)
         self.figures = Figures()
         self.graphs = Graphs(theme, graphs)
+        self.results, self.output = ResultCharts(theme), OutputEnd(session)
         self._ranges = QButtonGroup(self)
         self._facts = label(muted=True, elide=True)
         self._origin = label(muted=True, elide=True)
@@ -63,10 +69,11 @@ class DetailsPage(Stack):
         footer.addWidget(self._origin, 2)
         footer.addWidget(self.more)
         content = QWidget()
-        column = column_in(content, self.banner, self.figures, gap=8)
+        column = self._column = column_in(content, self.banner, self.figures, self.results, gap=8)
         if above_the_graphs:
             column.addWidget(above_the_graphs)
         column.addWidget(self.graphs, 1)
+        column.addWidget(self.output)
         column.addLayout(footer)
         self.setWidget(content)
 
@@ -79,9 +86,22 @@ class DetailsPage(Stack):
         self.banner.show_subject(subject)
         self.figures.show_figures(subject.figures)
         self.figures.setVisible(bool(subject.figures))
+        drawn = Drawn(subject.fit, subject.curves) if subject.fit else None
+        self.results.setVisible(drawn is not None and self.results.show_results(drawn))
+        self._hidden = ("Loss",) if drawn and drawn.has_a_loss else ()
+        self._place_the_output(subject)
         self._facts.setText("  ·  ".join(subject.facts))
         self._origin.setText(shortened(subject.origin, 60))
         self._draw()
+
+    def _place_the_output(self, subject: Subject) -> None:
+        """Put the output last, unless the job has failed, when it is the first thing to read."""
+        has_failed = subject.glyph in (Symbol.CRASHED, Symbol.KILLED)
+        if has_failed != self._shows_output_first:
+            self._shows_output_first = has_failed
+            self._column.removeWidget(self.output)
+            self._column.insertWidget(1 if has_failed else self._column.count() - 1, self.output)
+        self.output.follow(subject.key)
 
     def _fill_menu(self, session: Session, requests: Requests) -> None:
         if self.subject:
@@ -94,7 +114,8 @@ class DetailsPage(Stack):
             span_s = span_to_show(now - times[0] if times else 0, self._ranges.checkedId())
             ticks = ticks_ago(span_s, subject.section in (ENDED, RECORDING))
             names, scale = subject.series_names, subject.memory_scale_mib
-            self.graphs.show_scene(Scene(subject.timeline, now, span_s, ticks, names, scale))
+            scene = Scene(subject.timeline, now, span_s, ticks, names, scale, hidden=self._hidden)
+            self.graphs.show_scene(scene)
 
 
 def fill_job_menu(menu: QMenu, subject: Subject, session: Session, requests: Requests) -> None:

@@ -10,6 +10,7 @@ from gpumon.ui.window.dialogs.dialog import Dialog, button_row, code_box
 from gpumon.ui.window.widgets.basic import button, label
 
 OFFER = "Let gpumon look into jobs in this environment…"
+NEXT_TIME = "Let gpumon see why, next time…"
 _RESULT_WIDTH_PX = 480
 
 

@@ -6,7 +6,7 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import NDArray
 
-from gpumon.model.results.series import Series
+from gpumon.model.results.series import LOSS, Series
 from gpumon.model.results.timeline import Timeline
 
 Points = NDArray[np.float64]
@@ -22,6 +22,9 @@ def curve(
     shown = slice(first, bisect_left(timeline.times, end) + 1)
     times = np.array(timeline.times[shown], dtype=np.float64)
     values = np.array(timeline.values[series][shown], dtype=np.float64)
+    if series is LOSS:  # It is repeated from one read to the next, which is no plateau.
+        is_new = np.diff(values, prepend=np.nan) != 0
+        times, values = times[is_new], values[is_new]
     width = math.ceil(span_s / _MOST_POINTS)
     if width == 1 or not len(times):
         return times - end, values

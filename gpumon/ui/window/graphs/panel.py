@@ -47,6 +47,8 @@ class Scene:
     peaks: Timeline | None = None
     other: Timeline | None = None
     other_end: float = 0
+    hidden: tuple[str, ...] = ()
+    """These graphs are left out, as the page shows the same in another way."""
 
 
 class Graphs(QWidget):
@@ -94,7 +96,8 @@ class Graphs(QWidget):
         self._drawn, self._drawn_state = scene, _urgent_state(scene.timeline)
         for title, card in self.cards.items():
             drawn = self._graphs[title]
-            card.setVisible(title not in OPTIONAL_GRAPHS or _has_readings(scene, drawn))
+            is_empty = title in OPTIONAL_GRAPHS and not _has_readings(scene, drawn)
+            card.setVisible(not is_empty and title not in scene.hidden)
             if not card.isHidden():
                 _draw_graph(card.graph, drawn, scene)
         self.first.graph.show_verdicts(scene.timeline, scene.end)

@@ -9,8 +9,8 @@ from gpumon.model.results.self_tests import ComparedRow
 from gpumon.monitor.selftest.self_test import SelfTest, side_by_side
 from gpumon.ui.session import Session
 from gpumon.ui.window.dialogs.dialog import Dialog
-from gpumon.ui.window.self_test.chooser import Choice, Chooser
 from gpumon.ui.window.widgets.basic import button, label, plain_tooltip, row_of, scaled
+from gpumon.ui.window.widgets.chooser import Choice, Chooser
 
 _SAME = "Both sides show the same environment. To add another, close this and click Browse."
 

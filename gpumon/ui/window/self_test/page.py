@@ -18,12 +18,12 @@ from gpumon.monitor.time_words import clock_time
 from gpumon.ui.glyphs import Glyph, Symbol
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
-from gpumon.ui.window.self_test.chooser import job_choice
 from gpumon.ui.window.self_test.results import Results
 from gpumon.ui.window.self_test.target_bar import TargetBar
 from gpumon.ui.window.widgets.basic import Strip, button, column_in, label, progress_bar
 from gpumon.ui.window.widgets.blocks import copy_button
 from gpumon.ui.window.widgets.callout import Callout
+from gpumon.ui.window.widgets.chooser import job_choice
 
 _INTRODUCTION = (
     "The self-test checks the driver and the install, then gives the GPU some real work in a "

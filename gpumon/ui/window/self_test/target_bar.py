@@ -14,9 +14,9 @@ from gpumon.model.selftest.environments import Environment, Target
 from gpumon.model.units import shortened
 from gpumon.ui.session import Session
 from gpumon.ui.window.dialogs.file_dialogs import choose_file_to_open
-from gpumon.ui.window.self_test.chooser import Choice, Chooser, environment_choice, job_choice
 from gpumon.ui.window.self_test.comparison import ComparisonDialog
 from gpumon.ui.window.widgets.basic import button, label, row_of
+from gpumon.ui.window.widgets.chooser import Choice, Chooser, environment_choice, job_choice
 
 
 class TargetBar(QWidget):

@@ -10,15 +10,16 @@ from PySide6.QtWidgets import QListWidget, QWidget
 from gpumon.model.hosts import Host
 from gpumon.model.selftest.changes import COMPANION
 from gpumon.model.selftest.environments import Environment, Target
-from gpumon.monitor.selftest.environments import find_companions
 from gpumon.monitor.selftest.self_test import Fixes
 from gpumon.ui.session import Session
+from gpumon.ui.window.dialogs.companion_offer import CompanionOffer
 from gpumon.ui.window.widgets.basic import button, column_in, label, row_of
 from gpumon.ui.window.widgets.blocks import confirm
 
 _ABOUT_COMPANION = (
     "The companion is a few small files in a Python environment. With it gpumon can say why a job "
-    "crashed. On Ubuntu and in WSL, gpumon also needs it to look into a job."
+    "crashed, and knows its exact last results. On Ubuntu and in WSL, gpumon also needs "
+    "it to look into a job."
 )
 
 
@@ -80,7 +81,9 @@ class CompanionList(QWidget):
         self._remove = button("Remove…", self._offer_removal)
         row = row_of(self.names, grows=self.names)
         row.addWidget(self._remove, 0, Qt.AlignmentFlag.AlignTop)
-        column_in(self, self._note, row)
+        self.offer = CompanionOffer(session)
+        self.offer.added.connect(self._search)
+        column_in(self, self._note, row, self.offer)
         self._fill()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -90,19 +93,25 @@ class CompanionList(QWidget):
     def _search(self) -> None:
         links = self._session.monitor.real_links
         self._found = {host: found for host, found in self._found.items() if host in links}
-        for host, link in links.items():
-            find_companions(link, None, partial(self._answered, host))
+        for host in links:
+            self._session.monitor.environments.find(host, partial(self._answered, host))
 
     def _answered(self, host: Host, found: list[Environment] | str) -> None:
         self._found[host] = [] if isinstance(found, str) else found
         self._fill()
 
     def _fill(self) -> None:
-        self._rows = [(host, each) for host, found in self._found.items() for each in found]
+        self._rows = [
+            (host, each)
+            for host, found in self._found.items()
+            for each in found
+            if each.companion_files
+        ]
+        self.offer.offer(self._found)
         self.names.show_names([host.prefixed(each.prefix) for host, each in self._rows])
         for part in (self.names, self._remove):
             part.setVisible(bool(self._rows))
-        none = "No environment has it. You can add it from the self-test, or from the “Why?” page."
+        none = "No environment has it yet."
         self._note.setText(f"{_ABOUT_COMPANION} {'These have it:' if self._rows else none}")
 
     def _offer_removal(self) -> None:

@@ -7,11 +7,13 @@ from functools import lru_cache
 from gpumon.model import units
 from gpumon.model.readings.gpus import DriverState
 from gpumon.model.readings.jobs import Framework
+from gpumon.model.results.metrics import result_in_words
 from gpumon.model.results.progress import RunProgress
-from gpumon.model.results.series import GPU_MEMORY_MIB, GPU_PERCENT, Series
+from gpumon.model.results.series import GPU_MEMORY_MIB, GPU_PERCENT, LOSS, Series
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import GpuUse, Hold
 from gpumon.model.results.verdicts import ALERTS, COULD_BE_FASTER, RERUN, Verdict
+from gpumon.model.results.worsening import WORSENING
 from gpumon.model.selftest.environments import SYSTEM_PYTHON, environment_name
 from gpumon.model.settings import Settings
 from gpumon.monitor.monitor import Monitor
@@ -61,7 +63,8 @@ def running_job(view: JobView, state: HostState, settings: Settings) -> Subject:
     assessment, use, row = view.assessment, view.use, _job_row(view, settings)
     card = state.cards.get(use.card.uuid) if use.card else None
     # An idle job's own banner already says what it holds.
-    own = [each for each in view.conditions if each.id not in ("idle-job-holds-memory", RERUN)]
+    said_elsewhere = ("idle-job-holds-memory", RERUN, WORSENING if view.is_between_runs else "")
+    own = [each for each in view.conditions if each.id not in said_elsewhere]
     others = [each for each in notes_on(card) if each not in view.conditions] if card else []
     faster = next((each for each in own if each.id == COULD_BE_FASTER), None)
     notes = [each.in_full for each in (*own, *others) if each is not faster]
@@ -76,7 +79,10 @@ def running_job(view: JobView, state: HostState, settings: Settings) -> Subject:
             _ended_job(view, settings),
             section=JOBS,
             status=row.status,
-            notes=(*notes, *(each.in_full for each in view.conditions if not each.reason)),
+            notes=(
+                *notes,
+                *(each.in_full for each in view.conditions if each.id != RERUN and not each.reason),
+            ),
             now=state.time,
             script=view.job.script,
         )
@@ -95,6 +101,9 @@ def running_job(view: JobView, state: HostState, settings: Settings) -> Subject:
         notes=tuple(notes),
         saving=f"{faster.headline}." if faster else "",
         progress=view.progress,
+        result=result_in_words(view.results.result, is_over=view.is_between_runs),
+        fit=view.results.current,
+        curves=view.results.curves,
         comparison=_comparison(view),
         timeline=view.timeline,
         now=state.time,
@@ -131,9 +140,11 @@ def _ended_job(view: JobView, settings: Settings) -> Subject:
         advice=ending.advice or advice,
         code=ending.location.source if ending.location else "",
         comparison=_comparison(view),
+        fit=view.results.current,
+        curves=view.results.curves,
         timeline=view.timeline,
         now=view.ended_at,
-        series_names=series_names(view.use),
+        series_names={**series_names(view.use), LOSS: "Loss when last seen"},
         memory_scale_mib=memory_scale_mib(view.use.card),
         facts=_time_by_verdict(view.timeline),
         origin=origin(view.job.frameworks),

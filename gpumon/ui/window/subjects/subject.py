@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gpumon.model.readings.results import Curve
+from gpumon.model.results.metrics import FitResult
 from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.series import CPU_CORES, RAM_MIB, Series
 from gpumon.model.results.timeline import Timeline
@@ -47,6 +49,10 @@ class Subject:
     progress: RunProgress | None = None
     comparison: str = ""
     """This sentence compares the run with the script's previous run."""
+    result: str = ""
+    """This sentence says what has come of a run that is still going."""
+    fit: FitResult | None = None
+    curves: tuple[Curve, ...] = ()
     saving: str = ""
     """This sentence says how much sooner the run would finish with a fix."""
     series_names: Mapping[Series, str] = field(default_factory=lambda: _NAMES_ON_A_CARD)

@@ -13,21 +13,29 @@ from gpumon.model.readings.gpus import DriverState
 from gpumon.model.results.self_tests import Check, Outcome
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.selftest.environments import Environment, environment_name
-from gpumon.model.units import shortened
+from gpumon.model.units import listed, shortened
 from gpumon.ui import words
 from gpumon.ui.glyphs import Symbol, tray_icon
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
+from gpumon.ui.window.dialogs.companion_offer import CompanionOffer
 from gpumon.ui.window.self_test.check_list import CheckList
 from gpumon.ui.window.settings.login_box import LoginBox
-from gpumon.ui.window.widgets.basic import button, column_in, label, row_of
+from gpumon.ui.window.widgets.basic import button, card, column_in, label, row_of, set_kind
 from gpumon.ui.window.widgets.blocks import Stack, titled_card
 from gpumon.ui.window.widgets.callout import Callout
 
 _MAX_ENVIRONMENTS = 4
 _INTRODUCTION = (
     "It watches your TensorFlow, PyTorch and JAX jobs, with no change to their code, and tells you "
-    "when one leaves the GPU idle. First, see whether your GPU works."
+    "when one leaves the GPU idle."
+)
+_WHAT_THE_COMPANION_ADDS = (
+    "The companion is a few small files in a Python environment. With it, gpumon can tell you why "
+    "a job crashed, and its exact last results."
+)
+_WHY_IT_COMES_FIRST = (
+    "On Ubuntu and in WSL, gpumon also needs it to see a job's progress and results."
 )
 
 
@@ -42,15 +50,25 @@ class WelcomePage(QWidget):
         self._has_searched = False
         self._search_failure = ""
         self._shown: list[Check] = []
-        callout = Callout(theme)
-        offered = [
-            callout.add_button(button("Run the self-test", self.self_test_wanted.emit, "primary")),
-            callout.add_button(button("Go to the overview", self.finished.emit)),
-            callout.add_button(button("Try the demo", lambda: session.set_demo(True))),
+        self._callout = Callout(theme)
+        self._self_test = button("Run the self-test", self.self_test_wanted.emit, "primary")
+        self._buttons = [
+            self._self_test,
+            button("Go to the overview", self.finished.emit),
+            button("Try the demo", lambda: session.set_demo(True)),
         ]
-        callout.say(Symbol.INFO, "Welcome to gpumon", _INTRODUCTION, offered)
+        for each in self._buttons:
+            self._callout.add_button(each)
+        self.offer = CompanionOffer(session)
+        self.offer.added.connect(self._search_again)
+        self._step, self._about = label(bold=True), label(wrap=True)
+        self._companion = card()
+        column_in(
+            self._companion, self._step, self._about, self.offer, gap=6, margins=(16, 12, 16, 12)
+        )
         self._cards = Stack()
-        column_in(self, callout, self._cards, grows=self._cards, gap=10)
+        self._column = column_in(self, self._callout, self._cards, grows=self._cards, gap=10)
+        self._show_the_steps()
         session.changed_in_view.connect(self._refresh)
 
     def showEvent(self, _event: QShowEvent) -> None:
@@ -77,7 +95,31 @@ class WelcomePage(QWidget):
         else:
             self._environments[host] = environments
         self._has_searched = True
+        self._show_the_steps()
         self._refresh()
+
+    def _search_again(self) -> None:
+        for host in self._environments:
+            self._session.monitor.environments.find(host, partial(self._found, host))
+
+    def _show_the_steps(self) -> None:
+        """Put the companion first where jobs cannot be read without it, and else the self-test."""
+        self.offer.offer(self._environments)
+        found = [(host, each) for host, own in self._environments.items() for each in own]
+        has_it = [environment_name(each.prefix) for _, each in found if each.companion_files]
+        is_needed = any(each.needs_the_companion for _, each in found)
+        is_first = is_needed and not has_it
+        self._step.setText("First, add the companion" if is_first else "The companion")
+        about = [_WHAT_THE_COMPANION_ADDS, _WHY_IT_COMES_FIRST if is_needed else ""]
+        about.append(f"It is in {shortened(listed(has_it), 80)}." if has_it else "")
+        self._about.setText(" ".join(filter(None, about)))
+        self._column.insertWidget(1 if is_first else 2, self._companion)
+        self._companion.setVisible(bool(found))
+        for each, is_next in ((self.offer.add, is_first), (self._self_test, not is_first)):
+            set_kind(each, "primary" if is_next else "")
+        step = "Add the companion below, and then" if is_first else "First,"
+        said = f"{_INTRODUCTION} {step} see whether your GPU works."
+        self._callout.say(Symbol.INFO, "Welcome to gpumon", said, self._buttons)
 
     def _hardware(self) -> list[Check]:
         state = self._session.monitor.hosts.get(LOCAL)

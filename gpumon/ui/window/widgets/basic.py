@@ -82,6 +82,11 @@ def set_tone(widget: QWidget, tone: str) -> None:
         widget.style().polish(widget)
 
 
+def set_kind(choice: QPushButton, kind: str) -> None:
+    choice.setProperty("kind", kind)
+    choice.style().polish(choice)
+
+
 def scaled(font: QFont, scale: float = 1, bold: bool = False) -> QFont:
     result = QFont(font)
     result.setPointSizeF(font.pointSizeF() * scale)

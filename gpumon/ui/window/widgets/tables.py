@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
+Key = float | str | tuple[str, float]
+Cell = tuple[str, Key]
+"""A cell is its text and the key that it sorts by."""
+
 
 class SortedRow(QTreeWidgetItem):
     def __init__(self) -> None:
         super().__init__()
-        self._keys: Sequence[float | str] = ()
+        self._keys: Sequence[Key] = ()
 
-    def fill(self, cells: Sequence[tuple[str, float | str]]) -> None:
-        """Fill the row from pairs of a cell's text and its sort key."""
+    def fill(self, cells: Sequence[Cell]) -> None:
         self._keys = [key for _, key in cells]
         for column, (text, _) in enumerate(cells):
             self.setText(column, text)

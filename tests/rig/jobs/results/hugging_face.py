@@ -16,7 +16,7 @@ class Model(torch.nn.Module):
 
 
 class Teller(transformers.TrainerCallback):
-    def on_log(self, args, state, control, logs):
+    def on_log(self, args, state, control, logs, **_):
         wanted = logs.keys() & {"loss", "eval_loss", "eval_accuracy"}
         tell(state.epoch, **{name: logs[name] for name in wanted})
 
