@@ -215,10 +215,6 @@ class Server:
         threading.Thread(target=answer, daemon=True).start()
 
     def _reply(self, request_id: int, answer: Answer) -> None:
-        if isinstance(answer, Failure):
-            import traceback
-
-            traceback.print_exc(file=open("/tmp/agent.err", "a"))  # DEBUG
         self._link.send(codec.encode(Reply(request_id, answer)))
 
 

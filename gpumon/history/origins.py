@@ -30,6 +30,7 @@ def origin_of(connection: sqlite3.Connection, run: int) -> Origin:
 
 
 def delete_unused_texts(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA secure_delete = FAST")  # Code may hold a password.
     used = "SELECT ifnull(code, 0) FROM runs UNION SELECT ifnull(packages, 0) FROM runs"
     connection.execute(f"DELETE FROM texts WHERE id NOT IN ({used})")
 

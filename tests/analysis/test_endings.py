@@ -9,6 +9,7 @@ from gpumon.model.readings.exits import ExitReport, Note, ProcessExit, Status
 from gpumon.model.readings.gpus import Driver, DriverState, LostCard
 from gpumon.model.readings.samples import Machine
 from gpumon.model.wire.protocol import AgentLeft
+from gpumon.monitor.alerts.sweeps import NEXT_RUN_WITHIN_S
 from gpumon.monitor.state.views import JobEnded
 from tests.rig.simulation import EPOCH, JOB, PANDAS, PID, Simulation, make_sample
 
@@ -136,6 +137,7 @@ def test_only_a_job_that_was_training_alerts(readings, log, alerts):
 def test_the_finish_of_a_long_job_alerts(seconds, code, settings, alerts):
     run = Simulation(long_job_minutes=2, **settings).run(seconds, gpu=90)
     end(run, report(code))
+    run.run(NEXT_RUN_WITHIN_S, job=None)
     assert run.alerted == ["long-job-ended"] * alerts
 
 

@@ -4,32 +4,19 @@ import json
 import signal
 import subprocess
 import sys
-import sysconfig
-import venv
-from pathlib import Path
 
 import pytest
-from jupyter_client import BlockingKernelClient
 
 from tests.rig.doctor import run_gpumon
 from tests.rig.driver import CARD
 from tests.rig.miniature import write
 from tests.rig.processes import JOBS, needs, tell
-from tests.rig.waiting import PATIENCE_S, wait_for
 
 SCRIPT = JOBS / "ends.py"
 
 
 def line_of(mark):
     return next(n for n, text in enumerate(SCRIPT.read_text().splitlines(), 1) if mark in text)
-
-
-@pytest.fixture
-def with_companion(tmp_path):
-    venv.create(tmp_path / "env", symlinks=True)
-    python = tmp_path / "env/bin/python"
-    assert run_gpumon("companion", "add", "--python", python, "--yes").returncode == 0
-    return python
 
 
 @pytest.fixture
@@ -150,8 +137,6 @@ def test_lightning_s_exit_after_ctrl_c_is_told_from_one_after_an_error(
     processes, driver, with_companion, tmp_path
 ):
     needs("lightning")
-    packages = next(with_companion.parents[1].glob("lib/*/site-packages"))
-    write(packages / "ours.pth", sysconfig.get_path("purelib"))
     command = [with_companion, write(tmp_path / "fit.py", LIGHTNING_JOB)]
     quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "cwd": tmp_path}
     stopped, failed = jobs = [processes.start(command, **quiet) for _ in range(2)]
@@ -185,35 +170,6 @@ def test_a_run_that_ends_unwatched_is_unknown_unless_it_left_a_note(
     runs = {run["pid"]: run for run in json.loads(run_gpumon("history", "--json").stdout)}
     assert {case: summary(runs[job.pid]) for case, job in jobs.items()} == expected
     assert (runs[lives_on.pid]["outcome"], watch.find("notice")) == (None, [])
-
-
-def test_a_notebook_s_training_cell_is_an_ending(processes, driver, with_companion, tmp_path):
-    packages = next(with_companion.parents[1].glob("lib/*/site-packages"))
-    write(packages / "ours.pth", sysconfig.get_path("purelib"))
-    file, variables = tmp_path / "kernel.json", {"JPY_SESSION_NAME": str(tmp_path / "cats.ipynb")}
-    command = [with_companion, "-m", "ipykernel_launcher", "--transport=ipc", "-f", file]
-    kernel = processes.start(command, variables, stdout=subprocess.DEVNULL, cwd=tmp_path)
-    wait_for(lambda: file.exists() and file.read_text().endswith("}"))
-    client = BlockingKernelClient(connection_file=str(file))
-    client.load_connection_file()
-    client.ip = str(Path(tmp_path, client.ip))
-    client.start_channels(hb=False)
-    try:
-        watch = watch_training(processes, driver, [kernel])
-        for last_line in ("1 / 0", "pass"):
-            cell = f"import time\ntime.sleep(5)\n{last_line}"
-            # Otherwise the kernel drops a cell that comes just after an error.
-            client.execute(cell, stop_on_error=False, reply=True, timeout=PATIENCE_S)
-        crashed, finished = wait_for(lambda: watch.find("ended")[1:] and watch.find("ended"))
-        driver.set(CARD, f"proc pid={kernel.pid} mem=500 sm=0")
-        watch.let_pass(4)
-        client.execute("time.sleep(1); typo", reply=True, timeout=PATIENCE_S)
-        watch.let_pass(2)
-    finally:
-        client.stop_channels()
-    assert summary(crashed) == ("crashed", None, None, "script-error", 3)
-    assert (crashed["cell"], crashed["location"]["source"]) == (True, "1 / 0")
-    assert (finished["outcome"], len(watch.find("ended")), kernel.poll()) == ("finished", 2, None)
 
 
 def test_a_fault_of_the_card_explains_a_silent_crash(processes, driver):

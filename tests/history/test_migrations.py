@@ -105,7 +105,7 @@ def test_its_first_start_with_the_clock_years_ahead_loses_nothing(tmp_path):
 
 def test_it_is_salvaged_in_its_own_schema(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "new", isolation_level=None)) as new:
-        assert salvage(history_path(), new) == (2, 0, [], False)
+        assert salvage(history_path(), new) == (2, 0, [], False, False)
     (tmp_path / "new").replace(history_path())
     check_it_is_whole(tmp_path)
 
@@ -170,7 +170,7 @@ def test_a_migration_that_is_killed_loses_nothing_and_is_done_again(name):
 def test_a_salvage_brings_no_repeated_finding_back(tmp_path, name):
     tables = install(name)
     with contextlib.closing(sqlite3.connect(tmp_path / "new", isolation_level=None)) as new:
-        assert salvage(history_path(), new)[1:] == (0, [], False)
+        assert salvage(history_path(), new)[1:] == (0, [], False, False)
     (tmp_path / "new").replace(history_path())
     # A salvage copies the runs, and begins its bookkeeping anew.
     bookkeeping = ("clock", "sqlite_sequence")
@@ -182,7 +182,7 @@ def test_a_salvage_brings_no_repeated_finding_back(tmp_path, name):
 def test_the_second_release_s_file_can_be_read_where_it_cannot_be_written(tmp_path, monkeypatch):
     def read_only(address, *arguments, connect=sqlite3.connect, **options):
         connection = connect(address, *arguments, **options)
-        connection.execute("PRAGMA query_only = ON")
+        connection.execute(f"PRAGMA query_only = {address != ':memory:'}")
         return connection
 
     install("history-2.sqlite")

@@ -111,7 +111,7 @@ def test_a_cell_that_has_ended_keeps_no_speed_and_no_time_left(has_the_companion
     assert loop.view.progress is None
     loop.pause(60)
     (ended,) = [event for event in simulation.events if isinstance(event, JobEnded)]
-    assert (ended.job.progress, loop.view.progress) == (None, None)
+    assert (ended.job.progress, loop.view.progress) == (ended.job.seen.as_shown, None)
 
 
 def hiding(*names):

@@ -16,6 +16,7 @@ from gpumon.model.results.series import GPU_PERCENT, PEAKS, RAM_MIB
 from gpumon.model.settings import Settings
 from gpumon.monitor.history import actions, exports
 from gpumon.monitor.history.sink import history_path
+from gpumon.monitor.history.sweeps import listed_rows
 from tests.rig.runs import START, let_time_pass, run_update, store, thin
 
 DAY = 86400
@@ -172,7 +173,7 @@ def test_the_size_limit_thins_the_oldest_first_and_deletes_none():
     assert ("deletes no run" in complaint, samples()[1]) == (True, 20_000)
     assert sorted(samples())[-2] <= retention.FEWEST_SAMPLES + 1
     assert history_path().stat().st_size / 1e6 < megabytes / 3
-    assert all(7 <= load <= 9 for _, outline in actions.listed_runs("", 9) for load in outline)
+    assert all(7 <= load <= 9 for row in listed_rows("py", 9) for load in row.loads)
 
 
 def test_what_waited_out_a_full_disk_is_written_at_quit(writer, monkeypatch):
@@ -271,7 +272,7 @@ def test_version_1_s_columns_still_come_first():
 
 def test_a_missing_history_reads_as_empty_and_stays_missing():
     job = run_update().job
-    assert (actions.find_runs("py"), actions.listed_runs("", 9)) == ([], [])
+    assert (actions.find_runs("py"), listed_rows("", 9)) == ([], [])
     assert actions.earlier_runs_and_titles([job]) == [(None, "")]
     with pytest.raises(UserError, match="not in the history"):
         actions.set_label(job, "Baseline", "")

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gpumon.agent.jobs.commands import parse_command
 from gpumon.agent.jobs.naming import arguments_of
-from gpumon.model.results.runs import differing_arguments
+from gpumon.model.results.arguments import differing_arguments
 
 
 def differing(*lines):

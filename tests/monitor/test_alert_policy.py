@@ -16,7 +16,7 @@ HOT = replace(CARD, throttles=(Throttle.HEAT,), temperature_c=88)
 KINDS = {
     "cpu-only": lambda run: run.run(100, holds=False),
     "gpu-throttled": lambda run: run.run(100, gpu=95, card=HOT),
-    "long-job-ended": lambda run: run.run(100, gpu=95).run(3, job=None),
+    "long-job-ended": lambda run: run.run(100, gpu=95).run(35, job=None),
 }
 
 

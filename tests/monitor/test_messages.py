@@ -272,7 +272,7 @@ def run_to_its_end(code, job=JOB, log="", **settings):
     )
     run.monitor.add_sink(MessageSink(lambda: run.monitor.settings, outbox))
     run.exit_report = ExitReport(ProcessExit(PID, Status(code)), log_end=log)
-    run.run(140, gpu=8).run(3, job=None)
+    run.run(140, gpu=8).run(35, job=None)
     return run, outbox
 
 

@@ -5,7 +5,8 @@ import contextlib
 from gpumon.history.updates import RunUpdate
 from gpumon.history.writer import HistoryWriter
 from gpumon.model.readings.profiles import Pace
-from gpumon.model.results.runs import Entry, Identity, Reading
+from gpumon.model.results.endings import Outcome
+from gpumon.model.results.runs import Entry, Identity, Reading, StoredEnding
 from gpumon.monitor.history.sink import history_path
 
 START = 1_790_000_000
@@ -35,6 +36,14 @@ def run_update(
     ]
     environment = {"TensorFlow": "2.22.0", "Card": "RTX 3070"}
     return RunUpdate(job, environment, readings, entries, Pace(rate, batch_size=size), **more)
+
+
+def ended_run(pid, *arguments, outcome=Outcome.FINISHED, first=0, seconds=100, **more):
+    ending = StoredEnding(
+        outcome, START + first + seconds, f"It {outcome.value}", "", lasted_s=seconds
+    )
+    more = {"gpu": 90, "ending": ending, "ended": True, "arguments": arguments, **more}
+    return run_update(first, seconds, pid=pid, **more)
 
 
 def let_time_pass(now, limits=(3650, 1000)):

@@ -105,8 +105,8 @@ def test_with_no_runs_it_says_what_will_come(window, click, see):
 def test_it_sorts_by_what_a_column_means(page, see):
     see(page, "3 runs")
     table = page.runs.table
-    table.sortByColumn(4, Qt.SortOrder.DescendingOrder)
-    assert [table.topLevelItem(n).text(4) for n in range(3)] == ["13.5", "3.0", ""]
+    table.sortByColumn(5, Qt.SortOrder.DescendingOrder)
+    assert [table.topLevelItem(n).text(5) for n in range(3)] == ["13.5", "3.0", ""]
 
 
 def test_by_keyboard_into_the_list_and_a_run_and_back(page, see, qtbot):

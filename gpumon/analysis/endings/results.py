@@ -28,6 +28,7 @@ def with_result(
         said.append(f"{warning.headline}.")
     parts = [ending.reason, *said] if ending.outcome.is_failure else [*said, ending.reason]
     reason = " ".join(filter(None, parts))
+    ending = replace(ending, was_training=ending.was_training or result is not None)
     return replace(ending, reason=reason, arguments=(arguments,) if arguments else ())
 
 

@@ -64,9 +64,9 @@ def _options(words: Sequence[str]) -> dict[str, _Option]:
     flag = ""
     for word in words:
         named = _NAMED.fullmatch(word)
-        if flag and not _FLAG.match(word) and (not named or options[flag].words[-1] == flag):
+        if flag and not _FLAG.match(word) and (not named or len(options[flag].words) == 1):
             before = options[flag]
-            value = word if before.words[-1] == flag else f"{before.value} {word}"
+            value = word if len(before.words) == 1 else f"{before.value} {word}"
             options[flag] = _Option(value, (*before.words, word))
             continue
         flag = word if _FLAG.match(word) and not named else ""

@@ -101,7 +101,12 @@ class RawFrame:
     def line(self) -> Optional[int]:
         """Return the line that runs now, or None if that has none or the frame is another's."""
         instruction = self._objects.word(self.address + self._at.instruction)
-        return self.code.line_at(instruction) if self._code_address == self.code.address else None
+        return self.code.line_at(instruction) if self.has_its_code else None
+
+    @property
+    def has_its_code(self) -> bool:
+        """Return False once another call has taken the frame's place in memory."""
+        return self._code_address == self.code.address
 
     def variables(self) -> dict[str, int]:
         objects, names = self._objects, self.code.variables
@@ -177,7 +182,7 @@ class ThreadFrames:
         for _ in range(_WALKS if self._objects else 0):
             with contextlib.suppress(UnreadableError):
                 if self._objects and frame.address in self._walk(self._objects):
-                    return True
+                    return frame.has_its_code
         return False
 
     def _walk(self, objects: Objects) -> list[int]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Callable, Optional
 
 from gpumon.agent.stacks.cpython.frames import ThreadFrames
+from gpumon.agent.stacks.cpython.objects import UnreadableError
 from gpumon.agent.stacks.progress.loop_counters import RunningLoop
 from gpumon.agent.stacks.progress.nesting import nest_in, rounds_around
 from gpumon.agent.stacks.progress.position import trainers_in
@@ -228,7 +229,10 @@ class JobResults:
             trial.about = replace(trial.about, length=about.length, is_in_steps=is_in_steps)
             trial.has_a_fit = True
         frames = ThreadFrames(variables.objects, variables.interpreter, thread, ())
-        loop = OwnLoop(running, counter, frame, frames.has, trial or Logbook(about))
+        try:
+            loop = OwnLoop(running, counter, frame, frames.has, trial or Logbook(about))
+        except UnreadableError:
+            return None
         self._loops = {**dict(list(self._loops.items())[-_MOST_SOURCES:]), key: None}
         if loop.kept:
             self._loops[key] = loop

@@ -21,9 +21,8 @@ class Kernel:
         self._sys = Value(variables.objects, variables.module("sys"))
         module = Value(variables.objects, variables.module(SHELL_MODULE))
         self._shell = module.at("InteractiveShell._instance")
-        traits = self._shell.at("_trait_values")
-        self._hook = traits.at("displayhook._trait_values")
-        self._history = traits.at("history_manager._trait_values")
+        self._hook = self._shell.at("displayhook._trait_values")
+        self._history = self._shell.at("_trait_values.history_manager._trait_values")
         self._running: Optional[int] = None
         self._last_error = 0
 
@@ -51,10 +50,20 @@ class Kernel:
         error = self._sys.again().at("last_value")
         if error.address == self._last_error:
             return CellEnd()
-        parts = self._shell.again().at("_last_traceback").members()
-        text = _COLOURS.sub("", "\n".join(each.text or "" for each in parts))
+        # IPython 9 keeps each cell's error. Before it, only the last is kept, and not for long.
+        errors = self._history.again().at("exceptions")
+        kept = {key.count: each for key, each in zip(errors.dict_keys(), errors.members())}
+        if number in kept:
+            return CellEnd(traceback=_text_of(kept[number].at("traceback")) or "Error: ")
+        if kept and not is_the_latest and any((count or 0) > number for count in kept):
+            return CellEnd()
+        text = _text_of(self._shell.again().at("_last_traceback"))
         named = re.search(r"In ?\[(\d+)\]|<ipython-input-(\d+)", text)
         if not is_the_latest and not (named and str(number) in named.groups()):
             return CellEnd(is_outcome_known=False)
-        # The kernel drops the text as soon as anything else runs.
-        return CellEnd(traceback=text[-_TRACEBACK_CHARS:] or f"{error.class_name}: ")
+        return CellEnd(traceback=text or f"{error.class_name}: ")
+
+
+def _text_of(traceback: Value) -> str:
+    text = "\n".join(each.text or "" for each in traceback.members())
+    return _COLOURS.sub("", text)[-_TRACEBACK_CHARS:]

@@ -79,6 +79,8 @@ class OwnLoop(Source):
         self._turn: Optional[int] = None
         self._list_starts: dict[Kept, int] = {}
         """The item at an index of this list belongs to the place that is this much higher."""
+        self._lists: dict[Kept, int] = {}
+        """These are the lists' addresses, as a notebook's next cell may use the same names."""
         self._taken: dict[Kept, int] = {}
         self._searched: dict[Kept, int] = {}
         """The variable's condition has been tried for the turns up to this one."""
@@ -86,14 +88,11 @@ class OwnLoop(Source):
         self._is_in_a_module = self._scope.frame.name.startswith("<")
         self._variables = self._scope.variables
         self._globals = Value(self._variables.objects, self._variables.module_of(self._scope.frame))
-
-    @property
-    def global_paths(self) -> list[str]:
-        """Return what the companion could still find at the exit, as dotted paths."""
-        paths = [(self._counter.name,), *(each.path for each in self.kept)]
         is_main = self._globals.address == self._variables.module(MAIN_MODULE)
-        own = () if self._is_in_a_module else self._frame.variables()
-        return [".".join(path) for path in paths if is_main and path[0] not in own]
+        own = [self._globals.other(name).text for name in frame.code.variables]
+        paths = [(counter.name,), *(each.path for each in self.kept)]
+        self.global_paths = [".".join(path) for path in paths if is_main and path[0] not in own]
+        """The companion can still find these at the exit."""
 
     def poll(self) -> None:
         try:
@@ -152,6 +151,7 @@ class OwnLoop(Source):
                 continue
             if kept.is_a_list:
                 self._list_starts.setdefault(kept, done + 1 - (lengths[kept] or 0))
+                self._lists[kept] = values[kept].address
                 self._take_list(kept, values[kept])
             elif done >= self._first:
                 self._take_variable(kept, done, numbers[kept])
@@ -226,7 +226,8 @@ class OwnLoop(Source):
             value = _follow(kept.path, names)
             if is_changed_after(self._loop, kept, around) or not value:
                 continue
-            if kept in self._list_starts and (value.length or 0) >= self._taken.get(kept, 0):
+            is_its_list = kept in self._lists and value.address in (0, self._lists[kept])
+            if is_its_list and (value.length or 0) >= self._taken.get(kept, 0):
                 self._take_list(kept, value)
                 self._mark_final(kept)
             elif not kept.is_a_list and is_same_fit and turn is not None:

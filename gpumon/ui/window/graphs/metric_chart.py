@@ -44,6 +44,7 @@ class MetricChart(QFrame):
         self._unit = "epoch"
         self.title, self._place = label(bold=True, elide=True), label(muted=True)
         self.header = row_of(self.title, self._place, grows=self.title, margins=(6, 0, 6, 0))
+        self.title.setMinimumHeight(self.fontMetrics().height() + 14)  # A chooser may stand there.
         self._legend = QWidget()
         self._flow = FlowLayout(self._legend, gap=4)
         self._keys: list[_Key] = []
@@ -153,7 +154,7 @@ class _Plot(pg.PlotWidget):  # type: ignore[misc]
 
     def _style_axes(self, theme: Theme, is_logarithmic: bool, heights: tuple[float, float]) -> None:
         self.setBackground(theme.colours.card)
-        levels = _round_numbers(*heights, most=4, least_step=1 if is_logarithmic else 0)
+        levels = _round_numbers(*heights, most=6, least_step=1 if is_logarithmic else 0)
         left = [(each, f"{10**each if is_logarithmic else each:.6g}") for each in levels]
         least_step = 1 if self._span[1] - self._span[0] >= 2 else 0
         bottom = [(x, units.place(x)) for x in _round_numbers(*self._span, _MOST_TICKS, least_step)]

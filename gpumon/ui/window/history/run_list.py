@@ -42,8 +42,9 @@ _COLUMNS = {
     "Alert": "GPU kept waiting",
 }
 _BEGAN_COLUMN, _OUTCOME_COLUMN, _LOAD_COLUMN = 2, 4, 6
-_MIN_WIDTH_CHARS = {5: 150, 7: 135, 6: 112, 3: 96, 2: 80}
-"""Each of these columns is hidden while the list is narrower than this."""
+_BY_IMPORTANCE = (_OUTCOME_COLUMN, 1, _BEGAN_COLUMN, 7, _LOAD_COLUMN, 3, 5)
+"""Columns are shown in this order for as long as they fit."""
+_NAME_WIDTH_CHARS = 30
 _VERDICT_LABELS = {verdict.value: verdict.label for verdict in Verdict}
 _SWITCHED_OFF = "History is switched off in Settings."
 _NONE_YET = "No run has been recorded yet. Each job that gpumon sees is kept here, with its graphs."
@@ -66,6 +67,7 @@ class RunList(QWidget):
         self.search.setClearButtonEnabled(True)
         self.search.textChanged.connect(self.refresh)
         self.table = sorted_table("Past runs", _COLUMNS, sorted_by=_BEGAN_COLUMN)
+        self._widths = [self.table.columnWidth(column) for column in range(len(_COLUMNS))]
         self.table.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.table.setItemDelegateForColumn(_LOAD_COLUMN, _SparklinePainter(self.table, theme))
         down = QShortcut(QKeySequence(Qt.Key.Key_Down), self.search, self.table.setFocus)
@@ -91,11 +93,19 @@ class RunList(QWidget):
         finding = partial(listed_rows, query, _MAX_LISTED_RUNS)
         self._session.monitor.with_history(finding, partial(self._fill, query), self.status.setText)
 
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        """Hide the least important columns in a small window, to leave room for the job's name."""
-        width_chars = event.size().width() / self.fontMetrics().horizontalAdvance("x")
-        for column, needed in _MIN_WIDTH_CHARS.items():
-            self.table.setColumnHidden(column, width_chars < needed)
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        """Hide empty columns, and then the least important, to leave room for the job's name."""
+        table = self.table
+        rows = [table.topLevelItem(n) for n in range(table.topLevelItemCount())]
+        room = self.width() - _NAME_WIDTH_CHARS * self.fontMetrics().horizontalAdvance("x")
+        for column in _BY_IMPORTANCE:
+            width = self._widths[column]
+            is_shown = width <= room and any(row and row.text(column) for row in rows)
+            table.setColumnHidden(column, not is_shown)
+            room -= width if is_shown else 0
 
     @property
     def _selected(self) -> list[Run]:
@@ -124,6 +134,7 @@ class RunList(QWidget):
             )
             rows.append(_RunRow(each, name, self._theme))
         self.table.addTopLevelItems(rows)
+        self._fit_columns()
         kept = [row for row in rows if row.runs[0].id in before] or rows[:1]
         if kept:
             self.table.setCurrentItem(kept[0])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 
-from PySide6.QtCore import QItemSelection, QItemSelectionModel, Qt, Signal
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, QSize, Qt, Signal
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QComboBox, QHeaderView, QTreeWidget, QWidget
 
@@ -29,8 +29,11 @@ from gpumon.ui.window.graphs.metric_chart import Line, MetricChart
 from gpumon.ui.window.widgets.basic import Strip, button, column_in, label, plain_tooltip, row_of
 from gpumon.ui.window.widgets.tables import Cell, SortedRow, sorted_table
 
-_COLOURS = ("good", "gpu", "cpu", "special", "text", "warning")
-"""The best of the selected rows get these colours, in this order, and the rest are faint."""
+_LOOKS = [
+    (c, dashed) for dashed in (False, True) for c in ("good", "gpu", "cpu", "special", "text")
+]
+"""The best of the selected rows get these colours and dashes, and the rest are faint."""
+_SELECTED_AT_FIRST = 6
 _MOST_ARGUMENT_COLUMNS, _WIDEST_COLUMN_PX, _LONGEST_KEY_CHARS = 30, 260, 32
 _GLYPHS: dict[str, Glyph] = {
     **{outcome.label.lower(): OUTCOME_GLYPHS[outcome] for outcome in Outcome},
@@ -62,6 +65,7 @@ class SweepView(QWidget):
         self.table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
         self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
         self.table.header().setStretchLastSection(True)
+        self.table.setIconSize(QSize(24, 16))
         self.table.itemSelectionChanged.connect(self._selection_changed)
         self.table.itemActivated.connect(self._open)
         self._hint = label(muted=True, wrap=True)
@@ -112,7 +116,7 @@ class SweepView(QWidget):
         sweep, table, name = self._sweep, self.table, self.chooser.currentText() or None
         ranking, fastest = sweep.ranking(name), sweep.fastest
         self.summary.setText(f"{sweep.in_words(name)} {sweep.outcomes_in_words}.".strip())
-        selected = set(self._selected or ranking[: len(_COLOURS)] or [0])
+        selected = set(self._selected or ranking[:_SELECTED_AT_FIRST] or [0])
         columns = _columns_of(sweep, name)
         table.blockSignals(True)
         table.setSortingEnabled(False)
@@ -121,17 +125,18 @@ class SweepView(QWidget):
         table.setHeaderLabels([sweep.noun.capitalize(), *(heading for heading, _ in columns)])
         rows = []
         for index, member in enumerate(sweep.members):
-            marks = [" ★ Best"] if index in ranking[:1] else []
-            marks += [" Fastest"] if fastest and fastest.member == index else []
-            first = (f"{units.shortened(member.name)} {','.join(marks)}".strip(), index)
+            marks = ["★ best"] if index in ranking[:1] else []
+            marks += ["fastest"] if fastest and fastest.member == index else []
+            first = (", ".join([units.shortened(member.name), *marks]), index)
             rows.append(_MemberRow(index, [first, *(cells[index] for _, cells in columns)]))
             rows[-1].describe(member, index in ranking[:1], self._theme)
         table.addTopLevelItems(rows)
         table.setSortingEnabled(True)
         table.sortByColumn(1 if ranking else 0, Qt.SortOrder.AscendingOrder)
         for column in range(table.columnCount()):
-            table.resizeColumnToContents(column)
-            table.setColumnWidth(column, min(table.columnWidth(column) + 18, _WIDEST_COLUMN_PX))
+            heading = self.fontMetrics().horizontalAdvance(table.headerItem().text(column)) + 18
+            wanted = max(table.sizeHintForColumn(column), heading) + 14
+            table.setColumnWidth(column, min(wanted, _WIDEST_COLUMN_PX))
         chosen = QItemSelection()
         for place in (table.indexFromItem(row) for row in rows if row.index in selected):
             chosen.select(place, place)
@@ -178,7 +183,7 @@ class SweepView(QWidget):
         for member, curve in zip(members, curves, strict=True):
             metric = member.metric(name)
             if curve and curve.places and metric:
-                colour = _COLOURS[len(lines)] if len(lines) < len(_COLOURS) else ""
+                colour, is_dashed = _LOOKS[len(lines)] if len(lines) < len(_LOOKS) else ("", False)
                 best_at = metric.best_at if metric.goes_by_its_best else None
                 differing = (
                     " ".join(self._sweep.differing[self._sweep.members.index(member)])
@@ -186,7 +191,7 @@ class SweepView(QWidget):
                     else ""
                 )
                 title = differing if 0 < len(differing) <= _LONGEST_KEY_CHARS else member.name
-                lines.append(Line(title, curve, colour, best_at))
+                lines.append(Line(title, curve, colour, best_at, is_dashed))
         in_steps = any(each.fit and each.fit.about.is_in_steps for each in members)
         self.chart.show_lines(name, lines, "step" if in_steps else "epoch")
 
@@ -245,7 +250,7 @@ def _columns_of(sweep: Sweep, name: str | None) -> list[tuple[str, list[Cell]]]:
 def _result_cell(metric: Metric | None) -> Cell:
     if metric is None:
         return "", math.inf
-    text = "NaN" if metric.result is None else units.number(metric.result)
+    text = "NaN" if metric.result is None else f"{metric.result:#.4g}".rstrip(".")
     order = metric.result if metric.score is None else metric.score
     return text if metric.is_exact else f"{text} {_UNSEEN}", math.inf if order is None else order
 

@@ -67,7 +67,7 @@ class WelcomePage(QWidget):
             self._companion, self._step, self._about, self.offer, gap=6, margins=(16, 12, 16, 12)
         )
         self._cards = Stack()
-        self._column = column_in(self, self._callout, self._cards, grows=self._cards, gap=10)
+        column_in(self, self._callout, self._companion, self._cards, grows=self._cards, gap=10)
         self._show_the_steps()
         session.changed_in_view.connect(self._refresh)
 
@@ -103,7 +103,7 @@ class WelcomePage(QWidget):
             self._session.monitor.environments.find(host, partial(self._found, host))
 
     def _show_the_steps(self) -> None:
-        """Put the companion first where jobs cannot be read without it, and else the self-test."""
+        """Make the companion the first step where jobs cannot be read without it."""
         self.offer.offer(self._environments)
         found = [(host, each) for host, own in self._environments.items() for each in own]
         has_it = [environment_name(each.prefix) for _, each in found if each.companion_files]
@@ -113,7 +113,6 @@ class WelcomePage(QWidget):
         about = [_WHAT_THE_COMPANION_ADDS, _WHY_IT_COMES_FIRST if is_needed else ""]
         about.append(f"It is in {shortened(listed(has_it), 80)}." if has_it else "")
         self._about.setText(" ".join(filter(None, about)))
-        self._column.insertWidget(1 if is_first else 2, self._companion)
         self._companion.setVisible(bool(found))
         for each, is_next in ((self.offer.add, is_first), (self._self_test, not is_first)):
             set_kind(each, "primary" if is_next else "")

@@ -21,7 +21,7 @@ class Teller(transformers.TrainerCallback):
         tell(state.epoch, **{name: logs[name] for name in wanted})
 
 
-def main():
+if __name__ == "__main__":
     options = transformers.TrainingArguments(
         "out",
         num_train_epochs=EPOCHS,
@@ -42,6 +42,3 @@ def main():
         callbacks=[Teller()],
     )
     trainer.train()
-
-
-main()

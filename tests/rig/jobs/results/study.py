@@ -18,11 +18,8 @@ def objective(trial):
     return val_acc
 
 
-def main():
+if __name__ == "__main__":
     storage = "sqlite:///study.db" if CASE == "database" else None
     sampler = optuna.samplers.TPESampler(seed=0)
     study = optuna.create_study(direction="maximize", sampler=sampler, storage=storage)
     study.optimize(objective, EPOCHS, n_jobs=2 if CASE == "threads" else 1, catch=[ValueError])
-
-
-main()
