@@ -10,6 +10,7 @@ NAMES = (
     "week",
     "history",
     "long_run",
+    "results",
     "reaction",
     "hangs",
     "why_overhead",

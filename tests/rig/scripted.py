@@ -21,6 +21,7 @@ from gpumon.model.wire.protocol import (
     Progress,
     ReadExit,
     ReadJobLog,
+    ReadOutputEnd,
     ReadPosition,
     Reply,
     Request,
@@ -45,6 +46,7 @@ class ScriptedHost:
         self.exit_report = Failure("It was not scripted.")
         self.position = lambda _clock: Position()
         self.log = Failure("It has no log.")
+        self.output = Failure("Its output goes to no file.")
         self.environments = Failure("The disk did not answer.")
         self.asked = []
 
@@ -64,6 +66,7 @@ class ScriptedHost:
                 FindGpuResets: self.resets,
                 ReadPosition: self.position(self.clock),
                 ReadJobLog: self.log,
+                ReadOutputEnd: self.output,
                 ReadExit: self.exit_report,
             }
             self.deliver(Reply(message.id, answers.get(type(message.question), self.stacks)))

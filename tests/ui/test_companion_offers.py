@@ -1,11 +1,16 @@
 """The companion, from the offer to its removal. The samples are scripted, and the agent is real."""
 
+from dataclasses import replace
+
 import pytest
 from PySide6.QtWidgets import QMessageBox
 
 from gpumon.model.readings.profiles import Barrier, ProcessUse, Profile, Refusal
+from gpumon.model.results.endings import Outcome
 from gpumon.model.wire.protocol import ProfileJob
-from gpumon.ui.window.dialogs.companion_dialog import OFFER
+from gpumon.ui.window.dialogs.companion_dialog import NEXT_TIME, OFFER
+from gpumon.ui.window.welcome.page import WelcomePage
+from tests.rig.runs import ended_run, store
 from tests.rig.scripted import HalfRealHost, job_in
 from tests.rig.simulation import PID, REFUSED
 from tests.rig.waiting import PATIENCE_S
@@ -76,3 +81,48 @@ def test_in_wsl_root_is_used_only_once_the_user_has_agreed(window, host, click, 
     assert ("until the job or gpumon ends" in box.text(), elevated()) == (True, [])
     click(box, "Read it")
     assert len(elevated()) == 1
+
+
+def add_it(dialog, miniature, click):
+    click(dialog, "Add")
+    click(dialog, "Close")
+    assert (miniature.packages / "gpumon_companion.pth").exists()
+
+
+def choose_and_add(offer, miniature, click, qtbot):
+    def is_listed():
+        return any(each.detail == str(miniature.python) for each in offer.chooser.choices)
+
+    qtbot.waitUntil(is_listed, timeout=PATIENCE_S * 1000)
+    offer.chooser.setCurrentIndex(
+        [c.detail for c in offer.chooser.choices].index(str(miniature.python))
+    )
+    click(offer, "Add the companion…")
+    add_it(offer.dialog, miniature, click)
+    qtbot.waitUntil(lambda: not is_listed(), timeout=PATIENCE_S * 1000)
+
+
+def test_settings_offers_it(window, session, miniature, click, see, qtbot):
+    session.monitor.environments.remember(str(miniature.prefix))
+    click(window, "Settings")
+    choose_and_add(window.settings_page.companions.offer, miniature, click, qtbot)
+    see(window, "These have it:")
+
+
+def test_the_welcome_page_offers_it(overview, session, miniature, click, see, qtbot):
+    session.monitor.environments.remember(str(miniature.prefix))
+    overview.show_welcome()
+    choose_and_add(overview.findChild(WelcomePage).offer, miniature, click, qtbot)
+    see(overview, "It is in my env")
+
+
+def test_a_crash_in_the_history_offers_it(window, miniature, click, see):
+    run = ended_run(1, outcome=Outcome.CRASHED)
+    run.ending = replace(run.ending, cause="script-error")
+    run.environment["Environment"] = str(miniature.prefix)
+    store(run)
+    click(window, "History")
+    see(window, "1 run")
+    click(window, "Open")
+    click(window, NEXT_TIME)
+    add_it(window.history_page.view.companion_dialog, miniature, click)

@@ -16,6 +16,9 @@ from gpumon.model.results.runs import Run
 from gpumon.model.results.sweeps import Member, Sweep
 from gpumon.monitor.history.actions import ending_of, opened, sweeps, titles_of
 
+MOST_LISTED_RUNS = 3000
+"""The list ends once its sweeps hold this many runs, which take about half a second to load."""
+
 
 class OpenedSweep(NamedTuple):
     runs: list[Run]
@@ -40,8 +43,11 @@ def listed_rows(search: str, most: int) -> list[ListedRow]:
         else:
             in_sweeps = sweeps_in(connection)
             firsts = (in_sweeps.get(run, [run])[0] for run in queries.latest_ids(connection))
-            latest = list(dict.fromkeys(firsts))[:most]
-            groups = [queries.runs_with_ids(connection, in_sweeps.get(n, [n])) for n in latest]
+            groups, count = [], 0
+            for first in list(dict.fromkeys(firsts))[:most]:
+                if count < MOST_LISTED_RUNS:
+                    groups.append(queries.runs_with_ids(connection, in_sweeps.get(first, [first])))
+                    count += len(groups[-1])
         singles = [runs[0] for runs in groups if len(runs) == 1]
         loads = {run.id: queries.outline_of(connection, run) for run in singles}
     titles = dict(zip(loads, titles_of(singles), strict=True))

@@ -19,7 +19,7 @@ from gpumon.model.results.runs import Run
 from gpumon.model.results.verdicts import Verdict
 from gpumon.model.units import counted, shortened
 from gpumon.monitor.history import actions, exports
-from gpumon.monitor.history.sweeps import ListedRow, listed_rows
+from gpumon.monitor.history.sweeps import MOST_LISTED_RUNS, ListedRow, listed_rows
 from gpumon.ui import words
 from gpumon.ui.glyphs import OUTCOME_GLYPHS, Symbol, glyph_icon
 from gpumon.ui.session import Session
@@ -30,7 +30,7 @@ from gpumon.ui.window.widgets.blocks import confirm
 from gpumon.ui.window.widgets.sparkline import paint_sparkline
 from gpumon.ui.window.widgets.tables import Cell, SortedRow, sorted_table
 
-_MAX_LISTED_RUNS = 300
+_MOST_ROWS = 300
 _COLUMNS = {
     "Job": "",
     "Result": "val_accuracy 0.913",
@@ -90,7 +90,7 @@ class RunList(QWidget):
 
     def refresh(self) -> None:
         query = self.search.text()
-        finding = partial(listed_rows, query, _MAX_LISTED_RUNS)
+        finding = partial(listed_rows, query, _MOST_ROWS)
         self._session.monitor.with_history(finding, partial(self._fill, query), self.status.setText)
 
     def resizeEvent(self, _event: QResizeEvent) -> None:
@@ -174,7 +174,7 @@ class RunList(QWidget):
 
 
 def _count_in_words(runs: int, rows: int) -> str:
-    if rows == _MAX_LISTED_RUNS:
+    if rows == _MOST_ROWS or runs >= MOST_LISTED_RUNS:
         return f"The latest {runs:,} runs. Search to find older ones."
     if rows > 2:
         return f"{runs:,} runs. Hold Ctrl to select any of them to compare."

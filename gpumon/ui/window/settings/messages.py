@@ -17,7 +17,8 @@ from gpumon.ui.window.widgets.blocks import confirm
 
 _ABOUT = (
     "gpumon can send its alerts to your phone, a chat or your e-mail. A message names the job, "
-    "what happened and the cause, without your code or the values in an error."
+    "what happened, the cause, the result and arguments such as a learning rate. It never holds "
+    "your code or the values in an error."
 )
 _TOPIC_LETTERS = "abcdefghjkmnpqrstuvwxyz"
 """The topic has to be typed into a phone, so it has no letters that look alike."""
