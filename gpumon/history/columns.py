@@ -56,7 +56,8 @@ def sample_rows(run: int, readings: list[Reading]) -> Iterator[tuple[int | None,
 
 
 IS_THE_RUN = f"""pid = :pid AND host = :host AND abs(started - :started) <= {SAME_START_S}
-    AND (part = :part OR max(part, :part) < 0 AND (abs(part - :part) <= 3 OR NOT ended))"""
+    AND (part = :part OR max(part, :part) < 0 AND (abs(part - :part) <= 3
+        OR NOT ended AND -:part BETWEEN -part AND last_seen + 60))"""
 """This finds an Identity's run. Two gpumons can differ on when a cell with no number began."""
 
 

@@ -25,14 +25,15 @@ def add(connection: sqlite3.Connection, run: int, news: Sequence[Fit]) -> None:
     for each in news:
         key = (run, each.key.encode(errors="replace").decode())
         row = connection.execute(
-            "SELECT summary FROM fits WHERE run = ? AND key = ?", key
+            "SELECT summary, id FROM fits WHERE run = ? AND key = ?", key
         ).fetchone()
         fit = ((row and decoded(row[0], FitResult)) or FitResult(each)).after(each)
-        (fit_id,) = connection.execute(
+        inserted = connection.execute(
             "INSERT INTO fits (run, key, summary) VALUES (?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET summary = excluded.summary RETURNING id",
+            "ON CONFLICT (run, key) DO UPDATE SET summary = excluded.summary",
             (*key, codec.encode(fit)),
-        ).fetchone()
+        )
+        fit_id = row[1] if row else inserted.lastrowid
         numbers = {metric.name: number for number, metric in enumerate(fit.metrics)}
         points = (
             (fit_id, numbers[curve.name], *point)

@@ -4,10 +4,8 @@ import sqlite3
 from dataclasses import dataclass
 
 from gpumon.model.results.endings import Outcome
-from gpumon.model.results.sweeps import can_be_swept
+from gpumon.model.results.sweeps import LONGEST_GAP_S, can_be_swept
 
-_LONGEST_GAP_S = 60
-"""The next run of a sweep is seen this soon, with time for a pause and its imports (heuristic)."""
 _RUNS = """SELECT id, host, script, first_seen + 0, last_seen + 0, version, outcome FROM runs
     WHERE NOT part ORDER BY first_seen, id"""
 
@@ -37,9 +35,9 @@ def sweeps_in(connection: sqlite3.Connection) -> dict[int, list[int]]:
         chain.runs.append(run)
         chain.version = version or chain.version
         if outcome == Outcome.STOPPED:
-            is_the_last = last + _LONGEST_GAP_S >= chain.open_until
+            is_the_last = last + LONGEST_GAP_S >= chain.open_until
             chain.open_until = last if is_the_last else chain.open_until
         else:
-            chain.open_until = max(chain.open_until, last + _LONGEST_GAP_S)
+            chain.open_until = max(chain.open_until, last + LONGEST_GAP_S)
         sweeps[run] = chain.runs
     return {run: runs for run, runs in sweeps.items() if len(runs) > 1}

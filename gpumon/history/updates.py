@@ -82,7 +82,7 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
     pace = update.pace or Pace()
     alerts = [entry.name for entry in entries if entry.kind == "alert"]
     connection.execute(
-        "UPDATE runs SET writer = ?, written_at = ?, ended = ?, part = ?, "
+        "UPDATE runs SET writer = ?, written_at = ?, ended = ? OR ended AND NOT ?, part = ?, "
         "alert = coalesce(?, alert), "
         "diagnosis = coalesce(?, diagnosis), progress = coalesce(?, progress), "
         f"environment = json_patch({VALID_ENVIRONMENT}, ?), "
@@ -90,7 +90,8 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
         # A speed must not be paired with the batch size of an earlier loop.
         "batch_size = coalesce(?, iif(?, NULL, batch_size)) WHERE id = ?",
         (
-            *(writer, now, update.ended, job.part, alerts[-1] if alerts else None),
+            *(writer, now, update.ended, bool(update.readings), job.part),
+            alerts[-1] if alerts else None,
             *(codec.encode(each) if each else None for each in (update.diagnosis, update.progress)),
             *(json.dumps(update.environment), pace.steps_per_second, pace.batch_size),
             *(pace.steps_per_second is not None, run),

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from gpumon.agent.companion.gpumon_companion import ADDRESS, CLASS
+from gpumon.agent.endings.notes import NotedResults
 from gpumon.agent.stacks.cpython.line_tables import line_spans
 from tests.rig.results import HOLD, follow, points_in
 
@@ -109,17 +111,105 @@ def test_a_variable_that_was_found_late_is_not_called_whole(processes, tmp_path)
     assert points_in(fits) == [{"val_loss": ({4: 0.6, 5: 0.7, 6: 0.8}, (False, True))}]
 
 
-def test_a_value_of_every_other_epoch_is_not_repeated(processes, tmp_path):
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "if (epoch + 1) % every == 0:|    val_loss = LOSSES[epoch]",
+        "if (epoch + 1) % every == 0:|    kept['val_loss'].append(LOSSES[epoch])",
+        "if epoch % every == 0:|    continue|val_loss = LOSSES[epoch]",
+        "if epoch % every == 0:|    continue|kept['val_loss'].append(LOSSES[epoch])",
+    ],
+)
+def test_a_value_of_every_other_epoch_is_at_its_own(processes, tmp_path, lines):
+    body = lines.replace("|", "\n" + " " * 12)
+    code = f"""
+        every, val_loss, kept = 2, 9.0, {{"val_loss": []}}
+        for epoch in range(7):
+            for step in range(2):
+                train_step()
+            {body}
+        hold()"""
+    first = 9 if "append" in lines else 0  # A list is counted back from wherever it is found.
+    found = points_in(read(processes, tmp_path, code, reads_at=lambda hold: hold >= first))
+    assert found == [{"val_loss": ({2: 0.5, 4: 0.6, 6: 0.8}, WHOLE_AND_FINAL)}]
+
+
+def test_a_value_that_is_set_only_after_an_improvement_gets_no_epoch(processes, tmp_path):
     code = """
-        every, val_loss = 2, 9.0
+        least = 9.0
         for epoch in range(6):
             for step in range(2):
                 train_step()
-            if (epoch + 1) % every == 0:
-                val_loss = LOSSES[epoch]
+            val_loss = LOSSES[epoch]
+            if val_loss <= least:
+                least, test_loss = val_loss, val_loss + 1
         hold()"""
     found = points_in(read(processes, tmp_path, code))
-    assert found == [{"val_loss": ({2: 0.5, 4: 0.6, 6: 0.8}, WHOLE_AND_FINAL)}]
+    assert found == [{"val_loss": (BY_EPOCH, WHOLE_AND_FINAL)}]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        """
+        def train():
+            for epoch in range(6):
+                for phase in ["train", "val"]:
+                    for step in range(2):
+                        train_step()
+                    epoch_loss = LOSSES[epoch] + (phase == "train")
+                hold()
+        train()""",
+        """
+        history = {"train": {"loss": []}, "val": {"loss": []}}
+        for epoch in range(6):
+            for step in range(2):
+                train_step()
+            history["train"]["loss"].append(LOSSES[epoch] + 1)
+            history["val"]["loss"].append(LOSSES[epoch])
+        hold()""",
+        """
+        for epoch in range(6):
+            for step in range(2):
+                train_step()
+            loss = {"train": LOSSES[epoch] + 1, "val": LOSSES[epoch]}
+        hold()""",
+    ],
+)
+def test_training_and_validation_are_told_apart_where_they_share_a_name(processes, tmp_path, code):
+    training = {epoch: loss + 1 for epoch, loss in BY_EPOCH.items()}
+    assert points_in(read(processes, tmp_path, code)) == [
+        {"train_loss": (training, WHOLE_AND_FINAL), "val_loss": (BY_EPOCH, WHOLE_AND_FINAL)}
+    ]
+
+
+@pytest.mark.parametrize("calls", ["train(0)|train(3)", "list(map(train, (0, 3)))"])
+def test_two_calls_of_one_function_are_two_fits(processes, tmp_path, calls):
+    lines = calls.replace("|", "\n" + " " * 8)
+    code = f"""
+        def train(start):
+            for epoch in range(3):
+                for step in range(2):
+                    train_step()
+                val_loss = LOSSES[start + epoch]
+                hold()
+        {lines}"""
+    found = [each["val_loss"][0] for each in points_in(read(processes, tmp_path, code))]
+    assert found == [{1: 0.9, 2: 0.5, 3: 0.4}, {1: 0.6, 2: 0.7, 3: 0.8}]
+
+
+def test_a_caught_interrupt_does_not_count_the_epoch_that_it_cut_off(processes, tmp_path):
+    code = """
+        try:
+            for epoch in range(6):
+                for step in range(2):
+                    train_step()
+                if epoch == 3:
+                    raise KeyboardInterrupt
+                val_loss = LOSSES[epoch]
+        except KeyboardInterrupt:
+            hold()"""
+    assert read(processes, tmp_path, code)[-1].ended_at == 3
 
 
 def test_a_loop_of_steps_has_its_evaluations_at_their_steps(processes, tmp_path):
@@ -191,3 +281,14 @@ def test_the_table_of_lines_agrees_with_python_s_own():
         for start, _, line in code.co_lines():
             assert next(own for end, own in spans if end > start) == line
     assert len(waiting) > 20
+
+
+def test_a_trainer_s_record_that_lies_around_does_not_replace_the_loop_s_values(
+    processes, tmp_path
+):
+    history = [("val_loss", (1, [0.01], []))]
+    record = {ADDRESS: 1, CLASS: "History", "epoch": (1, [0], []), "history": history}
+    noted = NotedResults([record], str(tmp_path))
+    assert points_in(read(processes, tmp_path, "", noted=noted))[0]["val_loss"][0] == {1: 0.01}
+    found = points_in(read(processes, tmp_path, LOOPS["a variable"], noted=noted))
+    assert found == [{"val_loss": (BY_EPOCH, WHOLE_AND_FINAL)}]

@@ -77,6 +77,9 @@ def test_the_end_of_the_output_is_what_a_terminal_would_show(processes, tmp_path
     ]
     job.communicate(b"\n")
     assert end_of(files).text.splitlines() == [*(f"line {n}" for n in range(88, 99)), "90%"]
+    measured = [each.measured() for each in files]
+    (tmp_path / "log").write_text("the next run's first line")
+    assert end_of(measured).text == ""
     write(tmp_path / "next", "another run").replace(tmp_path / "log")
     assert end_of(files).text == ""
 

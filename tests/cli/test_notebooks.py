@@ -101,6 +101,16 @@ def test_a_crashed_fit_and_a_finished_one_are_two_runs(processes, kernel, tmp_pa
     assert "val_accs" not in (tmp_path / "recording.jsonl").read_text()
 
 
+def test_a_timed_cell_has_its_results_too(processes, tmp_path):
+    with contextlib.closing(Kernel(processes, sys.executable, tmp_path)) as kernel:
+        watch = processes.watch()
+        kernel.run(SET_UP)
+        watch.wait("verdict", pid=kernel.pid)
+        kernel.run(f"%%time\n{FAST}")
+        (finished,) = endings(watch, 1)
+    assert finished["reason"].startswith("Best val_accs 0.750, at epoch 3 of 60.")
+
+
 def test_with_no_look_into_the_kernel_the_companion_still_tells_each_ending(
     processes, driver, with_companion, tmp_path
 ):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -159,3 +160,17 @@ def test_a_shell_loop_sends_its_crash_and_one_summary(processes, with_companion,
     runs = json.loads(run_gpumon("history", "--json").stdout)
     assert [run["sweep"] for run in runs] == [runs[-1]["id"]] * 3
     assert {actions.open_run(run["id"]).origin.code for run in runs} == {SWEPT}
+
+
+def test_the_companion_notes_no_text_no_data_and_no_database_s_address(with_companion, tmp_path):
+    needs("optuna")
+    code = """import glob, os, optuna
+study = optuna.create_study(storage="sqlite:///quillfeather.db")
+results = [{"val_loss": 0.125, "sample": "marmalade"}, [[0.375, 0.625]]]
+(note,) = glob.glob(os.path.join(os.environ["XDG_STATE_HOME"], f"gpumon/endings/{os.getpid()}-*"))
+open(note, "w").write("watched\\nvariables\\tresults\\n")
+print(note)"""
+    job = subprocess.run([with_companion, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    noted = Path(job.stdout.strip()).read_text()
+    assert "0.125" in noted
+    assert [each for each in ("quillfeather", "marmalade", "0.375") if each in noted] == []

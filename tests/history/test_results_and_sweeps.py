@@ -116,6 +116,20 @@ def test_two_gpumons_agree_on_a_training_whose_cell_has_no_number():
     assert len(actions.find_runs()) == 2
 
 
+def test_a_training_that_was_left_open_does_not_take_in_a_much_later_one():
+    for first in (0, 900):
+        update = run_update(first, 50, name="cats.ipynb")
+        store(replace(update, job=update.job._replace(part=-update.readings[0].time)))
+    assert len(actions.find_runs()) == 2
+
+
+def test_code_that_arrives_after_the_ending_does_not_reopen_the_run():
+    update = run_update(ended=True)
+    store(update)
+    store(RunUpdate(update.job, origin=Origin(BEFORE)))
+    assert (actions.open_run(1).run.ended, actions.open_run(1).origin.code) == (True, BEFORE)
+
+
 def test_a_salvage_keeps_the_curves_and_the_code(tmp_path):
     store(ended_run(1, origin=Origin(BEFORE), results=[fit_of(val_loss=[0.9, None, 0.4])]))
     before = actions.open_run(1)

@@ -135,3 +135,39 @@ def test_a_trial_that_fails_is_told_once_with_its_parameters(goes_on):
         "Trial 1 of train.py failed" if goes_on else "train.py crashed"
     )
     assert "lr=3.0" in alert.statement.reason
+
+
+def test_processes_that_share_a_study_tell_of_a_failed_trial_once():
+    run = Simulation()
+    trials = {20: trial_of(0, 0.5), 21: trial_of(1, None, TrialState.FAILED), 22: trial_of(2, 0.6)}
+    for second in range(1, 40):
+        sample = crowd(EPOCH + second, [1, 2, 3], gpu=30)
+        news = (trials[second],) if second in trials else ()
+        run.tell(replace(sample, jobs=tuple(replace(j, results=news) for j in sample.jobs)))
+    assert [each.statement.part for each in told(run)] == ["trial 1"]
+
+
+def test_a_run_that_idled_for_hours_before_it_trained_is_not_held_back_longer():
+    run = Simulation()
+    start(run)
+    run.run(5, gpu=90).run(4000, gpu=0, cores=0).run(700, gpu=90)
+    end(run, gap_s=NEXT_RUN_WITHIN_S + 5)
+    assert run.alerted[-1] == "long-job-ended"
+
+
+def test_a_short_argument_is_hidden_only_where_it_is_quoted():
+    run = Simulation()
+    train(run, "a", code=1, gap_s=100)
+    body = message_for(told(run)[0], "").body
+    assert "At step, train.py line 7: KeyError" in body
+    assert "It had a." not in body
+
+
+def test_a_sweep_of_cross_validations_says_which_fit_it_goes_by():
+    run = Simulation()
+    for rate in ("0.1", "0.2"):
+        start(run, "--lr", rate)
+        folds = tuple(fit_of(key, val_loss=[float(rate)]) for key in "ab")
+        end(run.run(400, gpu=90), results=folds)
+    run.run(100, job=None)
+    assert "That goes by the last fit of each run." in told(run)[0].statement.reason

@@ -30,7 +30,7 @@ def points_in(fits):
     return list(joined.values())
 
 
-def follow(processes, python, script, reads_at=lambda _hold: True):
+def follow(processes, python, script, reads_at=lambda _hold: True, noted=None):
     """Runs a script that calls `hold`, and reads it at those holds. Returns the agent's updates."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     job, reader = processes.start([python, script], **pipes), PositionReader(this_system())
@@ -41,7 +41,7 @@ def follow(processes, python, script, reads_at=lambda _hold: True):
             fits += reader.results.news(job.pid)
         job.stdin.write(b"\n")
         job.stdin.flush()
-    fits += reader.results.last_news(job.pid, NotedResults(), job.wait() == 0)
+    fits += reader.results.last_news(job.pid, noted or NotedResults(), job.wait() == 0)
     reader.read([])
     return fits
 

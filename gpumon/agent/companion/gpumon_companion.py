@@ -55,8 +55,7 @@ _OWNERS = {
     ),
     "Study": (
         "optuna",
-        "study_name _study_id _directions _storage._backend.url "
-        "_storage._replay_result._studies.study_name "
+        "study_name _study_id _directions _storage._replay_result._studies.study_name "
         + " ".join(f"{place}.{name}" for place in _TRIALS for name in _TRIAL.split()),
     ),
 }
@@ -169,9 +168,10 @@ class _Note:
             is_caught = error is None and _lightning_caught_ctrl_c()
             was_interrupted = is_caught or isinstance(error, KeyboardInterrupt)
             self.add({"traceback": _text_of(error), "interrupted": was_interrupted})
-            _quietly(self._add_results)
             if _native:
-                _leave_exit_status(self.path + STATUS_SUFFIX)
+                _quietly(_leave_exit_status, self.path + STATUS_SUFFIX)
+            if not _may_be_a_kernel():  # A kernel's results are read after each cell.
+                _quietly(self._add_results)
         elif os.getpid() == self.pid:
             os.unlink(self.path)
         if self.pid % 32 == 0:  # Tidying now and then keeps most exits quick.
@@ -187,7 +187,9 @@ class _Note:
                 (sys.modules["__main__"], "__main__", line.decode().strip().split("\t")[1:])
             )
         for most in (2000, 500, 100, 20) if owners else ():
-            copies: list[Any] = [_plain(owner, paths, most) for owner, _, paths in owners]
+            copies: list[Any] = [
+                _plain(owner, paths, most, name != "__main__") for owner, name, paths in owners
+            ]
             for copy, (owner, name, _) in zip(copies, owners):
                 copy.update({ADDRESS: id(owner), CLASS: name})
             if len(ascii(copies)) <= _MOST_RESULT_CHARS:
@@ -212,11 +214,11 @@ def _owners_of_metrics() -> "list[tuple[object, str, list[str]]]":
     return [(each, name, _OWNERS[name][1].split()) for each, name in owners]
 
 
-def _plain(value: "Any", paths: "list[str]", most: int, depth: int = 0) -> object:
+def _plain(value: "Any", paths: "list[str]", most: int, has_text: bool, depth: int = 0) -> object:
     """Copy the parts of a value that lie on these dotted paths, as Python literals.
 
     An object becomes a dict, and a dict a list of pairs. A list becomes its length, its first item
-    and the last `most` of its others.
+    and the last `most` of its others. Beyond the paths, a list within a list is data, and is left.
     """
     inner: dict[str, list[str]] = {}
     for name, _, rest in (path.partition(".") for path in paths):
@@ -225,18 +227,24 @@ def _plain(value: "Any", paths: "list[str]", most: int, depth: int = 0) -> objec
     if depth > 12:
         return None
     if issubclass(kind, (list, tuple)):
-        items = [_plain(each, paths, most, depth + 1) for each in (*value[:1], *value[1:][-most:])]
+        ends = (*value[:1], *value[1:][-most:])
+        flat = (None if issubclass(type(e), (list, tuple)) and not paths else e for e in ends)
+        items = [_plain(each, paths, most, has_text, depth + 1) for each in flat]
         return len(value), items[:1], items[1:]
     if issubclass(kind, dict):
         pairs = [p for p in dict.items(value) if type(p[0]) is int or p[0] in inner or not paths]
         return [
-            (_scalar(key), _plain(each, inner.get(key, paths), most, depth + 1))
+            (_scalar(key), _plain(each, inner.get(key, paths), most, has_text, depth + 1))
             for key, each in pairs[-max(most, 100) :]
         ]
     if not paths or value is None:
-        return _scalar(value)
+        return _scalar(value) if has_text or not issubclass(kind, str) else None
     own = getattr(value, "__dict__", {})
-    return {name: _plain(own[name], inner[name], most, depth + 1) for name in inner if name in own}
+    return {
+        name: _plain(own[name], inner[name], most, has_text, depth + 1)
+        for name in inner
+        if name in own
+    }
 
 
 def _scalar(value: "Any") -> object:

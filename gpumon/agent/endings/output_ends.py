@@ -19,6 +19,13 @@ class OutputFile(NamedTuple):
     path: Path
     inode: int
     """This shows whether the path still leads to the job's file."""
+    size: int = 0
+    """The job had written this much. A file that is shorter has been taken over by another run."""
+
+    def measured(self) -> "OutputFile":
+        with contextlib.suppress(OSError):
+            return self._replace(size=self.path.stat().st_size)
+        return self
 
 
 def output_files(process: psutil.Process, system: System) -> list[OutputFile]:
@@ -34,10 +41,10 @@ def output_files(process: psutil.Process, system: System) -> list[OutputFile]:
 def end_of(files: list[OutputFile]) -> Output:
     """Return the last lines of the file that was written to last."""
     found = []
-    for path, inode in files:
+    for path, inode, size in files:
         with contextlib.suppress(OSError):
             details = path.stat()
-            if details.st_ino == inode and details.st_size and path.is_file():
+            if details.st_ino == inode and details.st_size >= max(size, 1) and path.is_file():
                 with path.open("rb") as file:
                     file.seek(max(0, details.st_size - _BYTES_READ))
                     text = file.read(_BYTES_READ).decode(errors="replace")

@@ -88,6 +88,7 @@ class ExitTracker:
                 job.pids, self._needs_a_count = reading.pids, True
                 self._update_members(job, group)
             job.times_busiest[busiest] += 1
+            job.outputs = [each.measured() for each in job.outputs]
             note = job.processes[job.pid].note
         if note is None or not reading.job.is_notebook:
             return reading

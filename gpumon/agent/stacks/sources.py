@@ -66,6 +66,11 @@ class Sources:
             self._files[name] = SourceFile(self._lines(name, variables))
         return self._files[name]
 
+    def of_text(self, text: str) -> "SourceFile":
+        if text not in self._files:
+            self._files[text] = SourceFile(text.splitlines())
+        return self._files[text]
+
     def function(self, file: str, first_line: int, variables: Variables) -> "SourceFile":
         """Return one function of a file, as a library's whole file is costly to parse and keep."""
         if (file, first_line) not in self._functions:

@@ -107,6 +107,10 @@ class Result:
     def trial(self) -> Optional[Trial]:
         return self.fit.about.trial
 
+    @property
+    def has_other_fits(self) -> bool:
+        return self.fits > 1 and self.trial is None
+
 
 def result_after(before: Optional[Result], fit: FitResult, is_new: bool) -> Result:
     """Return a run's result once one of its fits has begun or changed."""

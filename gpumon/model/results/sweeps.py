@@ -13,6 +13,8 @@ from gpumon.model.results.progress import SAME_SPEED_WITHIN
 from gpumon.model.training.metric_names import OBJECTIVE, leading_name
 
 FINISHED = "finished"
+LONGEST_GAP_S = 60
+"""The next run of a sweep is seen this soon, with time for a pause and its imports (heuristic)."""
 _NO_SCRIPT = re.compile(r"(Jupyter kernel|Python console|python -c)( in .*)?|.*\.ipynb", re.DOTALL)
 
 
@@ -34,6 +36,8 @@ class Member:
     samples_per_second: Optional[float] = None
     run: int = 0
     """This is the id of its run in the history."""
+    has_other_fits: bool = False
+    """Its run had several fits, such as the folds of a cross-validation, and `fit` is the last."""
 
     def metric(self, name: Optional[str]) -> Optional[Metric]:
         return self.fit.metric(name) if self.fit else None
@@ -72,7 +76,12 @@ class Sweep:
     @property
     def fastest(self) -> Optional[Fastest]:
         """Go by samples or by the whole time, as a larger batch takes fewer and slower steps."""
-        done = {n: each for n, each in enumerate(self.members) if each.outcome == FINISHED}
+        name = self.leading_metric  # A run with no result may have left without training.
+        done = {
+            index: each
+            for index, each in enumerate(self.members)
+            if each.outcome == FINISHED and (name is None or each.metric(name))
+        }
         rates = {n: each.samples_per_second or 0 for n, each in done.items()}
         by_samples = all(rates.values())
         if not by_samples:
@@ -105,6 +114,8 @@ class Sweep:
                 said.append(
                     f"gpumon did not see every value of {units.counted(unsure, self.noun)}."
                 )
+            if any(each.has_other_fits for each in self.members):
+                said.append("That goes by the last fit of each run.")
         if fastest:
             said.append(f"Fastest: {fastest.in_words}, {self._named(fastest.member)}.")
         return " ".join(said)

@@ -51,6 +51,13 @@ def names_a_split(name: str) -> bool:
     return _has(f"{_TRAINING}|{_TEST}|val|valid|validation|eval|dev", name)
 
 
+def with_split_of(owner: str, name: str) -> str:
+    """Return "val_loss" for the "loss" in `val_metrics`, and any other name as it is."""
+    splits = [word for word in re.findall(r"[a-z0-9]+", owner.lower()) if names_a_split(word)]
+    has_its_own = names_a_split(name) or is_held_out(name)
+    return f"{splits[-1]}_{name}" if splits and not has_its_own else name
+
+
 def is_a_metric(variable: str) -> bool:
     """Return whether a variable of the user's is named like a result, and not like a setting."""
     return goal_of(variable) is not Goal.UNKNOWN and not _has(_SETTING, variable)

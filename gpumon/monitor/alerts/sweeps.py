@@ -1,5 +1,6 @@
 """This module holds back the finishes of a sweep's runs, and sums them up once it has ended."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -7,12 +8,14 @@ from gpumon.model import units
 from gpumon.model.readings.results import TrialState
 from gpumon.model.results.arguments import rounded
 from gpumon.model.results.endings import Ending, Outcome
-from gpumon.model.results.sweeps import Member, Sweep, can_be_swept
+from gpumon.model.results.sweeps import LONGEST_GAP_S, Member, Sweep, can_be_swept
 from gpumon.model.results.verdicts import SWEEP_ENDED, Verdict
 from gpumon.monitor.state.views import AlertKind, AlertRaised, JobEnded, JobView, Sampled
 
 NEXT_RUN_WITHIN_S = 30
 """A finish waits this long for another run, which has to load its framework to be seen."""
+_SILENT_FOR_S = 3600
+"""A sweep whose machine has not been heard from for this long is summed up as it stands."""
 _MOST_FAILED_TRIALS_TOLD = 3
 """A study that catches its errors may fail in every trial, so later ones are only counted."""
 _LONGEST_ARGUMENTS_CHARS = 200
@@ -39,6 +42,8 @@ class Sweeps:
         self._groups: dict[tuple[str, str], _Group] = {}
         self._failed_trials: dict[str, tuple[set[int], int]] = {}
         """For each job, these trials are known to have failed, and this many have been told."""
+        self._told_trials: deque[tuple[str, str]] = deque(maxlen=100)
+        """These are hosts and keys of trials, as each process of a shared study sees them all."""
 
     def take_ending(self, event: JobEnded) -> Iterator[AlertRaised]:
         view, ending = event.job, event.ending
@@ -68,8 +73,10 @@ class Sweeps:
             if can_be_swept(view.job.script) and not view.job.is_notebook:
                 self._note_running(view, now)
         for key, group in list(self._groups.items()):
-            wait_s = max(NEXT_RUN_WITHIN_S, 2 * group.longest_gap_s)
-            if group.ended and not group.running and abs(now - group.active_at) >= wait_s:
+            if key[0] == event.host:
+                group.running &= {view.key for view in event.jobs}
+            wait_s = min(max(NEXT_RUN_WITHIN_S, 2 * group.longest_gap_s), LONGEST_GAP_S)
+            if abs(now - group.active_at) >= (_SILENT_FOR_S if group.running else wait_s):
                 yield from _summary(self._groups.pop(key))
 
     def take_all(self) -> Iterator[AlertRaised]:
@@ -79,17 +86,18 @@ class Sweeps:
 
     def _note_running(self, view: JobView, now: float) -> None:
         group = self._groups.get((view.host, view.job.script))
+        if view.assessment.verdict is Verdict.IDLE:  # A forgotten run must not hold the rest back.
+            if group:
+                group.running.discard(view.key)
+            return
         if group is None:
             group = self._groups[view.host, view.job.script] = _Group(min(view.started, now), now)
         if view.key not in group.arguments:
             group.arguments[view.key] = view.job.arguments
-            if not group.running:
+            if group.ended and not group.running:
                 group.longest_gap_s = max(group.longest_gap_s, now - group.active_at)
-        if view.assessment.verdict is Verdict.IDLE:  # A forgotten run must not hold the rest back.
-            group.running.discard(view.key)
-        else:
-            group.running.add(view.key)
-            group.active_at = now
+        group.running.add(view.key)
+        group.active_at = now
 
     def _of_failed_trials(self, view: JobView, now: float) -> Iterator[AlertRaised]:
         """Tell of a trial that its study has outlived. If the job crashes, its ending tells."""
@@ -99,7 +107,9 @@ class Sweeps:
         known, told = self._failed_trials.get(view.key, (set(failed), 0))
         for number in sorted(n for n in failed.keys() - known if n < latest):
             known.add(number)
-            if told < _MOST_FAILED_TRIALS_TOLD:
+            trial = view.host, f"{failed[number].key} {failed[number].arguments}"
+            if told < _MOST_FAILED_TRIALS_TOLD and trial not in self._told_trials:
+                self._told_trials.append(trial)
                 told, words = told + 1, rounded(failed[number].arguments)
                 ending = Ending(
                     "job-failed",
@@ -130,6 +140,7 @@ def _member(view: JobView, ending: Ending, number: int) -> Member:
         result.fit if result else None,
         ending.lasted_s,
         speed.items_per_second if speed else None,
+        has_other_fits=result is not None and result.has_other_fits,
     )
 
 

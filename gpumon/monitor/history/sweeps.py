@@ -118,8 +118,10 @@ def _run(run: Run, number: int) -> Member:
     fit = run.result.fit if run.result else None
     own = fit.about.arguments if fit and fit.about.trial else ()
     name = run.title or (f"cell [{run.job.part}]" if run.job.part > 0 else f"run {number}")
-    speed = run.items_per_second
-    return Member(name, (*run.arguments, *own), _outcome_of(run), fit, run.ran_for_s, speed, run.id)
+    outcome, speed = _outcome_of(run), run.items_per_second
+    has_other_fits = run.result is not None and run.result.has_other_fits
+    arguments = (*run.arguments, *own)
+    return Member(name, arguments, outcome, fit, run.ran_for_s, speed, run.id, has_other_fits)
 
 
 def _fit(run: Run, fit: FitResult, number: int) -> Member:

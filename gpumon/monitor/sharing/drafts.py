@@ -8,6 +8,7 @@ import getpass
 import socket
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -48,15 +49,22 @@ class Draft(NamedTuple):
 
 def ending_to_share(ending: _AnyEnding) -> _AnyEnding:
     """Return an ending with only its safe arguments, and of its error only the known phrases."""
-    for words in sorted(ending.arguments, key=lambda each: -len(" ".join(each))):
-        safe = " ".join(arguments_to_share(words))
-        ending = replace(ending, reason=ending.reason.replace(" ".join(words), safe))
-    if not ending.error:
-        return ending
-    error, quoted = _error(ending.error), units.shortened(ending.error, LONGEST_ERROR).rstrip(".")
-    reason = ending.reason.replace(quoted, error.rstrip(".")) if quoted in ending.reason else error
-    location = _location(ending.location, error)
-    return replace(ending, error=error, reason=reason.replace("….", "…"), location=location)
+    reason, error, location = ending.reason, ending.error, ending.location
+    if error:
+        error, quoted = _error(error), units.shortened(error, LONGEST_ERROR).rstrip(".")
+        reason = reason.replace(quoted, error.rstrip(".")) if quoted in reason else error
+        reason, location = reason.replace("….", "…"), _location(location, error)
+    reason = _with_safe_arguments(reason, ending.arguments)
+    return replace(ending, error=error, reason=reason, location=location)
+
+
+def _with_safe_arguments(reason: str, quotations: Iterable[tuple[str, ...]]) -> str:
+    """Go by the word before each quotation, as an argument such as "a" is found all over a text."""
+    for words in sorted(quotations, key=len, reverse=True):
+        for before, after in product(("It had", "with", "were"), ".,"):
+            safe = " ".join((before, *arguments_to_share(words)))
+            reason = reason.replace(" ".join((before, *words)) + after, safe + after)
+    return reason
 
 
 def run_to_share(whole: WholeRun) -> WholeRun:

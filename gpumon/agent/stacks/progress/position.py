@@ -13,13 +13,14 @@ from gpumon.agent.stacks.progress.rounds import in_rounds
 from gpumon.agent.stacks.progress.studies import STUDY, in_a_study
 from gpumon.agent.stacks.progress.values import Scope
 from gpumon.agent.stacks.py_spy import Dump, Thread
-from gpumon.agent.stacks.sources import Sources
+from gpumon.agent.stacks.sources import SourceFile, Sources
 from gpumon.agent.stacks.variables import Variables
-from gpumon.model.readings.profiles import MAIN_ENTRY_POINTS
+from gpumon.model.readings.profiles import MAIN_ENTRY_POINTS, Frame
 from gpumon.model.readings.progress import Position
 from gpumon.model.training.libraries import all_libraries
 from gpumon.model.training.library import Frames, Library
 
+_TIMED_CELL = "<timed exec>"
 _STARTS_A_PROCESS = Frames("_bootstrap", r"/multiprocess(ing)?/process\.py$")
 _MAIN_CODE = (*MAIN_ENTRY_POINTS, "<cell line")
 
@@ -77,14 +78,26 @@ def _scopes_of(
     in_memory = ThreadFrames(
         variables.objects, variables.interpreter, thread.id, [frame.name for frame in frames]
     )
-    scopes = []
+    scopes: list[Scope] = []
     for depth, (frame, names) in enumerate(zip(frames, reversed(thread.variables))):
         is_user_code = frame.is_users or frame.file == "<string>"
         source = sources.file(frame.file, variables) if is_user_code else None
+        if frame.file == _TIMED_CELL:
+            source = _timed_source(frame, scopes, sources)
         scopes.append(
             Scope(frame, names, variables, source, evaluator, partial(in_memory.at, depth))
         )
     return scopes
+
+
+def _timed_source(frame: Frame, callers: Sequence[Scope], sources: Sources) -> Optional[SourceFile]:
+    """Return the code of a `%%time` cell, which only the frame of that magic holds."""
+    magics = (s for s in callers if s.frame.name == "time" and "/IPython/" in s.frame.file)
+    source = next((sources.of_text(each.value("expr").text or "") for each in magics), None)
+    function = source.function_around(frame.line) if source else None
+    # A function of an earlier such cell has the same file name.
+    is_its_own = frame.name == (function.name if function else "<module>")
+    return source if is_its_own else None
 
 
 def _depth_of(frames: Frames, scopes: Sequence[Scope]) -> Optional[int]:

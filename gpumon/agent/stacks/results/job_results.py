@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Callable, Optional
 
@@ -102,22 +103,19 @@ class JobResults:
 
     def take_exit(self, noted: Sequence[LiveValue], has_succeeded: bool, folder: str) -> None:
         """Read the last values. A fit that was never seen is taken from the note alone."""
-        followed = [s for s in self._sources if isinstance(s, (TrainerSource, StudySource))]
         for source in self._sources:
             source.take_exit(noted, has_succeeded)
+        followed = [each for each in self._sources if isinstance(each, TrainerSource)]
+        # A noted fit may be only one epoch of the user's own loop, or one trial of a study.
+        if len(followed) < len(self._sources) or any(each.is_a(STUDY_CLASS) for each in noted):
+            return
         if any(source.follows(each) for source in followed[-1:] for each in noted):
             return
-        locate = partial(Path, folder)
         unseen = [each for each in noted if not any(s.follows(each) for s in followed)]
-        studies: list[Source] = [
-            StudySource(each, locate) for each in unseen if each.is_a(STUDY_CLASS)
-        ]
-        fits = list(_noted_fits(unseen, locate))
-        has_trials = any(isinstance(each, StudySource) for each in followed)
-        # Nothing says which of several fits was the last.
-        for source in studies[:1] or (fits if len(fits) == 1 and not has_trials else ()):
-            source.take_exit(noted, has_succeeded)
-            self._paced.append(_Paced(source, 0))
+        fits = list(_noted_fits(unseen, partial(Path, folder)))
+        if len(fits) == 1:  # Nothing says which of several fits was the last.
+            fits[0].take_exit(noted, has_succeeded)
+            self._paced.append(_Paced(fits[0], 0))
 
     def look_into(
         self,
@@ -205,25 +203,31 @@ class JobResults:
     def _own_loop(
         self, thread: int, scopes: Sequence[Scope], position: Position, trial: Optional[Logbook]
     ) -> Optional[OwnLoop]:
-        turn = trial.about.key if trial else f"{position.round} {position.fold}"
-        key = f"{position.loop} {turn} {thread}"
-        known = self._loops.get(key)
-        if key in self._loops and (known is None or known.is_alive):
-            return known
         own = next(
             (at for at, s in reversed(list(enumerate(scopes))) if "/optuna/" in s.frame.file), -1
         )
         nest = nest_in(scopes[own + 1 :])
         running = nest and (nest.epochs or nest.steps)
-        frame = running.scope.find_in_memory() if running else None
-        if not (nest and running and frame and running.is_users):
+        if not (nest and running and running.is_users):
+            return None
+        # One function may be called from two lines, each of which begins another fit.
+        callers = [each.frame.line for each in takewhile(lambda s: s is not running.scope, scopes)]
+        turn = trial.about.key if trial else f"{position.round} {position.fold} {callers}"
+        key = f"{running.id} {turn} {thread}"
+        known = self._loops.get(key)
+        if key in self._loops and (known is None or known.is_alive):
+            return known
+        frame = running.scope.find_in_memory()
+        if frame is None:
             return None
         is_in_steps = nest.epochs is None and not re.search(r"(?i)epoch", running.head)
         counter, variables = counter_of(running, is_in_steps), running.scope.variables
         if counter is None or (trial and trial.has_a_fit):
             return None
         about = _fit_in(nest.rounds, position)
-        name = f"{zlib.crc32(f'{running.id} {turn}'.encode()):x}"
+        # A loop that has ended and runs again at the same place is another fit too.
+        names = [running.id, turn, *(book.about.key for book in (known.logbooks if known else ()))]
+        name = f"{zlib.crc32(' '.join(names).encode()):x}"
         about = replace(about, key=name, length=running.turns.total, is_in_steps=is_in_steps)
         if trial:
             trial.about = replace(trial.about, length=about.length, is_in_steps=is_in_steps)

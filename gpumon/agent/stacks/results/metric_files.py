@@ -32,7 +32,9 @@ class MetricFile:
     def new_rows(self) -> list[Row]:
         self.is_up_to_date = False
         path = next(filter(os.path.isfile, self._paths), None)
-        with contextlib.suppress(OSError, ValueError, IndexError, struct.error, csv.Error):
+        with contextlib.suppress(
+            OSError, ValueError, TypeError, IndexError, struct.error, csv.Error
+        ):
             if path:
                 with path.open("rb") as file:
                     return self._read(file, is_a_table=path.suffix == ".csv")

@@ -2,9 +2,9 @@
 
 import ast
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Callable, NamedTuple, Optional
 
 from gpumon.agent.stacks.cpython.frames import RawFrame
@@ -16,7 +16,7 @@ from gpumon.agent.stacks.results.loop_metrics import Kept, breaks_of, is_changed
 from gpumon.agent.stacks.results.sources import Source
 from gpumon.model.training.library import LiveValue, number_in
 from gpumon.model.training.logbook import Logbook
-from gpumon.model.training.metric_names import is_a_metric, is_held_out, names_a_split
+from gpumon.model.training.metric_names import is_a_metric, names_a_split, with_split_of
 
 MAIN_MODULE = "__main__"
 _MOST_TURNS_BACK = 20_000
@@ -71,19 +71,18 @@ class OwnLoop(Source):
     ) -> None:
         self._loop, self._scope, self._counter = running.loop, running.scope, counter
         self._frame, self._is_running, self._logbook = frame, is_running, logbook
-        self.kept = kept_in(self._loop)
+        self.kept = kept_in(self._loop, counter.name)
         self.logbooks = (logbook,)
         self.length = logbook.about.length
         self._first, self._knows_its_start = counter.first, counter.first is not None
         """This turn is known to have run. Before it, a variable may have had a starting value."""
         self._turn: Optional[int] = None
-        self._list_starts: dict[Kept, int] = {}
-        """The item at an index of this list belongs to the place that is this much higher."""
         self._lists: dict[Kept, int] = {}
         """These are the lists' addresses, as a notebook's next cell may use the same names."""
         self._taken: dict[Kept, int] = {}
+        """This many of a list's items have been dealt with."""
         self._searched: dict[Kept, int] = {}
-        """The variable's condition has been tried for the turns up to this one."""
+        """A variable or a list has been dealt with up to this turn."""
         self._names: dict[Kept, set[str]] = {each: set() for each in self.kept}
         self._is_in_a_module = self._scope.frame.name.startswith("<")
         self._variables = self._scope.variables
@@ -136,61 +135,76 @@ class OwnLoop(Source):
         if self._turn is not None and turn < self._turn:
             self.is_alive = False  # The loop has begun again, for another fit.
             return
+        done = {each: _turns_done(each, turn, line, names) for each in self.kept}
         values = {each: _follow(each.path, names) for each in self.kept}
         lengths = {each: value.length for each, value in values.items() if each.is_a_list}
         numbers = {e: list(_numbers(e.name, v)) for e, v in values.items() if not e.is_a_list}
-        later = self._frame.line or 0  # The job has run on during those reads.
-        if turn != self._turn_at(later, self._live_names()) or not self._is_running(self._frame):
+        later, names = self._frame.line or 0, self._live_names()  # The job has run on meanwhile.
+        done_later = {each: _turns_done(each, turn, later, names) for each in self.kept}
+        if turn != self._turn_at(later, names) or not self._is_running(self._frame):
             return
         if self._first is None:
             self._first, self._knows_its_start = turn, turn <= 1
         self._turn, self.place = turn, turn - 1
-        for kept in self.kept:
-            done = _turns_done(kept, line, turn)
-            if done is None or done != _turns_done(kept, later, turn):
+        for kept, turns in done.items():
+            if turns is None or turns != done_later[kept]:
                 continue
             if kept.is_a_list:
-                self._list_starts.setdefault(kept, done + 1 - (lengths[kept] or 0))
+                if kept not in self._lists:
+                    self._align(kept, lengths[kept] or 0, turns)
                 self._lists[kept] = values[kept].address
-                self._take_list(kept, values[kept])
-            elif done >= self._first:
-                self._take_variable(kept, done, numbers[kept])
+                self._take_list(kept, values[kept], turn + 1)
+            elif turns >= self._first:
+                self._take_variable(kept, turns, numbers[kept])
         listed = {each.name for each in self.kept if each.is_a_list}
         self.is_sampled = any(each.name not in listed for each in self.kept)
 
-    def _take_list(self, kept: Kept, items: LiveValue) -> None:
-        start = self._list_starts[kept]
-        taken = self._taken.get(kept, max(0, 1 - start))  # Earlier items are of an earlier fit.
-        new = [list(_numbers(kept.name, item)) for item in items.members(taken)]
+    def _align(self, kept: Kept, length: int, done: int) -> None:
+        """Find which of a list's items is this fit's first, by counting back from its last."""
+        lowest = 0 if self._logbook.about.is_in_steps and self._first == 0 else 1
+        places = list(islice(self._turns_with_a_value(kept, range(done, lowest - 1, -1)), length))
+        self._taken[kept] = length - len(places)
+        self._searched[kept] = places[-1] - 1 if places else done
+
+    def _take_list(self, kept: Kept, items: LiveValue, until: int) -> None:
+        new = [list(_numbers(kept.name, item)) for item in items.members(self._taken[kept])]
         if not items.is_referenced:
             return  # Its function has just returned.
-        for index, numbers in enumerate(new, taken):
+        places = self._turns_with_a_value(kept, range(self._searched[kept] + 1, until + 1))
+        for numbers, place in zip(new, places):
             for name, number in numbers:
-                self._add(kept, name, start + index, number, follows_on=True)
-            self._taken[kept] = index + 1
-        self._note_the_end(kept, start + self._taken.get(kept, 0) - 1)
+                self._add(kept, name, place, number, follows_on=True)
+            self._taken[kept], self._searched[kept] = self._taken[kept] + 1, place
+        self._note_the_end(kept, self._searched[kept])
 
     def _take_variable(self, kept: Kept, done: int, numbers: list[tuple[str, float]]) -> None:
         since = self._searched.get(kept, (self._first or 0) - 1)
         if done <= since:
             return
-        turns = range(done, max(since, done - _MOST_TURNS_BACK), -1)
-        given = (turn for turn in turns if self._gives_a_value(kept, turn))
+        given = self._turns_with_a_value(kept, range(done, since, -1))
         place = next(given, None)
         follows_on = self._knows_its_start and next(given, None) is None
         for name, number in numbers if place is not None else ():
-            if not any(name in names for each, names in self._names.items() if each.is_a_list):
-                self._add(kept, name, place or 0, number, follows_on)
+            self._add(kept, name, place or 0, number, follows_on)
         self._searched[kept] = done
         self._note_the_end(kept, done)
 
-    def _gives_a_value(self, kept: Kept, turn: int) -> bool:
+    def _turns_with_a_value(self, kept: Kept, turns: range) -> Iterator[int]:
         if kept.condition is None:
-            return True
-        scope = self._scope.with_number(self._counter.name, turn - self._counter.to_place)
-        return bool(scope.number_of(kept.condition))
+            yield from turns
+            return
+        missed = 0
+        for turn in turns:
+            scope = self._scope.with_number(self._counter.name, turn - self._counter.to_place)
+            missed = 0 if scope.number_of(kept.condition) else missed + 1
+            if missed > _MOST_TURNS_BACK:
+                return
+            if not missed:
+                yield turn
 
     def _add(self, kept: Kept, name: str, place: int, number: float, follows_on: bool) -> None:
+        if any(name in self._names[each] for each in self.kept[: self.kept.index(kept)]):
+            return  # A list comes before a variable of the same name.
         column = self._logbook.add(name, place, number)
         if column:
             column.is_whole &= follows_on
@@ -216,21 +230,22 @@ class OwnLoop(Source):
         turn, source = self._turn_at(_PAST_THE_END, names), self._scope.source
         if source is None or self._turn is None:
             return
+        has_succeeded &= not source.is_in_a_try(self._loop.lineno)
         is_same_fit = turn is not None and self._turn <= turn <= (self.length or turn)
         if is_same_fit and turn is not None and not self._logbook.about.trial:
             ended_at = turn if has_succeeded else turn - 1
             self._logbook.about = replace(self._logbook.about, ended_at=ended_at)
-        has_succeeded &= not source.is_in_a_try(self._loop.lineno)
         around = source.block_around(self._loop.lineno)
         for kept in self.kept:
             value = _follow(kept.path, names)
             if is_changed_after(self._loop, kept, around) or not value:
                 continue
             is_its_list = kept in self._lists and value.address in (0, self._lists[kept])
-            if is_its_list and (value.length or 0) >= self._taken.get(kept, 0):
-                self._take_list(kept, value)
+            is_overwritten = kept.phase is not None and kept.phase.own != kept.phase.names[-1]
+            if is_its_list and (value.length or 0) >= self._taken[kept]:
+                self._take_list(kept, value, self.length or _PAST_THE_END)
                 self._mark_final(kept)
-            elif not kept.is_a_list and is_same_fit and turn is not None:
+            elif not (kept.is_a_list or is_overwritten) and is_same_fit and turn is not None:
                 self._take_last(kept, turn, list(_numbers(kept.name, value)), has_succeeded)
 
     def _take_last(
@@ -247,11 +262,8 @@ class OwnLoop(Source):
             self._mark_final(kept)
 
 
-def _turns_done(kept: Kept, line: int, turn: int) -> Optional[int]:
-    """Return the last turn that has had its say in the variable, or None while one changes it."""
-    if line > kept.settled_after:
-        return turn
-    return turn - 1 if line <= kept.unchanged_until else None
+def _turns_done(kept: Kept, turn: int, line: int, names: Names) -> Optional[int]:
+    return kept.turns_done(turn, line, names(kept.phase.variable).text if kept.phase else None)
 
 
 def _follow(path: Sequence[str], names: Names) -> LiveValue:
@@ -268,6 +280,6 @@ def _numbers(name: str, value: LiveValue) -> Iterator[tuple[str, float]]:
         yield name, number
     for key, part in value.parts.items() if value.is_a("dict") else ():
         if part.real is not None and is_a_metric(key):
-            needs_its_split = names_a_split(name) and not (names_a_split(key) or is_held_out(key))
-            split = re.sub(r"(?i)_?(metric|result|stat|score|log|hist|record)\w*", "", name)
-            yield (f"{split}_{key}" if needs_its_split else key), part.real
+            yield with_split_of(name, key), part.real
+        elif part.real is not None and is_a_metric(name) and names_a_split(key):
+            yield f"{key}_{name}", part.real

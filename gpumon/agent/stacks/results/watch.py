@@ -3,7 +3,8 @@
 import contextlib
 import threading
 import time
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Optional
@@ -24,6 +25,17 @@ from gpumon.model.readings.results import Fit
 
 _KEPT_S = 60
 """A job's last values wait this long after its last sample, for the app to ask how it ended."""
+_LOCK_WAIT_S = 0.2
+"""A sample waits only this long for a read, which may be of a large file or a slow disk."""
+
+
+@contextlib.contextmanager
+def _contained() -> Iterator[None]:
+    """Keep a fault in reading metrics from costing a sample, a position or an ending."""
+    try:
+        yield
+    except Exception:
+        traceback.print_exc()
 
 
 @dataclass
@@ -54,7 +66,7 @@ class ResultsWatch:
 
     def take_dump(self, job_pid: int, view: ProcessView, dump: Dump, position: Position) -> None:
         pid, variables = view.process.pid, view.variables
-        with self._changed:
+        with self._changed, _contained():
             job = self._jobs.get(job_pid)
             if job is None:
                 results = JobResults(partial(self._ask_companion, job_pid))
@@ -74,10 +86,18 @@ class ResultsWatch:
 
     def amend(self, readings: Sequence[JobReading]) -> list[JobReading]:
         """Add each job's new values and a notebook's cells, and forget jobs that are long gone."""
-        now = time.monotonic()
-        with self._changed:
-            amended = [self._amended(reading, now) for reading in readings]
+        # A notebook's reading must wait, as its run would end if it came without its cell.
+        has_a_notebook = any(each.job.is_notebook for each in readings)
+        if not self._changed.acquire(timeout=-1 if has_a_notebook else _LOCK_WAIT_S):
+            return list(readings)
+        try:
+            now, amended = time.monotonic(), list(readings)
+            for index, reading in enumerate(readings):
+                with _contained():
+                    amended[index] = self._amended(reading, now)
             self._jobs = {p: job for p, job in self._jobs.items() if now - job.seen_at < _KEPT_S}
+        finally:
+            self._changed.release()
         return amended
 
     def news(self, job_pid: int) -> tuple[Fit, ...]:
@@ -90,7 +110,8 @@ class ResultsWatch:
             job = self._jobs.pop(job_pid, None)
             self._changed.notify()
         results = job.results if job else JobResults(lambda _: None)
-        results.take_exit(list(map(Noted, noted.objects)), has_succeeded, noted.folder)
+        with _contained():
+            results.take_exit(list(map(Noted, noted.objects)), has_succeeded, noted.folder)
         return results.take_news()
 
     def code_of_cell(self, job_pid: int, number: int) -> str:
@@ -121,7 +142,7 @@ class ResultsWatch:
                 note.ask_for(paths)
 
     def _poll(self) -> None:
-        with self._changed:
+        with self._changed, _contained():
             try:
                 while True:
                     for job in self._jobs.values():

@@ -75,6 +75,9 @@ class HistoryPage(QStackedWidget):
         self.view.setFocus()
 
     def _show_sweep(self, opened: sweeps.OpenedSweep) -> None:
+        if len(opened.runs) == len(opened.sweep.members) == 1:
+            self._open([opened.runs[0].id])
+            return
         self._came_from = self.sweep
         self.sweep.show_sweep(opened)
         self.setCurrentWidget(self.sweep)
