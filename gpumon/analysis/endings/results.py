@@ -37,8 +37,11 @@ def _stopped_early(result: Result | None, outcome: Outcome) -> str:
     if result is None or result.trial:
         return ""
     ended_at, length = result.fit.about.ended_at, result.fit.about.length
-    if ended_at:  # An error can come after an epoch's metrics, and before its last line.
-        ended_at = max((ended_at, *(int(each.last_at) for each in result.fit.metrics)))
+    leading = result.fit.leading
+    if (
+        ended_at and leading
+    ):  # An error can come after an epoch's metrics, and before its last line.
+        ended_at = max(ended_at, int(leading.last_at))
     if not (ended_at and length and ended_at < min(length - 1, _EARLY_SHARE * length)):
         return ""
     how = "early" if outcome is Outcome.FINISHED else "short"
