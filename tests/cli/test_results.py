@@ -14,7 +14,7 @@ from gpumon.model.settings import Settings
 from gpumon.monitor.history import actions
 from gpumon.monitor.settings.store import SettingsFile
 from tests.rig.doctor import run_gpumon
-from tests.rig.installs import real_programs_python
+from tests.rig.installs import make_environment, real_programs_python
 from tests.rig.miniature import write
 from tests.rig.processes import JOBS, LOAD_JAX, needs
 
@@ -94,6 +94,14 @@ def test_without_the_companion_a_last_value_is_exact_or_marked(processes, tmp_pa
     truth, told = truth_in(tmp_path)["val_loss"], ended["metrics"]["val_loss"]
     assert told["last"] == truth[told["last_epoch"]]
     assert told["last_epoch"] == max(truth) if told["final"] else "last seen at" in ended["reason"]
+
+
+@slow
+def test_keras_2_in_the_last_tensorflow_that_has_a_gpu_on_windows(processes, tmp_path):
+    python = make_environment(tmp_path / "env", "3.10", "tensorflow==2.10.1", "numpy<2")
+    assert run_gpumon("companion", "add", "--python", python, "--yes").returncode == 0
+    found = run_and_watch(processes, python, "results/keras_fit.py", tmp_path, CASE="fine-tuning")
+    check_against(truth_in(tmp_path), *found)
 
 
 @slow
