@@ -69,7 +69,8 @@ _RESULTS_AND_ORIGINS = (
     # These two are ids in `texts`, as the runs of a sweep all have the same.
     "ALTER TABLE runs ADD COLUMN code INTEGER",
     "ALTER TABLE runs ADD COLUMN packages INTEGER",
-    "CREATE TABLE texts (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, text TEXT NOT NULL)",
+    "CREATE TABLE texts (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, text TEXT NOT NULL)",
+    "CREATE INDEX texts_by_checksum ON texts (checksum)",
     """CREATE TABLE fits (
         id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
         key TEXT NOT NULL, summary TEXT NOT NULL, UNIQUE (run, key)

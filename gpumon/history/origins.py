@@ -1,7 +1,7 @@
 """This module stores and reads the code, the commit and the packages that runs started with."""
 
-import hashlib
 import sqlite3
+import zlib
 
 from gpumon.model.readings.origins import Origin
 
@@ -39,7 +39,9 @@ def _id_of(connection: sqlite3.Connection, text: str) -> int | None:
     if not text:
         return None
     content = text.encode(errors="replace")
-    digest = hashlib.sha256(content).digest()
-    insert = "INSERT OR IGNORE INTO texts (digest, text) VALUES (?, ?)"
-    connection.execute(insert, (digest, content.decode()))
-    return int(connection.execute("SELECT id FROM texts WHERE digest = ?", (digest,)).fetchone()[0])
+    # A checksum only narrows the search. hashlib would load OpenSSL, which costs the tray 4 MiB.
+    row = zlib.crc32(content), content.decode()
+    found = connection.execute("SELECT id FROM texts WHERE checksum = ? AND text = ?", row)
+    for (known,) in found:
+        return int(known)
+    return connection.execute("INSERT INTO texts (checksum, text) VALUES (?, ?)", row).lastrowid
