@@ -14,7 +14,7 @@ from gpumon.model.results.sweeps import Sweep
 _ROWS_AT_ONCE = 2000
 _JOB_COLUMN = 10
 """Users' scripts may rely on the order of the columns, so new readings go after this one."""
-_OF_A_METRIC = ("best", "best_at", "last", "final")
+_OF_A_METRIC = ("best", "best_at", "last", "final", "whole")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})?(\.\d+)?(?<=\d)([eE][-+]?\d{1,2})?")
 # A spreadsheet runs what starts like a formula, and turns numbers and dates into values.
 _NOT_PLAINLY_TEXT = re.compile(r"\s*[=+\-@\d.(\uff1d\uff0b\uff0d\uff20]|\s|(true|false)$", re.I)
@@ -44,11 +44,12 @@ def sweep_as_csv(sweep: Sweep) -> bytes:
         values = (each[index] for each in sweep.columns.values())
         row: list[object] = [_as_text(member.name), member.run]
         row += [each if _NUMBER.fullmatch(each) else _as_text(each) for each in values]
-        row += [member.outcome, member.seconds, member.samples_per_second, index in best]
+        timed = (each and round(each, 2) for each in (member.seconds, member.samples_per_second))
+        row += [member.outcome, *timed, index in best]
         for metric in map(member.metric, names):
             blank = [None] * len(_OF_A_METRIC)
             row += (
-                [metric.best, metric.best_at or None, metric.last, metric.is_final]
+                [metric.best, metric.best_at or None, metric.last, metric.is_final, metric.is_whole]
                 if metric
                 else blank
             )

@@ -124,8 +124,9 @@ def notification_text(alert: AlertRaised) -> tuple[str, str]:
     name, headline = view.job.name, statement.headline
     room = _TITLE_LENGTH - len(prefix) - (len(headline) - len(name))
     title = prefix + headline.replace(name, shortened(name, room), 1)
-    # A verdict's advice is long, and is on the page that a click opens.
-    body = statement.reason if alert.kind is AlertKind.VERDICT else statement.details
+    # Long advice is left to the page that a click opens. A verdict's is always long.
+    is_long = alert.kind is AlertKind.VERDICT or len(statement.details) > _BODY_LENGTH
+    body = statement.reason if is_long else statement.details
     if alert.topic == COULD_BE_FASTER:  # This headline has no room for the job's name.
         title, body = shortened(title, _TITLE_LENGTH), f"{shortened(name)}: {statement.reason}"
     return title, shortened(body, _BODY_LENGTH)

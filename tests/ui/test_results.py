@@ -14,6 +14,7 @@ from gpumon.model.results.series import LOSS
 from gpumon.model.selftest.changes import Output
 from gpumon.model.selftest.environments import Environment, EnvironmentList, Kind
 from gpumon.ui.desktop_sink import SWEEP_OF
+from gpumon.ui.window.details import output_end
 from gpumon.ui.window.graphs.curves import curve
 from tests.rig.results import fit_of, trial_of
 from tests.rig.runs import ended_run, store
@@ -54,7 +55,7 @@ def sweep(window, click, see):
         ["val_loss 0.450"],
     )
     click(window, "Open")
-    see(window, "Best val_loss 0.450, with --lr 0.01, at epoch 2 of 3. 3 finished, 1 crashed.")
+    see(window, "3 finished, 1 crashed. Best val_loss 0.450, with --lr 0.01, at epoch 2 of 3.")
     return window.history_page.sweep
 
 
@@ -169,6 +170,18 @@ def test_the_end_of_a_job_s_output_shows_as_plain_text(window, host, see):
     host.run(3, gpu=90)
     see(window, "The end of its output")
     see(window, "Epoch 3\n<b>loss</b> 0.5")
+
+
+def test_earlier_lines_do_not_pass_for_the_end_once_the_file_is_written_over(
+    window, host, see, qtbot, monkeypatch
+):
+    monkeypatch.setattr(output_end, "_READ_EVERY_S", 0)
+    host.output = Output("Epoch 3", "/p/train.log")
+    host.run(3, gpu=90)
+    see(window, "Epoch 3")
+    host.output = Output("")
+    host.run(3, gpu=90)
+    qtbot.waitUntil(lambda: not window.findChild(output_end.OutputEnd).isVisible())
 
 
 def test_a_click_on_a_sweep_s_notification_opens_its_table(window, host, see, session):

@@ -19,8 +19,8 @@ WHAT_IT_ALLOWS = (
     "With these files, gpumon can read the stacks of this environment's jobs, from their next "
     "start. It can then name the slow line, and notice a stall. Any other program that you run can "
     "look into those jobs too, as on systems other than Ubuntu. Other users still cannot. A job "
-    "that gpumon watches also leaves its last traceback in a private file, so that gpumon can say "
-    "why it stopped."
+    "that gpumon watches also leaves its last traceback and its last metrics, such as the loss, "
+    "in a private file, so that gpumon can say why it stopped and what came of it."
 )
 
 

@@ -41,8 +41,8 @@ class OutputEnd(QFrame):
                 monitor.read_output_end(view, partial(self._answered, key))
 
     def _answered(self, key: str, answer: Answer) -> None:
-        if key == self._key and isinstance(answer, Output) and answer.text:
+        if key == self._key and isinstance(answer, Output):
             self._file.setText(answer.file)
             if answer.text != self.text.toPlainText() and not self.text.textCursor().hasSelection():
                 self.text.setPlainText(answer.text)
-            self.show()
+            self.setVisible(bool(answer.text))  # The next run may have written over the file.

@@ -115,7 +115,7 @@ class SweepView(QWidget):
     def _fill(self) -> None:
         sweep, table, name = self._sweep, self.table, self.chooser.currentText() or None
         ranking, fastest = sweep.ranking(name), sweep.fastest
-        self.summary.setText(f"{sweep.in_words(name)} {sweep.outcomes_in_words}.".strip())
+        self.summary.setText(f"{sweep.outcomes_in_words}. {sweep.in_words(name)}".strip())
         selected = set(self._selected or ranking[:_SELECTED_AT_FIRST] or [0])
         columns = _columns_of(sweep, name)
         table.blockSignals(True)
