@@ -26,8 +26,12 @@ _DISMISSED, _NOT_AUTHORISED = 126, 127
 @contextlib.contextmanager
 def open_memory(pid: int) -> Iterator[Callable[[int, int], bytes]]:
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        assert sys.platform != "win32"
-        yield lambda address, size: os.pread(memory.fileno(), size, address)
+
+        def read(address: int, size: int) -> bytes:
+            assert sys.platform != "win32"
+            return os.pread(memory.fileno(), size, address)
+
+        yield read
 
 
 def why_refused(process: psutil.Process, scope_file: Path = _PTRACE_SCOPE) -> Refusal:

@@ -16,7 +16,6 @@ from gpumon.model.training.metric_names import is_a_metric, names_a_split, with_
 
 _HOLDS_METRICS = r"(metric|result|stat|score|(?<!dia)log|hist|history|record)s?(?![a-z])"
 """A variable with one of these words in its name may be a dict of metrics, or a list of them."""
-_SETTLED = (ast.Assign, ast.AugAssign, ast.AnnAssign)
 
 
 class Phase(NamedTuple):
@@ -128,7 +127,7 @@ def _variable(path: tuple[str, ...], statements: list[ast.stmt]) -> list[Kept]:
         return [k for each in inner if each.condition is None for k in _in_phases(each, last)]
     # What an inner loop stores last is a batch's value, or a sum that is never divided.
     is_a_sum = isinstance(last, ast.AugAssign) and isinstance(last.op, ast.Add)
-    if is_a_sum or not isinstance(last, _SETTLED):
+    if is_a_sum or not isinstance(last, (ast.Assign, ast.AugAssign, ast.AnnAssign)):
         return []
     # An assignment changes nothing until its whole right side has been worked out.
     is_assigned = isinstance(first, (ast.Assign, ast.AnnAssign))
@@ -140,11 +139,9 @@ def _in_phases(kept: Kept, loop: ast.For) -> list[Kept]:
     """Return a variable once for each phase, if the inner loop is one over phases."""
     names = tuple(str(getattr(each, "value", "")) for each in getattr(loop.iter, "elts", ()))
     skips = _own_jumps(loop.body, ast.Continue) + _own_jumps(loop.body, ast.Break)
-    if (
-        skips
-        or names_a_split(kept.name)
-        or not (isinstance(loop.target, ast.Name) and all(map(names_a_split, names)))
-    ):
+    if skips or not isinstance(loop.target, ast.Name):
+        return []
+    if names_a_split(kept.name) or not all(map(names_a_split, names)):
         return []
     measure = kept.name.removeprefix("epoch_")
     phases = (Phase(loop.target.id, names, own, loop.lineno) for own in names)
@@ -175,8 +172,9 @@ def _appends(statements: list[ast.stmt]) -> Iterator[Kept]:
 
 
 def _appended_to(node: Optional[ast.AST]) -> tuple[str, ...]:
-    is_an_append = isinstance(node, ast.Call) and called(node) == "append"
-    return tuple(path_of(getattr(getattr(node, "func", None), "value", None))) * is_an_append
+    if isinstance(node, ast.Call) and called(node) == "append":
+        return tuple(path_of(getattr(node.func, "value", None)))
+    return ()
 
 
 def _only_if(test: ast.expr, kept: Kept) -> Kept:
@@ -190,8 +188,9 @@ def _after_skips(kept: Kept, statements: list[ast.stmt]) -> Optional[Kept]:
         skips = [at for at in _own_jumps([each], ast.Continue) if at < kept.settled_after]
         if not skips:
             continue
-        is_plain = isinstance(each, ast.If) and skips == [each.body[-1].lineno]
-        if not (isinstance(each, ast.If) and is_plain and skips[0] <= kept.unchanged_until):
+        if not isinstance(each, ast.If) or skips != [each.body[-1].lineno]:
+            return None
+        if skips[0] > kept.unchanged_until:
             return None
         kept = _only_if(ast.UnaryOp(ast.Not(), each.test), kept)
     return kept
@@ -202,7 +201,7 @@ def _follows_from_the_turn(kept: Kept, counter: str, changing: set[tuple[str, ..
     nodes = list(ast.walk(kept.condition)) if kept.condition else []
     paths = {tuple(path_of(node)) for node in nodes}
     # A count that some other function keeps, as in `self.step % 100`, changes unseen.
-    is_reckoned = any(
+    is_a_count = any(
         isinstance(node, (ast.Mod, ast.Lt, ast.LtE, ast.Gt, ast.GtE)) for node in nodes
     )
-    return not paths & changing and ((counter,) in paths or not is_reckoned)
+    return not paths & changing and ((counter,) in paths or not is_a_count)
