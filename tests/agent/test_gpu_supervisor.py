@@ -112,7 +112,9 @@ def test_a_fault_is_named_within_10_s_and_over_within_20_s(
     bus.plug_in()
     if not from_the_start:
         tick_until(supervisor, clock, "ok", PATIENCE_S)
-    driver.set(CARD, f"fault {fault}")
+    # The buffer could still give a true load while the plain read fails.
+    no_buffer = ["fault fn=nvmlDeviceGetSamples error=3"] if "fn=" in fault else []
+    driver.set(CARD, f"fault {fault}", *no_buffer)
     wait_s = 0.3 if "hang" in fault else PATIENCE_S
     readings, seconds = tick_until(supervisor, clock, "failing", wait_s)
     assert seconds <= 10

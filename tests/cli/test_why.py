@@ -113,6 +113,7 @@ def test_a_notebook_s_cell_is_named_and_quoted_and_its_secrets_stay(driver, tmp_
         "function": "crunch",
         "source": "while True: sorted(range(10**6))",
         "cell": 2,
+        "execution_count": None,
     }
     assert "hunter2" not in str(answer)
 

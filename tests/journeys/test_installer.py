@@ -67,6 +67,7 @@ def test_install_start_upgrade_while_running_and_uninstall(wine, desktop, proces
     assert "gpumon.exe" in wine.registry(RUN)
 
     wine.run_quietly(wine.program / "uninstall.exe", "/S")
+    wait_for(lambda: not (wine.program / "uninstall.exe").exists(), "the files to go")
     wait_for(lambda: __version__ not in wine.registry(APPS), "the uninstaller")
     left = {path for path in wine.program.rglob("*") if path.is_file()}
     assert left == {users_own, wine.program / "ucrtbase.dll"}

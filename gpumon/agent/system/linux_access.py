@@ -25,13 +25,11 @@ _DISMISSED, _NOT_AUTHORISED = 126, 127
 
 @contextlib.contextmanager
 def open_memory(pid: int) -> Iterator[Callable[[int, int], bytes]]:
+    if sys.platform == "win32":
+        raise NotImplementedError
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-
-        def read(address: int, size: int) -> bytes:
-            assert sys.platform != "win32"
-            return os.pread(memory.fileno(), size, address)
-
-        yield read
+        # With pread, several threads can read at once.
+        yield lambda address, size: os.pread(memory.fileno(), size, address)
 
 
 def why_refused(process: psutil.Process, scope_file: Path = _PTRACE_SCOPE) -> Refusal:

@@ -43,7 +43,7 @@ class DetailsPage(Stack):
         super().__init__()
         self.subject: Subject | None = None
         self._hidden: tuple[str, ...] = ()
-        self._shows_output_first = False
+        self._arranged_for = (False, False)
         self.banner = Banner(session, theme, requests)
         self.figures = Figures()
         self.graphs = Graphs(theme, graphs)
@@ -69,10 +69,11 @@ class DetailsPage(Stack):
         footer.addWidget(self._origin, 2)
         footer.addWidget(self.more)
         content = QWidget()
-        column = self._column = column_in(content, self.banner, self.figures, self.results, gap=8)
+        column = self._column = column_in(content, self.banner, self.figures, gap=8)
         if above_the_graphs:
             column.addWidget(above_the_graphs)
         column.addWidget(self.graphs, 1)
+        column.addWidget(self.results)
         column.addWidget(self.output)
         column.addLayout(footer)
         self.setWidget(content)
@@ -89,19 +90,23 @@ class DetailsPage(Stack):
         drawn = Drawn(subject.fit, subject.curves) if subject.fit else None
         self.results.setVisible(drawn is not None and self.results.show_results(drawn))
         self._hidden = ("Loss",) if drawn and drawn.has_a_loss else ()
-        self._place_the_output(subject)
+        self._arrange(subject)
+        self.output.follow(subject.key)
         self._facts.setText("  ·  ".join(subject.facts))
         self._origin.setText(shortened(subject.origin, 60))
         self._draw()
 
-    def _place_the_output(self, subject: Subject) -> None:
-        """Put the output last, unless the job has failed, when it is the first thing to read."""
+    def _arrange(self, subject: Subject) -> None:
+        """Lead with a running job's load, an ended one's results, or a failed one's output."""
+        has_ended = subject.section == ENDED
         has_failed = subject.glyph in (Symbol.CRASHED, Symbol.KILLED)
-        if has_failed != self._shows_output_first:
-            self._shows_output_first = has_failed
-            self._column.removeWidget(self.output)
-            self._column.insertWidget(1 if has_failed else self._column.count() - 1, self.output)
-        self.output.follow(subject.key)
+        if (has_ended, has_failed) == self._arranged_for:
+            return
+        self._arranged_for, column = (has_ended, has_failed), self._column
+        column.removeWidget(self.results)
+        column.removeWidget(self.output)
+        column.insertWidget(2 if has_ended else column.count() - 1, self.results)
+        column.insertWidget(1 if has_failed else column.count() - 1, self.output)
 
     def _fill_menu(self, session: Session, requests: Requests) -> None:
         if self.subject:
