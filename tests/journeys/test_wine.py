@@ -106,6 +106,36 @@ def test_endings_the_companion_and_a_message(windows, processes, driver, inbox):
     assert windows.run(windows.cli[1], "companion", "remove", *adding[2:]).returncode == 0
 
 
+def test_a_loop_that_exits_at_once_gets_its_exact_result(windows, processes, driver, tmp_path):
+    python = windows_python("plain", "3.12", "colorama")
+    adding = ("companion", "add", "--python", windows_path(python), "--yes")
+    assert windows.run(windows.cli[1], *adding).returncode == 0
+    code = """import os, time
+def train_step():
+    time.sleep(0.5)
+print(os.getpid(), flush=True)
+input()
+val_accs = []
+for epoch in range(20):
+    for step in range(4):
+        train_step()
+    val_accs.append(0.75 - abs(epoch - 2) / 32)
+    loss = 1 - epoch / 32
+"""
+    script = write(tmp_path / "train.py", code)
+    job = processes.start(["wine", python, script], windows.variables, **PIPES)
+    pid = int(job.stdout.readline())
+    driver.set(f"{CARD} model=tcc util=90", f"proc pid={pid} mem=500 sm=90")
+    watch = Watch(processes.start([*windows.cli, "watch", "--json"], windows.variables, **PIPES))
+    watch.wait("verdict", pid=pid)
+    tell(job, "go", wait=False)
+    ended = watch.wait("ended", pid=pid)
+    assert windows.run(windows.cli[1], "companion", "remove", *adding[2:]).returncode == 0
+    assert ended["reason"].startswith("Best val_accs 0.750, at epoch 3 of 20. ")
+    lasts = {name: (each["last"], each["final"]) for name, each in ended["metrics"].items()}
+    assert lasts == {"val_accs": (0.75 - 17 / 32, True), "loss": (1 - 19 / 32, True)}
+
+
 def test_2_10_s_missing_dlls_are_named_as_tensorflow_names_them(windows, tmp_path):
     compile_for_windows(windows.system32 / "nvcuda.dll", STANDINS / "cuda.c")
     python = windows_path(tensorflow_2_10())
