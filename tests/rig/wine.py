@@ -78,6 +78,8 @@ def windows_python(name, version, *requirements):
             # Conda hard-links its files, so to write over one would crash jobs in other homes.
             (home / library.name).unlink(missing_ok=True)
             shutil.copy(library, home)
+        for symbols in [*home.glob("*.pdb"), *home.glob("DLLs/*.pdb")]:
+            symbols.unlink()  # Under Wine 8, py-spy crashes on them at some lengths of path.
 
     wanted = (each.read_text() if isinstance(each, Path) else each for each in requirements)
     key = zlib.crc32(" ".join(wanted).encode())
