@@ -83,6 +83,43 @@ LOOPS = {
                 train_step()
             val_metrics = {"loss": LOSSES[epoch], "seconds": 2.0}
         hold()""",
+    "a NumPy mean": """
+        import numpy
+        for epoch in range(6):
+            for step in range(2):
+                train_step()
+            val_loss = numpy.mean([LOSSES[epoch]])
+        hold()""",
+    "arrays with no axes": """
+        import numpy
+        losses = {"val_loss": []}
+        for epoch in range(6):
+            for step in range(2):
+                train_step()
+            losses["val_loss"].append(numpy.array(LOSSES[epoch]))
+        hold()""",
+    "a list that is returned": """
+        def train():
+            results = {"val_loss": []}
+            for epoch in range(6):
+                for step in range(2):
+                    train_step()
+                results["val_loss"].append(LOSSES[epoch])
+            return results
+        history = train()
+        hold()""",
+    "a global list of a function that also runs before and after": """
+        val_losses = []
+        def validate(val_loss):
+            hold()
+            val_losses.append(val_loss)
+        validate(0.01)
+        for epoch in range(6):
+            for step in range(2):
+                train_step()
+            validate(LOSSES[epoch])
+        validate(0.02)
+        hold()""",
     "a while loop": """
         epoch = 0
         while epoch < 6:
@@ -104,6 +141,50 @@ def test_each_value_is_put_at_its_own_epoch(processes, tmp_path, loop):
 def test_a_list_gives_the_epochs_that_no_read_has_seen(processes, tmp_path):
     fits = read(processes, tmp_path, LOOPS["a dict of lists"], reads_at=lambda hold: hold >= 11)
     assert points_in(fits) == [{"val_loss": (BY_EPOCH, WHOLE_AND_FINAL)}]
+
+
+@pytest.mark.parametrize("lines", ["val_loss = {}", "kept['val_loss'].append({})"])
+def test_values_that_could_not_be_read_are_known_to_be_missing(processes, tmp_path, lines):
+    code = f"""
+        from fractions import Fraction
+        kept = {{"val_loss": []}}
+        for epoch in range(6):
+            for step in range(2):
+                train_step()
+            {lines.format("Fraction(LOSSES[epoch]) if epoch < 4 else LOSSES[epoch]")}
+        hold()"""
+    found = points_in(read(processes, tmp_path, code))
+    assert found == [{"val_loss": ({5: 0.7, 6: 0.8}, (False, True))}]
+
+
+def test_a_list_that_a_function_fills_twice_in_an_epoch_gives_no_curve(processes, tmp_path):
+    code = """
+        losses = []
+        def score(loss):
+            losses.append(loss)
+        for epoch in range(6):
+            for step in range(2):
+                train_step()
+            score(1.0)
+            score(LOSSES[epoch])
+        hold()"""
+    assert points_in(read(processes, tmp_path, code)) == []
+
+
+def test_a_fit_that_stops_early_gets_no_values_of_the_next(processes, tmp_path):
+    code = """
+        val_losses = []
+        for patience in (2, 4):
+            for epoch in range(6):
+                for step in range(2):
+                    train_step()
+                val_losses.append(LOSSES[epoch] + patience)
+                hold()
+                if epoch + 1 == patience:
+                    break
+        hold()"""
+    found = [each["val_losses"][0] for each in points_in(read(processes, tmp_path, code))]
+    assert found == [{n + 1: LOSSES[n] + stop for n in range(stop)} for stop in (2, 4)]
 
 
 def test_a_variable_that_was_found_late_is_not_called_whole(processes, tmp_path):

@@ -62,6 +62,7 @@ def check_against(truth, ended, whole):
         ("hugging_face", "", "transformers"),
         ("lightning_fit", "validates afterwards", "lightning"),
         ("plain_loop", "", "torch"),
+        ("returned_history", "", "torch"),
         pytest.param("keras_fit", "", "keras", marks=slow),
         pytest.param("keras_fit", "every fifth epoch", "keras", marks=slow),
         pytest.param("keras_fit", "fine-tuning", "keras", marks=slow),

@@ -88,6 +88,11 @@ def test_however_the_values_arrive_the_best_and_the_last_are_the_true_ones(value
         (
             fit_of(val_acc=[0.9], first=3, whole=False),
             True,
+            "Final val_acc 0.900, at epoch 3 of 3. gpumon saw no earlier value.",
+        ),
+        (
+            fit_of(val_acc=[0.8, 0.9], first=2, whole=False),
+            True,
             "Best val_acc 0.900, at epoch 3 of 3. That is the best of the values that gpumon saw.",
         ),
         (fit_of(loss=[0.3, 0.438]), True, "Final loss 0.438, at epoch 2 of 2."),

@@ -55,6 +55,15 @@ def test_a_crash_comes_at_once_and_the_finishes_as_one_summary():
     ]
 
 
+def test_a_best_run_that_crashed_is_said_not_to_have_finished():
+    run = Simulation()
+    train(run, "--lr", "0.1", code=1, val_loss=[0.5, 0.4])
+    train(run, "--lr", "0.01", seconds=600, gap_s=600, val_loss=[0.7, 0.6])
+    assert told(run)[-1].statement.reason.startswith(
+        "Best val_loss 0.400, with --lr 0.1, at epoch 2 of 2. That run did not finish."
+    )
+
+
 def test_a_lone_run_s_finish_leads_with_its_result_and_waits_only_for_a_next_run():
     run = Simulation()
     values = [0.5] * 16 + [0.913] + [0.91] * 8

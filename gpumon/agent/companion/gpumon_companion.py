@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 STATUS_SUFFIX, NO_STATUS = ".status", 0o600
 """The status file beside a note has this mode until the exit status replaces it."""
 
-ASKS_FOR = b"variables\t"
-"""In a line of the note that begins so, gpumon names the variables that hold a loop's metrics."""
+ASKS_FOR, LIST_AT = b"variables\t", "@"
+"""In a line of the note that begins so, gpumon names the variables that hold a loop's metrics.
+It names a list as "@" and its address, as a function may return it to any variable."""
 ADDRESS, CLASS, NOT_FINITE = "<address>", "<class>", b"nan"
 
 _PR_SET_PTRACER, _ANY_PROCESS = 0x59616D61, -1
@@ -112,6 +113,7 @@ def _allow_reading() -> None:
 
 def _begin_note() -> None:
     import atexit
+    import gc  # noqa: F401 (it is needed at the exit, when nothing may be imported)
 
     names = ("LOCALAPPDATA", "XDG_STATE_HOME", "HOME")
     folder = notes_folder({name: os.environ[name] for name in names if name in os.environ})
@@ -182,10 +184,8 @@ class _Note:
         with open(self.path, "rb") as file:
             asked = [line for line in file if line.startswith(ASKS_FOR)]
         owners = _owners_of_metrics()
-        for line in asked[-1:]:
-            owners.append(
-                (sys.modules["__main__"], "__main__", line.decode().strip().split("\t")[1:])
-            )
+        for paths in (line.decode().strip().split("\t")[1:] for line in asked[-1:]):
+            owners.append((_variables_on(paths), "__main__", paths))
         for most in (2000, 500, 100, 20) if owners else ():
             copies: list[Any] = [
                 _plain(owner, paths, most, name != "__main__") for owner, name, paths in owners
@@ -195,6 +195,17 @@ class _Note:
             if len(ascii(copies)) <= _MOST_RESULT_CHARS:
                 self.add({"results": copies, "folder": os.getcwd()})
                 return
+
+
+def _variables_on(paths: "list[str]") -> object:
+    """Return the script's globals, and the lists that gpumon has named by their addresses."""
+    wanted = {int(path[1:]) for path in paths if path.startswith(LIST_AT)}
+    everything = sys.modules["gc"].get_objects() if wanted else ()
+    found = type(sys)("")
+    vars(found).update(vars(sys.modules["__main__"]))
+    lists = (each for each in everything if id(each) in wanted and type(each) is list)
+    vars(found).update((f"{LIST_AT}{id(each)}", each) for each in lists)
+    return found
 
 
 def _owners_of_metrics() -> "list[tuple[object, str, list[str]]]":
@@ -252,7 +263,7 @@ def _scalar(value: "Any") -> object:
     kind = type(value)
     if kind.__name__ == "Tensor" and kind.__module__ == "torch" and not value.is_cuda:
         value = value.detach().item() if value.device.type == "cpu" and value.numel() == 1 else None
-    elif kind.__module__ == "numpy" and kind.__name__ in ("float32", "float16"):
+    elif kind.__module__ == "numpy" and getattr(value, "ndim", 1) == 0 and value.dtype.kind == "f":
         value = float(value)
     elif kind.__module__ == "datetime" and kind.__name__ == "datetime":
         value = (value.replace(tzinfo=None) - value.min).total_seconds()
@@ -269,7 +280,7 @@ def _lightning_caught_ctrl_c() -> bool:
     Its status is "interrupted" after an error too, but then it clears its stage.
     """
     modules = [sys.modules[name] for name in _LIGHTNING if name in sys.modules]
-    if not modules or "gc" not in sys.modules:
+    if not modules:
         return False
     kinds = {id(module.TrainerState) for module in modules}
     states = [each for each in sys.modules["gc"].get_objects() if id(type(each)) in kinds]

@@ -21,6 +21,7 @@ class Metric:
     best_at: Optional[float] = None
     is_whole: bool = True
     is_final: bool = False
+    first_at: Optional[float] = None
 
     def after(self, curve: Curve) -> "Metric":
         """Take new values. Taking the same ones twice changes nothing."""
@@ -32,7 +33,8 @@ class Metric:
         if curve.places and curve.places[-1] >= last_at:
             last, last_at = curve.values[-1], curve.places[-1]
         flags = curve.is_whole, curve.is_final
-        return Metric(self.name, self.goal, last, last_at, best, best_at, *flags)
+        first_at = next(iter(curve.places), None) if self.first_at is None else self.first_at
+        return Metric(self.name, self.goal, last, last_at, best, best_at, *flags, first_at)
 
     def is_better(self, value: Optional[float], than: Optional[float]) -> bool:
         if value is None or self.goal is Goal.UNKNOWN:
@@ -54,6 +56,11 @@ class Metric:
         if self.result is None or self.goal is Goal.UNKNOWN:
             return None
         return self.result if self.goal is Goal.LOW else -self.result
+
+    @property
+    def is_one_of_many(self) -> bool:
+        """Return whether only one of several values was seen, so that none can be called best."""
+        return not self.is_whole and self.first_at == self.last_at
 
     @property
     def is_exact(self) -> bool:
@@ -159,10 +166,12 @@ def result_in_words(result: Optional[Result], is_over: bool) -> str:
 
 
 def metric_in_words(fit: FitResult, metric: Metric, is_over: bool) -> str:
-    if not metric.goes_by_its_best or metric.best_at is None:
+    is_one_of_many = metric.goes_by_its_best and metric.is_one_of_many
+    if not metric.goes_by_its_best or metric.best_at is None or is_one_of_many:
         kind = "Final" if metric.is_final else "Last seen" if is_over else "Latest"
         value = f"{kind} {metric.name} {units.metric(metric.last)}"
-        return f"{value}, at {fit.place_in_words(metric.last_at)}."
+        said = f"{value}, at {fit.place_in_words(metric.last_at)}."
+        return f"{said} gpumon saw no earlier value." if is_one_of_many else said
     so_far = "" if is_over or metric.is_final else " so far"
     value = f"Best {metric.name}{so_far} {units.metric(metric.best)}"
     said = f"{value}, at {fit.place_in_words(metric.best_at)}."

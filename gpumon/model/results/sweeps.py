@@ -13,6 +13,7 @@ from gpumon.model.results.progress import SAME_SPEED_WITHIN
 from gpumon.model.training.metric_names import OBJECTIVE, leading_name
 
 FINISHED = "finished"
+_OVER_WITH_NO_FAULT = (FINISHED, "ended")
 LONGEST_GAP_S = 60
 """The next run of a sweep is seen this soon, with time for a pause and its imports (heuristic)."""
 _NO_SCRIPT = re.compile(r"(Jupyter kernel|Python console|python -c)( in .*)?|.*\.ipynb", re.DOTALL)
@@ -109,6 +110,8 @@ class Sweep:
             has_a_place = metric.goes_by_its_best and metric.best_at
             at = f", at {fit.place_in_words(metric.best_at or 0)}" if has_a_place else ""
             said.append(f"Best {kind} {units.metric(metric.result)}, {self._named(index)}{at}.")
+            if self.members[index].outcome not in (*_OVER_WITH_NO_FAULT, "running"):
+                said.append(f"That {self.noun} did not finish.")
             unsure = sum(not self._is_exact(each, name) for each in self.members)
             if unsure:
                 said.append(
@@ -126,4 +129,4 @@ class Sweep:
 
     def _is_exact(self, member: Member, name: Optional[str]) -> bool:
         metric = member.metric(name)
-        return member.outcome not in (FINISHED, "ended") or bool(metric and metric.is_exact)
+        return member.outcome not in _OVER_WITH_NO_FAULT or bool(metric and metric.is_exact)

@@ -1,4 +1,4 @@
-"""This module reads the shapes of NumPy's arrays, PyTorch's tensors and pandas' tables."""
+"""This module reads the shapes of arrays, tensors and tables, and single items of arrays."""
 
 import contextlib
 import math
@@ -6,7 +6,7 @@ import math
 from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 
 TENSOR_CLASSES = ("torch._C.TensorBase", "torch._C._TensorBase")
-_ARRAY_DATA, _ARRAY_RANK, _ARRAY_TYPE, _TYPE_KIND = 0, 8, 40, 8
+_ARRAY_DATA, _ARRAY_RANK, _ARRAY_TYPE, _TYPE_KIND, _TYPE_CODE = 0, 8, 40, 8, 9
 """NumPy's C interface fixes these offsets from the end of an object's header."""
 _MAX_ARRAY_RANK = 64
 _MAX_INLINE_RANK = 5
@@ -32,6 +32,18 @@ def integer_in(objects: Objects, array: int, index: int) -> int:
     if kind != b"i" or strides != [8] or not -shape[0] <= index < shape[0]:
         raise UnreadableError
     return objects.word(objects.field(array, _ARRAY_DATA) + 8 * (index % shape[0]))
+
+
+def real_in(objects: Objects, address: int) -> float:
+    """Return a float, or the one in an array with no axes, as `loss.numpy()` gives."""
+    if not objects.is_a(address, "numpy.ndarray"):
+        return objects.real(address)
+    data, rank = objects.unpack("<Qi", address, _ARRAY_DATA)
+    (code,) = objects.unpack("c", objects.field(address, _ARRAY_TYPE), _TYPE_CODE)
+    if rank or code not in b"fd":
+        raise UnreadableError
+    # NumPy and `struct` have the same codes for these two types.
+    return float(objects.unpack(f"<{code.decode()}", data, -objects.layout.header)[0])
 
 
 def shape_of(objects: Objects, address: int) -> list[int]:

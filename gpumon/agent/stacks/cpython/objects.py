@@ -77,7 +77,7 @@ class Objects:
         """Return the value of a Python float or a NumPy scalar."""
         if self.is_a(address, "numpy.float32"):
             return float(self.unpack("<f", address, Field.OB_FVAL)[0])
-        self.expect(address, "float")
+        self.expect(address, "float", "numpy.float64")
         return float(self.unpack("<d", address, Field.OB_FVAL)[0])
 
     def text(self, address: int) -> str:

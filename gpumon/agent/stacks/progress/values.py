@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Callable, NamedTuple, Optional, TypeVar
 
+from gpumon.agent.stacks.cpython.arrays import real_in
 from gpumon.agent.stacks.cpython.frames import Iteration, RawFrame, frame_of_generator
 from gpumon.agent.stacks.cpython.objects import Objects, UnreadableError
 from gpumon.agent.stacks.progress.evaluator import UNKNOWN, Evaluator, Ref
@@ -55,7 +56,7 @@ class Value:
 
     @property
     def real(self) -> Optional[float]:
-        return self.read(Objects.real)
+        return self.read(real_in)
 
     @property
     def text(self) -> Optional[str]:

@@ -46,6 +46,7 @@ class _Paced:
     due_at: float = 0.0
     place: Optional[float] = None
     epoch_s: float = 0.0
+    paths_asked: int = 0
 
     def poll(self, now: float) -> None:
         source = self.source
@@ -87,6 +88,10 @@ class JobResults:
         for each in self._paced:
             if each.source.is_alive and each.due_at <= now:
                 each.poll(now)
+                paths = each.source.paths_to_note
+                if len(paths) > each.paths_asked:
+                    each.paths_asked = len(paths)
+                    self._ask_companion(paths)
 
     def take_news(self) -> tuple[Fit, ...]:
         books = {id(b): b for source in self._sources for b in source.logbooks}.values()
@@ -240,7 +245,6 @@ class JobResults:
         self._loops = {**dict(list(self._loops.items())[-_MOST_SOURCES:]), key: None}
         if loop.kept:
             self._loops[key] = loop
-            self._ask_companion(loop.global_paths)
         return self._loops[key]
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Optional
 
 from gpumon.agent.stacks.progress.loop_code import LOOPS, Loop, plain_statements
 from gpumon.agent.stacks.progress.values import called
-from gpumon.agent.stacks.sources import path_of
+from gpumon.agent.stacks.sources import SourceFile, path_of
 from gpumon.model.training.metric_names import is_a_metric, names_a_split, with_split_of
 
 _HOLDS_METRICS = r"(metric|result|stat|score|(?<!dia)log|hist|history|record)s?(?![a-z])"
@@ -60,13 +60,14 @@ class Kept(NamedTuple):
         return turn - (last < 0) if phase.names[last] == phase.own else None
 
 
-def kept_in(loop: Loop, counter: str) -> list[Kept]:
+def kept_in(loop: Loop, counter: str, source: Optional[SourceFile]) -> list[Kept]:
     """Return the loop's lists of metrics, and then its other variables that may be metrics."""
     statements = list(plain_statements(loop.body))
     paths = dict.fromkeys(path for each in statements for path in _stored_in(each))
     variables = (k for p in paths if _may_hold_a_metric(p) for k in _variable(p, statements))
     changing = set(_stored_in(loop)) - {(counter,)}
-    found = (_after_skips(each, statements) for each in (*_lists(statements), *variables))
+    lists = [*_lists(statements), *(_lists_of_callees(loop, source) if source else ())]
+    found = (_after_skips(each, statements) for each in (*lists, *variables))
     return [each for each in found if each and _follows_from_the_turn(each, counter, changing)]
 
 
@@ -154,6 +155,35 @@ def _lists(statements: list[ast.stmt]) -> Iterator[Kept]:
     for kept in _appends(statements):
         if appended_to.count(kept.path) == 1 and _may_hold_a_metric(kept.path):
             yield kept
+
+
+def _lists_of_callees(loop: Loop, source: SourceFile) -> Iterator[Kept]:
+    """Yield each global list that gets its item in a function, as in `test()` once in a turn."""
+    file, around = source.block_around(0), source.block_around(loop.lineno)
+    functions = {n.name: n for n in ast.iter_child_nodes(file) if isinstance(n, ast.FunctionDef)}
+    others = (each for each in functions.values() if each is not around)
+    calls = [called(node) for each in (loop, *others) for node in ast.walk(each)]
+    appended_to = list(map(_appended_to, ast.walk(file)))
+    for each in plain_statements(loop.body):
+        name = getattr(getattr(getattr(each, "value", None), "func", None), "id", "")
+        if name not in functions or calls.count(name) != 1:
+            continue
+        body = functions[name].body
+        own = _own_names(functions[name]) | _own_names(around)
+        returns = [n.lineno for b in body for n in ast.walk(b) if isinstance(n, ast.Return)]
+        for kept in _lists(list(plain_statements(body))):
+            always_runs = kept.condition is None and all(at > kept.settled_after for at in returns)
+            if always_runs and kept.path[0] not in own and appended_to.count(kept.path) == 1:
+                yield kept._replace(
+                    unchanged_until=each.lineno - 1, settled_after=each.end_lineno or 0
+                )
+
+
+def _own_names(block: ast.AST) -> set[str]:
+    """Return a function's arguments and variables, which hide the globals of the same names."""
+    nodes = list(ast.walk(block)) if isinstance(block, ast.FunctionDef) else []
+    arguments = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    return arguments | {path[0] for path in _targets(nodes) if len(path) == 1}
 
 
 def _appends(statements: list[ast.stmt]) -> Iterator[Kept]:

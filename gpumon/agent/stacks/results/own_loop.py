@@ -2,11 +2,12 @@
 
 import ast
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Callable, NamedTuple, Optional
 
+from gpumon.agent.companion.gpumon_companion import LIST_AT
 from gpumon.agent.stacks.cpython.frames import RawFrame
 from gpumon.agent.stacks.cpython.objects import UnreadableError
 from gpumon.agent.stacks.progress.loop_code import increments
@@ -23,6 +24,7 @@ _MOST_TURNS_BACK = 20_000
 """The last turn in which a condition held is sought this far back, which takes about 0.3 s."""
 _PAST_THE_END = 10**9
 Names = Callable[[str], LiveValue]
+Numbers = list[tuple[str, float]]
 
 
 class Counter(NamedTuple):
@@ -71,7 +73,7 @@ class OwnLoop(Source):
     ) -> None:
         self._loop, self._scope, self._counter = running.loop, running.scope, counter
         self._frame, self._is_running, self._logbook = frame, is_running, logbook
-        self.kept = kept_in(self._loop, counter.name)
+        self.kept = kept_in(self._loop, counter.name, self._scope.source)
         self.logbooks = (logbook,)
         self.length = logbook.about.length
         self._first, self._knows_its_start = counter.first, counter.first is not None
@@ -81,6 +83,10 @@ class OwnLoop(Source):
         """These are the lists' addresses, as a notebook's next cell may use the same names."""
         self._taken: dict[Kept, int] = {}
         """This many of a list's items have been dealt with."""
+        self._last_items: dict[Kept, str] = {}
+        """The numbers in the last of those items tell the list from a later one in its place."""
+        self._with_gaps: set[Kept] = set()
+        """These have held something that cannot be read, such as a tensor."""
         self._searched: dict[Kept, int] = {}
         """A variable or a list has been dealt with up to this turn."""
         self._names: dict[Kept, set[str]] = {each: set() for each in self.kept}
@@ -89,9 +95,13 @@ class OwnLoop(Source):
         self._globals = Value(self._variables.objects, self._variables.module_of(self._scope.frame))
         is_main = self._globals.address == self._variables.module(MAIN_MODULE)
         own = [self._globals.other(name).text for name in frame.code.variables]
-        paths = [(counter.name,), *(each.path for each in self.kept)]
-        self.global_paths = [".".join(path) for path in paths if is_main and path[0] not in own]
+        paths = [(counter.name,), *(each.path for each in self.kept if not each.is_a_list)]
+        self._global_paths = [".".join(path) for path in paths if is_main and path[0] not in own]
         """The companion can still find these at the exit."""
+
+    @property
+    def paths_to_note(self) -> Sequence[str]:
+        return [*self._global_paths, *(f"{LIST_AT}{each}" for each in self._lists.values())]
 
     def poll(self) -> None:
         try:
@@ -110,8 +120,9 @@ class OwnLoop(Source):
                 self._read_after_the_loop(self._live_names(), has_succeeded)
 
     def take_exit(self, noted: Sequence[LiveValue], has_succeeded: bool) -> None:
-        for main in (each for each in noted if each.is_a(MAIN_MODULE) and self.global_paths):
-            self._take_last_values(main.at, has_succeeded)
+        for main in [each for each in noted if each.is_a(MAIN_MODULE)][:1]:
+            turn = self._take_last_values(main.at, has_succeeded) if self._global_paths else None
+            self._take_last_items({a: main.at(f"{LIST_AT}{a}") for a in self._lists.values()}, turn)
 
     def _live_names(self) -> Names:
         own = {} if self._is_in_a_module else self._frame.variables()
@@ -133,12 +144,12 @@ class OwnLoop(Source):
         if turn is None or line < self._loop.body[0].lineno or line == self._counter.rises_at:
             return  # The counter is just changing.
         if self._turn is not None and turn < self._turn:
-            self.is_alive = False  # The loop has begun again, for another fit.
+            self.is_alive, self._lists = False, {}  # The loop has begun again, for another fit.
             return
         done = {each: _turns_done(each, turn, line, names) for each in self.kept}
         values = {each: _follow(each.path, names) for each in self.kept}
         lengths = {each: value.length for each, value in values.items() if each.is_a_list}
-        numbers = {e: list(_numbers(e.name, v)) for e, v in values.items() if not e.is_a_list}
+        numbers = {e: _numbers(e.name, v) for e, v in values.items() if not e.is_a_list}
         later, names = self._frame.line or 0, self._live_names()  # The job has run on meanwhile.
         done_later = {each: _turns_done(each, turn, later, names) for each in self.kept}
         if turn != self._turn_at(later, names) or not self._is_running(self._frame):
@@ -167,25 +178,25 @@ class OwnLoop(Source):
         self._searched[kept] = places[-1] - 1 if places else done
 
     def _take_list(self, kept: Kept, items: LiveValue, until: int) -> None:
-        new = [list(_numbers(kept.name, item)) for item in items.members(self._taken[kept])]
+        new = [_numbers(kept.name, item) for item in items.members(self._taken[kept])]
         if not items.is_referenced:
             return  # Its function has just returned.
         places = self._turns_with_a_value(kept, range(self._searched[kept] + 1, until + 1))
         for numbers, place in zip(new, places):
-            for name, number in numbers:
-                self._add(kept, name, place, number, follows_on=True)
+            self._add(kept, place, numbers, follows_on=True)
+            self._last_items[kept] = repr(numbers)
             self._taken[kept], self._searched[kept] = self._taken[kept] + 1, place
         self._note_the_end(kept, self._searched[kept])
 
-    def _take_variable(self, kept: Kept, done: int, numbers: list[tuple[str, float]]) -> None:
+    def _take_variable(self, kept: Kept, done: int, numbers: Numbers) -> None:
         since = self._searched.get(kept, (self._first or 0) - 1)
         if done <= since:
             return
         given = self._turns_with_a_value(kept, range(done, since, -1))
         place = next(given, None)
         follows_on = self._knows_its_start and next(given, None) is None
-        for name, number in numbers if place is not None else ():
-            self._add(kept, name, place or 0, number, follows_on)
+        if place is not None:
+            self._add(kept, place, numbers, follows_on)
         self._searched[kept] = done
         self._note_the_end(kept, done)
 
@@ -202,13 +213,16 @@ class OwnLoop(Source):
             if not missed:
                 yield turn
 
-    def _add(self, kept: Kept, name: str, place: int, number: float, follows_on: bool) -> None:
-        if any(name in self._names[each] for each in self.kept[: self.kept.index(kept)]):
-            return  # A list comes before a variable of the same name.
-        column = self._logbook.add(name, place, number)
-        if column:
-            column.is_whole &= follows_on
-            self._names[kept].add(name)
+    def _add(self, kept: Kept, place: int, numbers: Numbers, follows_on: bool) -> None:
+        if not numbers:
+            self._with_gaps.add(kept)
+        for name, number in numbers:
+            if any(name in self._names[each] for each in self.kept[: self.kept.index(kept)]):
+                continue  # A list comes before a variable of the same name.
+            column = self._logbook.add(name, place, number)
+            if column:
+                column.is_whole &= follows_on and kept not in self._with_gaps
+                self._names[kept].add(name)
 
     def _note_the_end(self, kept: Kept, done: int) -> None:
         if done == self.length and not self._logbook.about.is_in_steps:
@@ -220,37 +234,54 @@ class OwnLoop(Source):
 
     def _read_after_the_loop(self, names: Names, has_succeeded: bool) -> None:
         """Take what the loop has left. A function's variables are gone once it has returned."""
-        with self._logbook.kept_only_if(
-            lambda: self._is_in_a_module or self._is_running(self._frame)
-        ):
-            self._take_last_values(names, has_succeeded)
+
+        def has_its_variables() -> bool:
+            return self._is_in_a_module or self._is_running(self._frame)
+
+        with self._logbook.kept_only_if(has_its_variables):
+            turn = self._take_last_values(names, has_succeeded)
+        lists = {address: self._globals.other(address) for address in self._lists.values()}
+        self._take_last_items(lists, turn if has_its_variables() else None)
         self.is_alive = False
 
-    def _take_last_values(self, names: Names, has_succeeded: bool) -> None:
+    def _take_last_items(self, lists: Mapping[int, LiveValue], last_turn: Optional[int]) -> None:
+        """Take the rest of each list by its address, as it can outlive the loop's function."""
+        for kept, address in list(self._lists.items()):
+            items = lists[address]
+            if kept in self._last_items:
+                last = _numbers(kept.name, items.at(str(self._taken[kept] - 1)))
+                is_the_same = bool(last) and repr(last) == self._last_items[kept]
+            else:
+                is_the_same = last_turn is not None and not self._is_changed_later(kept)
+            if is_the_same and items.length is not None and items.is_referenced:
+                self._take_list(kept, items, last_turn or self.length or _PAST_THE_END)
+                if items.is_referenced:
+                    self._mark_final(kept)
+                    del self._lists[kept]  # What is added to it later belongs to another fit.
+
+    def _take_last_values(self, names: Names, has_succeeded: bool) -> Optional[int]:
+        """Take the variables and return the last turn, unless they are those of another fit."""
         turn, source = self._turn_at(_PAST_THE_END, names), self._scope.source
-        if source is None or self._turn is None:
-            return
+        if source is None or self._turn is None or turn is None:
+            return None
+        if not self._turn <= turn <= (self.length or turn):
+            return None
         has_succeeded &= not source.is_in_a_try(self._loop.lineno)
-        is_same_fit = turn is not None and self._turn <= turn <= (self.length or turn)
-        if is_same_fit and turn is not None and not self._logbook.about.trial:
+        if not self._logbook.about.trial:
             ended_at = turn if has_succeeded else turn - 1
             self._logbook.about = replace(self._logbook.about, ended_at=ended_at)
-        around = source.block_around(self._loop.lineno)
         for kept in self.kept:
             value = _follow(kept.path, names)
-            if is_changed_after(self._loop, kept, around) or not value:
-                continue
-            is_its_list = kept in self._lists and value.address in (0, self._lists[kept])
             is_overwritten = kept.phase is not None and kept.phase.own != kept.phase.names[-1]
-            if is_its_list and (value.length or 0) >= self._taken[kept]:
-                self._take_list(kept, value, self.length or _PAST_THE_END)
-                self._mark_final(kept)
-            elif not (kept.is_a_list or is_overwritten) and is_same_fit and turn is not None:
-                self._take_last(kept, turn, list(_numbers(kept.name, value)), has_succeeded)
+            if value and not (kept.is_a_list or is_overwritten or self._is_changed_later(kept)):
+                self._take_last(kept, turn, _numbers(kept.name, value), has_succeeded)
+        return turn
 
-    def _take_last(
-        self, kept: Kept, turn: int, numbers: list[tuple[str, float]], has_succeeded: bool
-    ) -> None:
+    def _is_changed_later(self, kept: Kept) -> bool:
+        source, loop = self._scope.source, self._loop
+        return source is None or is_changed_after(loop, kept, source.block_around(loop.lineno))
+
+    def _take_last(self, kept: Kept, turn: int, numbers: Numbers, has_succeeded: bool) -> None:
         """Take a variable's last value, if it is clear whether the last turn got as far as it."""
         columns = self._logbook.columns
         is_known = bool(numbers) and all(n in columns and columns[n].last == v for n, v in numbers)
@@ -273,13 +304,13 @@ def _follow(path: Sequence[str], names: Names) -> LiveValue:
     return value
 
 
-def _numbers(name: str, value: LiveValue) -> Iterator[tuple[str, float]]:
-    """Yield a variable's number, or those in its dict, with the names to show them under."""
+def _numbers(name: str, value: LiveValue) -> Numbers:
+    """Return a variable's number, or those in its dict, with the names to show them under."""
     number = number_in(value)
-    if number is not None and is_a_metric(name):
-        yield name, number
+    found = [(name, number)] if number is not None and is_a_metric(name) else []
     for key, part in value.parts.items() if value.is_a("dict") else ():
         if part.real is not None and is_a_metric(key):
-            yield with_split_of(name, key), part.real
+            found.append((with_split_of(name, key), part.real))
         elif part.real is not None and is_a_metric(name) and names_a_split(key):
-            yield f"{key}_{name}", part.real
+            found.append((f"{key}_{name}", part.real))
+    return found

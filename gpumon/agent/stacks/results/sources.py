@@ -35,6 +35,11 @@ class Source:
     def may_end_the_job(self) -> bool:
         return all(each.about.may_be_last and not each.about.trial for each in self.logbooks)
 
+    @property
+    def paths_to_note(self) -> Sequence[str]:
+        """Return what the companion should note at the exit, beyond the trainers that it knows."""
+        return ()
+
     def poll(self) -> None:
         raise NotImplementedError
 
