@@ -12,6 +12,7 @@ import pytest
 
 from gpumon.agent.companion import gpumon_companion
 from gpumon.agent.endings.notes import note_of, notes_in
+from gpumon.agent.stacks.results.noted import Noted
 from gpumon.model.readings.exits import Status
 from tests.rig.doctor import run_gpumon
 from tests.rig.miniature import library, write
@@ -323,3 +324,26 @@ os._exit(0)
 """
     companion("add", "--python", miniature.python, "--yes")
     assert run(miniature.python, "-W", "ignore", "-c", script) == (0, b"{0}\n", b"")
+
+
+@pytest.mark.parametrize("keeps", ["kept = train()", "import gc; kept = {'a': [train()]}"])
+def test_it_notes_a_list_that_is_asked_for_wherever_the_script_keeps_it(
+    processes, with_companion, keeps
+):
+    code = f"""def train():
+    losses = [0.5]
+    print(id(losses), flush=True)
+    input()
+    losses.append(0.25)
+    return losses
+{keeps}"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    job = processes.start([with_companion, "-c", code], **pipes)
+    path = gpumon_companion.LIST_AT + job.stdout.readline().decode().strip()
+    note = note_of(job.pid, time.time(), notes_in(os.environ))
+    assert note.mark(job.pid, time.time())
+    note.ask_for([path])
+    job.communicate(b"\n")
+    (main,) = map(Noted, note.results().objects)
+    assert [each.real for each in main.at(path).members()] == [0.5, 0.25]
+    assert set(main.parts) == {path, gpumon_companion.ADDRESS, gpumon_companion.CLASS}

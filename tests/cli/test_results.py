@@ -49,6 +49,7 @@ def check_against(truth, ended, whole):
     for name, values in truth.items():
         told = ended["metrics"][name]
         assert (told["last"], told["final"]) == (pytest.approx(values[max(values)]), True)
+        assert told["last_epoch"] == max(values)
         assert curves[name] == pytest.approx({place: values[place] for place in curves[name]})
         assert told["whole"] == (len(curves[name]) == len(values))
         best = (min if "loss" in name else max)(curves[name], key=values.get)

@@ -113,7 +113,6 @@ def _allow_reading() -> None:
 
 def _begin_note() -> None:
     import atexit
-    import gc  # noqa: F401 (it is needed at the exit, when nothing may be imported)
 
     names = ("LOCALAPPDATA", "XDG_STATE_HOME", "HOME")
     folder = notes_folder({name: os.environ[name] for name in names if name in os.environ})
@@ -200,9 +199,9 @@ class _Note:
 def _variables_on(paths: "list[str]") -> object:
     """Return the script's globals, and the lists that gpumon has named by their addresses."""
     wanted = {int(path[1:]) for path in paths if path.startswith(LIST_AT)}
-    everything = sys.modules["gc"].get_objects() if wanted else ()
-    found = type(sys)("")
+    found, gc = type(sys)(""), sys.modules.get("gc")  # Every framework imports gc.
     vars(found).update(vars(sys.modules["__main__"]))
+    everything = gc.get_objects() if gc and wanted else list(vars(found).values())
     lists = (each for each in everything if id(each) in wanted and type(each) is list)
     vars(found).update((f"{LIST_AT}{id(each)}", each) for each in lists)
     return found
@@ -280,7 +279,7 @@ def _lightning_caught_ctrl_c() -> bool:
     Its status is "interrupted" after an error too, but then it clears its stage.
     """
     modules = [sys.modules[name] for name in _LIGHTNING if name in sys.modules]
-    if not modules:
+    if not modules or "gc" not in sys.modules:
         return False
     kinds = {id(module.TrainerState) for module in modules}
     states = [each for each in sys.modules["gc"].get_objects() if id(type(each)) in kinds]

@@ -45,6 +45,7 @@ class _Job:
     pid: int = 0
     """The sources lie in this one of the job's processes."""
     kernel: Optional[Kernel] = None
+    """A script has one too if it has merely imported IPython, as Keras does."""
     cell: Optional[int] = None
 
 
@@ -138,7 +139,7 @@ class ResultsWatch:
         with contextlib.suppress(*UNREADABLE):
             process = psutil.Process(job.pid)
             note = note_of(job.pid, process.create_time(), notes_in(process.environ()))
-            if note and paths and self._may_open_files and not job.kernel:
+            if note and self._may_open_files and job.cell is None:
                 note.ask_for(paths)
 
     def _poll(self) -> None:
