@@ -73,14 +73,17 @@ def kept_in(loop: Loop, counter: str, source: Optional[SourceFile]) -> list[Kept
 
 def breaks_of(loop: Loop) -> list[int]:
     """Return the lines at which the loop may be left before its end."""
-    returns = (node.lineno for node in ast.walk(loop) if isinstance(node, ast.Return))
-    return [*_own_jumps(loop.body, ast.Break), *returns]
+    return [*_own_jumps(loop.body, ast.Break), *_returns_in(loop)]
 
 
 def is_changed_after(loop: Loop, kept: Kept, around: ast.AST) -> bool:
     """Return whether the code around the loop gives the variable another value further down."""
     later = (n for n in ast.walk(around) if getattr(n, "lineno", 0) > (loop.end_lineno or 0))
     return any(kept.path in _targets([node]) for node in later)
+
+
+def _returns_in(block: ast.AST) -> list[int]:
+    return [node.lineno for node in ast.walk(block) if isinstance(node, ast.Return)]
 
 
 def _own_jumps(body: Sequence[ast.stmt], kind: type[ast.stmt]) -> list[int]:
@@ -168,10 +171,9 @@ def _lists_of_callees(loop: Loop, source: SourceFile) -> Iterator[Kept]:
         name = getattr(getattr(getattr(each, "value", None), "func", None), "id", "")
         if name not in functions or calls.count(name) != 1:
             continue
-        body = functions[name].body
-        own = _own_names(functions[name]) | _own_names(around)
-        returns = [n.lineno for b in body for n in ast.walk(b) if isinstance(n, ast.Return)]
-        for kept in _lists(list(plain_statements(body))):
+        function = functions[name]
+        own, returns = _own_names(function) | _own_names(around), _returns_in(function)
+        for kept in _lists(list(plain_statements(function.body))):
             always_runs = kept.condition is None and all(at > kept.settled_after for at in returns)
             if always_runs and kept.path[0] not in own and appended_to.count(kept.path) == 1:
                 yield kept._replace(

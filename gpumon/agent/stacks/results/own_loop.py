@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Callable, NamedTuple, Optional
@@ -120,9 +120,10 @@ class OwnLoop(Source):
                 self._read_after_the_loop(self._live_names(), has_succeeded)
 
     def take_exit(self, noted: Sequence[LiveValue], has_succeeded: bool) -> None:
-        for main in [each for each in noted if each.is_a(MAIN_MODULE)][:1]:
+        main = next((each for each in noted if each.is_a(MAIN_MODULE)), None)
+        if main is not None:
             turn = self._take_last_values(main.at, has_succeeded) if self._global_paths else None
-            self._take_last_items({a: main.at(f"{LIST_AT}{a}") for a in self._lists.values()}, turn)
+            self._take_last_items(lambda address: main.at(f"{LIST_AT}{address}"), turn)
 
     def _live_names(self) -> Names:
         own = {} if self._is_in_a_module else self._frame.variables()
@@ -240,14 +241,15 @@ class OwnLoop(Source):
 
         with self._logbook.kept_only_if(has_its_variables):
             turn = self._take_last_values(names, has_succeeded)
-        lists = {address: self._globals.other(address) for address in self._lists.values()}
-        self._take_last_items(lists, turn if has_its_variables() else None)
+        self._take_last_items(self._globals.other, turn if has_its_variables() else None)
         self.is_alive = False
 
-    def _take_last_items(self, lists: Mapping[int, LiveValue], last_turn: Optional[int]) -> None:
+    def _take_last_items(
+        self, list_at: Callable[[int], LiveValue], last_turn: Optional[int]
+    ) -> None:
         """Take the rest of each list by its address, as it can outlive the loop's function."""
         for kept, address in list(self._lists.items()):
-            items = lists[address]
+            items = list_at(address)
             if kept in self._last_items:
                 last = _numbers(kept.name, items.at(str(self._taken[kept] - 1)))
                 is_the_same = bool(last) and repr(last) == self._last_items[kept]
