@@ -53,6 +53,14 @@ if [[ " $* " == *" --vm "* ]]; then
     want_program depmod kmod
     wanted_packages+=(busybox-static python3-venv)
 fi
+if [[ " $* " == *" --slurm "* ]]; then
+    PATH=$PATH:/usr/sbin
+    want_program slurmctld slurmctld
+    want_program slurmd slurmd
+    want_program srun slurm-client
+    want_program munged munge
+    want_program ip iproute2
+fi
 install_wanted_packages
 # The tests import a small part of each framework, and compiling the whole of them takes minutes.
 # shellcheck disable=SC2086  # A list of requirements.

@@ -39,12 +39,13 @@ def pytest_addoption(parser):
     parser.addoption("--wine", action="store_true", help="also run the tests that need Wine")
     parser.addoption("--installer", action="store_true", help="also the installer's, under Wine")
     parser.addoption("--vm", action="store_true", help="also those in an emulated kernel")
+    parser.addoption("--slurm", action="store_true", help="also those on a real Slurm, as root")
     parser.addoption("--cuda-builds", action="store_true", help="also those on the simulated card")
     parser.addoption("--full-installs", action="store_true", help="also those that fetch 30 GB")
 
 
 def pytest_runtest_setup(item):
-    for kind in ("slow", "wine", "installer", "vm", "cuda_builds", "full_installs"):
+    for kind in ("slow", "wine", "installer", "vm", "slurm", "cuda_builds", "full_installs"):
         if item.get_closest_marker(kind) and not item.config.getoption(kind):
             pytest.skip(f"needs --{kind.replace('_', '-')}")
 

@@ -14,20 +14,24 @@ from gpumon.agent.capacity import CapacityMeter
 from gpumon.agent.endings.tracker import ExitTracker
 from gpumon.agent.gpu.report import Wanted
 from gpumon.agent.gpu.supervisor import GpuReadings, GpuSupervisor, RestPolicy
+from gpumon.agent.jobs.allocation import Allocation
 from gpumon.agent.jobs.frameworks import Loaded
 from gpumon.agent.jobs.grouping import Group, Grouper, computing_pids
 from gpumon.agent.jobs.meter import ACTIVE_CORES, JobMeter
 from gpumon.agent.jobs.naming import HolderNames, name_job, printable
 from gpumon.agent.jobs.process_table import UNREADABLE, ProcessTable
 from gpumon.agent.system.interface import System
-from gpumon.model.readings.gpus import Gpu, GpuProcess
+from gpumon.model.readings.gpus import Driver, DriverState, Gpu, GpuProcess
 from gpumon.model.readings.jobs import JobReading, PythonProcess
 from gpumon.model.readings.samples import Machine, Sample
 from gpumon.model.units import MIB
 from gpumon.model.wire.protocol import SLOW_SAMPLE_EVERY_S, Configure
 
+_NO_CARD_FROM_SLURM = Driver(DriverState.ABSENT, "Slurm has given this job no GPU.")
 _GPU_WAIT_S = 0.5
 """A sample waits this long for the driver. A later answer goes into the next sample."""
+_POWER_EVERY_S = 30
+"""The power supply is read this often, as a laptop's firmware can be slow to answer."""
 _MAY_SWAP_PERCENT = 85
 """Swap is read only once RAM is this full, which saves a read in most runs (heuristic)."""
 
@@ -38,7 +42,8 @@ class Sampler:
         self._clock = clock
         self._gpus = GpuSupervisor(system, clock)
         self._rest = RestPolicy(system)
-        self._table = ProcessTable(system)
+        self.allocation = Allocation.of_this_agent()
+        self._table = ProcessTable(system, self.allocation)
         self._grouper = Grouper(self._table, system.forks)
         self._holders = HolderNames()
         self._capacity = CapacityMeter(system)
@@ -55,6 +60,7 @@ class Sampler:
         self._pythons: dict[int, Loaded] = {}
         self._list_has_shown_ours = False
         self._disk_bytes: Optional[int] = None
+        self._is_on_battery, self._power_due_at = False, clock()
 
     @property
     def can_slow_down(self) -> bool:
@@ -70,20 +76,26 @@ class Sampler:
         readings = self._read_gpus(configuration, is_profiling, planned_s)
         gpus = tuple(self._unmark_graphics_only(gpu) if gpu.wddm else gpu for gpu in readings.gpus)
         self._groups = self._grouper.groups(gpus, configuration.watched)
+        driver = readings.driver
+        if self.allocation and gpus:
+            gpus = self.allocation.own_cards(gpus, {entry.pid for entry in self._table.programs})
+            driver = driver if gpus else _NO_CARD_FROM_SLURM
         now, previous = self._clock(), self._sampled_at
         interval = 1.0 if previous is None else max(now - previous, 1e-3)
         self._sampled_at = now
         machine = self._machine(previous is None, interval)
-        if configuration.keep_gpu_awake:
+        if configuration.keep_gpu_awake and not self.allocation:
             machine = replace(machine, gpu_holders=self._holders.of(gpus))
         jobs = self._measure_jobs(gpus, interval, configuration.underfed_below_percent)
+        if self.allocation:
+            machine = self.allocation.own_share(machine, jobs, self._table.private_ram_mib())
         is_complete = self._gpu_pids_complete(gpus)
         self._list_is_in_doubt = is_complete and _has_a_busy_unlisted_job(jobs, gpus)
         return Sample(
             time=time.time(),
             interval=interval,
             machine=machine,
-            driver=readings.driver,
+            driver=driver,
             gpus=gpus,
             jobs=self._only_disk_reads(jobs, interval),
             gpu_pids_complete=is_complete,
@@ -108,7 +120,7 @@ class Sampler:
 
     def python_processes(self) -> tuple[PythonProcess, ...]:
         in_jobs = {member for group in self._groups for member in group.members}
-        roots = {group.root for group in self._groups}
+        roots = dict(self._groups)
         return tuple(
             PythonProcess(
                 entry.id,
@@ -116,6 +128,8 @@ class Sampler:
                 name_job(entry.command, {}, None).name,
                 printable(" ".join(entry.argv))[:500],
                 is_job=entry in roots,
+                started_by=self._table.launchers_of(entry),
+                workers=tuple(member.pid for member in roots.get(entry, ())[1:]),
             )
             for entry in sorted(self._table.pythons, key=lambda entry: -entry.started)
             if entry.command and not entry.command.is_never_a_job
@@ -224,6 +238,9 @@ class Sampler:
         cpu_percent, memory = psutil.cpu_percent(), psutil.virtual_memory()
         folders = {m.stack_targets[0].pid: m.folder for m in self._meters.values() if m.folder}
         disks = self._capacity.disks(folders, interval) if self._meters else ()
+        if self._clock() >= self._power_due_at:
+            self._power_due_at = self._clock() + _POWER_EVERY_S
+            self._is_on_battery = self._system.is_on_battery()
         used_mib = (memory.total - memory.available) / MIB
         return Machine(
             cpu_count=self._cpu_count,
@@ -234,6 +251,7 @@ class Sampler:
             wsl=self._system.in_wsl,
             user=self._user,
             swap_used_mib=_swap_used_mib() if memory.percent >= _MAY_SWAP_PERCENT else None,
+            on_battery=self._is_on_battery,
             disks=disks,
             ram_holders=self._capacity.ram_holders(self._table, used_mib) if self._meters else (),
         )

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import queue
+import signal
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -18,6 +20,7 @@ from gpumon.model.errors import UserError
 from gpumon.model.readings.exits import ExitReport, Status
 from gpumon.model.readings.origins import Origin
 from gpumon.model.readings.samples import Sample
+from gpumon.model.selftest.changes import Done
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import (
     SLOW_SAMPLE_EVERY_S,
@@ -38,15 +41,18 @@ from gpumon.model.wire.protocol import (
     ReadStacks,
     Reply,
     Request,
+    RunQuestion,
     SetUpQuestion,
     ToAgent,
 )
 from gpumon.model.wire.rows import RowWriter
 
 if TYPE_CHECKING:
+    from gpumon.agent.control.runs import Runs
     from gpumon.agent.selftest.handlers import SelfTestHandlers
     from gpumon.agent.stacks.job_reader import JobReader
 
+_Task = Union[Configure, Request, AgentLeft, None]
 _LOOK_FOR_USERS_EVERY_S = 5
 """An agent in WSL leaves after two such checks have found no other user of the distribution."""
 
@@ -55,7 +61,7 @@ class Server:
     """The sampler belongs to the main thread. Slow answers are worked out on other threads."""
 
     def __init__(self) -> None:
-        self._inbox: queue.SimpleQueue[Union[Configure, Request, None]] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[_Task] = queue.SimpleQueue()
         self._link = ParentLink(self._hear)
         self._system = this_system()
         self._sampler = Sampler(self._system)
@@ -70,6 +76,8 @@ class Server:
         """These requests for a profile are under way."""
 
     def run(self) -> None:
+        if self._sampler.allocation:
+            self._leave_when_slurm_says()
         self._link.listen()
         release_free_memory()
         ticked_at, planned_s = time.monotonic() - 1, 1
@@ -92,6 +100,20 @@ class Server:
             ticked_at, now = ticked_at + tick_s, time.monotonic()
             ticked_at = ticked_at if now - ticked_at < 0.75 else now
 
+    def _leave_when_slurm_says(self) -> None:
+        assert sys.platform != "win32"
+        signal.signal(signal.SIGTERM, lambda *_: self._inbox.put(AgentLeft()))
+        # Slurm sends a job's warning signals to all of its steps.
+        for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+
+    def _leave(self, farewell: AgentLeft) -> None:
+        """Report on the jobs as they stand, since any wait would hold a Slurm job open."""
+        jobs = self._sampler.exits.followed() if self._sampler.allocation else ()
+        exits = tuple(self._exit_report(ReadExit(*job)) for job in jobs)
+        self._link.send(codec.encode(replace(farewell, exits=exits)))
+        self._has_left = True
+
     @property
     def _is_slow(self) -> bool:
         # A profile is set against the load of the same seconds, so it needs each of them.
@@ -104,8 +126,9 @@ class Server:
             sample = replace(sample, jobs=self._reader.amended(sample.jobs))
         self._link.send(self._rows.encode(sample))
         if self._configuration.leave_when_alone and self._has_long_been_unused(sample):
-            self._link.send(codec.encode(AgentLeft()))
-            self._has_left = True
+            self._leave(AgentLeft())
+        elif self._sampler.allocation and self._sampler.allocation.is_short_of_ram:
+            self._leave(AgentLeft(made_room=True))
 
     def _has_long_been_unused(self, sample: Sample) -> bool:
         from gpumon.agent.system.linux_users import has_other_users
@@ -134,11 +157,13 @@ class Server:
         else:
             self._inbox.put(message)
 
-    def _handle(self, message: Union[Configure, Request, None]) -> None:
+    def _handle(self, message: _Task) -> None:
         if message is None:
             return
         if isinstance(message, Configure):
             self._configuration = message
+        elif isinstance(message, AgentLeft):
+            self._leave(message)
         elif isinstance(message.question, ReadStacks):
             pids = self._sampler.stack_targets(message.question.job_id)
             self._answer_later(message.id, lambda: self._job_reader().stacks(pids))
@@ -154,6 +179,10 @@ class Server:
             self._answer_later(
                 message.id, partial(self._sampler.exits.output_end, job.pid, job.started)
             )
+        elif isinstance(message.question, EndProcess):
+            self._answer_later(message.id, partial(self._end, message.question))
+        elif isinstance(message.question, get_args(RunQuestion)):
+            self._answer_later(message.id, partial(self._runs.answer, message.question))
         else:
             self._reply(message.id, ProcessList(self._sampler.python_processes()))
 
@@ -170,6 +199,18 @@ class Server:
         code = self._reader.results.code_of_cell(job.pid, job.cell) if self._reader else ""
         return origin_of(job.pid, job.started, code, self._system)
 
+    def _end(self, job: EndProcess) -> Done:
+        from gpumon.agent.control.ending import end_process
+
+        with self._sampler.exits.ended_by_user(job.pid, job.gently):
+            return Done(end_process(job.pid, job.started, job.gently, self._system))
+
+    @cached_property
+    def _runs(self) -> "Runs":
+        from gpumon.agent.control.runs import Runs
+
+        return Runs(self._system)
+
     @cached_property
     def _self_test_handlers(self) -> "SelfTestHandlers":
         from gpumon.agent.selftest.handlers import SelfTestHandlers  # Most runs never pay for it.
@@ -178,8 +219,6 @@ class Server:
 
     def _start_set_up_question(self, request_id: int, question: SetUpQuestion) -> None:
         handlers = self._self_test_handlers
-        if isinstance(question, EndProcess):
-            self._sampler.exits.note_ended_by_user(question.pid)
         cancelled = self._cancels[request_id] = threading.Event()
 
         def tell(update: ProgressUpdate) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gpumon.cli import companion, doctor, explain, gpu_suite, history, messages, watch, why
+from gpumon.cli import companion, doctor, explain, gpu_suite, history, messages, wait, watch, why
 from gpumon.cli.options import DemoFlag, Desktop, VersionFlag
 from gpumon.model.errors import UserError
 
@@ -42,6 +42,7 @@ def tray(
 
 for _command in (
     watch.watch,
+    wait.wait,
     watch.replay,
     doctor.doctor,
     explain.explain,

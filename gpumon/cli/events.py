@@ -54,6 +54,8 @@ def as_text(event: Event) -> str | None:
         case ConditionChanged(moment, subject, condition, is_raised):
             text = condition.in_full if is_raised else f"No longer true: {condition.headline}."
             return _line(moment, "condition", subject.host, text)
+        case AlertRaised(moment, view, AlertKind.START, notice):
+            return _line(moment, "notice", view.host, notice.in_full)
         case AlertRaised(moment, view, AlertKind.ENDING, notice):
             # A sweep's summary and a failed trial have no `ended` line of their own.
             details = notice.details if getattr(notice, "part", "") else notice.advice
@@ -100,21 +102,28 @@ def _fields(event: Event) -> dict[str, Any] | None:
             found = [findings.as_json(cause) for cause in causes]
             return {**_job_event("findings", moment, view), "findings": found}
         case JobEnded(moment, view, ending):
-            header = _job_event("ended", moment, view)
+            header, place = _job_event("ended", moment, view), view.reading.scheduler
             metrics = metrics_of(None if view.is_between_runs else view.results.result)
             return {
                 **header,
                 **ending_fields(ending),
                 "cell": ending.is_of_a_cell,
                 "metrics": metrics,
+                "scheduler": {"job_id": place.job_id} if place else None,
             }
         case PastRunEnded(job, ending, result):
             key = f"{job.host}:{job.pid}-{job.started:.2f}"
             header = _event("ended", ending.time, job.host, job_id=key, pid=job.pid, job=job.name)
-            return {**header, **ending_fields(ending), "cell": False, "metrics": metrics_of(result)}
+            return {
+                **header,
+                **ending_fields(ending),
+                "cell": False,
+                "metrics": metrics_of(result),
+                "scheduler": None,
+            }
         case Replayed(moment, summary):
             return _event("summary", moment, LOCAL, **vars(summary), text=summary.in_words)
-        case AlertRaised(moment, view, AlertKind.ENDING, notice):
+        case AlertRaised(moment, view, AlertKind.ENDING | AlertKind.START, notice):
             words = {"id": notice.id, "headline": notice.headline, "text": notice.details}
             return {**_job_event("notice", moment, view), **words}
         case ConditionChanged():
@@ -127,13 +136,13 @@ def _fields(event: Event) -> dict[str, Any] | None:
                 **_event("sample", sample.time, host),
                 "machine": attributes(sample.machine, *_MACHINE_FIELDS),
                 "gpus": [attributes(gpu, *_GPU_FIELDS) for gpu in sample.gpus],
-                "jobs": [_job(view) for view in jobs],
+                "jobs": [_job(view, sample.time) for view in jobs],
             }
     return None
 
 
 def _event(kind: str, moment: float, host: str, **fields: Any) -> dict[str, Any]:
-    return {"event": kind, "time": moment, "host": host, **fields}
+    return {"event": kind, "time": moment, "host": host_named(host).machine, **fields}
 
 
 def _job_event(kind: str, moment: float, view: JobView) -> dict[str, Any]:
@@ -189,10 +198,24 @@ def _condition(event: ConditionChanged) -> dict[str, Any]:
 
 
 def _identity(view: JobView) -> dict[str, Any]:
-    return {"job_id": view.key, "pid": view.job.pid, "job": view.job.name}
+    pid = view.job.pid if view.job.is_a_process else None
+    return {"job_id": view.key, "pid": pid, "job": view.job.name}
 
 
-def _job(view: JobView) -> dict[str, Any]:
+def _scheduler(view: JobView, now: float) -> dict[str, Any] | None:
+    place = view.reading.scheduler
+    if place is None:
+        return None
+    return {
+        **attributes(place, "job_id", "state"),
+        "seconds_to_limit": place.seconds_to_limit(now),
+        "reason": place.reason or None,
+        "expected_start": place.starts_at,
+        "nodes": place.nodes or None,
+    }
+
+
+def _job(view: JobView, now: float) -> dict[str, Any]:
     use = view.use
     return {
         **_identity(view),
@@ -207,6 +230,7 @@ def _job(view: JobView) -> dict[str, Any]:
         "gpu_memory_mib": use.memory_mib,
         "progress": vars(view.progress or RunProgress()),
         "metrics": metrics_of(view.results.result),
+        "scheduler": _scheduler(view, now),
     }
 
 

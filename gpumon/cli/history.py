@@ -14,6 +14,7 @@ from gpumon.cli.options import JsonFlag, VersionFlag
 from gpumon.cli.terminal import show, warn
 from gpumon.hosts.kinds import host_named
 from gpumon.model import units
+from gpumon.model.readings.jobs import ABOVE_ANY_PID
 from gpumon.model.results.metrics import result_in_words
 from gpumon.model.results.runs import Run, StoredEnding
 
@@ -77,7 +78,7 @@ def export(
 def _fields(run: Run, ending: StoredEnding | None, sweep: list[int] | None) -> dict[str, Any]:
     return {
         "id": run.id,
-        "pid": run.job.pid,
+        "pid": run.job.pid if run.job.pid < ABOVE_ANY_PID else None,
         "job": run.job.name,
         "script": run.job.script,
         "host": run.job.host,

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
 from gpumon import __version__
+from gpumon.hosts.kinds import host_named
 from gpumon.model.errors import UserError
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu, Throttle
 from gpumon.model.results import series as table
@@ -69,16 +70,18 @@ class PrometheusSink:
         self._state = _State(
             {name: state.driver for name, state in monitor.hosts.items() if state.driver},
             [(card.host, card.gpu) for card in monitor.cards if card.gpu],
-            list({(view.host, view.job.pid): view for view in monitor.jobs}.values()),
-            self._state.alerts + Counter((view.host, view.assessment.verdict) for view in raised),
-            self._state.endings + Counter((each.job.host, each.ending.outcome) for each in ended),
+            list({(v.host, v.job.pid): v for v in monitor.jobs if v.job.is_a_process}.values()),
+            self._state.alerts
+            + Counter((view.host.machine, view.assessment.verdict) for view in raised),
+            self._state.endings
+            + Counter((each.job.host.machine, each.ending.outcome) for each in ended),
             [*self._state.ended, *ended][-_ENDINGS_KEPT:],
         )
         self._updated_at = self._clock()
 
     def collect(self) -> Iterator[Metric]:
         drivers, cards, views, alerts, endings, ended = self._state
-        hosts = list(drivers)
+        hosts = list(dict.fromkeys(host_named(name).machine for name in drivers))
         if self._clock() - self._updated_at > _STALE_AFTER_S:
             drivers, cards, views = {}, [], []
         gpus = [((host, str(gpu.index), gpu.uuid, gpu.name), gpu) for host, gpu in cards]
@@ -126,7 +129,7 @@ def _endings(
         view, ending = each.job, each.ending
         # The labels differ from a job's, as all series with those must end with the job.
         how = (ending.outcome.value, ending.cause or "", str(ending.was_training).lower())
-        times[view.host, view.job.name[:200], *how] = ending.time
+        times[view.host.machine, view.job.name[:200], *how] = ending.time
     labels = ("host", "script", "outcome", "cause", "was_training")
     yield _gauge("ending", _ENDED, labels, times.items())
 

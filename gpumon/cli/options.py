@@ -1,5 +1,6 @@
 """Several commands share these options."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -8,6 +9,7 @@ import typer
 from gpumon import __version__
 from gpumon.cli.terminal import show
 from gpumon.hosts.kinds import host_named
+from gpumon.model.errors import UserError
 from gpumon.model.hosts import Host
 
 
@@ -35,4 +37,14 @@ VersionFlag = Annotated[
 ]
 DemoFlag = Annotated[bool, typer.Option("--demo", help="Show simulated jobs.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-HostOption = Annotated[Host, host_option("Work on this SSH host, or on wsl:DISTRIBUTION.")]
+HostOption = Annotated[Host, host_option("Work on this SSH host, wsl:DISTRIBUTION or slurm:HOST.")]
+JobArgument = Annotated[
+    str,
+    typer.Argument(metavar="PID", help="The job's process id, or on a cluster its id in Slurm."),
+]
+
+
+def pid_in(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,30}", text):
+        raise UserError(f"Invalid value for 'PID': it has to be a whole number, not “{text[:40]}”.")
+    return int(text)

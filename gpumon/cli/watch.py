@@ -47,7 +47,7 @@ def watch(
         typer.Option(metavar="[HOST:]PORT", help="Serve metrics, by default only locally."),
     ] = None,
     hosts: Annotated[
-        list[Host] | None, host_option("Also watch this SSH host. May be repeated.")
+        list[Host] | None, host_option("Also watch this SSH host, or slurm:HOST. May be repeated.")
     ] = None,
     record: Annotated[
         Path | None,

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from gpumon.cli import findings
-from gpumon.cli.options import HostOption, JsonFlag, VersionFlag
+from gpumon.cli.clusters import find_on_cluster
+from gpumon.cli.options import HostOption, JobArgument, JsonFlag, VersionFlag, pid_in
 from gpumon.cli.terminal import show, warn
 from gpumon.hosts.kinds import LOCAL
 from gpumon.model.errors import UserError
@@ -19,7 +20,7 @@ from gpumon.monitor.settings.store import SettingsFile
 
 
 def why(
-    pid: Annotated[int, typer.Argument(help="The job's process id, from gpumon watch --json.")],
+    job: JobArgument,
     as_json: JsonFlag = False,
     elevate: Annotated[
         bool, typer.Option("--elevate", help="Read the job as administrator if access is refused.")
@@ -32,6 +33,12 @@ def why(
     with contextlib.closing(Monitor(SettingsFile())) as monitor:
         warn(monitor.problem)
         monitor.set_viewing(True)
+        if host.is_scheduled:
+            view = find_on_cluster(monitor, host, job, lambda: monitor.poll(wait_s=0.2), True)
+            assert view
+            host, pid = view.host, view.job.pid
+        else:
+            pid = pid_in(job)
         request = monitor.ask_why(host, pid, None, lambda _: None)
         while request.running:
             monitor.poll(wait_s=0.2)

@@ -3,10 +3,13 @@
 import sqlite3
 from dataclasses import dataclass
 
+from gpumon.history.columns import VALID_ENVIRONMENT
 from gpumon.model.results.endings import Outcome
+from gpumon.model.results.runs import SLURM_JOB
 from gpumon.model.results.sweeps import LONGEST_GAP_S, can_be_swept
 
-_RUNS = """SELECT id, host, script, first_seen + 0, last_seen + 0, version, outcome FROM runs
+_RUNS = f"""SELECT id, host, script, first_seen + 0, last_seen + 0, version, outcome,
+    printf('%s', json_extract({VALID_ENVIRONMENT}, '$."{SLURM_JOB}"')) FROM runs
     WHERE NOT part ORDER BY first_seen, id"""
 
 
@@ -21,11 +24,16 @@ def sweeps_in(connection: sqlite3.Connection) -> dict[int, list[int]]:
     """Return, for each run that is in a sweep, the ids of all that sweep's runs in their order.
 
     A run that was stopped by hand, or an edit of the script, shows a person at work. So either one
-    ends a sweep.
+    ends a sweep. The tasks of a Slurm array are one, however far apart they ran.
     """
     chains: dict[tuple[str, str], _Chain] = {}
     sweeps: dict[int, list[int]] = {}
-    for run, host, script, first, last, version, outcome in connection.execute(_RUNS):
+    arrays: dict[tuple[str, str], list[int]] = {}
+    for run, host, script, first, last, version, outcome, slurm_job in connection.execute(_RUNS):
+        if "_" in slurm_job:
+            sweeps[run] = arrays.setdefault((host, slurm_job.partition("_")[0]), [])
+            sweeps[run].append(run)
+            continue
         if not isinstance(script, str) or not can_be_swept(script):
             continue
         chain = chains.get((host, script))

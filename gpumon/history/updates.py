@@ -51,7 +51,10 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
         job._asdict(),
     ).fetchone()
     if found is None and not update.readings:
-        return True
+        if not (update.ending and update.ending.was_training):
+            return True
+        # It was never sampled, as with a job that only Slurm saw.
+        update.readings = [Reading(int(update.ending.time), 1)]
     found = found or (_insert_run(connection, update), 0, writer, now, True)
     run, last_seen, holder, written_at, is_valid = found
     if not is_valid:

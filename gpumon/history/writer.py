@@ -45,6 +45,7 @@ class HistoryWriter:
         self._failed_at: float | None = None
         self._has_written = self._has_reported_size = False
         self._oldest_unwritten = 0.0
+        self._endings_added = self._endings_written = 0
         self._has_updates, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
 
@@ -53,6 +54,7 @@ class HistoryWriter:
 
     def add(self, update: RunUpdate) -> None:
         self._inbox.put(update)
+        self._endings_added += update.ended
         if not self._has_updates.is_set():
             times = [each.time for each in update.entries] + [each.time for each in update.readings]
             self._oldest_unwritten = min(times, default=self._clock())
@@ -63,6 +65,11 @@ class HistoryWriter:
         waited_s = self._clock() - self._oldest_unwritten
         return min(max(WRITE_WITHIN_S - waited_s, _SHORTEST_WAIT_S), WRITE_WITHIN_S)
 
+    @property
+    def has_written_every_ending(self) -> bool:
+        """Return whether the ended runs are stored. An idle job's samples never stop coming."""
+        return self._endings_written == self._endings_added
+
     def close(self) -> None:
         self._stopping.set()
         self._has_updates.set()
@@ -72,11 +79,13 @@ class HistoryWriter:
             self._finish()
 
     def write(self) -> None:
-        now = self._clock()
+        now, endings = self._clock(), self._endings_added
         self._drain_inbox()
         if self._failed_at is not None and abs(now - self._failed_at) < _RETRY_AFTER_S:
             return
         self._try_writing(now)
+        if not any(each.ended for each in self._unwritten.values()):
+            self._endings_written = endings
 
     def _try_writing(self, now: float) -> None:
         try:

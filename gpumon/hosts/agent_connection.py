@@ -54,6 +54,7 @@ class AgentConnection:
         self._ticks_left = 0
         self._failures = 0
         self._runs = 0
+        self._farewell = AgentLeft()
 
     def start(self, deliver: Deliver) -> None:
         self._thread = threading.Thread(target=self._supervise, args=(deliver,), daemon=True)
@@ -107,7 +108,7 @@ class AgentConnection:
             if not self._should_go_on():
                 break
         if not self._stopping.is_set():
-            deliver(AgentLeft())
+            deliver(self._farewell)
 
     def _should_go_on(self) -> bool:
         return not self._stopping.is_set() and self._is_there()
@@ -137,6 +138,7 @@ class AgentConnection:
             with contextlib.suppress(codec.WireError):  # Noise is skipped, and counts as silence.
                 message = rows.decode(line)
                 if isinstance(message, AgentLeft):
+                    self._farewell = message
                     return True
                 self._ticks_left, self._failures = self._timeouts.silent_ticks, 0
                 if message is not None:

@@ -49,10 +49,19 @@ class Host(str):
     """The host shares this computer's cards, as WSL does."""
     is_real = True
     """A host that is only simulated gets no history, messages or self-test."""
+    is_scheduled = False
+    """Slurm hands out the host's resources, so gpumon starts no run and no self-test there."""
+
+    is_a_login_node = False
+    """The host has no agent, and its jobs are the lines of Slurm's queue."""
 
     @classmethod
     def accepts(cls, name: str) -> bool:
         return False
+
+    @classmethod
+    def named(cls, name: str) -> "Host":
+        return cls(name)
 
     def connect(self) -> Connection:
         """Return a connection that is not started yet, or raise UserError."""
@@ -70,6 +79,15 @@ class Host(str):
         return str(self)
 
     @property
+    def machine(self) -> "Host":
+        """Return the host that the user added, which for a Slurm job's node is its cluster."""
+        return self
+
+    @property
+    def can_run_programs(self) -> bool:
+        return self.is_real and not self.is_scheduled
+
+    @property
     def private_words(self) -> list[str]:
         """Return the parts of the name that must stay out of anything that is shared."""
         return [] if self.is_on_this_computer or not self.is_real else [str(self)]
@@ -82,6 +100,10 @@ class Host(str):
     def path_here(self, file: str) -> Optional[str]:
         """Return the path at which this computer sees a file of the host, if it does."""
         return None
+
+    def path_there(self, file: str) -> str:
+        """Return the host's own path for a file that this computer sees."""
+        return file
 
     def prefixed(self, text: str) -> str:
         """Put the host's label before the text, unless the host is local."""

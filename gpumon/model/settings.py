@@ -79,6 +79,12 @@ class Settings:
         Section.GENERAL,
         choices={"system": "Follow the system", "light": "Light", "dark": "Dark"},
     )
+    stay_awake: bool = _option(
+        True,
+        "Keep this computer awake while a job trains",
+        Section.GENERAL,
+        hint="This applies only on mains power. The screen may still turn off.",
+    )
     thresholds: Thresholds = field(default_factory=Thresholds)
     read_stacks: bool = _option(
         True,
@@ -140,8 +146,9 @@ class Settings:
         return replace(self, muted_scripts=(*others, script) if muted else others)
 
     def name_of(self, host: Host) -> str:
-        given = (each[len(host) + 1 :] for each in self.nicknames if each.startswith(f"{host}="))
-        return next(given, None) or host.label
+        start = f"{host.machine}="
+        given = (each.removeprefix(start) for each in self.nicknames if each.startswith(start))
+        return host.label.replace(host.machine.label, next(given, None) or host.machine.label, 1)
 
     def naming(self, host: Host, nickname: str) -> "Settings":
         others = tuple(each for each in self.nicknames if not each.startswith(f"{host}="))

@@ -1,7 +1,11 @@
 """These records describe lines of the user's code, and what a log says happened at one."""
 
+import re
 from dataclasses import dataclass
 from typing import Optional
+
+_MOST_LINES, _LONGEST_LINE = 12, 300
+_CONTROLS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f]")
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,10 @@ class LogSummary:
     fix: str = ""
     error: str = ""
     location: Optional[Location] = None
+
+
+def as_a_terminal_shows(text: str) -> str:
+    """Return the last lines that a terminal would show, where a progress bar redraws itself."""
+    lines = _CONTROLS.sub("", text).split("\n")
+    shown = (re.split(r"[\r\b]", line.rstrip("\r\b "))[-1][:_LONGEST_LINE] for line in lines)
+    return "\n".join(list(filter(str.strip, shown))[-_MOST_LINES:])

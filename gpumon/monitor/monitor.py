@@ -19,6 +19,7 @@ from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import (
     AgentLeft,
     Answer,
+    EndProcess,
     Failure,
     FromAgent,
     ListProcesses,
@@ -37,13 +38,16 @@ from gpumon.monitor.connections.machines import Machines
 from gpumon.monitor.diagnose.endings import find_ending
 from gpumon.monitor.diagnose.job_reads import JobReads
 from gpumon.monitor.inbox import Inbox
+from gpumon.monitor.night.night import Night
 from gpumon.monitor.selftest.environments import Environments
 from gpumon.monitor.settings.store import SettingsFile, SettingsStore
 from gpumon.monitor.state.host_state import HostState, SampleResult
 from gpumon.monitor.state.views import CardView, Event, JobView, Sink
 
 if TYPE_CHECKING:
+    from gpumon.monitor.clusters.cluster import Cluster
     from gpumon.monitor.diagnose.why import Why
+    from gpumon.monitor.history.sink import HistorySink
     from gpumon.monitor.sharing.drafts import Draft
     from gpumon.monitor.sharing.recording import RecordingFile
 
@@ -77,6 +81,16 @@ class Monitor:
         self.machines = Machines(self._links, self._settings, self._inbox)
         self.outbox = Outbox(lambda: self.settings.notify_urls, self._complain_later)
         self.in_background = self._inbox.in_background
+        self._clusters: dict[Host, Cluster] = {}
+        self._history: HistorySink | None = None
+        self.night = Night(
+            self._links,
+            self._inbox,
+            lambda: self.settings,
+            self._complain_later,
+            self._is_all_saved,
+        )
+        self.add_sink(self.night)
 
     @property
     def settings(self) -> Settings:
@@ -107,9 +121,24 @@ class Monitor:
                 shown[card.identity] = card
         return list(shown.values())
 
+    def job(self, key: str) -> JobView | None:
+        """Return the running job with this key."""
+        return next((view for view in self.jobs if view.key == key), None)
+
     def link(self, host: str) -> Link:
         """Return a host's link, and start watching it if it is new, or raise UserError."""
         return self._links.get(host)
+
+    def cluster_of(self, host: Host) -> "Cluster | None":
+        """Return the Slurm cluster that a host is, or is a node of."""
+        link = self.links.get(host.machine) if host.is_scheduled else None
+        if link and getattr(self._clusters.get(link.host), "link", None) is not link:
+            from gpumon.monitor.clusters.cluster import Cluster
+
+            remembers = bool(self._lasting_sinks)
+            cluster = Cluster(link, self._links, self._inbox, self._pass_on, remembers)
+            self._clusters[link.host] = cluster
+        return self._clusters[link.host] if link else None
 
     def add_host(self, connection: Connection) -> None:
         self._links.add(connection)
@@ -128,10 +157,9 @@ class Monitor:
         self.link(LOCAL)
         self.machines.watch_all(self._complain)
         if not self._lasting_sinks:
-            self._lasting_sinks = [
-                HistorySink(lambda: self.settings, self._complain_later),
-                MessageSink(lambda: self.settings, self.outbox),
-            ]
+            self._history = HistorySink(lambda: self.settings, self._complain_later)
+            self._lasting_sinks = [self._history, MessageSink(lambda: self.settings, self.outbox)]
+            self.night.may_stay_awake = True
             # First, so that they miss nothing when another sink ends the program.
             self._sinks[:0] = self._lasting_sinks
 
@@ -158,7 +186,7 @@ class Monitor:
 
     @property
     def real_links(self) -> dict[Host, Link]:
-        return {host: link for host, link in self.links.items() if host.is_real}
+        return {host: link for host, link in self.links.items() if host.can_run_programs}
 
     def start_demo(self) -> None:
         from gpumon.hosts.kinds.demo import DemoConnection
@@ -217,6 +245,8 @@ class Monitor:
         events: list[Event] = []
         for event in self._inbox.run_tasks(wait_s, may_pause):
             events += [*self._policy.alerts_for(event, self.settings), event]
+        for cluster in self._clusters.values():
+            cluster.note(events)
         for sink in self._sinks:
             sink.send(events)
         return events
@@ -261,7 +291,11 @@ class Monitor:
         self.link(view.host).ask(ReadJobLog(view.job.pid, view.job.started), done)
 
     def read_output_end(self, view: JobView, done: Callable[[Answer], None]) -> None:
-        self.link(view.host).ask(ReadOutputEnd(view.job.pid, view.job.started), done)
+        cluster, place = self.cluster_of(view.host), view.reading.scheduler
+        if cluster and place and view.ended_at and place.job_id in cluster.outputs:
+            done(cluster.outputs[place.job_id])
+        else:
+            self.link(view.host).ask(ReadOutputEnd(view.job.pid, view.job.started), done)
 
     def with_history(
         self, work: Callable[[], _T], done: Callable[[_T], None], failed: Callable[[str], None]
@@ -270,6 +304,18 @@ class Monitor:
         from gpumon.monitor.history.actions import after_any_repair
 
         self.in_background(partial(after_any_repair, work, self._complain_later), done, failed)
+
+    def end_job(self, view: JobView, gently: bool, done: Callable[[Answer], None]) -> None:
+        """Send a job Ctrl+C, or force it to end."""
+        self.link(view.host).ask(EndProcess(view.job.pid, view.job.started, gently), done)
+
+    def _is_all_saved(self) -> bool:
+        """Return whether the messages are sent and the history is written, and hurry them on."""
+        held_back = self._policy.held_back(self.settings)
+        for sink in [each for each in self._sinks if each is not self.night]:
+            sink.send(held_back)
+        is_written = self._history is None or self._history.writer.has_written_every_ending
+        return is_written and self.outbox.is_empty
 
     def _complain(self, message: str) -> None:
         self.problem = message
@@ -299,16 +345,30 @@ class Monitor:
         if isinstance(message, Reply | Progress):
             link.take_response(message)
             return
+        cluster = self.cluster_of(link.host)
+        taken = cluster.take(link, message) if cluster else message
+        if taken:
+            yield from self._take(link, taken)
+
+    def _pass_on(self, link: Link, message: FromAgent) -> None:
+        self._inbox.post(partial(self._take, link, message))
+
+    def _take(self, link: Link, message: FromAgent) -> Iterator[Event | None]:
+        assert not isinstance(message, Reply | Progress)
         link.record(message)
         if isinstance(message, Outage):
+            events = link.state.take_outage(message)
             link.fail_all(message.reason)
-            yield from link.state.take_outage(message)
+            yield from events
             self._links.configure(link)
             return
         if isinstance(message, AgentLeft):
-            self.remove_host(link.host)
+            if self.links.get(link.host) is link:
+                self.remove_host(link.host)
             self.machines.note_left(link.host)
-            yield from link.state.take_agent_left()
+            yield from link.state.take_agent_left(message.exits)
+            if link.host.machine in self.links:
+                self.links[link.host.machine].state.keep_ended(link.state.ended)
             return
         result = yield from link.state.take_sample(message, self.settings)
         if self.links.get(link.host) is link:  # It may have been removed during a pause.
@@ -318,7 +378,8 @@ class Monitor:
     def _act_on(self, link: Link, sample: Sample, result: SampleResult) -> None:
         for view, seen in result.gone:
             find_ending(link, self.links.get(LOCAL), view, seen, partial(self._end, link, view))
-        if self._lasting_sinks and self.settings.keep_history and link.host.is_real:
+        has_runs = link.host.is_real and not link.host.is_a_login_node
+        if self._lasting_sinks and self.settings.keep_history and has_runs:
             from gpumon.monitor.history.past_runs import consult_history
 
             consult_history(link, self._inbox, sample, result)

@@ -15,6 +15,7 @@ from gpumon.model.readings.jobs import Framework, Job, JobReading
 from gpumon.model.readings.profiles import ArrayLayout, Frame, Source
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.samples import Machine, Sample
+from gpumon.model.readings.slurm import Scheduled
 from gpumon.model.results.recordings import Message, Recorded
 from gpumon.model.safe.arguments import arguments_to_share
 from gpumon.model.safe.code import bare_line
@@ -60,10 +61,15 @@ class RecordingRedactor:
             Machine: {"user": lambda _: None, "gpu_holders": lambda _: ()},
             Outage: {"detail": lambda _: None},  # It holds ssh's whole output, with any banner.
             Computer: {"private_words": lambda _: (), "gpu_resets": self._times},
-            Job: {"id": self._kept_if(_JOB_ID), "arguments": self._arguments},
+            Job: {
+                "id": self._kept_if(_JOB_ID),
+                "started_as": lambda text: text and "a run",
+                "arguments": self._arguments,
+            },
             # A part of a history would replay to another best epoch, so none of it is recorded.
             JobReading: {"results": lambda _: ()},
             ExitReport: {"results": lambda _: ()},
+            Scheduled: {"job_id": lambda text: text, "nodes": lambda _: ""},
             ReadStacks: {"job_id": self._kept_if(_JOB_ID)},
             ReadPosition: {"job_id": self._kept_if(_JOB_ID)},
             Framework: {"version": self._kept_if(_VERSION)},

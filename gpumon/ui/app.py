@@ -35,6 +35,7 @@ from gpumon.monitor.settings.store import SettingsFile
 from gpumon.ui.desktop_sink import DesktopSink
 from gpumon.ui.failure_box import show_failure
 from gpumon.ui.glyphs import app_icon
+from gpumon.ui.night import CountdownBox
 from gpumon.ui.session import Session
 from gpumon.ui.single_instance import SingleInstance
 from gpumon.ui.theme import Theme
@@ -63,6 +64,8 @@ class TrayApp(QObject):
         self.tray.settings_wanted.connect(lambda: self.open_window().show_settings())
         self.tray.picker_wanted.connect(lambda: self.open_window().pick_process())
         self.tray.quit_wanted.connect(self._ask_and_quit)
+        self.tray.next_run_wanted.connect(lambda key: self.open_window(key).plan_next_run(key))
+        self.countdown = CountdownBox(session)
         self._alerts = DesktopSink(session, self.tray)
         session.monitor.add_sink(self._alerts)
         self._alerts.open_wanted.connect(self.open_window)
@@ -98,6 +101,10 @@ class TrayApp(QObject):
             "Training continues, but gpumon will not warn you or tell you how it ended. "
             "Closing the window leaves gpumon watching."
         )
+        if self._session.plans.all:
+            detail += (
+                " No waiting run starts while gpumon is off, and it forgets any sleep or shutdown."
+            )
         confirm(self.open_window(), f"Quit while gpumon watches {jobs}?", detail, "Quit", _quit)
 
     def apply_flags(self, line: str) -> None:
@@ -118,6 +125,7 @@ class TrayApp(QObject):
 
     def close(self) -> None:
         self.tray.close()
+        self.countdown.close()
         if self._window:
             self._window.hide()
             self._window.deleteLater()

@@ -65,13 +65,15 @@ class DesktopSink(QObject):
             key = SWEEP_OF + key
         scripts = [*self._scripts.items(), (key, view.job.script)]
         self._scripts = dict(scripts[-_MOST_ALERTS_REMEMBERED:])
-        actions = {} if alert.kind is AlertKind.ENDING else _SILENCING_ACTIONS
+        is_an_event = alert.kind in (AlertKind.ENDING, AlertKind.START)
+        actions = {} if is_an_event else _SILENCING_ACTIONS
         self._verdict_keys = (self._verdict_keys & self._scripts.keys()) - {key}
         if alert.kind is AlertKind.VERDICT:
             self._verdict_keys.add(key)
         if alert.kind is AlertKind.VERDICT or alert.topic == COULD_BE_FASTER:
             next_step = {"why": "Why?"} if view.needs_why else {"self-test": "Run the self-test"}
-            actions = {**next_step, **actions}
+            is_offered = view.needs_why or not view.host.is_scheduled
+            actions = {**next_step, **actions} if is_offered else actions
         self._session.note_unread()
         self._show(key, *notification_text(alert), actions)
 
@@ -120,7 +122,7 @@ class DesktopSink(QObject):
 def notification_text(alert: AlertRaised) -> tuple[str, str]:
     """Return a notification's title and body. A long job name is shortened, never the problem."""
     view, statement = alert.job, alert.statement
-    prefix = "" if view.host.is_local else f"{shortened(view.host.label, 16)}: "
+    prefix = "" if view.host.is_local else f"{shortened(view.host.machine.label, 16)}: "
     name, headline = view.job.name, statement.headline
     room = _TITLE_LENGTH - len(prefix) - (len(headline) - len(name))
     title = prefix + headline.replace(name, shortened(name, room), 1)

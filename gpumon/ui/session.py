@@ -8,6 +8,8 @@ from functools import partial
 from PySide6.QtCore import QObject, Qt, Signal
 
 from gpumon.hosts.kinds import host_named
+from gpumon.model.readings.exits import SAVES_WITHIN_S
+from gpumon.model.results.plans import Plan
 from gpumon.model.settings import Settings
 from gpumon.monitor.history.news import NewsItem, merged, news_in, news_in_history
 from gpumon.monitor.monitor import Monitor
@@ -36,6 +38,8 @@ class Session(QObject):
         """The news is what happened while the user was away. It stays until it is dismissed."""
         self.is_viewing = False
         self._last_active_at = -math.inf
+        self._asked_to_stop: dict[str, float] = {}
+        self.plans = self.monitor.night.plans
         self._woken.connect(self._poll, Qt.ConnectionType.QueuedConnection)
         self.changed.connect(self._tell_the_window)
 
@@ -82,6 +86,21 @@ class Session(QObject):
             self.monitor.end_demo()
             self.news = [item for item in self.news if host_named(item.job.host).is_real]
         self.changed.emit()
+
+    def change_plan(self, plan: Plan) -> None:
+        self.plans.change(plan)
+        self.changed.emit()
+
+    def cancel_countdown(self) -> None:
+        self.monitor.night.countdown = None
+        self.changed.emit()
+
+    def note_asked_to_stop(self, key: str) -> None:
+        self._asked_to_stop[key] = time.monotonic()
+        self.changed.emit()
+
+    def was_asked_to_stop(self, key: str) -> bool:
+        return time.monotonic() - self._asked_to_stop.get(key, -math.inf) < SAVES_WITHIN_S
 
     def note_unread(self) -> None:
         self.unread += 1

@@ -14,19 +14,23 @@ from gpumon.monitor.state.views import JobView
 from gpumon.monitor.time_words import progress_in_brief
 from gpumon.ui import words
 from gpumon.ui.glyphs import Glyph, Symbol, app_icon, tray_icon
+from gpumon.ui.night import CANCEL, clear_menu, fill_plan_menu, submenu
 from gpumon.ui.session import Session
 
 _SNOOZES_S = {"For 1 hour": 3600, "For 4 hours": 4 * 3600, "For 24 hours": 24 * 3600}
 _LOOK_FOR_TRAY_MS = 2000
 _PANEL = "org.kde.StatusNotifierWatcher"
 _MOST_JOBS_IN_MENU = 8
+_AWAKE = "Keeping this computer awake"
+_MAY_SLEEP = "This desktop offers no way to stay awake"
 _TOOLTIP_LENGTH = 127  # Windows cuts a tooltip at this length.
 
 
 class Tray(QObject):
     open_wanted = Signal(str)
-    """This signal and the next carry a job's key, or "" for no job in particular."""
+    """This signal and the next two carry a job's key, or "" for no job in particular."""
     self_test_wanted = Signal(str)
+    next_run_wanted = Signal(str)
     settings_wanted = Signal()
     picker_wanted = Signal()
     quit_wanted = Signal()
@@ -91,6 +95,8 @@ class Tray(QObject):
         text = f"gpumon: {self._gpu_status()}"
         if self._session.unread:
             text += f"\n{units.counted(self._session.unread, 'unread alert')}"
+        if self._session.monitor.night.awake.is_active:
+            text += f"\n{_AWAKE}"
         if not jobs:
             text += "\nNo training job is running"
         for view in jobs:
@@ -146,16 +152,20 @@ class Tray(QObject):
             and view.job.script not in session.settings.muted_scripts
         ]
         entries = [(view.key, words.job_summary(view)) for view in jobs]
-        contents = (entries, unmuted, session.snooze_ends, session.in_demo)
+        night = session.monitor.night
+        plans = [session.plans.of(view).in_words for view in jobs]
+        states = (night.awake.is_active, night.awake.has_failed, night.countdown)
+        contents = (entries, unmuted, session.snooze_ends, session.in_demo, plans, states)
         if contents == self._shown_menu or self.menu.isVisible():
             return
         self._shown_menu = contents
         menu = self.menu
-        menu.clear()
+        clear_menu(menu)
         menu.setDefaultAction(menu.addAction("&Open gpumon", partial(self.open_wanted.emit, "")))
         menu.addSeparator()
         for key, summary in entries:
             menu.addAction(_menu_text(summary), partial(self.open_wanted.emit, key))
+        self._add_the_night([view for view in jobs if view.host.can_run_programs])
         worst = next((view.key for view in jobs if view.assessment.verdict.alerts), "")
         menu.addAction("Run the self-&test", partial(self.self_test_wanted.emit, worst))
         menu.addAction("&Watch another process…", self.picker_wanted.emit)
@@ -173,6 +183,20 @@ class Tray(QObject):
             menu.addAction("&End the demo", partial(session.set_demo, False))
         menu.addSeparator()
         menu.addAction("&Quit", self.quit_wanted.emit)
+
+    def _add_the_night(self, jobs: list[JobView]) -> None:
+        session, night = self._session, self._session.monitor.night
+        parent = submenu(self.menu, "When a job ends…") if len(jobs) > 1 else self.menu
+        for view in jobs:
+            title = _menu_text(shortened(view.title))
+            menu = submenu(parent, title if len(jobs) > 1 else "When it ends…")
+            fill_plan_menu(menu, session, view.key, self.next_run_wanted)
+        if night.countdown:
+            self.menu.addAction(CANCEL[night.countdown.power], session.cancel_countdown)
+        if night.awake.is_active or night.awake.has_failed:
+            self.menu.addAction(_AWAKE if night.awake.is_active else _MAY_SLEEP).setEnabled(False)
+        if jobs or night.countdown:
+            self.menu.addSeparator()
 
 
 def fill_snooze_menu(menu: QMenu, session: Session) -> None:

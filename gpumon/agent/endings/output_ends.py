@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,9 +9,9 @@ import psutil
 
 from gpumon.agent.system.interface import System
 from gpumon.model.selftest.changes import Output
+from gpumon.model.source_lines import as_a_terminal_shows
 
-_BYTES_READ, _MOST_LINES, _LONGEST_LINE = 16_000, 12, 300
-_CONTROLS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f]")
+_BYTES_READ = 16_000
 
 
 class OutputFile(NamedTuple):
@@ -48,12 +47,5 @@ def end_of(files: list[OutputFile]) -> Output:
                 with path.open("rb") as file:
                     file.seek(max(0, details.st_size - _BYTES_READ))
                     text = file.read(_BYTES_READ).decode(errors="replace")
-                found.append((details.st_mtime, _as_shown(text), str(path)))
+                found.append((details.st_mtime, as_a_terminal_shows(text), str(path)))
     return Output(*max(found)[1:]) if found else Output("")
-
-
-def _as_shown(text: str) -> str:
-    """Keep what a terminal would show, where a progress bar draws itself over and over."""
-    lines = _CONTROLS.sub("", text).split("\n")
-    shown = (re.split(r"[\r\b]", line.rstrip("\r\b "))[-1][:_LONGEST_LINE] for line in lines)
-    return "\n".join(list(filter(str.strip, shown))[-_MOST_LINES:])

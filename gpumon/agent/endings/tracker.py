@@ -4,10 +4,11 @@ It also finds each process's note, a file in which gpumon's companion records th
 """
 
 import contextlib
+import math
 import os
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import IO, Callable, Optional
 
@@ -19,7 +20,8 @@ from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
 from gpumon.agent.system.interface import System
-from gpumon.model.readings.exits import ExitReport, ProcessExit, Status
+from gpumon.model.errors import UserError
+from gpumon.model.readings.exits import SAVES_WITHIN_S, ExitReport, ProcessExit, Status
 from gpumon.model.readings.jobs import SAME_START_S, JobReading
 from gpumon.model.selftest.changes import Output
 
@@ -30,7 +32,7 @@ _KILLED_FOR_RAM_WITHIN_S = _COUNT_KILLS_EVERY_S + 2
 """An exit this close to an out-of-memory kill is attributed to it, as either may be seen late."""
 # These limits bound the size of a report, and the number of files that the agent holds open.
 _MOST_WORKERS_REPORTED = 4
-_LOG_END_BYTES = 32_000
+LOG_END_BYTES = 32_000
 _MOST_OPEN_LOGS = 200
 _MOST_OUTPUTS_KEPT = 32
 
@@ -58,7 +60,8 @@ class _Job:
     processes: dict[int, _Process] = field(default_factory=dict)
     times_busiest: Counter[int] = field(default_factory=Counter)
     gone_at: Optional[float] = None
-    was_ended_by_user: bool = False
+    ended_by_user_at: float = -math.inf
+    is_notebook: bool = False
 
 
 class ExitTracker:
@@ -84,6 +87,7 @@ class ExitTracker:
             if job is None or job.gone_at is not None:
                 self._forget_job(reading.job.id)
                 job = self._jobs[reading.job.id] = self._begin(group.root)
+                job.is_notebook = reading.job.is_notebook
             if job.pids != reading.pids:
                 job.pids, self._needs_a_count = reading.pids, True
                 self._update_members(job, group)
@@ -108,15 +112,29 @@ class ExitTracker:
             if self._needs_a_count or now >= self._kills_counted_at + _COUNT_KILLS_EVERY_S:
                 self._count_kills(now)
 
-    def note_ended_by_user(self, pid: int) -> None:
+    @contextlib.contextmanager
+    def ended_by_user(self, pid: int, gently: bool) -> Iterator[None]:
+        """Note that the user is ending a job, unless that fails or only interrupts a cell."""
         with self._lock:
-            for job in self._jobs.values():
-                if pid in job.pids:
-                    job.was_ended_by_user = True
+            jobs = [job for job in self._jobs.values() if pid in job.pids]
+        jobs = [job for job in jobs if not (gently and job.is_notebook)]
+        for job in jobs:
+            job.ended_by_user_at = self._clock()
+        try:
+            yield
+        except UserError:
+            for job in jobs:
+                job.ended_by_user_at = -math.inf
+            raise
+
+    def followed(self) -> list[tuple[int, float]]:
+        """Return the pid and the start of each job that runs, or has only just ended."""
+        with self._lock:
+            return [(job.pid, job.started) for job in self._jobs.values()]
 
     def report(self, pid: int, started: float) -> ExitReport:
         """Return how a job ended. For a failed job on Windows, this takes a few seconds."""
-        if _is_alive(pid, started):
+        if is_alive(pid, started):
             return ExitReport(ProcessExit(pid), is_alive=True)
         with self._lock:
             job = self._job_of(pid, started)
@@ -202,8 +220,8 @@ class ExitTracker:
         if job.log:
             with contextlib.suppress(OSError), job.log as log:
                 size = log.seek(0, os.SEEK_END)
-                log.seek(max(job.log_start, size - _LOG_END_BYTES))
-                job.log_end = log.read(_LOG_END_BYTES).decode(errors="replace")
+                log.seek(max(job.log_start, size - LOG_END_BYTES))
+                job.log_end = log.read(LOG_END_BYTES).decode(errors="replace")
             job.log = None
 
     def _count_kills(self, now: float) -> None:
@@ -233,7 +251,7 @@ class ExitTracker:
             tuple(failed[:_MOST_WORKERS_REPORTED]),
             "" if main.status == Status(0) and not failed else job.log_end,
             None if self._kills is None else any(gap <= _KILLED_FOR_RAM_WITHIN_S for gap in gaps),
-            was_ended_by_user=job.was_ended_by_user,
+            was_ended_by_user=(job.gone_at or 0) - job.ended_by_user_at < SAVES_WITHIN_S,
             cell_end=last_cell,
         )
 
@@ -275,7 +293,7 @@ def _noted_time(process: ProcessExit) -> float:
     return (process.note.time or 0) if process.note else 0
 
 
-def _is_alive(pid: int, started: float) -> bool:
+def is_alive(pid: int, started: float) -> bool:
     try:
         return find_process(pid, started).status() != psutil.STATUS_ZOMBIE
     except psutil.AccessDenied:

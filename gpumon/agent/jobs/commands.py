@@ -13,11 +13,9 @@ _WORKER_CODE = re.compile(
 )
 _KERNELS = ("ipykernel_launcher", "ipykernel", "spyder_kernels", "colab_kernel_launcher")
 # Programs whose job is to run another script, which is the name that the user knows.
+_STARTERS_OF_RANKS = ("torchrun", "torch.distributed", "accelerate", "deepspeed")
 _RUNNERS = (
-    "torchrun",
-    "torch.distributed",
-    "accelerate",
-    "deepspeed",
+    *_STARTERS_OF_RANKS,
     "debugpy",
     "pydevd",
     "pdb",
@@ -49,6 +47,10 @@ class Command:
     @cached_property
     def is_kernel(self) -> bool:
         return self._is_one_of(_KERNELS)
+
+    @property
+    def starts_ranks(self) -> bool:
+        return self._is_one_of(_STARTERS_OF_RANKS)
 
     @cached_property
     def is_worker(self) -> bool:
@@ -97,3 +99,9 @@ def parse_command(argv: Sequence[str]) -> Command:
         if letter == "c":
             return Command(code=value, arguments=tuple(rest))
     return Command()
+
+
+def passes_on(parent: Sequence[str], child: Sequence[str]) -> bool:
+    """Return whether a parent's command ends as its child's does, as that of `uv run` would."""
+    words = list(child[1:])
+    return bool(words) and list(parent[1:][-len(words) :]) == words

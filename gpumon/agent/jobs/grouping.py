@@ -21,6 +21,7 @@ class Grouper:
         self._table = table
         self._forks = forks
         self._gpu_users: set[str] = set()
+        self._were_other_tasks: set[Entry] = set()
 
     def groups(self, gpus: Sequence[Gpu], watched: Collection[str]) -> list[Group]:
         pythons = [e for e in self._table.pythons if e.command and not e.command.is_never_a_job]
@@ -32,11 +33,26 @@ class Grouper:
             for entry in pythons
             if self._may_train(entry) or entry.id in self._gpu_users or entry.id in watched
         }
+        tasks = self._other_tasks(roots, pythons)
+        roots = (roots - self._were_other_tasks) | tasks.keys()
         return [
-            Group(root, self._members(root, roots))
+            Group(root, self._members([root, *tasks.get(root, ())], roots))
             for root in sorted(roots, key=lambda entry: (entry.started, entry.pid))
             if root.command and not root.command.is_never_a_job
         ]
+
+    def _other_tasks(self, roots: set[Entry], pythons: list[Entry]) -> dict[Entry, list[Entry]]:
+        """Return the tasks that srun has started beside each first task, as they are one job."""
+        found: dict[Entry, list[Entry]] = {}
+        self._were_other_tasks &= roots  # They stay so when the first task has ended before them.
+        for root in sorted(roots, key=lambda entry: entry.pid):
+            if root.task and root.task.number_here:
+                task = root.task._replace(number_here=0)
+                firsts = (each for each in pythons if each.argv == root.argv and each.task == task)
+                for first in sorted(firsts, key=lambda entry: (entry.started, entry.pid))[:1]:
+                    found.setdefault(first, []).append(root)
+                    self._were_other_tasks.add(root)
+        return found
 
     def _may_train(self, entry: Entry) -> bool:
         """Return whether a Python has a framework, or may have one that Windows hides."""
@@ -51,8 +67,7 @@ class Grouper:
             entry, parent = parent, self._table.parent(parent)
         return entry
 
-    def _members(self, root: Entry, roots: Collection[Entry]) -> list[Entry]:
-        members = [root]
+    def _members(self, members: list[Entry], roots: Collection[Entry]) -> list[Entry]:
         for member in members:  # Grows as it goes.
             members.extend(
                 child

@@ -14,6 +14,7 @@ from gpumon.agent.jobs.naming import arguments_of, name_job
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry, ProcessTable
 from gpumon.agent.system.interface import System, Usage
 from gpumon.model.readings.jobs import FrameworkName, Job, JobReading
+from gpumon.model.readings.launches import RUN_VARIABLE
 from gpumon.model.units import MIB
 
 ACTIVE_CORES = 0.1
@@ -51,11 +52,16 @@ class JobMeter:
             name,
             script,
             visible_devices=variables.get("CUDA_VISIBLE_DEVICES"),
-            arguments=arguments_of(root.command),
+            arguments=(*arguments_of(root.command), *_array_task_in(variables)),
             has_log=system.error_log(root.process) is not None,
             is_protected=root.is_protected,
             is_notebook=root.command.is_kernel,
-            ram_limit_mib=system.ram_limit_mib(root.pid),
+            started_as=variables.get(RUN_VARIABLE, "")[:40],
+            is_on_a_further_node=bool(
+                table.allocation and root.task and root.task.is_on_a_further_node
+            ),
+            ram_limit_mib=system.ram_limit_mib(root.pid)
+            or (table.allocation.ram_mib if table.allocation else None),
         )
         self.folder, self.busiest_pid = folder, root.pid
         self._written_bytes = 0
@@ -153,6 +159,12 @@ class JobMeter:
             xla_cores = max(0.0, xla_seconds - self._xla_seconds) / self._slow_age_s
         self._xla_seconds, self._slow_age_s = xla_seconds, 0.0
         self._slow = _SlowReadings(xla_cores, device_open, cache_mib)
+
+
+def _array_task_in(variables: dict[str, str]) -> tuple[str, ...]:
+    """Return an argument to tell the tasks of a Slurm array apart, as their own may not differ."""
+    task = variables.get("SLURM_ARRAY_TASK_ID", "")
+    return (f"task={task}",) if task.isdecimal() else ()
 
 
 def _cache_size_mib(folder: Path) -> float:

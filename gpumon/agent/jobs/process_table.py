@@ -11,7 +11,8 @@ from typing import Optional
 
 import psutil
 
-from gpumon.agent.jobs.commands import Command, file_name, is_python, parse_command
+from gpumon.agent.jobs.allocation import Allocation, Task, task_of
+from gpumon.agent.jobs.commands import Command, file_name, is_python, parse_command, passes_on
 from gpumon.agent.jobs.frameworks import Loaded, find_loaded
 from gpumon.agent.jobs.identity import start_time
 from gpumon.agent.system.interface import System, Usage
@@ -69,6 +70,10 @@ class Entry:
             return "LOCAL_RANK" in self.process.environ()
         return False
 
+    @cached_property
+    def task(self) -> Optional[Task]:
+        return task_of(self.process)
+
     def may_have_changed(self, system: System) -> bool:
         """Return whether to check it closely. A Python that did nothing has imported nothing."""
         if self.command is None:
@@ -120,8 +125,9 @@ class Entry:
 
 
 class ProcessTable:
-    def __init__(self, system: System) -> None:
-        self._system = system
+    def __init__(self, system: System, allocation: Optional[Allocation] = None) -> None:
+        """Make a table, which inside a Slurm job looks into none but that job's processes."""
+        self._system, self.allocation = system, allocation
         self._entries: dict[int, Entry] = {}
         self._children: dict[int, set[int]] = defaultdict(set)
         self._pythons: dict[int, Entry] = {}
@@ -182,6 +188,19 @@ class ProcessTable:
             return None
         return parent
 
+    def private_ram_mib(self) -> float:
+        total = 0
+        for entry in self.programs:
+            with contextlib.suppress(*UNREADABLE):
+                total += self._system.usage(entry.process, with_shared_ram=False).ram_bytes
+        return total / MIB
+
+    def launchers_of(self, entry: Entry) -> tuple[int, ...]:
+        parent = self.parent(entry)
+        if parent and passes_on(parent.argv, entry.argv):
+            return (parent.pid, *self.launchers_of(parent))
+        return ()
+
     def children(self, entry: Entry) -> Iterator[Entry]:
         for pid in self._children.get(entry.pid, ()):
             if self.parent(self._entries[pid]) is entry:
@@ -192,7 +211,8 @@ class ProcessTable:
             if entry.may_have_changed(self._system):
                 if not entry.process.is_running():  # Also false when the pid has a new owner.
                     raise psutil.NoSuchProcess(entry.pid)
-                entry.identify()
+                if self.allocation is None or entry.argv or self.allocation.holds(entry.process):
+                    entry.identify()
                 if entry.command is not None and not entry.command.is_never_a_job:
                     entry.look_at_libraries(self._system)
         except psutil.ZombieProcess:

@@ -1,6 +1,5 @@
 """This module answers the self-test's requests, each of which runs on a thread of its own."""
 
-import contextlib
 import os
 import threading
 from dataclasses import replace
@@ -22,8 +21,6 @@ from gpumon.model.selftest.environments import EnvironmentList
 from gpumon.model.wire import protocol
 
 _LOG_BYTES_AT_EACH_END = 256 * 1024
-_EXIT_WAIT_S = 3
-"""A process gets this long to exit before it is killed (heuristic)."""
 
 
 class SelfTestHandlers:
@@ -45,8 +42,6 @@ class SelfTestHandlers:
             return EnvironmentList(tuple(replace(e, needs_the_companion=is_needed) for e in found))
         if isinstance(question, protocol.FindGpuResets):
             return protocol.GpuResets(system.gpu_resets(question.within_s))
-        if isinstance(question, protocol.EndProcess):
-            return Done(_end_process(question.pid, question.started))
         if isinstance(question, protocol.ReadJobLog):
             return _read_job_log(question.pid, question.started, system)
         launch = self._launcher.resolve(question.target)
@@ -85,20 +80,3 @@ def _read_job_log(pid: int, started: Optional[float], system: System) -> Output:
         raise UserError("The job has ended. Open its log file instead.") from None
     except OSError as error:
         raise UserError(f"The job's log cannot be read: {error.strerror}.") from error
-
-
-def _end_process(pid: int, started: float) -> str:
-    try:
-        process = find_process(pid, started)
-        process.terminate()
-        # A process that was stopped with Ctrl+Z handles no signal until it is resumed.
-        with contextlib.suppress(psutil.Error, OSError):
-            process.resume()
-        if not psutil.wait_procs([process], _EXIT_WAIT_S)[0] and process.status() != "zombie":
-            process.kill()
-            psutil.wait_procs([process], _EXIT_WAIT_S)
-    except psutil.AccessDenied:
-        raise UserError(f"Process {pid} belongs to another user, who has to end it.") from None
-    except psutil.NoSuchProcess:
-        pass
-    return f"Process {pid} has ended."

@@ -6,6 +6,7 @@ from typing import Optional
 
 import psutil
 
+from gpumon.agent.jobs.allocation import task_of
 from gpumon.agent.jobs.commands import is_python, parse_command
 from gpumon.agent.jobs.grouping import works_for
 from gpumon.agent.jobs.identity import find_process
@@ -30,10 +31,10 @@ class JobProcesses:
             if not _is_alive(root):
                 raise psutil.NoSuchProcess(pid)
             parent = root.parent()
-            while parent and _works_for(root, parent, system):
+            while parent and works_for_it(root, parent, system):
                 root, parent = parent, parent.parent()
             self.members = [root, *root.children(recursive=True)]
-            self.members += _other_ranks(root, parent)
+            self.members += _other_tasks(root) or _other_ranks(root, parent)
         except psutil.NoSuchProcess:
             raise UserError(f"There is no process {pid}.") from None
         except psutil.AccessDenied:
@@ -145,6 +146,19 @@ def _other_ranks(root: psutil.Process, parent: Optional[psutil.Process]) -> list
     return found
 
 
+def _other_tasks(root: psutil.Process) -> list[psutil.Process]:
+    """Return the tasks that srun started beside this one on this node, with their workers."""
+    found: list[psutil.Process] = []
+    own = task_of(root)
+    for process in psutil.process_iter() if own else ():
+        with contextlib.suppress(*UNREADABLE):
+            is_new = process not in found and process.cmdline() == root.cmdline()
+            task = task_of(process) if is_new else None
+            if own and task and task != own and task._replace(number_here=own.number_here) == own:
+                found += [process, *process.children(recursive=True)]
+    return list(dict.fromkeys(found))
+
+
 def _rendezvous(process: psutil.Process) -> Optional[list[Optional[str]]]:
     """Return what all the ranks of one job have in common, or None if the process is no rank."""
     with contextlib.suppress(*UNREADABLE):
@@ -190,7 +204,7 @@ def _is_python(process: psutil.Process) -> bool:
     return False
 
 
-def _works_for(process: psutil.Process, parent: psutil.Process, system: System) -> bool:
+def works_for_it(process: psutil.Process, parent: psutil.Process, system: System) -> bool:
     entry, parent_entry = Entry(process.pid, 0), Entry(parent.pid, 0)
     entry.identify()
     parent_entry.identify()

@@ -32,6 +32,7 @@ from gpumon.model.readings.jobs import JobReading
 from gpumon.model.readings.profiles import Barrier, Profile, StackRead
 from gpumon.model.readings.progress import Position
 from gpumon.model.readings.results import Fit
+from gpumon.model.readings.slurm import STEP_VARIABLE
 from gpumon.model.selftest.commands import shell_line
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import Failure, ProfileJob
@@ -99,7 +100,7 @@ class JobReader:
             return _decoded(self._system.run_elevated(self._command(job, request), cancelled))
         profile = take_profile(job, request.seconds, self._system, cancelled)
         refusal = profile.refusal
-        may_use_sudo = request.attended and self._system.forks
+        may_use_sudo = request.attended and self._system.forks and STEP_VARIABLE not in os.environ
         if refusal and refusal.barrier in (Barrier.OTHER_USER, Barrier.PTRACE) and may_use_sudo:
             line = shell_line(["sudo", *self._command(job, request)], windows=False)
             command = f"{line} > ~/{_saved_profile_name(job)}"

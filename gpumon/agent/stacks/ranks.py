@@ -6,6 +6,7 @@ from typing import Callable, NamedTuple, Optional
 
 import psutil
 
+from gpumon.agent.jobs.allocation import task_of
 from gpumon.agent.jobs.commands import parse_command
 from gpumon.agent.jobs.process_table import UNREADABLE
 from gpumon.agent.stacks.progress.values import Value
@@ -52,6 +53,8 @@ def rank_of(
             count = count or passed.get("world_size")
             if count is None and any(_SPAWNS.match([frame]) for frame in own):
                 count = _workers_beside(process)
+    if count is None and task_of(process):  # srun has started it, as Lightning expects.
+        number, count = number_in("SLURM_PROCID"), number_in("SLURM_STEP_NUM_TASKS")
     if number is None or count is None or count < 2 or number >= count:
         return None
     return Rank(number, count, number_in("LOCAL_WORLD_SIZE"))

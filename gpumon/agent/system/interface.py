@@ -62,6 +62,11 @@ class System(Protocol):
         """Return whether this is WSL on a laptop, where the bus cannot be seen."""
         return False
 
+    def is_on_battery(self) -> bool: ...
+
+    def interrupt(self, members: Sequence[psutil.Process]) -> None:
+        """Send a job's processes what Ctrl+C would, or raise UserError or psutil.Error."""
+
     def mapped_files(self, process: psutil.Process) -> set[str]:
         """Return paths with forward slashes, or raise psutil.Error, or OSError for a retry."""
 

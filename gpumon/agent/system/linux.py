@@ -3,8 +3,9 @@
 import contextlib
 import os
 import re
+import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Optional
 
@@ -13,6 +14,7 @@ import psutil
 from gpumon.agent.system import linux_access, linux_setup, linux_usage
 from gpumon.agent.system.interface import Card, ExitStatuses, System
 from gpumon.atomic_files import text_of
+from gpumon.model.errors import UserError
 
 _NVIDIA_VENDOR = "0x10de"
 _DISPLAY_CLASS = "0x03"
@@ -58,6 +60,29 @@ class Linux(System):
     def hides_a_card_that_can_sleep(self) -> bool:
         batteries = self._power_supplies.glob("*/type") if self.in_wsl else ()
         return any(_text(kind) == "Battery" for kind in batteries)
+
+    def is_on_battery(self) -> bool:
+        # psutil would take a wireless mouse's battery for the computer's.
+        supplies = [
+            each for each in self._power_supplies.glob("*") if _text(each / "scope") != "Device"
+        ]
+        is_plugged_in = any(_text(each / "online") not in ("", "0") for each in supplies)
+        return not is_plugged_in and any(_text(e / "status") == "Discharging" for e in supplies)
+
+    def interrupt(self, members: Sequence[psutil.Process]) -> None:
+        assert sys.platform != "win32"
+        ignored = re.search(r"SigIgn:\s*(\w+)", _text(Path(f"/proc/{members[0].pid}/status")))
+        if ignored and int(ignored[1], 16) >> (signal.SIGINT - 1) & 1:
+            raise UserError("It ignores Ctrl+C, as a job that a script put in the background does.")
+        pids, groups = {member.pid for member in members}, set()
+        for member in members:
+            with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+                if member.ppid() not in pids:
+                    groups.add(os.getpgid(member.pid))
+                # As in a terminal, ranks in a group of their own hear of it from their launcher.
+                if os.getpgid(member.pid) in groups:
+                    member.send_signal(signal.SIGINT)
+                    member.resume()
 
     def mapped_files(self, process: psutil.Process) -> set[str]:
         # psutil reads smaps, which takes some 25 times as long on a TensorFlow process.

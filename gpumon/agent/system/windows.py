@@ -37,6 +37,15 @@ class Windows(System):
             if "VEN_10DE" in name.upper()
         ]
 
+    def is_on_battery(self) -> bool:
+        battery = psutil.sensors_battery()
+        return battery is not None and battery.power_plugged is False
+
+    def interrupt(self, members: Sequence[psutil.Process]) -> None:
+        from gpumon.agent.system import windows_console
+
+        windows_console.interrupt(members)
+
     def mapped_files(self, process: psutil.Process) -> set[str]:
         try:
             return {

@@ -46,13 +46,18 @@ class LastSeen:
     notebook: str | None = None
     """The job is a kernel, and this is the path of its notebook as far as that is known."""
     is_idle_kernel: bool = False
+    is_unattended: bool = False
+    """gpumon or Slurm started the job, so nobody sees it fail before its first step."""
+    is_in_slurm: bool = False
 
 
 def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSeen:
     """Return the facts. Training before the age `since` belongs to a notebook's earlier cell."""
     sample, ram, limit = job.sample, job.reading.ram_mib, job.reading.job.ram_limit_mib
     used, total = sample.machine.ram_used_mib or 0, sample.machine.ram_total_mib or 0
-    is_limited = limit is not None and limit - (ram or 0) < total - used
+    place = job.reading.scheduler
+    is_batch = place is not None and place.is_batch
+    is_limited = limit is not None and (place is not None or limit - (ram or 0) < total - used)
     if job.verdict is not Verdict.STALLED:  # A stalled job is in training, however long it waits.
         since = max(since, job.age - _TRAINED_WITHIN_S)
     return LastSeen(
@@ -70,6 +75,9 @@ def last_seen(job: Snapshot, since: float, xids: tuple[int, ...] = ()) -> LastSe
         gpu_memory_leaked=GPU_MEMORY in job.forecaster.forecasts,
         card=job.readings.gpu.latest.card,
         xids=xids,
+        is_unattended=bool(job.reading.job.started_as)
+        or (is_batch and not job.reading.job.is_notebook),
+        is_in_slurm=place is not None,
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpumon.analysis.endings.last_seen import LastSeen
+from gpumon.analysis.endings.slurm import FORGOTTEN, ended_by_slurm, with_the_scripts_status
 from gpumon.analysis.endings.wording import Conclusion, as_ending
 from gpumon.model.readings.exits import CellEnd, ExitReport, ProcessExit, Status
 from gpumon.model.results.endings import Ending, Outcome
@@ -55,8 +56,15 @@ class FinalOutput(NamedTuple):
 
 
 def ending_of(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
-    main, worker = report.main, _failed_worker(report)
-    conclusion = _conclude(report, worker, seen, logs)
+    by_slurm = ended_by_slurm(report)
+    if report.slurm and report.slurm.time and report.slurm.time > seen.time:
+        unseen_s = report.slurm.time - seen.time
+        seen = replace(seen, time=report.slurm.time, ran_for_s=seen.ran_for_s + unseen_s)
+    if report.slurm and not by_slurm:
+        has_an_error = final_output_of_job(report, logs).fatal_error is not None
+        report = with_the_scripts_status(report, has_an_error)
+    main, worker = report.main, None if by_slurm else _failed_worker(report)
+    conclusion = by_slurm or _conclude(report, worker, seen, logs)
     if seen.notebook and _is_a_shutdown(conclusion, report, seen):
         return _ending_by_a_shutdown(report, seen, logs)
     if worker and conclusion.outcome.is_failure:
@@ -72,7 +80,9 @@ def ending_of(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
         ending,
         exit_code=main.status.code if main.status else None,
         signal=main.status.signal if main.status else None,
-        companion_would_tell=says_little and main.note is None and not report.is_alive,
+        companion_would_tell=says_little
+        and main.note is None
+        and not (report.is_alive or report.slurm),
     )
 
 
@@ -261,7 +271,9 @@ def _crashed(
 
 
 def _unknown(report: ExitReport) -> Conclusion:
-    if report.machine_restarted:
+    if report.slurm:
+        reason = FORGOTTEN
+    elif report.machine_restarted:
         reason = "It ended while gpumon was not watching, and the machine has restarted since."
     elif not report.was_watched:
         reason = "It ended while gpumon was not watching."

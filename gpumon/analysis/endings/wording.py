@@ -24,6 +24,9 @@ _IN_SHORT = {
     "gpu-memory-held": "GPU memory ran out",
     "disk-full": "the disk is full",
     "loss-not-finite": "the loss is not a number",
+    "time-limit": "its time ran out",
+    "preempted": "it was pre-empted",
+    "node-failure": "its node failed",
 }
 _ONLY_IN_TRAINING = ("gpu-oom", "gpu-memory-held", "device-assert", "illegal-memory-access")
 """These causes show that a job trained, even if they struck before any load was seen."""
@@ -31,6 +34,10 @@ _RESET = "gpu-watchdog-timeout"
 _FIX_FOR_A_LEAK = Fix(
     "Look for tensors that are kept from every step, such as a loss without .item(). A smaller "
     "batch would only put the crash off."
+)
+_FIX_IN_SLURM = Fix(
+    "Ask Slurm for more with --mem, or use fewer DataLoader workers. If RAM grew all through the "
+    "run, look for a list that keeps every batch or loss."
 )
 
 
@@ -50,6 +57,8 @@ def as_ending(conclusion: Conclusion, seen: LastSeen, catalogue: Callable[[], Ca
     cause = finding.id if finding else None
     if finding and cause == "gpu-oom" and seen.gpu_memory_leaked:
         finding = replace(finding, fix=_FIX_FOR_A_LEAK)
+    if finding and cause == "out-of-ram" and seen.is_in_slurm:
+        finding = replace(finding, fix=_FIX_IN_SLURM)
     headline = f"{seen.name} {_VERBS[outcome]}"
     topic = "job-failed" if outcome.is_failure else "long-job-ended"
     if cause and cause in _IN_SHORT:
@@ -70,7 +79,9 @@ def as_ending(conclusion: Conclusion, seen: LastSeen, catalogue: Callable[[], Ca
         error=error.error if error else None,
         location=error.location if error else None,
         finding=finding,
-        was_training=seen.was_training or cause in _ONLY_IN_TRAINING,
+        was_training=seen.was_training
+        or cause in _ONLY_IN_TRAINING
+        or (seen.is_unattended and outcome.is_failure),
     )
 
 
@@ -114,12 +125,14 @@ def _sentences(conclusion: Conclusion, finding: Finding | None, seen: LastSeen) 
     elif cause == "script-error" and error is None:
         yield "Look for its error in the terminal or editor that started it."
         yield from _about_a_filling_card(seen)
-    yield f"It ran for {units.duration(seen.ran_for_s)}."
+    if seen.ran_for_s:  # Only Slurm can have known when a job that it has forgotten began.
+        yield f"It ran for {units.duration(seen.ran_for_s)}."
 
 
 def _about_ram(seen: LastSeen) -> Iterator[str]:
     if seen.ram_limit_mib:
-        yield f"Its container or cgroup is limited to {units.memory(seen.ram_limit_mib)}."
+        limited = "Slurm job" if seen.is_in_slurm else "container or cgroup"
+        yield f"Its {limited} is limited to {units.memory(seen.ram_limit_mib)}."
     if seen.ram_mib and seen.ram_growth:
         yield f"It had grown {seen.ram_growth}, to {units.memory(seen.ram_mib)}."
     elif seen.ram_mib:

@@ -9,7 +9,7 @@ from gpumon.analysis.live.snapshot import Snapshot
 from gpumon.analysis.load import FULL_CARD_SHARE, SPILL_MIB, GpuLoad
 from gpumon.model import units
 from gpumon.model.readings.gpus import Gpu, Throttle
-from gpumon.model.results.verdicts import Statement, Verdict
+from gpumon.model.results.verdicts import IDLE_HOLDER, Statement, Verdict
 
 _WORTH_FREEING_MIB = 500
 """A bare CUDA context takes a few hundred MiB, so an idle job is named only if it holds more."""
@@ -56,6 +56,7 @@ def job_conditions(job: Snapshot) -> tuple[Statement, ...]:
     return (
         *_idle_but_holds_memory(job),
         *_running_out(job),
+        *job.time_limit.conditions(job.age, job.name),
         *job.loop.conditions(job.name),
         *_could_be_faster(job),
         *against_the_last_run(job),
@@ -123,7 +124,7 @@ def _idle_but_holds_memory(job: Snapshot) -> Iterator[Statement]:
     if amount is not None and amount >= _WORTH_FREEING_MIB:
         what = f"{units.memory(amount)} of GPU memory"
         what = f"part of the {what} in use" if use.memory_mib is None else what
-        yield Statement("idle-job-holds-memory", f"{job.name} is idle, but holds {what}", "")
+        yield Statement(IDLE_HOLDER, f"{job.name} is idle, but holds {what}", "")
 
 
 def _running_out(job: Snapshot) -> Iterator[Statement]:

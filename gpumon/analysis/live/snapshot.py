@@ -16,6 +16,7 @@ from gpumon.analysis.live.activity.training import (
 )
 from gpumon.analysis.live.capacity.forecasts import Forecaster
 from gpumon.analysis.live.progress.loop_watch import SLOWEST_READS_EVERY_S, LoopWatch
+from gpumon.analysis.live.progress.time_limit import TimeLimit
 from gpumon.analysis.live.readings import Readings
 from gpumon.analysis.live.window import NOW_S, Window
 from gpumon.analysis.load import Cores, GpuLoad
@@ -64,6 +65,7 @@ class Snapshot(NamedTuple):
     standstill: Standstill = Standstill()
     loop: LoopWatch = LoopWatch()
     forecaster: Forecaster = Forecaster()
+    time_limit: TimeLimit = TimeLimit()
     quiet_check: QuietCheck = QuietCheck()
     earlier_run: EarlierRun | None = None
     """This is the last run of the same script, if it had a fault, or a notebook's last training."""

@@ -69,9 +69,13 @@ def with_sample(
     job = _with_training_followed(_with_readings(before, readings))
     if any(curve.is_final for fit in reading.results if not fit.trial for curve in fit.curves):
         job = job._replace(loop=job.loop._replace(checks_wanted=2))  # Another fit may follow.
-    if job.is_still_healthy and not _is_due(before.age, job.readings):
-        return job
-    return with_verdict(_with_activity(job))
+    if not job.is_still_healthy or _is_due(before.age, job.readings):
+        job = with_verdict(_with_activity(job))
+    if reading.scheduler and not reading.job.is_on_a_further_node:
+        progress, left = job.progress, reading.scheduler.seconds_to_limit(sample.time)
+        needed = progress.seconds_left if progress else None
+        job = job._replace(time_limit=job.time_limit.after(job.age, needed, left))
+    return job
 
 
 def with_result(job: Snapshot, read: Read, result: ReadResult) -> Snapshot:

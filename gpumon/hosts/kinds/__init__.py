@@ -18,7 +18,7 @@ def host_named(name: str) -> Host:
         if module in modules:
             kind: type[Host] = importlib.import_module(f"{__name__}.{module}").KIND
             if kind.accepts(name):
-                return kind(name)
+                return kind.named(name)
     return Host(name)
 
 

@@ -6,6 +6,7 @@ import hashlib
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from gpumon.atomic_files import text_of
 from gpumon.children import detached
 from gpumon.hosts.agent_connection import AgentFailure, Timeouts
 from gpumon.hosts.remote_connection import AFTER_A_REFUSAL_S, PYTHON, RemoteConnection
-from gpumon.model.errors import UserError
+from gpumon.model.errors import RefusedError, UserError
 from gpumon.model.hosts import Host, NewKey
 
 _DESTINATION = re.compile(r"(\w[\w.\\@+-]*@)?(\w[\w.-]*|\[[\da-fA-F:]+\])(:\d{1,5})?")
@@ -33,6 +34,14 @@ _OPTIONS = (
     "RequestTTY=no",
 )
 _NEW_KEY = re.compile(r"No \S+ host key is known")
+_SHARE_A_LOGIN = (
+    "gpumon cannot type one, and Windows' OpenSSH cannot share a login of yours. Ask the machine's "
+    "administrators for an SSH key or certificate that needs none, or run gpumon inside WSL."
+    if sys.platform == "win32"
+    else "gpumon types no codes or passwords, but can use a login of yours that is open. In "
+    "~/.ssh/config, give that host the lines “ControlMaster auto”, “ControlPath ~/.ssh/%C” and "
+    "“ControlPersist 12h”. Then log in once with ssh {0}."
+)
 # An early retry cannot fix these failures, and repeated failed logins get an address banned.
 _LASTING_FAULTS = {
     "IDENTIFICATION HAS CHANGED": (
@@ -43,6 +52,9 @@ _LASTING_FAULTS = {
         "The host key of {0} is not known yet. Add the machine in Settings, or connect once with "
         "ssh, to see the key and accept it."
     ),
+    "Permission denied (keyboard-interactive": "{0} wants a second factor. " + _SHARE_A_LOGIN,
+    "Permission denied (password": "{0} wants a password. " + _SHARE_A_LOGIN,
+    "keyboard-interactive": "{0} did not let you in with your SSH key alone. " + _SHARE_A_LOGIN,
     "Permission denied (": (
         "{0} did not accept your SSH key. gpumon uses no passwords: add your public key to "
         "~/.ssh/authorized_keys there, and load the key into your SSH agent if it has a passphrase."
@@ -64,18 +76,27 @@ class SshHost(Host):
         return bool(_DESTINATION.fullmatch(name))
 
     def connect(self) -> "SshConnection":
-        command = [*_ssh(self), shlex.join(PYTHON)]
+        command = [*ssh_command(self), shlex.join(PYTHON)]
         return SshConnection(self, command, Timeouts(restart_delays_s=(1, 3, 5, 15)))
 
-    def check(self, accepted: NewKey | None = None) -> NewKey | None:
+    def check(self, accepted: NewKey | None = None, needs_python: bool = True) -> NewKey | None:
         if accepted:
             _trust(self, accepted)
-        ran = _run([*_ssh(self), "python3 -c pass"])
+        ran = run_command([*ssh_command(self), "python3 -c pass" if needs_python else "exit"])
         if ran.returncode == 0:
             return None
         if _NEW_KEY.search(ran.stderr):
             return _fetch_key(self)
-        raise UserError(_lasting_fault(self, ran.stderr) or _unreachable(self, ran.stderr))
+        raise self.error_in(ran.stderr)
+
+    def error_in(self, said: str) -> UserError:
+        lasting = _lasting_fault(self, said)
+        return RefusedError(lasting) if lasting else UserError(_unreachable(self, said))
+
+    def has_an_open_login(self) -> bool:
+        """Return whether the user has a shared connection open. This contacts no other machine."""
+        ssh, *arguments = ssh_command(self)
+        return run_command([ssh, "-O", "check", *arguments]).returncode == 0
 
     @property
     def private_words(self) -> list[str]:
@@ -104,8 +125,8 @@ class SshConnection(RemoteConnection):
 
 def _trust(destination: SshHost, key: NewKey) -> None:
     """Add the key that the user saw to their known_hosts, or raise UserError."""
-    ssh, *arguments = _ssh(destination)
-    config = _run([ssh, "-G", *arguments]).stdout
+    ssh, *arguments = ssh_command(destination)
+    config = run_command([ssh, "-G", *arguments]).stdout
     files = re.search(r"(?m)^userknownhostsfile (.*?)(?: (?:[/~]|[A-Z]:).*)?$", config)
     path = Path(files[1] if files else "~/.ssh/known_hosts").expanduser()
     if path.as_posix().lower() in ("/dev/null", "nul", "none"):
@@ -122,7 +143,7 @@ def _trust(destination: SshHost, key: NewKey) -> None:
         raise UserError(f"The key could not be saved to {path}: {error.strerror}.") from error
 
 
-def _ssh(destination: SshHost, *first: str) -> list[str]:
+def ssh_command(destination: SshHost, *first: str) -> list[str]:
     found = _PORT.search(destination)
     port = ["-p", found[1]] if found else []
     host = re.sub(r"[\[\]]", "", _PORT.sub("", destination))
@@ -136,7 +157,9 @@ def _fetch_key(destination: SshHost) -> NewKey:
         scratch = Path(folder, "known_hosts")
         scratch.touch()
         options = (f'UserKnownHostsFile="{scratch.as_posix()}"', "StrictHostKeyChecking=accept-new")
-        ran = _run([*_ssh(destination, *options, "PreferredAuthentications=none"), "exit"])
+        ran = run_command(
+            [*ssh_command(destination, *options, "PreferredAuthentications=none"), "exit"]
+        )
         lines = scratch.read_text().splitlines()
     if not lines:
         raise UserError(_unreachable(destination, ran.stderr))
@@ -145,11 +168,11 @@ def _fetch_key(destination: SshHost) -> NewKey:
     return NewKey(kind, f"SHA256:{digest.rstrip('=')}", lines[0])
 
 
-def _run(command: list[str]) -> "subprocess.CompletedProcess[str]":
+def run_command(command: list[str], text: str = "") -> "subprocess.CompletedProcess[str]":
     try:
         return subprocess.run(
             command,
-            input="",
+            input=text,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -94,6 +94,10 @@ class WslHost(Host):
         path = f"{drive[1].upper()}:{drive[2]}" if drive else f"//wsl$/{self.distribution}{file}"
         return path.replace("/", "\\")
 
+    def path_there(self, file: str) -> str:
+        path = re.sub(r"(?i)^//wsl(\$|\.localhost)/[^/]+", "", file.replace("\\", "/"))
+        return re.sub(r"^(\w):", lambda drive: f"/mnt/{drive[1].lower()}", path)
+
 
 KIND = WslHost
 

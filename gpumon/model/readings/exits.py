@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from typing import Optional
 
 from gpumon.model.readings.results import Fit
+from gpumon.model.readings.slurm import SlurmEnd
 from gpumon.model.source_lines import LogSummary
 
+SAVES_WITHIN_S = 600
+"""A job that lives longer than this after the user's Ctrl+C has carried on (heuristic)."""
 _SIGNALS = (
     "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
     "TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
@@ -113,3 +116,5 @@ class ExitReport:
     """These hold the last values of the job's metrics, which no sample has brought."""
     cell_end: Optional[CellEnd] = None
     """This cell of a notebook ended after the last sample."""
+    slurm: Optional[SlurmEnd] = None
+    """The Slurm job that it ran in has ended too."""

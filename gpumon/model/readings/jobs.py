@@ -6,9 +6,12 @@ from typing import Optional
 
 from gpumon.model.readings.exits import CellEnd
 from gpumon.model.readings.results import Fit
+from gpumon.model.readings.slurm import Scheduled
 
 SAME_START_S = 2
 """Start times this close are of one process, as they are worked out from a rounded boot time."""
+ABOVE_ANY_PID = 1 << 32
+"""A job that is known only from Slurm's queue has a number above this in place of a pid."""
 TENSORFLOW_PACKAGES = (
     r"((intel|nvidia)[-_])?tensorflow([-_](cpu|gpu|intel|rocm))?|tf[-_]nightly([-_]\w+)?"
 )
@@ -69,6 +72,17 @@ class Job:
     """The job's cgroup limits its RAM to this."""
     arguments: tuple[str, ...] = ()
     """These are the script's arguments, without secrets."""
+    started_as: str = ""
+    """gpumon started the job, as the waiting run with this id."""
+    is_on_a_further_node: bool = False
+    """The job is part of a run that spans several nodes, and is not on the first of them."""
+
+    @property
+    def is_a_process(self) -> bool:
+        return self.pid < ABOVE_ANY_PID
+
+    def is_the_same_as(self, other: "Job") -> bool:
+        return self.pid == other.pid and abs(self.started - other.started) <= SAME_START_S
 
 
 @dataclass(frozen=True)
@@ -95,6 +109,7 @@ class JobReading:
     """This is the execution count of the running cell, or 0 if the kernel is known to be idle."""
     results: tuple[Fit, ...] = ()
     """These hold the values of the job's metrics that are new since the last sample."""
+    scheduler: Optional[Scheduled] = None
 
 
 @dataclass(frozen=True)
@@ -106,3 +121,6 @@ class PythonProcess:
     name: str
     command: str
     is_job: bool
+    started_by: tuple[int, ...] = ()
+    """These processes, such as `uv run` or a venv's launcher on Windows, only pass it on."""
+    workers: tuple[int, ...] = ()

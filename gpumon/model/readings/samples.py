@@ -40,6 +40,7 @@ class Machine:
     """Once a minute, this lists the largest processes, if the RAM in use has changed."""
     gpu_holders: tuple[ProcessName, ...] = ()
     """While the window is open, this names the cards' processes that the agent can see."""
+    on_battery: bool = False
 
 
 @dataclass(frozen=True)

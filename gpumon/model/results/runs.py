@@ -15,6 +15,8 @@ from gpumon.model.source_lines import Location
 
 REMOTE_USER = "User"
 """This key of a run's environment holds the remote user's name, so that a report can omit it."""
+SLURM_JOB = "Slurm job"
+"""This key of a run's environment holds the id of its Slurm job."""
 _JITTER_S = 3
 """A reading that is later than this marks a gap. Less is only a busy machine (heuristic)."""
 _MAY_BE_IN_STEPS = "An earlier release said so, and may have compared steps of different sizes."

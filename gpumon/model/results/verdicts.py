@@ -95,6 +95,7 @@ class AlertTopic:
 
 
 COULD_BE_FASTER = "could-be-faster"
+TIME_LIMIT_AHEAD, JOB_STARTED = "time-limit-ahead", "job-started"
 ALERTS = {
     "cpu-only": AlertTopic("A job trains on the CPU, though there is a GPU", True),
     "underfed": AlertTopic("A job keeps the GPU waiting", True),
@@ -107,10 +108,13 @@ ALERTS = {
     "loss-not-finite": AlertTopic("A job's loss stays NaN or infinite"),
     "slowed-down": AlertTopic("A job has been much slower than it was for 10 minutes", after_s=600),
     COULD_BE_FASTER: AlertTopic("A fix would let a job finish an hour or more sooner"),
+    TIME_LIMIT_AHEAD: AlertTopic("A Slurm job is on course to hit its time limit", after_s=30),
+    JOB_STARTED: AlertTopic("A Slurm job starts, after waiting"),
     "job-failed": AlertTopic("A job that was training crashes, or is killed"),
 }
 """These verdicts, conditions and endings alert. Others are only shown."""
 
+IDLE_HOLDER = "idle-job-holds-memory"
 RERUN = "compared-with-last-run"
 """This condition says whether a fix has helped."""
 SWEEP_ENDED = "sweep-ended"

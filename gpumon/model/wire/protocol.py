@@ -5,6 +5,7 @@ from typing import Optional, Union
 
 from gpumon.model.readings.exits import ExitReport
 from gpumon.model.readings.jobs import FrameworkName, PythonProcess
+from gpumon.model.readings.launches import JobLaunch, NextRun, StartedRun
 from gpumon.model.readings.origins import Origin
 from gpumon.model.readings.profiles import Profile, StackRead
 from gpumon.model.readings.progress import Position
@@ -137,6 +138,43 @@ class UndoChange:
 class EndProcess:
     pid: int
     started: float
+    gently: bool = False
+    """The job gets only a Ctrl+C, and may take its time to save."""
+
+
+@dataclass(frozen=True)
+class DescribeLaunch:
+    pid: int
+    started: float
+
+
+@dataclass(frozen=True)
+class KeepLaunch:
+    """This keeps a job's Python, variables and folder on its machine, to start other runs with."""
+
+    name: str
+    pid: int
+    started: float
+    script: str = ""
+    """The request fails unless this file exists."""
+
+
+@dataclass(frozen=True)
+class DropLaunch:
+    name: str
+
+
+@dataclass(frozen=True)
+class StartRun:
+    """Asking twice for the same run starts it only once."""
+
+    launch: str
+    run: NextRun
+
+
+@dataclass(frozen=True)
+class ReadRunExit:
+    run: StartedRun
 
 
 @dataclass(frozen=True)
@@ -159,6 +197,7 @@ class Failure:
     reason: str
 
 
+RunQuestion = Union[DescribeLaunch, KeepLaunch, DropLaunch, StartRun, ReadRunExit]
 SetUpQuestion = Union[
     FindEnvironments,
     Inspect,
@@ -167,7 +206,6 @@ SetUpQuestion = Union[
     PreviewChange,
     ApplyChange,
     UndoChange,
-    EndProcess,
     FindGpuResets,
 ]
 """These questions are about the machine's set-up, and may take long to answer."""
@@ -179,6 +217,8 @@ Question = Union[
     ReadExit,
     ReadOrigin,
     ReadOutputEnd,
+    EndProcess,
+    RunQuestion,
     SetUpQuestion,
 ]
 Answer = Union[
@@ -195,6 +235,8 @@ Answer = Union[
     Done,
     Output,
     GpuResets,
+    JobLaunch,
+    StartedRun,
     Failure,
 ]
 ProgressUpdate = Union[StageBegan, StageResult, Overdue, Output]
@@ -232,11 +274,18 @@ class Outage:
     time: float
     reason: str
     detail: Optional[str] = None
+    is_a_fault: bool = True
+    """This is false when a Slurm job's end has taken the agent with it."""
 
 
 @dataclass(frozen=True)
 class AgentLeft:
     """The host has gone for good, and nothing is wrong."""
+
+    exits: tuple[ExitReport, ...] = ()
+    """An agent that Slurm ends reports on its jobs as it goes."""
+    made_room: bool = False
+    """The agent has left a Slurm job that needs the RAM."""
 
 
 ToAgent = Union[Configure, Request, Cancel]

@@ -10,7 +10,7 @@ from gpumon.model.results.verdicts import ALERTS
 from gpumon.model.services import Message
 from gpumon.model.settings import Settings
 from gpumon.monitor.alerts.outbox import Outbox
-from gpumon.monitor.state.views import AlertRaised, Event, Sampled
+from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, Sampled
 
 _LONGEST_TITLE_CHARS, _LONGEST_BODY_CHARS = 200, 1200
 _SAME_ALERT_WITHIN_S, _SAME_CELL_WITHIN_S = 3600, 30
@@ -64,7 +64,7 @@ def message_for(alert: AlertRaised, user: str) -> Message:
 def _subject(alert: AlertRaised) -> tuple[str, float, float]:
     """Return the fields by which another gpumon recognises a `Message` as the same one."""
     view, statement = alert.job, alert.statement
-    job = f"{view.host} {view.job.pid}"
+    job = f"{view.host.machine} {view.job.pid}"
     if isinstance(statement, Ending) and statement.is_of_a_cell:
         return f"{job} cell {max(view.identity.part, 0)}", view.job.started, _SAME_CELL_WITHIN_S
     if isinstance(statement, Ending):
@@ -77,7 +77,7 @@ def _subject(alert: AlertRaised) -> tuple[str, float, float]:
 
 def _kind(alert: AlertRaised) -> str:
     if not isinstance(alert.statement, Ending):
-        return "warning"
+        return "info" if alert.kind is AlertKind.START else "warning"
     outcome = alert.statement.outcome
     if outcome.is_failure:
         return "failure"
@@ -85,5 +85,7 @@ def _kind(alert: AlertRaised) -> str:
 
 
 def _is_wanted(alert: AlertRaised, settings: Settings) -> bool:
+    if alert.kind is AlertKind.START:
+        return settings.send_alerts
     wanted = {"warning": settings.send_alerts, "failure": settings.send_failures}
     return alert.job.host.is_real and wanted.get(_kind(alert), settings.send_finishes)

@@ -103,6 +103,16 @@ class Outbox:
             self._threads[url] = threading.Thread(target=self._send_all, args=(url,), daemon=True)
             self._threads[url].start()
 
+    @property
+    def is_empty(self) -> bool:
+        """Return whether no message is being sent, and none waits for another try."""
+        if any(thread.is_alive() for thread in self._threads.values()):
+            return False
+        urls = set(self._urls()) - self._paused
+        with contextlib.suppress(*_FILE_ERRORS):
+            return all(queue.due_at(url) is None for queue in self._queues for url in urls)
+        return True
+
     def finish(self) -> None:
         """Wait briefly for the messages that are due, as `watch` may end right after a job does."""
         deadline = time.monotonic() + _CLOSE_TIMEOUT_S

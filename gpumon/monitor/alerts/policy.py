@@ -8,7 +8,15 @@ from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.verdicts import ALERTS, Statement
 from gpumon.model.settings import Settings
 from gpumon.monitor.alerts.sweeps import Sweeps
-from gpumon.monitor.state.views import AlertKind, AlertRaised, Event, JobEnded, JobView, Sampled
+from gpumon.monitor.state.views import (
+    AlertKind,
+    AlertRaised,
+    Event,
+    JobEnded,
+    JobStarted,
+    JobView,
+    Sampled,
+)
 
 _LASTING_RECOVERY_S = 240
 """A verdict alerts again only after this long in good health, twice the wait for `underfed`."""
@@ -39,7 +47,12 @@ class AlertPolicy:
         return self._wanted(self._sweeps.take_all(), settings)
 
     def _candidates(self, event: Event) -> Iterator[AlertRaised]:
-        if isinstance(event, JobEnded) and event.job.host.is_real:
+        if isinstance(event, JobStarted):
+            yield AlertRaised(event.time, event.job, AlertKind.START, event.statement)
+        elif isinstance(event, JobEnded) and event.job.job.is_on_a_further_node:
+            if event.ending.outcome is Outcome.CRASHED:  # The first node tells of any other end.
+                yield AlertRaised(event.time, event.job, AlertKind.ENDING, event.ending)
+        elif isinstance(event, JobEnded) and event.job.host.is_real:
             yield from self._sweeps.take_ending(event)
         elif isinstance(event, Sampled):
             if event.host.is_real:
@@ -51,8 +64,8 @@ class AlertPolicy:
         return [each for each in candidates if _is_wanted(each, settings) and self._is_first(each)]
 
     def _is_first(self, alert: AlertRaised) -> bool:
-        if alert.kind is AlertKind.ENDING:
-            return True  # A job ends only once.
+        if alert.kind in (AlertKind.ENDING, AlertKind.START):
+            return True  # A job starts and ends only once.
         key = alert.card.identity if alert.card else alert.job.key
         told = self._told[alert.job.host if ALERTS[alert.topic].is_machine_wide else key]
         is_first = alert.topic not in told

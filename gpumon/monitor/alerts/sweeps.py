@@ -16,8 +16,8 @@ NEXT_RUN_WITHIN_S = 30
 """A finish waits this long for another run, which has to load its framework to be seen."""
 _SILENT_FOR_S = 3600
 """A sweep whose machine has not been heard from for this long is summed up as it stands."""
-_MOST_FAILED_TRIALS_TOLD = 3
-"""A study that catches its errors may fail in every trial, so later ones are only counted."""
+_MOST_FAILURES_TOLD = 3
+"""Every trial of a study or task of an array may fail, so later ones are only counted."""
 _LONGEST_ARGUMENTS_CHARS = 200
 
 
@@ -25,13 +25,15 @@ _LONGEST_ARGUMENTS_CHARS = 200
 class _Group:
     began: float
     active_at: float
-    running: set[str] = field(default_factory=set)
+    running: dict[str, str] = field(default_factory=dict)
+    """This has the host of each job that is running, or that waits in Slurm's queue."""
     arguments: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """This has the arguments of each job that has belonged to the group."""
     ended: list[Member] = field(default_factory=list)
     last: JobEnded | None = None
     held: list[Ending] = field(default_factory=list)
     has_trained: bool = False
+    failures: int = 0
     longest_gap_s: float = 0.0
 
 
@@ -48,33 +50,44 @@ class Sweeps:
     def take_ending(self, event: JobEnded) -> Iterator[AlertRaised]:
         view, ending = event.job, event.ending
         self._failed_trials.pop(view.key, None)
-        group = self._groups.get((view.host, view.job.script))
+        if _array_of(view):  # Its task may have run unseen.
+            self._note_running(view, event.time)
+        group = self._groups.get(_group_of(view))
         if group is None or view.key not in group.arguments:
             yield _alert(event, _with_arguments(ending, view))
             return
-        group.running.discard(view.key)
+        group.running.pop(view.key, None)
         group.ended.append(_member(view, ending, len(group.ended) + 1))
         group.last, group.active_at = event, event.time
-        if ending.outcome.is_failure:
+        group.failures += ending.outcome.is_failure
+        if ending.outcome.is_failure and _array_of(view) and group.failures > _MOST_FAILURES_TOLD:
+            group.held.append(ending)
+        elif ending.outcome.is_failure:
             # Nobody is there to see a sweep's run fail before its first step.
             told = replace(ending, was_training=ending.was_training or group.has_trained)
             yield _alert(event, _with_arguments(told, view, list(group.arguments.values())))
         elif ending.outcome is not Outcome.STOPPED and ending.was_training:
             group.held.append(ending)
         group.has_trained |= ending.was_training
-        if ending.outcome is Outcome.STOPPED and not group.running:
-            yield from _summary(self._groups.pop((view.host, view.job.script)))
+        if ending.outcome is Outcome.STOPPED and not (group.running or _array_of(view)):
+            yield from _summary(self._groups.pop(_group_of(view)))
 
     def take_sample(self, event: Sampled) -> Iterator[AlertRaised]:
         now = event.sample.time
         for view in event.jobs:
             if view.reading.results:
                 yield from self._of_failed_trials(view, now)
-            if can_be_swept(view.job.script) and not view.job.is_notebook:
+            job = view.job
+            is_a_run = job.is_a_process and not (job.is_notebook or job.is_on_a_further_node)
+            if _array_of(view) or (is_a_run and can_be_swept(job.script)):
                 self._note_running(view, now)
+        sampled = {view.key for view in event.jobs}
         for key, group in list(self._groups.items()):
-            if key[0] == event.host:
-                group.running &= {view.key for view in event.jobs}
+            group.running = {
+                job: host
+                for job, host in group.running.items()
+                if host != event.host or job in sampled
+            }
             wait_s = min(max(NEXT_RUN_WITHIN_S, 2 * group.longest_gap_s), LONGEST_GAP_S)
             if abs(now - group.active_at) >= (_SILENT_FOR_S if group.running else wait_s):
                 yield from _summary(self._groups.pop(key))
@@ -85,18 +98,19 @@ class Sweeps:
             yield from _summary(self._groups.popitem()[1])
 
     def _note_running(self, view: JobView, now: float) -> None:
-        group = self._groups.get((view.host, view.job.script))
-        if view.assessment.verdict is Verdict.IDLE:  # A forgotten run must not hold the rest back.
+        group = self._groups.get(_group_of(view))
+        # A forgotten run must not hold the rest back.
+        if view.assessment.verdict is Verdict.IDLE and not _array_of(view):
             if group:
-                group.running.discard(view.key)
+                group.running.pop(view.key, None)
             return
         if group is None:
-            group = self._groups[view.host, view.job.script] = _Group(min(view.started, now), now)
+            group = self._groups[_group_of(view)] = _Group(min(view.started, now), now)
         if view.key not in group.arguments:
             group.arguments[view.key] = view.job.arguments
             if group.ended and not group.running:
                 group.longest_gap_s = max(group.longest_gap_s, now - group.active_at)
-        group.running.add(view.key)
+        group.running[view.key] = view.host
         group.active_at = now
 
     def _of_failed_trials(self, view: JobView, now: float) -> Iterator[AlertRaised]:
@@ -108,7 +122,7 @@ class Sweeps:
         for number in sorted(n for n in failed.keys() - known if n < latest):
             known.add(number)
             trial = view.host, f"{failed[number].key} {failed[number].arguments}"
-            if told < _MOST_FAILED_TRIALS_TOLD and trial not in self._told_trials:
+            if told < _MOST_FAILURES_TOLD and trial not in self._told_trials:
                 self._told_trials.append(trial)
                 told, words = told + 1, rounded(failed[number].arguments)
                 ending = Ending(
@@ -124,6 +138,14 @@ class Sweeps:
                 yield AlertRaised(now, view, AlertKind.ENDING, ending)
         if trials:
             self._failed_trials[view.key] = known, told
+
+
+def _array_of(view: JobView) -> str:
+    return view.reading.scheduler.array if view.reading.scheduler else ""
+
+
+def _group_of(view: JobView) -> tuple[str, str]:
+    return view.host.machine, _array_of(view) or view.job.script
 
 
 def _alert(event: JobEnded, ending: Ending) -> AlertRaised:

@@ -34,6 +34,8 @@ Answered = Callable[[Answer], None]
 Told = Callable[[ProgressUpdate], None]
 Record = Callable[[Host, Message], None]
 Handle = Callable[["Link", FromAgent], Iterable[Event | None]]
+_MOST_CLOSED_NODES = 32
+"""A link into a Slurm job is kept for a recording, at least while its job is listed as ended."""
 
 
 class Link:
@@ -133,6 +135,9 @@ class Link:
         self._refuse = partial(later, fail)
         fail()
 
+    def reopen(self, connection: Connection) -> None:
+        self.connection, self._refuse = connection, None
+
 
 class Links:
     def __init__(
@@ -158,15 +163,24 @@ class Links:
 
     def add(self, connection: Connection) -> None:
         self._closed.pop(connection.host, None)
-        link = self.open[connection.host] = Link(connection, Configure(self._viewing), self._record)
+        link = self.open.get(connection.host)
+        if link and connection.host.is_scheduled:  # A new step goes on with the last one's jobs.
+            link.reopen(connection)
+        else:
+            link = Link(connection, Configure(self._viewing), self._record)
+            self.open[connection.host] = link
         connection.start(lambda message: self._inbox.post(partial(self._handle, link, message)))
         connection.send(link.configuration)
 
     def remove(self, host: Host) -> None:
+        for node in [each for each in self.open if each.machine == host != each]:
+            self.remove(node)
         link = self.open.pop(host, None)
         if link:
             self._closed[host] = link
             link.close(self._inbox.post)
+        for old in [each for each in self._closed if each.machine != each][:-_MOST_CLOSED_NODES]:
+            del self._closed[old]
 
     def set_viewing(self, viewing: bool) -> None:
         """Note whether someone is looking, in which case everything is read each second."""

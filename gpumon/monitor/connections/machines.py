@@ -17,8 +17,8 @@ from gpumon.monitor.settings.store import SettingsStore
 if TYPE_CHECKING:
     from gpumon.hosts.kinds.wsl import WslWatcher
 
-Outcome = NewKey | str | None
-"""Adding a machine ends in a key for the user to accept, a reason for failure, or None."""
+Outcome = Host | NewKey | str
+"""Adding a machine ends in its host, a key for the user to accept, or a reason for failure."""
 
 
 class Machines:
@@ -50,7 +50,8 @@ class Machines:
 
         program = find_wsl()
         in_wsl = distributions(program) if program else []
-        return [LOCAL, *in_wsl, *map(host_named, self._settings.current.machines)]
+        added = map(host_named, self._settings.current.machines)
+        return [LOCAL, *in_wsl, *(host for host in added if host.can_run_programs)]
 
     def note_left(self, name: str) -> None:
         if self._wsl:
@@ -61,21 +62,26 @@ class Machines:
             self._wsl.stop()
 
     def add(
-        self, destination: str, done: Callable[[Outcome], None], accepted: NewKey | None = None
+        self,
+        destination: str,
+        done: Callable[[Outcome], None],
+        accepted: NewKey | None = None,
+        may_be_a_cluster: bool = False,
     ) -> Callable[[], None]:
         """Check a machine in the background, and add it. Return a function that cancels this."""
-        host, cancelled = host_named(destination), threading.Event()
+        cancelled = threading.Event()
 
         def finish(outcome: Outcome) -> None:
             if cancelled.is_set():
                 return
-            if outcome is None:
-                self._save((*self._settings.current.machines, destination))
-                self._links.remove(host)  # It may be waiting out a refusal.
-                self._links.add(host.connect())
+            if isinstance(outcome, Host):
+                self._save((*self._settings.current.machines, str(outcome)))
+                self._links.remove(outcome)  # It may be waiting out a refusal.
+                self._links.add(outcome.connect())
             done(outcome)
 
-        self._inbox.in_background(partial(host.check, accepted), finish, finish)
+        check = partial(_checked, host_named(destination), accepted, may_be_a_cluster)
+        self._inbox.in_background(check, finish, finish)
         return cancelled.set
 
     def look_at_ssh(self, done: Callable[[tuple[list[str], str | None]], None]) -> None:
@@ -84,6 +90,7 @@ class Machines:
 
         def read() -> tuple[list[str], str | None]:
             watched, hosts = self._settings.current.machines, ssh.configured_hosts()
+            watched = tuple(name.removeprefix("slurm:") for name in watched)
             return [host for host in hosts if host not in watched], ssh.public_key()
 
         self._inbox.in_background(read, done, lambda _: None)
@@ -104,3 +111,15 @@ class Machines:
     def _add_if_new(self, connection: Connection) -> None:
         if connection.host not in self._links.open:
             self._links.add(connection)
+
+
+def _checked(host: Host, accepted: NewKey | None, may_be_a_cluster: bool) -> Host | NewKey:
+    from gpumon.hosts.kinds.slurm import NoSlurmError
+
+    cluster = host_named(f"slurm:{host}")
+    if may_be_a_cluster and cluster.is_scheduled and not host.is_local:
+        try:
+            return cluster.check(accepted) or cluster
+        except NoSlurmError:
+            accepted = None  # It has been saved.
+    return host.check(accepted) or host

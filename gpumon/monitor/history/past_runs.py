@@ -9,7 +9,7 @@ from gpumon.analysis.live.results import LiveResults
 from gpumon.model.readings.exits import ExitReport
 from gpumon.model.readings.origins import Origin
 from gpumon.model.readings.samples import Sample
-from gpumon.model.results.runs import Identity, Run
+from gpumon.model.results.runs import SLURM_JOB, Identity, Run
 from gpumon.model.wire.protocol import Answer, ReadExit, ReadOrigin
 from gpumon.monitor.connections.link import Link
 from gpumon.monitor.history import actions
@@ -41,10 +41,13 @@ def _told(job: Identity, inbox: Inbox, answer: Answer) -> None:
 def _settle_past_runs(link: Link, inbox: Inbox) -> None:
     def found(runs: list[Run]) -> None:
         running = {view.job.pid for view in link.state.jobs.values()}
+        # On a cluster, only an agent inside the same Slurm job can tell.
+        slurm_job = link.host.partition("/")[2] or None
+        runs = [run for run in runs if run.environment.get(SLURM_JOB) == slurm_job]
         for run in (run for run in runs if run.job.pid not in running):
             link.ask(ReadExit(run.job.pid, run.job.started), partial(_answered, run, inbox))
 
-    inbox.in_background(partial(actions.open_runs, link.host), found, lambda _: None)
+    inbox.in_background(partial(actions.open_runs, link.host.machine), found, lambda _: None)
 
 
 def _find_earlier_runs(state: HostState, inbox: Inbox, new_jobs: list[JobView]) -> None:

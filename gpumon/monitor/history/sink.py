@@ -15,7 +15,7 @@ from gpumon.model.readings.samples import Sample
 from gpumon.model.results.endings import Ending
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.progress import StoredProgress
-from gpumon.model.results.runs import REMOTE_USER, Entry, Identity, Reading, StoredEnding
+from gpumon.model.results.runs import REMOTE_USER, SLURM_JOB, Entry, Identity, Reading, StoredEnding
 from gpumon.model.results.series import GPU_PERCENT, STORED
 from gpumon.model.results.verdicts import RERUN, Verdict
 from gpumon.model.settings import Settings
@@ -80,9 +80,9 @@ class HistorySink:
     def _updates_in(self, event: Event) -> list[RunUpdate]:
         match event:
             case Sampled(_, sample, views, _):
-                updates = [self._sampled(view, sample) for view in views]
+                updates = [self._sampled(view, sample) for view in views if _is_sampled(view)]
                 return [each for each in updates if each]
-            case JobEnded(_, view) if view.is_between_runs:
+            case JobEnded(_, view) if view.is_between_runs or view.job.is_on_a_further_node:
                 for known in (self._clocks, self._before_a_run):
                     known.pop(_process(view.identity), None)
             case VerdictChanged(_, view) | AlertRaised(_, view) | Explained(_, view) if (
@@ -141,6 +141,8 @@ class HistorySink:
             update.entries.insert(0, _verdict(time, "verdict", view))
         update.arguments, update.results = view.job.arguments, list(view.reading.results)
         update.progress = _progress(view)
+        if view.reading.scheduler:
+            update.environment[SLURM_JOB] = view.reading.scheduler.job_id
         if view.throughput and view.throughput.steps_per_second:
             size = view.throughput.batch_size or (view.seen.batch_size if view.seen else None)
             update.pace = Pace(view.throughput.steps_per_second, batch_size=size)
@@ -151,6 +153,11 @@ class HistorySink:
             self._comparisons[process] = said
             update.entries.append(Entry(time, "comparison", RERUN, *said))
         return update
+
+
+def _is_sampled(view: JobView) -> bool:
+    """Return whether a job's samples are kept. A run over several nodes has its first node's."""
+    return view.job.is_a_process and not view.job.is_on_a_further_node
 
 
 def _verdict(time: float, kind: str, view: JobView) -> Entry:

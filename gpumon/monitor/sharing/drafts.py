@@ -25,7 +25,7 @@ from gpumon.model.results.runs import StoredEnding, WholeRun
 from gpumon.model.safe.arguments import arguments_to_share
 from gpumon.model.selftest.changes import Output
 from gpumon.model.source_lines import Location, LogSummary
-from gpumon.model.wire.protocol import Reply
+from gpumon.model.wire.protocol import AgentLeft, Reply
 from gpumon.monitor.diagnose.cpu_only import cause_in_log
 from gpumon.monitor.log_reader import LOG_READER
 
@@ -82,6 +82,8 @@ def message_to_share(message: Message) -> Message:
     if isinstance(message, Sample) and any(each.cell_end for each in message.jobs):
         jobs = (replace(j, cell_end=_cell(j.cell_end)) if j.cell_end else j for j in message.jobs)
         return replace(message, jobs=tuple(jobs))
+    if isinstance(message, AgentLeft):
+        return replace(message, exits=tuple(map(_exit, message.exits)))
     if isinstance(message, Reply) and isinstance(message.answer, ExitReport):
         return Reply(message.id, _exit(message.answer))
     if isinstance(message, Reply) and isinstance(message.answer, Output):

@@ -111,7 +111,7 @@ class FollowedJob:
         headline = f"No readings of {job.name}"
         self.view = replace(
             before,
-            reading=JobReading(job, before.reading.pids),
+            reading=JobReading(job, before.reading.pids, scheduler=before.reading.scheduler),
             use=GpuUse(Hold.UNKNOWN),
             card=None,
             assessment=Assessment("outage", headline, outage.reason, verdict=Verdict.UNKNOWN),

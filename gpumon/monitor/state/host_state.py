@@ -5,12 +5,13 @@ from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 
 from gpumon.analysis.endings.last_seen import XID_WITHIN_S, LastSeen
-from gpumon.analysis.endings.outcomes import unknown_ending
+from gpumon.analysis.endings.outcomes import ending_of, unknown_ending
 from gpumon.analysis.live.conditions import CardSnapshot, card_conditions, card_with_sample
 from gpumon.analysis.live.gpu.card_shares import Listing
 from gpumon.analysis.live.snapshot import Read
 from gpumon.analysis.live.update import ReadResult, with_result
 from gpumon.model.hosts import Host
+from gpumon.model.readings.exits import ExitReport
 from gpumon.model.readings.gpus import Driver, DriverState
 from gpumon.model.readings.jobs import Job
 from gpumon.model.readings.results import Fit
@@ -69,6 +70,8 @@ class HostState:
         self.machine = Machine()
         self.machine_timeline = Timeline()
         self.ended: list[JobView] = []
+        self.listed: dict[str, JobView] = {}
+        """These jobs are known only from Slurm's queue."""
         self.cards: dict[str, CardView] = {}
         self._followed: dict[str, FollowedJob] = {}
         self._card_snapshots: dict[str, CardSnapshot] = {}
@@ -81,7 +84,7 @@ class HostState:
 
     @property
     def jobs(self) -> dict[str, JobView]:
-        return {job_id: followed.view for job_id, followed in self._followed.items()}
+        return {job_id: each.view for job_id, each in self._followed.items()} | self.listed
 
     @property
     def is_calm(self) -> bool:
@@ -133,6 +136,7 @@ class HostState:
             cards = [self.cards[gpu.uuid].timeline for gpu in sample.gpus]
             jobs = [view.timeline for view in views]
             keep_sample(self.sample_number, sample, self.machine_timeline, cards, jobs)
+        views += self.listed.values()
         result.events.append(Sampled(self.host, sample, tuple(views), tuple(self.cards.values())))
         return result
 
@@ -150,7 +154,8 @@ class HostState:
     def take_outage(self, outage: Outage) -> list[Event]:
         """Blank every reading, so that none is shown as current."""
         self.time, self.machine, self.is_unreachable = outage.time, Machine(), True
-        events = self._note_driver(outage.time, Driver(DriverState.FAILING, outage.reason))
+        driver = Driver(DriverState.FAILING, outage.reason) if outage.is_a_fault else None
+        events = self._note_driver(outage.time, driver)
         self.machine_timeline.add(outage.time, {})
         for card in list(self.cards.values()):
             card.timeline.add(outage.time, {})
@@ -170,15 +175,23 @@ class HostState:
         events = followed.take_ending(self.time or ending.time, ending, last_values)
         times = followed.view.timeline.times
         if times[-1] - times[0] >= _WORTH_KEEPING_S or ending.was_training:
-            self.ended = [followed.view, *self.ended][:_ENDED_JOBS_KEPT]
+            self.keep_ended([followed.view])
         return events
 
-    def take_agent_left(self) -> list[Event]:
+    def keep_ended(self, views: list[JobView]) -> None:
+        self.ended = [*views, *self.ended][:_ENDED_JOBS_KEPT]
+
+    def take_agent_left(self, exits: tuple[ExitReport, ...] = ()) -> list[Event]:
         events: list[Event] = []
+        reports = {report.main.pid: report for report in exits}
         for job_id, followed in list(self._followed.items()):
             followed.misses_left = 0
-            ending = unknown_ending("Its machine was shut down.", followed.last_seen(), LOG_READER)
-            events += self.take_ending(job_id, ending)
+            report, seen = reports.get(followed.view.job.pid), self._last_seen(followed)
+            if report:
+                ending = ending_of(report, seen, LOG_READER)
+            else:
+                ending = unknown_ending("Its machine was shut down.", seen, LOG_READER)
+            events += self.take_ending(job_id, ending, report.results if report else ())
         return events
 
     def past_samples(self, view: JobView) -> PastSamples:

@@ -20,8 +20,14 @@ from gpumon.model.results.recordings import Summary
 from gpumon.model.results.runs import Identity
 from gpumon.model.results.series import Series
 from gpumon.model.results.timeline import Timeline
-from gpumon.model.results.usage import GpuUse
-from gpumon.model.results.verdicts import COULD_BE_FASTER, Assessment, Statement, Verdict
+from gpumon.model.results.usage import GpuUse, Hold
+from gpumon.model.results.verdicts import (
+    COULD_BE_FASTER,
+    IDLE_HOLDER,
+    Assessment,
+    Statement,
+    Verdict,
+)
 from gpumon.model.results.why import WhyReport
 from gpumon.model.selftest.environments import Target
 from gpumon.monitor.state.notebook import CellRun
@@ -84,7 +90,7 @@ class JobView:
         """Return the identity of the job's run in the history."""
         job = self.job
         part = self.cell_run.part if self.cell_run else 0
-        return Identity(self.host, job.pid, job.started, job.name, job.script, part)
+        return Identity(self.host.machine, job.pid, job.started, job.name, job.script, part)
 
     @property
     def is_between_runs(self) -> bool:
@@ -104,9 +110,32 @@ class JobView:
         could_be_faster = any(each.id == COULD_BE_FASTER for each in self.conditions)
         return could_be_faster or self.assessment.verdict in (Verdict.UNDERFED, Verdict.STALLED)
 
+    @property
+    def can_be_ended(self) -> bool:
+        return self.host.is_real and self.job.is_a_process
+
+    @property
+    def holds_memory_idly(self) -> bool:
+        return any(each.id == IDLE_HOLDER for each in self.conditions)
+
+    @property
+    def is_at_work(self) -> bool:
+        """Return whether the job may be doing anything that sleep or a shutdown would cut off."""
+        return self.assessment.verdict is not Verdict.IDLE or self.assessment.id == "other-work"
+
     def is_at_work_on(self, uuid: str) -> bool:
-        is_idle = self.assessment.verdict is Verdict.IDLE
-        return not is_idle and any(gpu.uuid == uuid for gpu in self.use.held)
+        return self.assessment.verdict is not Verdict.IDLE and self.holds(uuid)
+
+    def holds(self, uuid: str) -> bool:
+        return any(gpu.uuid == uuid for gpu in self.use.held)
+
+
+def view_without_readings(
+    host: Host, reading: JobReading, assessment: Assessment, ending: Ending | None = None
+) -> JobView:
+    """Return the view of a job that no agent has measured, such as one in Slurm's queue."""
+    use, ended_at = GpuUse(Hold.UNKNOWN), ending.time if ending else None
+    return JobView(host, reading, use, assessment, None, Timeline(), {}, ended_at, ending=ending)
 
 
 @dataclass(frozen=True)
@@ -150,6 +179,7 @@ class AlertKind(Enum):
     VERDICT = auto()
     CONDITION = auto()
     ENDING = auto()
+    START = auto()
 
 
 @dataclass(frozen=True)
@@ -166,6 +196,15 @@ class AlertRaised:
         """Return the name by which the user can silence the alert."""
         is_verdict = self.kind is AlertKind.VERDICT
         return self.job.assessment.verdict.value if is_verdict else self.statement.id
+
+
+@dataclass(frozen=True)
+class JobStarted:
+    """A job that waited in Slurm's queue has started."""
+
+    time: float
+    job: JobView
+    statement: Statement
 
 
 @dataclass(frozen=True)
@@ -232,6 +271,7 @@ Event = (
     VerdictChanged
     | ConditionChanged
     | AlertRaised
+    | JobStarted
     | JobEnded
     | PastRunEnded
     | OriginRead

@@ -8,7 +8,7 @@ from PySide6.QtCore import QEvent, QPoint, Qt, Signal
 from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QApplication, QMenu, QPushButton, QStackedWidget, QWidget
 
-from gpumon.hosts.kinds import LOCAL
+from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.model.hosts import Host
 from gpumon.model.results.runs import Identity
 from gpumon.model.results.series import CARD_GRAPHS, GRAPHS
@@ -26,11 +26,14 @@ from gpumon.ui.theme import Theme
 from gpumon.ui.window.details.holder_table import HolderTable
 from gpumon.ui.window.details.page import DetailsPage, fill_job_menu
 from gpumon.ui.window.dialogs.companion_dialog import CompanionDialog
+from gpumon.ui.window.dialogs.end_job import ask_to_end
 from gpumon.ui.window.dialogs.name_dialog import ask_to_rename
+from gpumon.ui.window.dialogs.next_runs import NextRunsDialog
 from gpumon.ui.window.dialogs.process_picker import ProcessPicker
 from gpumon.ui.window.dialogs.recordings import Recordings
 from gpumon.ui.window.history.page import HistoryPage
 from gpumon.ui.window.logs.page import LogPage
+from gpumon.ui.window.night_strips import NightStrips
 from gpumon.ui.window.overview.page import OverviewPage
 from gpumon.ui.window.requests import Requests
 from gpumon.ui.window.self_test.page import SelfTestPage
@@ -90,6 +93,7 @@ class MainWindow(QWidget):
         self._notice = Strip("Dismiss", lambda: self._notice.show_text(None))
         self._demo = Strip("End the demo", lambda: session.set_demo(False))
         self._snooze = Strip("Resume alerts", lambda: session.snooze(0))
+        self.night_strips = NightStrips(self, session)
         self._lay_out()
         self._connect()
         self.setMinimumSize(640, 440)
@@ -143,11 +147,13 @@ class MainWindow(QWidget):
     def run_self_test(self, key: str = "") -> None:
         """Test the job or the machine that the key belongs to, or else the selected environment."""
         hosts = (host for host in self._session.monitor.real_links if key.startswith(f"{host}:"))
-        self.self_test_page.run_for(self._real_job(key), max(hosts, key=len, default=LOCAL))
+        view = self._job(key)
+        view = view if view and view.host.can_run_programs else None
+        self.self_test_page.run_for(view, max(hosts, key=len, default=LOCAL))
         self._show_page(self.self_test_page)
 
     def ask_why(self, key: str) -> None:
-        view = next((view for view in self._session.monitor.jobs if view.key == key), None)
+        view = self._session.monitor.job(key)
         recorded = self.recordings.job(key)
         if view:
             self.why_page.ask(view)
@@ -157,6 +163,11 @@ class MainWindow(QWidget):
             self._show_page(self.why_page)
         else:
             self.show_subject(key)
+
+    def plan_next_run(self, key: str) -> None:
+        view = self._session.monitor.job(key)
+        if view:
+            NextRunsDialog(self, self._session, self._session.plans.of(view)).open()
 
     def show_welcome(self) -> None:
         page = WelcomePage(self._session, self._theme)
@@ -199,8 +210,10 @@ class MainWindow(QWidget):
         view = self._job(key)
         return view if view and view.host.is_real else None
 
-    def _note_added(self, host: str) -> None:
-        self._notice.show_text(f"{host} is connected. gpumon watches its jobs from now on.")
+    def _note_added(self, name: str) -> None:
+        host = host_named(name)
+        jobs = "your Slurm jobs there" if host.is_scheduled else "its jobs"
+        self._notice.show_text(f"{host.label} is connected. gpumon watches {jobs} from now on.")
         self.show_overview()
 
     def _show_news(self, item: NewsItem) -> None:
@@ -271,6 +284,9 @@ class MainWindow(QWidget):
         requests.past_run.connect(
             partial(self._with_job, lambda view: self._show_in_history(view.identity))
         )
+        ending = partial(ask_to_end, self, self._session, self._notice.show_text)
+        requests.end.connect(partial(self._with_job, ending))
+        requests.next_run.connect(self.plan_next_run)
         requests.say.connect(self._notice.show_text)
         self.overview_page.news.chosen.connect(self._show_news)
         self.why_page.back_wanted.connect(self.show_subject)
@@ -304,7 +320,8 @@ class MainWindow(QWidget):
         more.addSeparator()
         more.addAction("Quit gpumon", self.quit_wanted.emit)
         main = QWidget()
-        strips = (self._problem, self._notice, self._demo, self._snooze, self.recordings)
+        night = (self.night_strips.countdown, self.night_strips.line)
+        strips = (self._problem, self._notice, *night, self._demo, self._snooze, self.recordings)
         column_in(main, *strips, self._pages, grows=self._pages, gap=8, margins=(14, 12, 14, 10))
         self.setLayout(row_of(self.sidebar, main, grows=main, gap=0))
 
@@ -342,6 +359,7 @@ class MainWindow(QWidget):
             self.show_overview()
         self._problem.show_text(monitor.problem)
         self._demo.show_text(_DEMO_NOTICE if session.in_demo else None)
+        self.night_strips.refresh()
         self.sidebar.show_news_count(len(session.news))
         ends = session.snooze_ends
         self._snooze.show_text(f"Alerts are snoozed until {ends}." if ends else None)

@@ -14,5 +14,7 @@ class Requests(QObject):
     recording = Signal(str)
     rename = Signal(str)
     past_run = Signal(str)
+    end = Signal(str)
+    next_run = Signal(str)
     say = Signal(str)
     """This carries a sentence to show at the top of the window."""

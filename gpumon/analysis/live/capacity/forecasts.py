@@ -75,7 +75,7 @@ def levels(reading: JobReading, use: GpuUse, sample: Sample) -> Iterator[tuple[R
     used, total = machine.ram_used_mib, machine.ram_total_mib
     if own is not None and total:
         free, limit = total - (own if used is None else used), reading.job.ram_limit_mib or math.inf
-        is_limited = limit - own < free
+        is_limited = limit - own < free and limit != total  # In Slurm, the job is the machine.
         yield OWN_RAM, Level(own, limit - own, limit) if is_limited else Level(own, free, total)
     if used is not None and total:
         yield ALL_RAM, Level(used, total - used, total)

@@ -82,6 +82,11 @@ def no_cpu_reading(job: Snapshot) -> Assessment | None:
 def no_card(job: Snapshot) -> Assessment | None:
     if not job.sample.has_no_card:
         return None
+    if job.reading.scheduler:
+        headline = f"{job.name} is running, with no GPU to use"
+        why = f"CPU {job.cpu_in_words}. Its Slurm job has no NVIDIA GPU on this node."
+        advice = "If it should have one, ask for it with --gres=gpu:1."
+        return Assessment("no-card-from-slurm", headline, why, advice, verdict=Verdict.UNKNOWN)
     headline = f"{job.name} is running, with no NVIDIA GPU to use"
     why = f"CPU {job.cpu_in_words}. No NVIDIA card was found, and gpumon cannot read other makes."
     return Assessment("no-card", headline, why, verdict=Verdict.UNKNOWN)

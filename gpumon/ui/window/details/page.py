@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from functools import partial
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QMenu, QWidget
 
 from gpumon.model.results.series import Series
 from gpumon.model.units import shortened
 from gpumon.ui.glyphs import Symbol
+from gpumon.ui.night import clear_menu, fill_plan_menu, submenu
 from gpumon.ui.session import Session
 from gpumon.ui.theme import Theme
 from gpumon.ui.window.details.banner import Banner
@@ -90,6 +92,11 @@ class DetailsPage(Stack):
         drawn = Drawn(subject.fit, subject.curves) if subject.fit else None
         self.results.setVisible(drawn is not None and self.results.show_results(drawn))
         self._hidden = ("Loss",) if drawn and drawn.has_a_loss else ()
+        # Where Slurm is all that gpumon can ask, there is nothing to draw.
+        self.graphs.setVisible(not subject.is_known_only_to_slurm)
+        self._column.setAlignment(
+            Qt.AlignmentFlag.AlignTop if self.graphs.isHidden() else Qt.AlignmentFlag(0)
+        )
         self._arrange(subject)
         self.output.follow(subject.key)
         self._facts.setText("  ·  ".join(subject.facts))
@@ -125,17 +132,21 @@ class DetailsPage(Stack):
 
 def fill_job_menu(menu: QMenu, subject: Subject, session: Session, requests: Requests) -> None:
     """List what can be done with a job or a card, for a right-click or the "This run" button."""
-    menu.clear()
-    is_a_run = subject.section in (JOBS, ENDED)
+    clear_menu(menu)
+    has_readings = bool(subject.timeline.times)
+    is_a_run = subject.section == ENDED or (subject.section == JOBS and has_readings)
     for text, request, is_offered in (
         ("Where does its time go?", requests.why, subject.offers_why or subject.needs_why),
         ("Rename, or add a note…", requests.rename, is_a_run),
         ("Open it in History", requests.past_run, is_a_run),
-        ("Save a recording…", requests.recording, is_a_run),
-        ("Run the self-test", requests.self_test, True),
+        ("Save a recording…", requests.recording, is_a_run and has_readings),
+        ("Run the self-test", requests.self_test, not subject.is_on_a_cluster),
+        ("End…", requests.end, subject.job_to_end == subject.key),
     ):
         if is_offered:
             menu.addAction(text, partial(request.emit, subject.key))
+    if subject.offers_a_plan:
+        fill_plan_menu(submenu(menu, "When it ends…"), session, subject.key, requests.next_run)
     if subject.script is not None:
         is_muted = subject.script in session.settings.muted_scripts
         text = "Alert for this script again" if is_muted else "Never alert for this script"

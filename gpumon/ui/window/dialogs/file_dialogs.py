@@ -18,9 +18,14 @@ _LEFT_OUT = (
 
 
 def choose_file_to_open(
-    parent: QWidget, title: str, chosen: Chosen, kinds: str = "", keep_links: bool = False
+    parent: QWidget,
+    title: str,
+    chosen: Chosen,
+    kinds: str = "",
+    keep_links: bool = False,
+    folder: str | None = None,
 ) -> None:
-    dialog = QFileDialog(parent, title, str(Path.home()), kinds)
+    dialog = QFileDialog(parent, title, folder or str(Path.home()), kinds)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.setOption(QFileDialog.Option.DontResolveSymlinks, keep_links)
     _ask(dialog, chosen)

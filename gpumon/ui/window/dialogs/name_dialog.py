@@ -57,9 +57,10 @@ def ask_to_rename(
     monitor = session.monitor
 
     def save(title: str, note: str) -> None:
-        for view in (*monitor.jobs, *monitor.ended_jobs):
-            if view.identity == job:
-                monitor.hosts[view.host].rename(view.job.id, title)
+        for state in monitor.hosts.values():
+            for view in (*state.jobs.values(), *state.ended):
+                if view.identity == job:
+                    state.rename(view.job.id, title)
         session.changed.emit()
         if host_named(job.host).is_real:
             storing = partial(actions.set_label, job, title, note)

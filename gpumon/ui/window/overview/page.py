@@ -133,7 +133,7 @@ class _MachineSection(QWidget):
         self._cpu, hardware = Tile(theme, requests, "cpu"), QWidget()
         self._flow = FlowLayout(hardware, self.fontMetrics().horizontalAdvance("M") * 21)
         top = row_of(self._name, margins=(2, 0, 0, 0))
-        if host.is_real:
+        if host.is_real and host == host.machine:
             top.addWidget(rename)
         top.addStretch()
         column_in(self, top, self._banner, self._jobs, self._more, hardware, gap=8)
@@ -145,7 +145,8 @@ class _MachineSection(QWidget):
         if not self._banner.isHidden():
             self._banner.show_subject(hardware[0])
         self._show_jobs(state)
-        self._show_hardware(state, {subject.key: subject for subject in hardware})
+        if not self._host.is_a_login_node:
+            self._show_hardware(state, {subject.key: subject for subject in hardware})
 
     def _show_jobs(self, state: HostState) -> None:
         """Show the jobs, with those that need attention first."""
@@ -163,7 +164,7 @@ class _MachineSection(QWidget):
                 row.setProperty("first", number == 0)
                 row.style().polish(row)
         for key, view in shown.items():
-            subject = running_job(view, state, self._session.settings)
+            subject = running_job(view, self._session.monitor)
             self._rows[key].show_subject(subject, view.title)
         self._jobs.setVisible(bool(shown))
         self._more.setText(f"{len(state.jobs) - len(shown)} more are in the list on the left.")

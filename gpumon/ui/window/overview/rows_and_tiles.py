@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, SignalInstance
 from PySide6.QtGui import QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QGridLayout
 
@@ -50,6 +50,7 @@ class JobRow(QFrame):
         self._load.setFixedWidth(self._load.fontMetrics().horizontalAdvance("100 % "))
         self._load.setAlignment(ALIGN_RIGHT)
         self._progress, self._note = ProgressLine(), label(elide=True)
+        self._plan = label(elide=True, muted=True)
         self._next_step = button("", self._take_next_step, "primary")
         self._open = button("Open", self._show)
         words = row_of(self._name, self._status, grows=self._status, gap=12)
@@ -62,6 +63,7 @@ class JobRow(QFrame):
         grid.addLayout(words, 0, 1)
         grid.addWidget(self._progress, 1, 1)
         grid.addWidget(self._note, 2, 1)
+        grid.addWidget(self._plan, 3, 1)
         grid.addWidget(self._sparkline, 0, 2)
         grid.addWidget(self._load, 0, 3)
         for each in (self._next_step, self._open):
@@ -78,8 +80,9 @@ class JobRow(QFrame):
         self._sparkline.show_series(subject.timeline, GPU_PERCENT, 100)
         self._progress.show_progress(subject.progress, in_full=True)
         set_text_or_hide(self._note, subject.warning)
+        set_text_or_hide(self._plan, subject.plan)
         self.setToolTip(plain_tooltip(subject.detail))
-        step = "Why?" if subject.needs_why else "Self-test" if subject.needs_self_test else ""
+        step, _ = self._next_step_of(subject)
         self._next_step.setText(step)
         self._next_step.setVisible(bool(step))
         self._open.setVisible(not step)
@@ -99,8 +102,14 @@ class JobRow(QFrame):
 
     def _take_next_step(self) -> None:
         if self._subject:
-            request = self._requests.why if self._subject.needs_why else self._requests.self_test
-            request.emit(self._subject.key)
+            self._next_step_of(self._subject)[1].emit(self._subject.key)
+
+    def _next_step_of(self, subject: Subject) -> tuple[str, SignalInstance]:
+        if subject.needs_why:
+            return "Why?", self._requests.why
+        if subject.holds_memory_idly and subject.job_to_end:
+            return "End…", self._requests.end
+        return "Self-test" if subject.needs_self_test else "", self._requests.self_test
 
 
 class Tile(QFrame):

@@ -51,7 +51,7 @@ class TargetBar(QWidget):
     def pick(self, choice: Choice | None) -> None:
         """Rebuild the lists of targets and frameworks, and select the choice."""
         before, self._picked = self.chooser.chosen, choice
-        jobs = [view for view in self._session.monitor.jobs if view.host.is_real]
+        jobs = [view for view in self._session.monitor.jobs if view.host.can_run_programs]
         hosts = self._session.monitor.links
         listed = [each for host in hosts for each in self._environments.get(host, ())]
         self.choices = [*(each for each in listed if each.frameworks), *map(job_choice, jobs)]
@@ -104,7 +104,7 @@ class TargetBar(QWidget):
 
         reachable = [host for host, state in monitor.hosts.items() if not state.is_unreachable]
         for host in dict.fromkeys([LOCAL, main_host, *reachable]):
-            if host.is_real:
+            if host.can_run_programs:
                 monitor.environments.find(host, partial(found, host))
 
     def add_python(self, path: Path | str) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
-from gpumon.model.hosts import NewKey
+from gpumon.model.hosts import Host, NewKey
 from gpumon.monitor.connections.machines import Outcome
 from gpumon.ui.session import Session
 from gpumon.ui.window.dialogs.dialog import Dialog
@@ -45,7 +45,10 @@ class AddMachineDialog(Dialog):
         self._connect_button = button("Connect", self._connect, "primary")
         self.known_hosts, self.own_key = menu_button("From your SSH config"), _OwnKey(session)
         top = row_of(self.address, self.known_hosts, grows=self.address)
-        column = self.lay_out(top, self._note, self._fingerprint, self._busy, self.own_key)
+        self.as_cluster = QCheckBox("If it is a Slurm cluster's login node, watch my Slurm jobs")
+        self.as_cluster.setChecked(True)
+        parts = (self._note, self._fingerprint, self._busy, self.own_key)
+        column = self.lay_out(top, self.as_cluster, *parts)
         self.known_hosts.hide()
         column.addStretch()
         column.addLayout(self.cancel_or(self._connect_button))
@@ -83,23 +86,25 @@ class AddMachineDialog(Dialog):
     def _connect(self) -> None:
         destination = self.address.text().strip().removeprefix("ssh ")
         machines = self._session.monitor.machines
-        self._cancel = machines.add(destination, partial(self._answered, destination), self._key)
+        self._cancel = machines.add(
+            destination, self._answered, self._key, self.as_cluster.isChecked()
+        )
         self._show("Connecting…", busy=True)
 
-    def _answered(self, destination: str, outcome: Outcome) -> None:
+    def _answered(self, outcome: Outcome) -> None:
         if isinstance(outcome, NewKey):
             self._show(
                 "This computer has not met that machine before. Trust it only if this is its key's "
                 "fingerprint, which its administrator can confirm.",
                 outcome,
             )
-        elif outcome:
+        elif not isinstance(outcome, Host):
             self._show(outcome)
         else:
             self.address.clear()
             self._session.settings_changed.emit()
             self.accept()
-            self.added.emit(destination)
+            self.added.emit(outcome)
 
 
 class _OwnKey(QWidget):

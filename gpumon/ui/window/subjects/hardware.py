@@ -1,13 +1,13 @@
 """This module describes each card, and each machine that has no card of its own to show."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpumon.model import units
 from gpumon.model.hosts import Host
 from gpumon.model.readings.gpus import Driver, DriverState, Gpu, ProcessName
 from gpumon.model.readings.samples import Machine
-from gpumon.model.results.verdicts import Statement
-from gpumon.model.settings import Settings
+from gpumon.model.results.verdicts import IDLE_HOLDER, Statement
 from gpumon.monitor.monitor import Monitor
 from gpumon.monitor.state.host_state import HostState
 from gpumon.monitor.state.views import CardView
@@ -20,7 +20,7 @@ _WAITING_FOR_JOBS = (
     "Start a TensorFlow, PyTorch or JAX script or notebook as you always do. "
     "It will appear here by itself."
 )
-_JOB_CONDITIONS_ON_CARD = ("idle-job-holds-memory", "gpu-memory-running-out")
+_JOB_CONDITIONS_ON_CARD = (IDLE_HOLDER, "gpu-memory-running-out")
 _WARNINGS = ("gpu-throttled", "spills-into-ram")
 _WORTH_NAMING_MIB = 500
 """A program that holds less is too small to crowd out a job (heuristic)."""
@@ -61,7 +61,8 @@ def hardware_of(monitor: Monitor) -> dict[Host, list[Subject]]:
     cards, hardware = monitor.cards, {}
     for host, state in monitor.hosts.items():
         own = [_card_subject(card, monitor) for card in cards if card.host == host]
-        hardware[host] = own or [_computer_subject(state, monitor.settings)]
+        machine = _cluster_subject if host.is_a_login_node else _computer_subject
+        hardware[host] = own or [machine(state, monitor)]
     return hardware
 
 
@@ -85,6 +86,7 @@ def _card_subject(card: CardView, monitor: Monitor) -> Subject:
         status = warning.headline.removeprefix(f"The {card.name} is ").capitalize()
         headline, reason, advice = warning.headline, warning.reason, warning.advice
     load = units.percent(round(gpu.load_percent)) if gpu and gpu.load_percent is not None else ""
+    idle = (v for v in monitor.jobs if v.holds_memory_idly and gpu and v.holds(card.uuid))
     return Subject(
         key=card.key,
         section=HARDWARE,
@@ -100,14 +102,16 @@ def _card_subject(card: CardView, monitor: Monitor) -> Subject:
         memory_scale_mib=memory_scale_mib(gpu),
         facts=(*(card_facts(gpu) if gpu else (card.name,)), *_ram_facts(state.machine)),
         origin=f"Driver {driver.version}" if driver and driver.version else "",
-        offers_self_test=card.host.is_real and not state.jobs,
+        offers_self_test=card.host.can_run_programs and not state.jobs,
+        job_to_end=next((view.key for view in idle if view.can_be_ended), ""),
+        is_on_a_cluster=card.host.is_scheduled,
         load=load,
         figures=_figures(gpu, load, warning) if gpu else (),
     )
 
 
 def _who_holds(card: CardView, monitor: Monitor) -> tuple[str, str]:
-    users = [v.title for v in monitor.jobs if any(gpu.uuid == card.uuid for gpu in v.use.held)]
+    users = [v.title for v in monitor.jobs if v.holds(card.uuid)]
     others = [
         f" {each.name} holds {units.memory(each.memory_mib)}."
         for each in holders_of(card, monitor)
@@ -150,8 +154,24 @@ def _memory(gpu: Gpu) -> str | None:
     return units.memory_of(used, total) if used is not None and total else None
 
 
-def _computer_subject(state: HostState, settings: Settings) -> Subject:
-    driver, machine, name = state.driver, state.machine, settings.name_of(state.host)
+def _cluster_subject(state: HostState, monitor: Monitor) -> Subject:
+    subject = _computer_subject(state, monitor)
+    if state.is_unreachable:
+        return subject
+    places = (view.reading.scheduler for view in monitor.jobs if view.host.machine == state.host)
+    count = len({place.job_id for place in places if place})
+    headline = f"You have {units.counted(count, 'job') if count else 'no job'} on {subject.name}"
+    return replace(
+        subject,
+        status="Slurm cluster",
+        is_known_only_to_slurm=True,
+        headline=headline if state.time else "Asking Slurm for your jobs",
+        reason="gpumon asks Slurm about twice a minute, so a new job takes that long to appear.",
+    )
+
+
+def _computer_subject(state: HostState, monitor: Monitor) -> Subject:
+    driver, machine, name = state.driver, state.machine, monitor.settings.name_of(state.host)
     driver_state = driver.state if driver else None
     headline, reason, advice = "Looking for GPUs and jobs", "This takes a second or two.", ""
     if driver and state.is_unreachable:
@@ -180,8 +200,10 @@ def _computer_subject(state: HostState, settings: Settings) -> Subject:
         timeline=state.machine_timeline,
         now=state.time,
         facts=(*facts, *_ram_facts(machine)),
+        is_on_a_cluster=state.host.is_scheduled,
         offers_demo=state.host.is_local and has_no_gpu,
-        offers_self_test=has_read_the_driver and not state.is_unreachable,
+        offers_self_test=has_read_the_driver
+        and not (state.is_unreachable or state.host.is_scheduled),
     )
 
 

@@ -12,7 +12,7 @@ from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.series import GPU_MEMORY_MIB, GPU_PERCENT, LOSS, Series
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import GpuUse, Hold
-from gpumon.model.results.verdicts import ALERTS, COULD_BE_FASTER, RERUN, Verdict
+from gpumon.model.results.verdicts import ALERTS, COULD_BE_FASTER, IDLE_HOLDER, RERUN, Verdict
 from gpumon.model.results.worsening import WORSENING
 from gpumon.model.selftest.environments import SYSTEM_PYTHON, environment_name
 from gpumon.model.settings import Settings
@@ -27,7 +27,14 @@ from gpumon.ui.window.subjects.subject import ENDED, JOBS, Row, Subject
 from gpumon.ui.window.widgets.figures import Shown
 
 _SELF_TEST_EXPLAINS = (Verdict.CPU_ONLY, Verdict.COMPILING)
-_STATUSES = {"no-step-lately": "Paused", "gpu-light": "Using the GPU lightly"}
+_STATUSES = {
+    "no-step-lately": "Paused",
+    "gpu-light": "Using the GPU lightly",
+    "in-the-queue": "Waiting in Slurm",
+    "only-slurm-knows": "Running in Slurm",
+    "slurm-state": "In Slurm",
+    "no-card-from-slurm": "Has no GPU",
+}
 _REFUSED = "gpumon may not look into this job, so it can neither name a line nor notice a stall."
 
 
@@ -40,7 +47,7 @@ def job_rows(monitor: Monitor) -> list[Row]:
 def job_subject(monitor: Monitor, key: str) -> Subject | None:
     for view in monitor.jobs:
         if view.key == key:
-            return running_job(view, monitor.hosts[view.host], monitor.settings)
+            return running_job(view, monitor)
     ended = next((view for view in monitor.ended_jobs if view.key == key), None)
     return _ended_job(ended, monitor.settings) if ended else None
 
@@ -59,11 +66,23 @@ def _job_row(view: JobView, settings: Settings) -> Row:
     return Row(view.key, JOBS, name, status, glyph, _load(use) or "", progress, _detail(view))
 
 
-def running_job(view: JobView, state: HostState, settings: Settings) -> Subject:
+def running_job(view: JobView, monitor: Monitor) -> Subject:
+    return replace(
+        _running_job(view, monitor.hosts[view.host], monitor.settings),
+        offers_a_plan=view.host.can_run_programs,
+        plan=monitor.night.plans.of(view).in_words,
+        job_to_end=view.key if view.can_be_ended else "",
+        holds_memory_idly=view.holds_memory_idly,
+        is_on_a_cluster=view.host.is_scheduled,
+        is_known_only_to_slurm=view.host.is_a_login_node,
+    )
+
+
+def _running_job(view: JobView, state: HostState, settings: Settings) -> Subject:
     assessment, use, row = view.assessment, view.use, _job_row(view, settings)
     card = state.cards.get(use.card.uuid) if use.card else None
     # An idle job's own banner already says what it holds.
-    said_elsewhere = ("idle-job-holds-memory", RERUN, WORSENING if view.is_between_runs else "")
+    said_elsewhere = (IDLE_HOLDER, RERUN, WORSENING if view.is_between_runs else "")
     own = [each for each in view.conditions if each.id not in said_elsewhere]
     others = [each for each in notes_on(card) if each not in view.conditions] if card else []
     faster = next((each for each in own if each.id == COULD_BE_FASTER), None)
@@ -93,7 +112,7 @@ def running_job(view: JobView, state: HostState, settings: Settings) -> Subject:
         status=row.status,
         load=row.load,
         warning=next((each.headline for each in own if each.id in ALERTS), ""),
-        figures=_figures(view),
+        figures=_figures(view) if view.job.is_a_process else (),
         glyph=assessment.verdict,
         headline=assessment.headline.replace(view.job.name, view.title, 1),
         reason=assessment.reason,
@@ -109,15 +128,15 @@ def running_job(view: JobView, state: HostState, settings: Settings) -> Subject:
         now=state.time,
         series_names=series_names(use),
         memory_scale_mib=memory_scale_mib(use.card),
-        facts=card_facts(view.card) if view.card else (driver_label(state.driver),),
+        facts=(*_slurm_facts(view), *_hardware_facts(view, state)),
         origin=origin(view.job.frameworks),
         detail=row.detail,
         script=view.job.script,
         offers_demo=assessment.id == "no-card",
-        offers_self_test=view.host.is_real and assessment.verdict is Verdict.UNDERFED,
-        needs_self_test=view.host.is_real and assessment.verdict in _SELF_TEST_EXPLAINS,
+        offers_self_test=view.host.can_run_programs and assessment.verdict is Verdict.UNDERFED,
+        needs_self_test=view.host.can_run_programs and assessment.verdict in _SELF_TEST_EXPLAINS,
         offers_log=view.job.has_log and assessment.verdict.alerts,
-        offers_why=assessment.verdict is not Verdict.IDLE or assessment.id == "other-work",
+        offers_why=view.is_at_work and view.job.is_a_process,
         needs_why=view.needs_why,
         is_refused=view.is_refused,
     )
@@ -146,13 +165,31 @@ def _ended_job(view: JobView, settings: Settings) -> Subject:
         now=view.ended_at,
         series_names={**series_names(view.use), LOSS: "Loss when last seen"},
         memory_scale_mib=memory_scale_mib(view.use.card),
-        facts=_time_by_verdict(view.timeline),
+        facts=(*_slurm_facts(view), *_time_by_verdict(view.timeline)),
         origin=origin(view.job.frameworks),
         detail=_detail(view),
-        needs_self_test=view.host.is_real
+        needs_self_test=view.host.can_run_programs
         and (has_setup_fault or view.assessment.verdict in _SELF_TEST_EXPLAINS),
         offers_companion=ending.companion_would_tell and bool(view.job.frameworks),
+        is_on_a_cluster=view.host.is_scheduled,
+        is_known_only_to_slurm=view.host.is_a_login_node,
     )
+
+
+def _hardware_facts(view: JobView, state: HostState) -> tuple[str, ...]:
+    if view.card:
+        return card_facts(view.card)
+    return (driver_label(state.driver),) if view.job.is_a_process else ()
+
+
+def _slurm_facts(view: JobView) -> tuple[str, ...]:
+    place = view.reading.scheduler
+    if place is None:
+        return ()
+    facts = [f"Slurm job {place.job_id}" + (f" on {place.nodes}" if place.nodes else "")]
+    if place.limit_at and not view.ended_at:
+        facts.append(f"time limit at {clock_time(place.limit_at)}")
+    return tuple(facts)
 
 
 def _comparison(view: JobView) -> str:
@@ -170,7 +207,8 @@ def _time_by_verdict(timeline: Timeline) -> tuple[str, ...]:
 def _detail(view: JobView) -> str:
     job, workers = view.job, len(view.reading.pids) - 1
     more = f" and {workers} more" if workers > 0 else ""
-    return f"{' '.join((job.script, *job.arguments))}\nProcess {job.pid}{more}"
+    process = f"\nProcess {job.pid}{more}" if job.is_a_process else ""
+    return " ".join((job.script, *job.arguments)) + process
 
 
 def _load(use: GpuUse) -> str | None:

@@ -72,6 +72,14 @@ class Subject:
     is_refused: bool = False
     """The system does not let gpumon read the job, so "Why?" offers ways to allow it."""
     offers_companion: bool = False
+    offers_a_plan: bool = False
+    plan: str = ""
+    """This says what is to happen when the job ends."""
+    job_to_end: str = ""
+    """"End…" acts on the job with this key. For a card, that is an idle job that holds it."""
+    holds_memory_idly: bool = False
+    is_on_a_cluster: bool = False
+    is_known_only_to_slurm: bool = False
     figures: tuple[Shown, ...] = ()
     load: str = ""
     warning: str = ""

@@ -1,0 +1,1 @@
+"""These modules follow the user's jobs on a Slurm cluster."""

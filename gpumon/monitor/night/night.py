@@ -1,0 +1,105 @@
+"""The night joins the plans, the countdown and staying awake, which depend on each other."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from gpumon.hosts.kinds import LOCAL, host_named
+from gpumon.model.results.plans import Plan, Power
+from gpumon.model.settings import Settings
+from gpumon.monitor.connections.link import Links
+from gpumon.monitor.inbox import Inbox
+from gpumon.monitor.night.awake import StayAwake
+from gpumon.monitor.night.plans import Plans
+from gpumon.monitor.night.power import Countdown, carry_out
+from gpumon.monitor.state.views import Event, JobView
+
+
+class Night:
+    def __init__(
+        self,
+        links: Links,
+        inbox: Inbox,
+        settings: Callable[[], Settings],
+        complain: Callable[[str], None],
+        is_all_saved: Callable[[], bool],
+    ) -> None:
+        self._links, self._inbox, self._settings = links, inbox, settings
+        self._complain, self._is_all_saved = complain, is_all_saved
+        self.clock = time.monotonic
+        self.may_stay_awake = False
+        """A command that asks only one question leaves the computer's sleep alone."""
+        self.awake = StayAwake(lambda: self._is_busy or self.countdown is not None, self._now)
+        self.countdown: Countdown | None = None
+        self._plans: Plans | None = None
+
+    @property
+    def plans(self) -> Plans:
+        """Return the plans, which are followed from the first call on. Only the tray app calls."""
+        if self._plans is None:
+            self._plans = Plans(self._links, self._inbox.tell, self._complain, self._count_down)
+        return self._plans
+
+    @property
+    def at_work(self) -> list[JobView]:
+        """Return the jobs that sleep or a shutdown would cut off."""
+        links = (link for host, link in self._links.open.items() if host.is_on_this_computer)
+        return [view for link in links for view in link.state.jobs.values() if view.is_at_work]
+
+    def send(self, events: Sequence[Event]) -> None:
+        if self._plans:
+            self._plans.send(events)
+        local = self._links.open.get(LOCAL)
+        is_on_battery = local is not None and local.state.machine.on_battery
+        is_wanted = self.may_stay_awake and self._settings().stay_awake
+        self.awake.is_allowed = is_wanted and not is_on_battery
+        self.awake.send(events)
+        self.tick()
+
+    def tick(self) -> None:
+        """Move the countdown on. The window calls this too, as samples can be seconds apart."""
+        countdown = self.countdown
+        if countdown and countdown.tick(self._is_busy or self._is_blind, self._is_all_saved):
+            self.countdown = None
+            self.awake.let_go()
+            failed = partial(self._failed, countdown.power)
+            self._inbox.in_background(
+                partial(self._carry_out, countdown.power), lambda _: None, failed
+            )
+
+    def close(self) -> None:
+        self.awake.close()
+
+    @property
+    def _is_busy(self) -> bool:
+        plans = self._plans.all.values() if self._plans else ()
+        under_way = (
+            plan
+            for plan in plans
+            if plan.is_due or (plan.started and not self._shows_as_a_job(plan))
+        )
+        return bool(self.at_work) or any(host_named(p.host).is_on_this_computer for p in under_way)
+
+    def _shows_as_a_job(self, plan: Plan) -> bool:
+        """Return whether a run that gpumon started shows as a job, whose verdict then decides."""
+        link = self._links.open.get(host_named(plan.host))
+        return link is None or any(plan.waits_for(v.host, v.job) for v in link.state.jobs.values())
+
+    @property
+    def _is_blind(self) -> bool:
+        """Return whether this computer's agent is down, so that a new job could go unseen."""
+        local = self._links.open.get(LOCAL)
+        return local is None or local.state.is_unreachable
+
+    def _now(self) -> float:
+        return self.clock()
+
+    def _count_down(self, power: Power) -> None:
+        self.countdown = Countdown(power, self._now)
+
+    def _carry_out(self, power: Power) -> None:
+        self.awake.wait_until_let_go()
+        carry_out(power)
+
+    def _failed(self, power: Power, reason: str) -> None:
+        self._complain(f"The computer did not {power.value}. {reason}")
