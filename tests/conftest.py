@@ -14,7 +14,8 @@ from tests.rig.driver import StandInDriver, build_library
 from tests.rig.inbox_server import InboxServer
 from tests.rig.miniature import Miniature
 from tests.rig.processes import GPUMON, Processes
-from tests.rig.remote import Sshd, Wsl
+from tests.rig.remote import Sshd, Wsl, can_unshare
+from tests.rig.slurm import Slurm
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 if sys.platform == "win32":  # Off screen, Qt looks for fonts only where it is told to.
@@ -123,6 +124,21 @@ def sshd(tmp_path, processes, card, monkeypatch):
     server = Sshd(tmp_path / "far", processes, variables)
     monkeypatch.setenv("PATH", f"{server.folder}/bin:{os.environ['PATH']}")
     return server
+
+
+@pytest.fixture
+def slurm(request, processes, standin_library, monkeypatch):
+    """A cluster, which the monitors in the test's own process ask every second or two."""
+    if os.geteuid() or not can_unshare():
+        pytest.skip("needs root, and namespaces")
+    with_cgroups = getattr(request, "param", None) == "cgroups"
+    if with_cgroups and not os.access("/sys/fs/cgroup/memory/tasks", os.W_OK):
+        pytest.skip("needs the memory controller of cgroup v1")
+    cluster = Slurm(processes, standin_library, with_cgroups)
+    monkeypatch.setenv("PATH", f"{cluster.folder}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr("gpumon.monitor.clusters.queue_reader.ASK_EVERY_S", 1)
+    yield cluster
+    cluster.close()
 
 
 @pytest.fixture

@@ -101,7 +101,8 @@ class Server:
             ticked_at = ticked_at if now - ticked_at < 0.75 else now
 
     def _leave_when_slurm_says(self) -> None:
-        assert sys.platform != "win32"
+        if sys.platform == "win32":
+            raise NotImplementedError
         signal.signal(signal.SIGTERM, lambda *_: self._inbox.put(AgentLeft()))
         # Slurm sends a job's warning signals to all of its steps.
         for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT):

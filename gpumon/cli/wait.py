@@ -80,8 +80,8 @@ class _Waiter:
         events, self._events = self._events, []
         wanted = (AlertKind.VERDICT, AlertKind.CONDITION) if self._until_alert else ()
         alerts = (each for each in events if isinstance(each, AlertRaised) and each.kind in wanted)
-        endings = (each for each in events if isinstance(each, JobEnded))
-        return [each for each in (*endings, *alerts) if is_it(each.job)]
+        endings = (each for each in events if isinstance(each, JobEnded) and is_it(each.job))
+        return [*endings, *(each for each in alerts if is_it(each.job))]
 
     def _process(self, host: Host, pid: int) -> PythonProcess:
         """Return the process, or the one Python that it has only passed its command on to."""

@@ -79,12 +79,6 @@ class Settings:
         Section.GENERAL,
         choices={"system": "Follow the system", "light": "Light", "dark": "Dark"},
     )
-    stay_awake: bool = _option(
-        True,
-        "Keep this computer awake while a job trains",
-        Section.GENERAL,
-        hint="This applies only on mains power. The screen may still turn off.",
-    )
     thresholds: Thresholds = field(default_factory=Thresholds)
     read_stacks: bool = _option(
         True,
@@ -139,6 +133,12 @@ class Settings:
         step=100,
         hint="A run with a name or a note is always kept whole. A new limit applies after 10 "
         "minutes, or when gpumon next starts.",
+    )
+    stay_awake: bool = _option(
+        True,
+        "Keep this computer awake while a job trains",
+        Section.GENERAL,
+        hint="This applies only on mains power. The screen may still turn off.",
     )
 
     def muting(self, script: str, muted: bool = True) -> "Settings":

@@ -41,7 +41,7 @@ def can_unshare():
     return subprocess.run(command, stderr=subprocess.DEVNULL).returncode == 0
 
 
-def _program(path, *command):
+def program(path, *command):
     write(path, f'#!/bin/sh\nexec {" ".join(map(str, command))} "$@"\n').chmod(0o755)
     return path
 
@@ -51,7 +51,7 @@ class Wsl:
         self.folder = folder
         venv.create(folder / "bare", symlinks=True)
         runs = (f"env FAKE_WSL={folder}", sys.executable, STANDINS / "wsl.py")
-        self.program = _program(folder / "bin/wsl.exe", *runs)
+        self.program = program(folder / "bin/wsl.exe", *runs)
         write(folder / "visits")
         self.run()
 
@@ -64,18 +64,23 @@ class Wsl:
 
     def serve_wine(self):
         """Gives the server that standins/wsl_relay.c talks to."""
-        program = self.program
+        wsl = self.program
 
         class Relay(socketserver.StreamRequestHandler):
             rbufsize = 0
 
             def handle(self):
                 words = [line.decode().rstrip("\n") for line in iter(self.rfile.readline, b"\n")]
-                subprocess.run([program, *words], stdin=self.connection, stdout=self.connection)
+                subprocess.run([wsl, *words], stdin=self.connection, stdout=self.connection)
 
         server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         return server
+
+
+def _make_key(path):
+    path.unlink(missing_ok=True)
+    subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", path], check=True)
 
 
 class Sshd:
@@ -85,14 +90,30 @@ class Sshd:
         self.folder, self._processes, self.port = folder, processes, free_port()
         self.known_hosts = folder / "known hosts"
         venv.create(folder / "bare", symlinks=True)
-        for name in ("host_key", "user_key"):
-            self.make_key(name)
         remote = {**variables, "HOME": folder, "PATH": f"{folder}/bare/bin:/usr/bin:/bin"}
+        settings = self.prepare(
+            folder, " ".join(f"{name}={value}" for name, value in remote.items())
+        )
+        write(folder / "sshd_config", f"{settings}ListenAddress 127.0.0.1:{self.port}\n")
+        write(
+            folder / "config",
+            f"Host lab\nHostName 127.0.0.1\nPort {self.port}\nHost *\nUser {getpass.getuser()}\n"
+            f"IdentityFile {folder}/user_key\nIdentityAgent none\n"
+            f'UserKnownHostsFile "{self.known_hosts}"\n'
+            "GlobalKnownHostsFile none\nStrictHostKeyChecking no\n",
+        )
+        program(folder / "bin/ssh", shutil.which("ssh"), "-F", folder / "config")
+        self.start()
+
+    @staticmethod
+    def prepare(folder, variables):
+        """Makes the keys, and gives the server's settings."""
+        for name in ("host_key", "user_key"):
+            _make_key(folder / name)
         settings = {
-            "ListenAddress": f"127.0.0.1:{self.port}",
             "HostKey": folder / "host_key",
             "AuthorizedKeysFile": folder / "user_key.pub",
-            "SetEnv": " ".join(f"{name}={value}" for name, value in remote.items()),
+            "SetEnv": variables,
             "PidFile": "none",
             "StrictModes": "no",
             "PermitRootLogin": "prohibit-password",
@@ -101,24 +122,10 @@ class Sshd:
         for part in ("session", "auth"):  # Newer releases come in parts.
             for path in _UNPACKED.glob(f"usr/lib/openssh/sshd-{part}"):
                 settings[f"Sshd{part.capitalize()}Path"] = path
-        write(
-            folder / "sshd_config", "".join(f"{key} {value}\n" for key, value in settings.items())
-        )
-        write(
-            folder / "config",
-            f"Host lab\nHostName 127.0.0.1\nPort {self.port}\nHost *\nUser {getpass.getuser()}\n"
-            f"IdentityFile {folder}/user_key\nIdentityAgent none\n"
-            f'UserKnownHostsFile "{self.known_hosts}"\n'
-            "GlobalKnownHostsFile none\nStrictHostKeyChecking no\n",
-        )
-        _program(folder / "bin/ssh", shutil.which("ssh"), "-F", folder / "config")
-        self.start()
+        return "".join(f"{key} {value}\n" for key, value in settings.items())
 
     def make_key(self, name):
-        (self.folder / name).unlink(missing_ok=True)
-        subprocess.run(
-            ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", self.folder / name], check=True
-        )
+        _make_key(self.folder / name)
 
     def be_known(self):
         write(

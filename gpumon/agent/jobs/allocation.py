@@ -45,6 +45,7 @@ class Allocation:
         return Allocation() if STEP_VARIABLE in os.environ else None
 
     def __init__(self) -> None:
+        self._user = psutil.Process().username()
         self._id = os.environ["SLURM_JOB_ID"]
         self._given_cards = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
         self._used_cards: set[str] = set()
@@ -57,7 +58,7 @@ class Allocation:
     def holds(self, process: psutil.Process) -> bool:
         """Go by the nearest process that names a job, as a container may clear its variables."""
         with contextlib.suppress(psutil.Error, OSError):
-            if process.uids().real != psutil.Process().uids().real:
+            if process.username() != self._user:
                 return False
             for each in (process, *process.parents()):
                 step = re.match(r"slurmstepd: \[(\d+)\.", " ".join(each.cmdline()))

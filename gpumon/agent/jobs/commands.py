@@ -99,9 +99,3 @@ def parse_command(argv: Sequence[str]) -> Command:
         if letter == "c":
             return Command(code=value, arguments=tuple(rest))
     return Command()
-
-
-def passes_on(parent: Sequence[str], child: Sequence[str]) -> bool:
-    """Return whether a parent's command ends as its child's does, as that of `uv run` would."""
-    words = list(child[1:])
-    return bool(words) and list(parent[1:][-len(words) :]) == words

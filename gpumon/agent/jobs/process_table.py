@@ -12,10 +12,10 @@ from typing import Optional
 import psutil
 
 from gpumon.agent.jobs.allocation import Allocation, Task, task_of
-from gpumon.agent.jobs.commands import Command, file_name, is_python, parse_command, passes_on
+from gpumon.agent.jobs.commands import Command, file_name, is_python, parse_command
 from gpumon.agent.jobs.frameworks import Loaded, find_loaded
 from gpumon.agent.jobs.identity import start_time
-from gpumon.agent.system.interface import System, Usage
+from gpumon.agent.system.interface import System, Usage, passes_on
 from gpumon.model.units import MIB
 
 # A process can go, or be refused to us, between any two calls.

@@ -147,3 +147,9 @@ class System(Protocol):
     def with_events(self, report: ExitReport) -> ExitReport:
         """Add what the system's own log says about a job that has just failed."""
         return report
+
+
+def passes_on(parent: Sequence[str], child: Sequence[str]) -> bool:
+    """Return whether a parent's command ends as its child's does, as that of `uv run` would."""
+    words = list(child[1:])
+    return bool(words) and list(parent[1:][-len(words) :]) == words

@@ -70,7 +70,8 @@ class Linux(System):
         return not is_plugged_in and any(_text(e / "status") == "Discharging" for e in supplies)
 
     def interrupt(self, members: Sequence[psutil.Process]) -> None:
-        assert sys.platform != "win32"
+        if sys.platform == "win32":
+            raise NotImplementedError
         ignored = re.search(r"SigIgn:\s*(\w+)", _text(Path(f"/proc/{members[0].pid}/status")))
         if ignored and int(ignored[1], 16) >> (signal.SIGINT - 1) & 1:
             raise UserError("It ignores Ctrl+C, as a job that a script put in the background does.")

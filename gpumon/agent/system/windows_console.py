@@ -13,7 +13,7 @@ from ctypes import wintypes
 
 import psutil
 
-from gpumon.agent.jobs.commands import passes_on
+from gpumon.agent.system.interface import passes_on
 from gpumon.children import detached, module_command
 from gpumon.model.errors import UserError
 

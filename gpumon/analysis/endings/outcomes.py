@@ -14,7 +14,7 @@ from gpumon.analysis.endings.wording import Conclusion, as_ending
 from gpumon.model.readings.exits import CellEnd, ExitReport, ProcessExit, Status
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.findings import Catalogue
-from gpumon.model.results.logs import FatalError, LogReport
+from gpumon.model.results.logs import SUCCESS_LINE, FatalError, LogReport
 from gpumon.model.source_lines import LogSummary
 
 _ENDED_FROM_OUTSIDE_ON_WINDOWS = (0xFFFFFFFF, 0x40010004, 15)
@@ -150,7 +150,12 @@ def final_output_of_job(report: ExitReport, logs: LogReader) -> FinalOutput:
     noted = [each.note.traceback for each in processes if each.note]
     if any(each.status is None or each.status.is_native_crash for each in processes):
         noted = [*(each.note.crash for each in processes if each.note), *noted]
-    reports = [_read(text, logs) for text in ("\n".join(noted), report.log_end) if text.strip()]
+    lines = report.log_end.split("\n")
+    if report.slurm or report.main.status not in (None, Status(0)):
+        # A shell script goes on to its "echo done" after Python has failed.
+        lines = [line for line in lines if not SUCCESS_LINE.search(line, 0, 400) or "Error" in line]
+    texts = ("\n".join(noted), "\n".join(lines))
+    reports = [_read(text, logs) for text in texts if text.strip()]
     best = max(reports, key=_how_much_it_tells, default=FinalOutput())
     error = best.fatal_error
     if error and error.location is None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpumon.analysis.logs.scanner import Scan, without_prefixes
 from gpumon.analysis.logs.tracebacks import Raised, find_errors
 from gpumon.model.readings.exits import Status
+from gpumon.model.results.logs import SUCCESS_LINE
 from gpumon.model.source_lines import Location
 
 # These are glibc's translations. A shell prints the word last, often glued to a progress bar.
@@ -79,10 +80,6 @@ _MOST_LINES_OF_A_PATTERN = 50
 _PROGRESS = re.compile(
     r"(?i)\b(?:epoch|step|iter(?:ation)?|batch)\b[ :#=\[(']{1,4}\d|\bloss\b[ :=']{1,4}-?\d"
     r"|\d(?:it/s|s/it)\b|s/step\b"
-)
-_SUCCESS = re.compile(
-    r"(?i)(?:training|run|job) (?:is |has )?(?:complete|finished|done)|finished training"
-    r"|^\W*(?:all )?done\W*$|epochs completed in|exit code 0\b|running on (?:local url|http)"
 )
 _SUMMARIES = ("wandb:", "COMET")
 """These loggers print the last step and loss at exit, even after a crash."""
@@ -234,7 +231,7 @@ class _Progress:
             if not is_in_a_traceback and not line.lstrip().startswith(_SUMMARIES):
                 if _PROGRESS.search(line, 0, 400):
                     self._starts.append(start)
-                if _SUCCESS.search(line, 0, 400):
+                if SUCCESS_LINE.search(line, 0, 400):
                     self._last_success = start
             start += len(line) + 1
 

@@ -34,11 +34,15 @@ _OPTIONS = (
     "RequestTTY=no",
 )
 _NEW_KEY = re.compile(r"No \S+ host key is known")
+_KEY_REFUSED = (
+    "{0} did not accept your SSH key. gpumon uses no passwords: add your public key to "
+    "~/.ssh/authorized_keys there, and load the key into your SSH agent if it has a passphrase."
+)
 _SHARE_A_LOGIN = (
     "gpumon cannot type one, and Windows' OpenSSH cannot share a login of yours. Ask the machine's "
     "administrators for an SSH key or certificate that needs none, or run gpumon inside WSL."
     if sys.platform == "win32"
-    else "gpumon types no codes or passwords, but can use a login of yours that is open. In "
+    else "gpumon cannot type one, but can use a login of yours that is open. In "
     "~/.ssh/config, give that host the lines “ControlMaster auto”, “ControlPath ~/.ssh/%C” and "
     "“ControlPersist 12h”. Then log in once with ssh {0}."
 )
@@ -54,11 +58,8 @@ _LASTING_FAULTS = {
     ),
     "Permission denied (keyboard-interactive": "{0} wants a second factor. " + _SHARE_A_LOGIN,
     "Permission denied (password": "{0} wants a password. " + _SHARE_A_LOGIN,
-    "keyboard-interactive": "{0} did not let you in with your SSH key alone. " + _SHARE_A_LOGIN,
-    "Permission denied (": (
-        "{0} did not accept your SSH key. gpumon uses no passwords: add your public key to "
-        "~/.ssh/authorized_keys there, and load the key into your SSH agent if it has a passphrase."
-    ),
+    ",keyboard-interactive": f"{_KEY_REFUSED} It may also want a second factor. {_SHARE_A_LOGIN}",
+    "Permission denied (": _KEY_REFUSED,
     "Too many authentication failures": (
         "{0} gave up after too many wrong keys. Name the right one in your SSH config, with "
         "IdentityFile and IdentitiesOnly."

@@ -1,11 +1,17 @@
 """These records hold the log reader's results."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum
 from typing import Optional
 
 from gpumon.model.results.findings import Finding, GpuState
 from gpumon.model.source_lines import Location
+
+SUCCESS_LINE = re.compile(
+    r"(?i)(?:training|run|job) (?:is |has )?(?:complete|finished|done)|finished training"
+    r"|^\W*(?:all )?done\W*$|epochs completed in|exit code 0\b|running on (?:local url|http)"
+)
 
 
 class Tone(str, Enum):
