@@ -107,7 +107,7 @@ def test_any_other_answer_is_refused_in_words_or_has_no_jobs(text):
 
 
 def last_words(tmp_path, log, cells, account=""):
-    """Runs the real line in a real shell. The log's name would be a command, if it were not quoted."""
+    """Runs the real line in a real shell. Unquoted, the log's name would be a command."""
     path = tmp_path / "$(touch hacked) it's-12.out"
     path.write_text(log)
     (tmp_path / "sacct").write_text(f"#!/bin/sh\necho {shlex.quote(account)}")
