@@ -68,7 +68,7 @@ class Server:
         self._configuration = Configure()
         self._rows = RowWriter()
         self._unused_s = 0
-        self._has_left = False
+        self._has_left = self._is_sample_due = False
         self._reader: Optional[JobReader] = None
         self._reader_lock = threading.Lock()
         self._cancels: dict[int, threading.Event] = {}
@@ -85,6 +85,8 @@ class Server:
             tick_s = SLOW_SAMPLE_EVERY_S if self._is_slow else 1
             planned_s = max(planned_s, tick_s)  # A slow wait may be cut short.
             wait_s = ticked_at + tick_s - time.monotonic()
+            if self._is_sample_due:
+                self._is_sample_due, ticked_at, wait_s = False, time.monotonic() - tick_s, 0
             if wait_s > 0:
                 with contextlib.suppress(queue.Empty):
                     self._handle(self._inbox.get(timeout=wait_s))
@@ -162,7 +164,9 @@ class Server:
         if message is None:
             return
         if isinstance(message, Configure):
+            is_watching_more = set(message.watched) - set(self._configuration.watched)
             self._configuration = message
+            self._is_sample_due |= bool(is_watching_more)  # The process may be about to end.
         elif isinstance(message, AgentLeft):
             self._leave(message)
         elif isinstance(message.question, ReadStacks):

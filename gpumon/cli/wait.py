@@ -33,6 +33,7 @@ from gpumon.monitor.state.views import (
 
 _BECOMES_PYTHON_WITHIN_S = 3
 """A process that has just been started may still be a shell's or pyenv's (heuristic)."""
+_SHOWS_WITHIN_SAMPLES = 3
 _COMPANION_WOULD_TELL = "With `gpumon companion add`, later jobs would say how they ended."
 
 
@@ -51,13 +52,25 @@ class _Waiter:
                 return self._of_a_slurm_job(host, job)
             key = view.key
         else:
-            key = self._monitor.watch_process(host, self._process(host, pid_in(job)))
+            key = self._follow(host, self._process(host, pid_in(job)))
         self._is_found = True
         while True:
             found = self._news_of(lambda view: view.key == key)
             if found:
                 return found[:1]
             self._poll()
+
+    def _follow(self, host: Host, process: PythonProcess) -> str:
+        """Return the job's key once a sample has it. From then on, it is sure to get an ending."""
+        state = self._monitor.link(host).state
+        key = self._monitor.watch_process(host, replace(process, is_job=False))
+        give_up_at = state.sample_number + _SHOWS_WITHIN_SAMPLES
+        while self._monitor.job(key) is None:
+            if state.sample_number > give_up_at:
+                warn(f"{process.name} ended before gpumon could begin to watch it.")
+                raise typer.Exit(1)
+            self._poll()
+        return key
 
     def _of_a_slurm_job(self, host: Host, name: str) -> list[Event]:
         """Return the last ending in the job, or in each task of an array."""

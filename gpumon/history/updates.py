@@ -54,7 +54,10 @@ def write(connection: sqlite3.Connection, update: RunUpdate, writer: str, now: f
         if not (update.ending and update.ending.was_training):
             return True
         # It was never sampled, as with a job that only Slurm saw.
-        update.readings = [Reading(int(update.ending.time), 1)]
+        end = update.ending.time
+        update.readings = [
+            Reading(each, 1) for each in sorted({int(end - update.ending.lasted_s), int(end)})
+        ]
     found = found or (_insert_run(connection, update), 0, writer, now, True)
     run, last_seen, holder, written_at, is_valid = found
     if not is_valid:

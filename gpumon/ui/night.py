@@ -104,7 +104,7 @@ class CountdownBox(QObject):
             self.box.setWindowIcon(app_icon())
             self.box.setWindowFlag(Qt.WindowType.WindowStaysOnTopHint)
             self.box.setModal(False)
-            self.box.setInformativeText("You chose this for the end of a job, which has come.")
+            self.box.setInformativeText("The job that you chose this for has ended.")
             self.box.addButton(CANCEL[countdown.power], QMessageBox.ButtonRole.RejectRole)
             self.box.finished.connect(lambda _: self._session.cancel_countdown())
             self._timer.start()

@@ -45,21 +45,26 @@ class Allocation:
         return Allocation() if STEP_VARIABLE in os.environ else None
 
     def __init__(self) -> None:
-        self._user = psutil.Process().username()
+        self._user = os.stat("/proc/self").st_uid
         self._id = os.environ["SLURM_JOB_ID"]
         self._given_cards = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
         self._used_cards: set[str] = set()
         self._cores = int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
-        self._cgroup = _memory_cgroup_in(text_of(Path("/proc/self/cgroup")))
+        cgroups = text_of(Path("/proc/self/cgroup"))
+        self._steps_cgroups = re.findall(r":(/.*/step_)", cgroups)
+        self._cgroup = _memory_cgroup_in(cgroups)
         self._enforced_mib = _limit_mib(self._cgroup) if self._cgroup else None
         self.ram_mib = self._enforced_mib or float(os.environ[STEP_VARIABLE]) or None
         self.is_short_of_ram = False
 
     def holds(self, process: psutil.Process) -> bool:
-        """Go by the nearest process that names a job, as a container may clear its variables."""
+        """Go by the cgroup, or else by the nearest ancestor that names a job."""
         with contextlib.suppress(psutil.Error, OSError):
-            if process.username() != self._user:
+            if os.stat(f"/proc/{process.pid}").st_uid != self._user:
                 return False
+            cgroups = text_of(Path(f"/proc/{process.pid}/cgroup"))
+            if any(each in cgroups for each in self._steps_cgroups):  # So is an SSH login there.
+                return True
             for each in (process, *process.parents()):
                 step = re.match(r"slurmstepd: \[(\d+)\.", " ".join(each.cmdline()))
                 named = step[1] if step else each.environ().get("SLURM_JOB_ID")

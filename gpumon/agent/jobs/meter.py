@@ -43,6 +43,10 @@ class JobMeter:
         with contextlib.suppress(*UNREADABLE):
             variables = root.process.environ()
             folder = root.process.cwd()
+        limits = (
+            system.ram_limit_mib(root.pid),
+            table.allocation.ram_mib if table.allocation else None,
+        )
         assert root.command
         name, script = name_job(root.command, variables, folder)
         self._job = Job(
@@ -60,8 +64,7 @@ class JobMeter:
             is_on_a_further_node=bool(
                 table.allocation and root.task and root.task.is_on_a_further_node
             ),
-            ram_limit_mib=system.ram_limit_mib(root.pid)
-            or (table.allocation.ram_mib if table.allocation else None),
+            ram_limit_mib=min(filter(None, limits), default=None),
         )
         self.folder, self.busiest_pid = folder, root.pid
         self._written_bytes = 0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from gpumon.hosts.kinds import LOCAL, host_named
-from gpumon.model.results.plans import Plan, Power
+from gpumon.model.results.plans import Power
 from gpumon.model.settings import Settings
 from gpumon.monitor.connections.link import Links
 from gpumon.monitor.inbox import Inbox
@@ -72,18 +72,9 @@ class Night:
 
     @property
     def _is_busy(self) -> bool:
-        plans = self._plans.all.values() if self._plans else ()
-        under_way = (
-            plan
-            for plan in plans
-            if plan.is_due or (plan.started and not self._shows_as_a_job(plan))
-        )
-        return bool(self.at_work) or any(host_named(p.host).is_on_this_computer for p in under_way)
-
-    def _shows_as_a_job(self, plan: Plan) -> bool:
-        """Return whether a run that gpumon started shows as a job, whose verdict then decides."""
-        link = self._links.open.get(host_named(plan.host))
-        return link is None or any(plan.waits_for(v.host, v.job) for v in link.state.jobs.values())
+        plans = self._plans
+        starting = filter(plans.is_starting, plans.all.values()) if plans else ()
+        return bool(self.at_work) or any(host_named(p.host).is_on_this_computer for p in starting)
 
     @property
     def _is_blind(self) -> bool:

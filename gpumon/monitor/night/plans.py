@@ -11,6 +11,7 @@ from gpumon.analysis.endings.last_seen import LastSeen
 from gpumon.analysis.endings.outcomes import ending_of
 from gpumon.atomic_files import make_private_folder, write_atomically
 from gpumon.hosts.kinds import host_named
+from gpumon.model.errors import UserError
 from gpumon.model.readings.exits import ExitReport
 from gpumon.model.readings.jobs import Job, JobReading
 from gpumon.model.readings.launches import JobLaunch, NextRun, StartedRun
@@ -77,6 +78,19 @@ class Plans:
                 link.ask(DropLaunch(plan.id), lambda _: None)
         if plan.launch or (before and before.launch):
             self._save()
+        host = host_named(plan.host)
+        if plan.is_due and host.is_on_this_computer and host not in self._links.open:
+            with contextlib.suppress(UserError):  # This starts a WSL distribution that has stopped.
+                self._links.add(host.connect())
+
+    def is_starting(self, plan: Plan) -> bool:
+        """Return whether a run is due or under way, but does not show as a job."""
+        link = self._link_of(plan)
+        return (
+            link is not None
+            and (plan.is_due or bool(plan.started))
+            and not _is_in_sight(plan, link)
+        )
 
     def describe(self, plan: Plan, done: Callable[[JobLaunch | str], None]) -> None:
         """Pass `done` the launch that the plan's runs will get, or why there is none."""
@@ -123,21 +137,21 @@ class Plans:
 
     def _note_ending(self, plan: Plan, ending: Ending) -> None:
         self._endings[plan.id] = ending
-        if ending.is_of_a_cell and not plan.is_due:
-            self._move_on(plan, ending, False)
+        is_shut_down = self._link_of(plan) is None
+        if (ending.is_of_a_cell or is_shut_down) and not plan.is_due:
+            self._move_on(plan, ending, is_shut_down)
 
     def _check(self, plan: Plan) -> None:
         """Ask whether a job that is out of sight has ended, as it may only have been overlooked."""
         link = self._link_of(plan)
         if link is None or plan.stopped_because or plan.id in self._asking:
             return
-        is_in_sight = any(plan.waits_for(view.host, view.job) for view in link.state.jobs.values())
         if plan.is_due and plan.runs:
             self._asking.add(plan.id)
             link.ask(StartRun(plan.id, plan.runs[0]), partial(self._started, plan))
         elif plan.is_due:  # Its last run was removed just now.
             self._stop(plan, "")
-        elif not is_in_sight and link.state.watched_s >= _HISTORY_ASKS_FIRST_S:
+        elif not _is_in_sight(plan, link) and link.state.watched_s >= _HISTORY_ASKS_FIRST_S:
             self._asking.add(plan.id)
             job, run = plan.job, plan.started
             question = ReadRunExit(run) if run else ReadExit(job.pid, job.started)
@@ -216,6 +230,10 @@ class Plans:
                 f"The waiting runs could not be saved: {error.strerror}. They will still start, "
                 "unless gpumon quits first."
             )
+
+
+def _is_in_sight(plan: Plan, link: Link) -> bool:
+    return any(plan.waits_for(view.host, view.job) for view in link.state.jobs.values())
 
 
 def _reason(answer: Answer) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QButtonGroup, QMenu, QWidget
 
 from gpumon.model.results.series import Series
@@ -77,6 +76,8 @@ class DetailsPage(Stack):
         column.addWidget(self.graphs, 1)
         column.addWidget(self.results)
         column.addWidget(self.output)
+        self._blank = QWidget()
+        column.addWidget(self._blank, 1)
         column.addLayout(footer)
         self.setWidget(content)
 
@@ -94,9 +95,7 @@ class DetailsPage(Stack):
         self._hidden = ("Loss",) if drawn and drawn.has_a_loss else ()
         # Where Slurm is all that gpumon can ask, there is nothing to draw.
         self.graphs.setVisible(not subject.is_known_only_to_slurm)
-        self._column.setAlignment(
-            Qt.AlignmentFlag.AlignTop if self.graphs.isHidden() else Qt.AlignmentFlag(0)
-        )
+        self._blank.setVisible(subject.is_known_only_to_slurm)
         self._arrange(subject)
         self.output.follow(subject.key)
         self._facts.setText("  ·  ".join(subject.facts))
@@ -112,8 +111,8 @@ class DetailsPage(Stack):
         self._arranged_for, column = (has_ended, has_failed), self._column
         column.removeWidget(self.results)
         column.removeWidget(self.output)
-        column.insertWidget(2 if has_ended else column.count() - 1, self.results)
-        column.insertWidget(1 if has_failed else column.count() - 1, self.output)
+        column.insertWidget(2 if has_ended else column.indexOf(self._blank), self.results)
+        column.insertWidget(1 if has_failed else column.indexOf(self._blank), self.output)
 
     def _fill_menu(self, session: Session, requests: Requests) -> None:
         if self.subject:

@@ -35,7 +35,7 @@ _ONLY_A_SHELL_KNOWS = {"&&", "||", "|", "&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 class NextRunsDialog(Dialog):
     def __init__(self, parent: QWidget, session: Session, plan: Plan) -> None:
-        super().__init__(parent, "Start the next run", (660, 480))
+        super().__init__(parent, "Start the next run", (660, 400))
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._session, self._plan, self._host = session, plan, host_named(plan.host)
         self._is_open = True

@@ -104,7 +104,7 @@ class OverviewPage(Stack):
 
     def show_machines(self, hardware: dict[Host, list[Subject]]) -> None:
         self.news.refresh()
-        states = self._session.monitor.hosts
+        states = {h: state for h, state in self._session.monitor.hosts.items() if h in hardware}
         for host in self._machines.keys() - states.keys():
             self._machines[host].hide()
             self._machines.pop(host).deleteLater()

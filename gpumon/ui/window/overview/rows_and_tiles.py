@@ -50,7 +50,7 @@ class JobRow(QFrame):
         self._load.setFixedWidth(self._load.fontMetrics().horizontalAdvance("100 % "))
         self._load.setAlignment(ALIGN_RIGHT)
         self._progress, self._note = ProgressLine(), label(elide=True)
-        self._plan = label(elide=True, muted=True)
+        self._remark = label(elide=True, muted=True)
         self._next_step = button("", self._take_next_step, "primary")
         self._open = button("Open", self._show)
         words = row_of(self._name, self._status, grows=self._status, gap=12)
@@ -63,7 +63,7 @@ class JobRow(QFrame):
         grid.addLayout(words, 0, 1)
         grid.addWidget(self._progress, 1, 1)
         grid.addWidget(self._note, 2, 1)
-        grid.addWidget(self._plan, 3, 1)
+        grid.addWidget(self._remark, 3, 1, 1, 4)
         grid.addWidget(self._sparkline, 0, 2)
         grid.addWidget(self._load, 0, 3)
         for each in (self._next_step, self._open):
@@ -78,9 +78,11 @@ class JobRow(QFrame):
         self._status.setText(subject.status)
         self._load.setText(subject.load)
         self._sparkline.show_series(subject.timeline, GPU_PERCENT, 100)
+        self._fit()
         self._progress.show_progress(subject.progress, in_full=True)
         set_text_or_hide(self._note, subject.warning)
-        set_text_or_hide(self._plan, subject.plan)
+        from_slurm = subject.reason if subject.is_known_only_to_slurm else ""
+        set_text_or_hide(self._remark, subject.plan or from_slurm)
         self.setToolTip(plain_tooltip(subject.detail))
         step, _ = self._next_step_of(subject)
         self._next_step.setText(step)
@@ -90,7 +92,11 @@ class JobRow(QFrame):
             each.setAccessibleName(f"{each.text()}: {title}")
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._sparkline.setVisible(event.size().width() >= _SPARKLINE_NEEDS_PX)
+        self._fit()
+
+    def _fit(self) -> None:
+        has_readings = self._subject is not None and not self._subject.is_known_only_to_slurm
+        self._sparkline.setVisible(has_readings and self.width() >= _SPARKLINE_NEEDS_PX)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if event.button() is Qt.MouseButton.LeftButton:

@@ -60,6 +60,8 @@ def hardware_of(monitor: Monitor) -> dict[Host, list[Subject]]:
     """Return each host's cards, or the machine itself if it has no card of its own to show."""
     cards, hardware = monitor.cards, {}
     for host, state in monitor.hosts.items():
+        if host != host.machine and not state.jobs:
+            continue  # Its cluster lists that Slurm job.
         own = [_card_subject(card, monitor) for card in cards if card.host == host]
         machine = _cluster_subject if host.is_a_login_node else _computer_subject
         hardware[host] = own or [machine(state, monitor)]

@@ -12,7 +12,14 @@ from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.series import GPU_MEMORY_MIB, GPU_PERCENT, LOSS, Series
 from gpumon.model.results.timeline import Timeline
 from gpumon.model.results.usage import GpuUse, Hold
-from gpumon.model.results.verdicts import ALERTS, COULD_BE_FASTER, IDLE_HOLDER, RERUN, Verdict
+from gpumon.model.results.verdicts import (
+    ALERTS,
+    COULD_BE_FASTER,
+    IDLE_HOLDER,
+    RERUN,
+    TIME_LIMIT_AHEAD,
+    Verdict,
+)
 from gpumon.model.results.worsening import WORSENING
 from gpumon.model.selftest.environments import SYSTEM_PYTHON, environment_name
 from gpumon.model.settings import Settings
@@ -112,7 +119,7 @@ def _running_job(view: JobView, state: HostState, settings: Settings) -> Subject
         status=row.status,
         load=row.load,
         warning=next((each.headline for each in own if each.id in ALERTS), ""),
-        figures=_figures(view) if view.job.is_a_process else (),
+        figures=_figures(view) if view.job.is_a_process else _slurm_figures(view, state.time or 0),
         glyph=assessment.verdict,
         headline=assessment.headline.replace(view.job.name, view.title, 1),
         reason=assessment.reason,
@@ -230,10 +237,27 @@ def _figures(view: JobView) -> tuple[Shown, ...]:
     return (
         Shown("GPU load", _load(use) if card else None, load_detail),
         Shown("Speed", f"{units.rate(rate)} steps/s" if rate else None, speed_detail),
-        Shown("Time left", None, "not known")
-        if left is None
-        else Shown("Time left", time_left(left), finish_time(left) or ""),
+        Shown("Time left", None, "not known") if left is None else _time_figure(view, left),
         _memory_figure(use, memory_scale_mib(card)),
+    )
+
+
+def _time_figure(view: JobView, left: float) -> Shown:
+    place = view.reading.scheduler
+    if place and place.limit_at and any(each.id == TIME_LIMIT_AHEAD for each in view.conditions):
+        return Shown(
+            "Time left", time_left(left), f"cut off at {clock_time(place.limit_at)}", "warning"
+        )
+    return Shown("Time left", time_left(left), finish_time(left) or "")
+
+
+def _slurm_figures(view: JobView, now: float) -> tuple[Shown, ...]:
+    place = view.reading.scheduler
+    moments = {"Expected start": place.starts_at, "Time limit": place.limit_at} if place else {}
+    return tuple(
+        Shown(name, clock_time(moment), f"in {time_left(moment - now)}" if moment > now else "")
+        for name, moment in moments.items()
+        if moment
     )
 
 
