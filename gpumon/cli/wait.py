@@ -29,6 +29,7 @@ from gpumon.monitor.state.views import (
     Event,
     JobEnded,
     JobView,
+    Sampled,
 )
 
 _BECOMES_PYTHON_WITHIN_S = 3
@@ -42,6 +43,7 @@ class _Waiter:
         self._monitor, self._until_alert = monitor, until_alert
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._events: list[Event] = []
+        self._seen: set[str] = set()
         self._is_found = False
 
     def outcome(self, host: Host, job: str) -> list[Event]:
@@ -65,7 +67,7 @@ class _Waiter:
         state = self._monitor.link(host).state
         key = self._monitor.watch_process(host, replace(process, is_job=False))
         give_up_at = state.sample_number + _SHOWS_WITHIN_SAMPLES
-        while self._monitor.job(key) is None:
+        while key not in self._seen:
             if state.sample_number > give_up_at:
                 warn(f"{process.name} ended before gpumon could begin to watch it.")
                 raise typer.Exit(1)
@@ -124,6 +126,9 @@ class _Waiter:
             if self._is_found and state and state.is_unreachable:
                 warn(event.driver.reason)
         self._events += events
+        self._seen.update(
+            view.key for each in events if isinstance(each, Sampled) for view in each.jobs
+        )
 
 
 def wait(

@@ -185,7 +185,7 @@ def read_last_words(jobs: Sequence[SlurmJob]) -> str:
     forgotten = ",".join(job.id for job in jobs if job.fate is None)
     line = f"{_PREPARE}printf '{_RECORD}'; "
     if forgotten:
-        fields = "JobID,State,ExitCode,End,JobIDRaw"
+        fields = "JobID,State,ExitCode,End"
         line += f"timeout 10 sacct -nPX --jobs={forgotten} --format={fields} 2>/dev/null; "
     for log in (shlex.quote(job.log) for job in jobs):
         show = f"stat -Lc %Y {log} && tail -c {_LOG_END_BYTES} {log} | tr -d '{_RECORD}'"
@@ -198,7 +198,7 @@ def last_words_in(output: str, jobs: Sequence[SlurmJob]) -> list[LastWords]:
     if len(logs) != len(jobs):
         raise UserError("The logs of the jobs that have ended could not be read.")
     rows = (line.split("|") for line in accounting.splitlines())
-    accounts = {row[0]: row for row in rows if len(row) == 5}
+    accounts = {row[0]: row for row in rows if len(row) == 4}
     return [
         _last_words(job, log, accounts.get(job.id)) for job, log in zip(jobs, logs, strict=True)
     ]
@@ -208,7 +208,7 @@ def _last_words(job: SlurmJob, printed: str, account: list[str] | None) -> LastW
     written, _, log = printed.partition("\n")
     fate, code, when = job.fate, job.exit_code if job.fate else None, job.ended_at
     if account and job.place.state != Fate.REQUEUED:
-        _, state, exit_code, end, _ = account
+        _, state, exit_code, end = account
         fate = Fate.__members__.get(state.partition(" ")[0])  # As in "CANCELLED by 1000".
         code, when = _exit_code_in(exit_code), float(end) if end.isdecimal() else None
     if fate in (None, Fate.CANCELLED, Fate.FAILED):  # The log may know more.

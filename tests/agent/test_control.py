@@ -24,7 +24,7 @@ from tests.rig.waiting import wait_for
 SCRIPT = """import os, sys, time
 try:
     print(os.getpid(), os.environ["DATA"], ascii(sys.argv[1:]), flush=True)
-    while True: time.sleep(0.05)
+    for _ in range(2400): time.sleep(0.05)
 except KeyboardInterrupt:
     print("saved")
     sys.exit(7)

@@ -148,7 +148,7 @@ def test_a_forgotten_job_s_fate_comes_from_its_own_lines(tmp_path, log, fate):
 
 @pytest.mark.skipif("sys.platform != 'linux'")
 def test_accounting_is_used_where_there_is_any_and_an_earlier_try_is_no_evidence(tmp_path):
-    end = last_words(tmp_path, "", {}, f"12|FAILED|3:0|{NOW}|12").end
+    end = last_words(tmp_path, "", {}, f"12|FAILED|3:0|{NOW}").end
     assert (end.fate, end.exit_code, end.time) == (Fate.FAILED, 3, NOW)
     log = CANCELLED.format(12, "DUE TO PREEMPTION ") + "Epoch 2\n" * 30
     assert last_words(tmp_path, log, {"RestartCnt": "1"}).end.fate is Fate.FORGOTTEN

@@ -11,6 +11,7 @@ import psutil
 import pytest
 from PySide6.QtWidgets import QMessageBox
 
+from gpumon.hosts.kinds import LOCAL, host_named
 from gpumon.monitor.history import actions
 from gpumon.monitor.night.power import COUNTDOWN_S, Phase
 from gpumon.monitor.settings.store import SettingsFile
@@ -297,6 +298,19 @@ def test_a_job_gets_ctrl_c_and_time_to_save_and_nothing_follows(evening, power, 
     assert (job.wait(), evening.night.countdown) == (0, None)
     (run,) = evening.until(lambda: [run for run in actions.find_runs() if run.ending])
     assert run.ending.reason.startswith("You ended it from gpumon.")
+
+
+def test_a_line_in_wsl_starts_the_distribution_again_when_told_to_go_on(wsl, evening, see):
+    wsl.run("Ubuntu")
+    evening.monitor.remove_host(LOCAL)  # It would see the same processes.
+    evening.monitor.link("wsl:Ubuntu")
+    evening.start("a")
+    evening.line_up("b").accept()
+    evening.end("a", "crash")
+    see(evening.window, "The line has stopped")
+    evening.monitor.remove_host(host_named("wsl:Ubuntu"))
+    evening.click(evening.window, "Start the next run")
+    evening.started("b")
 
 
 def test_an_idle_holder_that_ignores_ctrl_c_is_forced_with_its_worker(evening, driver, processes):

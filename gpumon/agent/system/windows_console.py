@@ -33,9 +33,8 @@ def interrupt(members: Sequence[psutil.Process]) -> None:
     allowed = [member.pid for member in members]
     for parent in members[0].parents():
         with contextlib.suppress(psutil.Error, OSError):
-            if parent.name().lower() in _SHELLS or passes_on(
-                parent.cmdline(), members[0].cmdline()
-            ):
+            only_passes_it_on = passes_on(parent.cmdline(), members[0].cmdline())
+            if only_passes_it_on or parent.name().lower() in _SHELLS:
                 allowed.append(parent.pid)
     command = [*module_command(__name__), *map(str, allowed)]
     code = subprocess.run(command, input=b"", capture_output=True, **detached()).returncode

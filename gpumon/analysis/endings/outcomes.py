@@ -56,13 +56,13 @@ class FinalOutput(NamedTuple):
 
 
 def ending_of(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
-    by_slurm = ended_by_slurm(report)
+    by_slurm, caveats = ended_by_slurm(report), tuple[str, ...]()
     if report.slurm and report.slurm.time and report.slurm.time > seen.time:
         unseen_s = report.slurm.time - seen.time
         seen = replace(seen, time=report.slurm.time, ran_for_s=seen.ran_for_s + unseen_s)
     if report.slurm and not by_slurm:
         has_an_error = final_output_of_job(report, logs).fatal_error is not None
-        report = with_the_scripts_status(report, has_an_error)
+        report, caveats = with_the_scripts_status(report, has_an_error)
     main, worker = report.main, None if by_slurm else _failed_worker(report)
     conclusion = by_slurm or _conclude(report, worker, seen, logs)
     if seen.notebook and _is_a_shutdown(conclusion, report, seen):
@@ -71,6 +71,7 @@ def ending_of(report: ExitReport, seen: LastSeen, logs: LogReader) -> Ending:
         how = f" with {worker.status.in_words}" if worker.status else ""
         first = f"Its worker, process {worker.pid}, ended first{how}."
         conclusion = conclusion._replace(evidence=(first, *conclusion.evidence))
+    conclusion = conclusion._replace(evidence=(*conclusion.evidence, *caveats))
     ending = as_ending(conclusion, seen, logs.catalogue)
     lacks_its_line = ending.cause == "script-error" and ending.location is None
     says_little = ending.outcome is Outcome.UNKNOWN or lacks_its_line

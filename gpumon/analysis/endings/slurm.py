@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gpumon.analysis.endings.wording import Conclusion
 from gpumon.model.readings.exits import ExitReport, Status
+from gpumon.model.readings.jobs import ABOVE_ANY_PID
 from gpumon.model.readings.slurm import Fate
 from gpumon.model.results.endings import Outcome
 
@@ -34,15 +35,17 @@ def ended_by_slurm(report: ExitReport) -> Conclusion | None:
     return None
 
 
-def with_the_scripts_status(report: ExitReport, log_shows_an_error: bool) -> ExitReport:
-    """Fall back on the status of the job's script. That can exit with 0 after Python has failed."""
+def with_the_scripts_status(
+    report: ExitReport, log_shows_an_error: bool
+) -> tuple[ExitReport, tuple[str, ...]]:
+    """Fall back on the status of the job's script, and return any sentence that has to say so."""
     end = report.slurm
     if end is None or report.main.status or end.fate not in (Fate.COMPLETED, Fate.FAILED):
-        return report
-    if end.fate is Fate.FAILED:
-        status = Status.of(end.exit_code or 1)
-    elif log_shows_an_error:
-        return report
-    else:
-        status = Status(0)
-    return replace(report, main=replace(report.main, status=status))
+        return report, ()
+    if end.fate is Fate.COMPLETED and log_shows_an_error:  # The script went on after it.
+        return report, ()
+    status = Status.of(end.exit_code or 1) if end.fate is Fate.FAILED else Status(0)
+    is_in_doubt = report.main.pid < ABOVE_ANY_PID and not log_shows_an_error
+    caveat = "That goes by its Slurm job's whole script, as gpumon did not see this process end."
+    report = replace(report, main=replace(report.main, status=status))
+    return report, (caveat,) if is_in_doubt else ()

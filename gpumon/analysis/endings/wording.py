@@ -123,7 +123,8 @@ def _sentences(conclusion: Conclusion, finding: Finding | None, seen: LastSeen) 
     elif cause == "gpu-oom" and seen.gpu_memory_growth:
         yield f"Its GPU memory had grown {seen.gpu_memory_growth}."
     elif cause == "script-error" and error is None:
-        yield "Look for its error in the terminal or editor that started it."
+        place = "its log" if seen.is_in_slurm else "the terminal or editor that started it"
+        yield f"Look for its error in {place}."
         yield from _about_a_filling_card(seen)
     if seen.ran_for_s:  # Only Slurm can have known when a job that it has forgotten began.
         yield f"It ran for {units.duration(seen.ran_for_s)}."
