@@ -12,7 +12,7 @@ from gpumon.model.results.endings import Ending
 from gpumon.model.results.metrics import FitResult, Metric, Result
 from gpumon.model.results.progress import RunProgress
 from gpumon.model.results.runs import StoredEnding
-from gpumon.model.results.verdicts import Assessment
+from gpumon.model.results.verdicts import OUTAGE, Assessment
 from gpumon.monitor.state.views import (
     AlertKind,
     AlertRaised,
@@ -47,10 +47,12 @@ def as_text(event: Event) -> str | None:
     match event:
         case VerdictChanged(moment, view):
             return _line(
-                moment, view.assessment.verdict.value, view.host, _in_words(view.assessment)
+                moment, view.assessment.verdict.value, _place_of(view), _in_words(view.assessment)
             )
-        case ConditionChanged(_, JobView(ended_at=float())):
-            return None  # The job's ending follows at once.
+        case ConditionChanged(_, JobView() as view) if (
+            view.ended_at or view.assessment.id == OUTAGE
+        ):
+            return None  # It has cleared only because the readings have stopped.
         case ConditionChanged(moment, subject, condition, is_raised):
             text = condition.in_full if is_raised else f"No longer true: {condition.headline}."
             return _line(moment, "condition", subject.host, text)
@@ -67,7 +69,7 @@ def as_text(event: Event) -> str | None:
             where = f": {main.location.in_words}" if main.location else ""
             return _line(moment, "finding", view.host, f"{view.job.name}: {main.title}{where}.")
         case JobEnded(moment, view, ending):
-            return _line(moment, "ended", view.host, _in_words(ending))
+            return _line(moment, "ended", _place_of(view), _in_words(ending))
         case PastRunEnded(job, ending):
             return _line(ending.time, "ended", host_named(job.host), _in_words(ending))
         case Replayed(moment, summary):
@@ -75,6 +77,12 @@ def as_text(event: Event) -> str | None:
         case DriverChanged(moment, host, driver):
             return _line(moment, "driver", host, f"{driver.state.value}: {driver.reason}")
     return None
+
+
+def _place_of(view: JobView) -> Host:
+    """Return the host, with the id of a job that only Slurm knows."""
+    place = view.reading.scheduler
+    return Host(f"{view.host}/{place.job_id}") if place and view.host.is_a_login_node else view.host
 
 
 def _in_words(statement: Assessment | Ending) -> str:

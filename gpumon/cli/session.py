@@ -20,6 +20,8 @@ _T = TypeVar("_T")
 
 class Session:
     def __init__(self, monitor: Monitor, host: Host, agreed: bool) -> None:
+        if host.is_scheduled:
+            raise UserError("This command does not work through Slurm. Run it inside a job there.")
         self._monitor, self._host, self._agreed = monitor, host, agreed
         self._attended = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 

@@ -44,18 +44,19 @@ class _Waiter:
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._events: list[Event] = []
         self._seen: set[str] = set()
-        self._is_found = False
+        self._may_time_out = False
 
     def outcome(self, host: Host, job: str) -> list[Event]:
         """Return the job's endings, or its alert. Raise TimeoutError or UserError otherwise."""
         if host.is_scheduled:
+            self._may_time_out = True  # Slurm's answer can take longer than the timeout.
             view = find_on_cluster(self._monitor, host, job, self._poll, needs_a_process=False)
             if view is None:
                 return self._of_a_slurm_job(host, job)
             key = view.key
         else:
             key = self._follow(host, self._process(host, pid_in(job)))
-        self._is_found = True
+        self._may_time_out = True
         while True:
             found = self._news_of(lambda view: view.key == key)
             if found:
@@ -75,17 +76,19 @@ class _Waiter:
         return key
 
     def _of_a_slurm_job(self, host: Host, name: str) -> list[Event]:
-        """Return the last ending in the job, or in each task of an array."""
-        cluster, self._is_found = self._monitor.cluster_of(host), True
+        """Return the first crash or else the last ending, in the job or in each of its tasks."""
+        cluster = self._monitor.cluster_of(host)
         assert cluster
-        last: dict[str, Event] = {}
+        last: dict[str, JobEnded] = {}
         while True:
             for event in self._news_of(lambda view: view.host.machine == host):
                 if not isinstance(event, JobEnded):
                     return [event]
                 place = event.job.reading.scheduler
                 if place and place.answers_to(name) and not event.job.job.is_on_a_further_node:
-                    last[place.job_id] = event
+                    before = last.get(place.job_id)
+                    if before is None or before.ending.outcome is not Outcome.CRASHED:
+                        last[place.job_id] = event
             jobs = (each for each in cluster.known.values() if each.job.place.answers_to(name))
             if all(each.is_told for each in jobs):
                 return list(last.values())
@@ -112,18 +115,22 @@ class _Waiter:
             found = [each for each in listed if pid in (each.pid, *each.started_by, *each.workers)]
             if found:
                 return max(found, key=lambda each: (each.is_job, len(each.started_by)))
+            jobs = ", ".join(f"{each.pid} ({each.name})" for each in listed if each.is_job)
             give_up_at = min(give_up_at, time.monotonic() + _BECOMES_PYTHON_WITHIN_S)
             self._poll()
-        raise UserError(f"There is no Python process {pid}. If it has ended, see gpumon history.")
+        raise UserError(
+            f"There is no Python process {pid}. It has ended, or is another program such as a "
+            f"shell or tee. {f'These jobs are running: {jobs}.' if jobs else 'No job is running.'}"
+        )
 
     def _poll(self) -> None:
         left_s = self._deadline - time.monotonic()
-        if left_s <= 0 and self._is_found:
+        if left_s <= 0 and self._may_time_out:
             raise TimeoutError
         events = self._monitor.poll(wait_s=min(max(left_s, 0.05), 1.0))
         for event in (each for each in events if isinstance(each, DriverChanged)):
             state = self._monitor.hosts.get(event.host)
-            if self._is_found and state and state.is_unreachable:
+            if self._seen and state and state.is_unreachable:
                 warn(event.driver.reason)
         self._events += events
         self._seen.update(

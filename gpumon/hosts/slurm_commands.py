@@ -207,6 +207,11 @@ def last_words_in(output: str, jobs: Sequence[SlurmJob]) -> list[LastWords]:
 def _last_words(job: SlurmJob, printed: str, account: list[str] | None) -> LastWords:
     written, _, log = printed.partition("\n")
     fate, code, when = job.fate, job.exit_code if job.fate else None, job.ended_at
+    if fate is Fate.CANCELLED and not job.place.nodes:
+        if job.restarts:
+            log = ""  # That is of an earlier try.
+        elif log and job.place.array and _is_its_own_file(job):
+            fate = code = None  # It has run after all, and Slurm was quick to forget it.
     if account and job.place.state != Fate.REQUEUED:
         _, state, exit_code, end = account
         fate = Fate.__members__.get(state.partition(" ")[0])  # As in "CANCELLED by 1000".
@@ -215,15 +220,19 @@ def _last_words(job: SlurmJob, printed: str, account: list[str] | None) -> LastW
         fate = _fate_in(log, job) or fate
     if fate is None:
         fate = Fate.REQUEUED if job.place.state == Fate.REQUEUED else Fate.FORGOTTEN
-    if fate is Fate.FORGOTTEN and not _is_its_own_file(job):
-        return LastWords(SlurmEnd(fate), "")
+    was_written_later = when is None or (written.isdecimal() and int(written) > when + 1)
+    if was_written_later and not _is_its_own_file(job):
+        return LastWords(SlurmEnd(fate, code, when), "")
     return LastWords(
         SlurmEnd(fate, code, when or (int(written) if written.isdecimal() else None)), log
     )
 
 
 def _is_its_own_file(job: SlurmJob) -> bool:
-    return any(each in job.log for each in (str(job.number), job.id.partition("_")[0]))
+    numbers = {int(each) for each in re.findall(r"[0-9]{1,18}", job.log)}
+    if job.place.array and {int(each) for each in job.id.split("_")} <= numbers:
+        return True
+    return job.number in numbers
 
 
 def _fate_in(log: str, job: SlurmJob) -> Fate | None:

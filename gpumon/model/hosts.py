@@ -84,6 +84,11 @@ class Host(str):
         return self
 
     @property
+    def cluster(self) -> str:
+        """Return the name of the Slurm cluster that this host would be the login node of."""
+        return f"slurm:{self}"
+
+    @property
     def can_run_programs(self) -> bool:
         return self.is_real and not self.is_scheduled
 

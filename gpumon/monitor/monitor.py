@@ -346,6 +346,10 @@ class Monitor:
             link.take_response(message)
             return
         cluster = self.cluster_of(link.host)
+        if isinstance(message, Sample) and link.host.cluster in self.links:
+            # That cluster shows these jobs, and knows better how they end.
+            jobs = tuple(each for each in message.jobs if not each.job.is_in_slurm)
+            message = replace(message, jobs=jobs)
         taken = cluster.take(link, message) if cluster else message
         if taken:
             yield from self._take(link, taken)

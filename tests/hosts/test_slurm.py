@@ -2,7 +2,10 @@
 
 import contextlib
 import json
+import re
 import subprocess
+import sys
+import time
 from dataclasses import replace
 from itertools import pairwise
 
@@ -196,6 +199,55 @@ def test_slurm_s_own_endings_are_named(slurm, open_laptop):
     assert "back in the queue" in endings[2]["reason"]
     told = [each.cause for each in laptop.alerts if each.id == "job-failed"]
     assert sorted(told) == ["node-failure", "preempted", "time-limit"]
+
+
+def test_a_script_s_own_failure_is_not_its_python_s(slurm, open_laptop):
+    evaluate = write(slurm.home / "eval.py", "1 / 0")
+    caught = "import traceback\ntry: 1 / 0\nexcept Exception: traceback.print_exc()\nprint('next')"
+    write(slurm.home / "caught.py", caught)
+    watched = slurm.submit(f"{TRAIN}; cp nothing.pt /nowhere", "", "copy.sh")
+    unwatched = slurm.submit(f"{TRAIN}; python3 {evaluate}", "", "both.sh")
+    array = slurm.submit("true", "--hold --array=1-3")
+    laptop = open_laptop()
+    laptop.until(lambda: laptop.view(slurm.pid_in(watched)).results.result)
+    write(slurm.folder / "squeue-warns", "squeue: error: Invalid user: 4242")
+    laptop.wait("driver", state="failing")
+    (slurm.folder / "squeue-warns").unlink()
+    laptop.wait("driver", len(laptop.events), state="ok")
+    slurm.tell(watched, "finish")
+    slurm.run(f"scancel {array}_2")
+    assert laptop.ending(f"{array}_2")["outcome"] == "stopped"
+    laptop.wait("ended", job="copy.sh", outcome="crashed", exit_code=1)
+    assert laptop.ending(watched)["outcome"] == "finished"
+    laptop.view(slurm.pid_in(unwatched))
+    laptop.monitor.close()
+
+    slurm.tell(unwatched, "finish")
+    survivor = slurm.submit("python3 caught.py", "")
+    first = slurm.submit("exit 3", "--output=shared.log")
+    second = slurm.submit("sleep 2; python3 eval.py", f"--output=shared.log -d afterany:{first}")
+    slurm.wait_until(second, "FAILED")
+    laptop = open_laptop()
+    assert laptop.wait("ended", job="both.sh")["location"]["file"] == str(evaluate)
+    assert laptop.ending(unwatched)["outcome"] == "unknown"
+    assert "cannot tell if that error was fatal" in laptop.ending(survivor)["reason"]
+    assert [bool(laptop.ending(job)["error"]) for job in (first, second)] == [False, True]
+
+
+def test_on_a_one_machine_cluster_a_job_shows_once_and_keeps_its_age(slurm, processes):
+    job = slurm.submit(TRAIN)
+    pid, began = slurm.pid_in(job), time.monotonic()
+    time.sleep(5)
+    pace = "from gpumon.monitor.clusters import queue_reader as q; q.ASK_EVERY_S = 1"
+    code = f"{pace}; from gpumon.__main__ import main; main()"
+    line = f"exec {sys.executable} -c '{code}' watch --json --host slurm:local"
+    watch = Watch(processes.start(slurm.command(line), stdout=subprocess.PIPE))
+    watch.wait("verdict", pid=pid)
+    lived_s = time.monotonic() - began
+    slurm.run(f"scancel {job}")
+    reason = watch.wait("ended", pid=pid)["reason"]
+    assert int(re.search(r"It ran for (\d+) s", reason)[1]) >= lived_s - 2
+    assert {each["host"] for each in watch.events if each.get("pid") == pid} == {"slurm:local"}
 
 
 @pytest.mark.parametrize("slurm", ["cgroups"], indirect=True)

@@ -152,6 +152,9 @@ def test_accounting_is_used_where_there_is_any_and_an_earlier_try_is_no_evidence
     assert (end.fate, end.exit_code, end.time) == (Fate.FAILED, 3, NOW)
     log = CANCELLED.format(12, "DUE TO PREEMPTION ") + "Epoch 2\n" * 30
     assert last_words(tmp_path, log, {"RestartCnt": "1"}).end.fate is Fate.FORGOTTEN
+    while_waiting = {"RestartCnt": "1", "State": "CANCELLED"}
+    log = CANCELLED.format(12, "DUE TO PREEMPTION ")
+    assert last_words(tmp_path, log, while_waiting).end.fate is Fate.CANCELLED
 
 
 @pytest.mark.parametrize("name", ["slurm:", "slurm:-oProxyCommand=x", "slurm:a b", "slurm:a/;b"])

@@ -39,6 +39,7 @@ class Slurm:
         for name in _CLIENTS:
             note = f'echo "$(date +%s.%N) {name} $1" >>{folder}/calls'
             refuse = f"cat {folder}/{name}-refuses >&2 2>/dev/null && exit 1"
+            refuse += f"; cat {folder}/{name}-warns >&2 2>/dev/null && exit 0"
             script = f'#!/bin/sh\n{note}\n{refuse}\nexec {shutil.which(name)} "$@"\n'
             write(folder / "noted" / name, script).chmod(0o755)
         self.variables = {**self.driver.variables, "PATH": f"{folder}/noted:/usr/bin:/bin"}

@@ -158,7 +158,7 @@ def test_on_battery_it_may_sleep(gnome, app, qtbot):
 
 
 def test_runs_start_in_turn_in_the_job_s_environment_and_a_crash_stops_the_line(evening, see):
-    evening.start("a", "--lr", "0.1", variables={"API_TOKEN": "s3cret", "LOCAL_RANK": "0"})
+    evening.start("a", "--lr", "0.1", variables={"API_TOKEN": "s3cret", "JPY_PARENT_PID": "7"})
     dialog = evening.line_up("b --name 'two words' $HOME", "c")
     dialog.accept()
     see(evening.window, "When it ends: start saves_on_ctrl_c.py and 1 more")
@@ -167,7 +167,7 @@ def test_runs_start_in_turn_in_the_job_s_environment_and_a_crash_stops_the_line(
     second = evening.started("b")
     assert second["arguments"] == ["--name", "two words", "$HOME"]
     assert (second["python"], second["variables"]["API_TOKEN"]) == (sys.executable, "s3cret")
-    assert "LOCAL_RANK" not in second["variables"]
+    assert "JPY_PARENT_PID" not in second["variables"]
     evening.open(second["pid"])
     evening.end("b", "crash")
     see(evening.window, "crashed. The line has stopped, with 1 run still in it.")

@@ -51,4 +51,9 @@ def _force(processes: list[psutil.Process]) -> None:
     for process in survivors:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    psutil.wait_procs(survivors, _EXIT_WAIT_S)
+    for process in psutil.wait_procs(survivors, _EXIT_WAIT_S)[1]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                raise UserError(
+                    f"Process {process.pid} is stuck in a driver, and has not ended yet."
+                )

@@ -39,11 +39,8 @@ run = subprocess.Popen(sys.argv[3:], stdout=1, stderr=2)
 if hasattr(os, "waitid"): os.waitid(os.P_PID, run.pid, os.WEXITED | os.WNOWAIT); time.sleep(1)
 code = run.wait()
 with open(sys.argv[2], "w") as file: file.write(str(code))"""
-_OF_ONE_PROCESS = re.compile(
-    r"(LOCAL_|GROUP_|ROLE_|NODE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|WANDB_SERVICE"
-    r"|(TORCHELASTIC|JPY|PYDEVD|DEBUGPY)_.*"
-)
-"""A launcher, Jupyter or a debugger has set these variables, which would mislead another run."""
+_OF_ONE_PROCESS = re.compile(r"WANDB_SERVICE|(JPY|PYDEVD|DEBUGPY)_.*")
+"""A logger, Jupyter or a debugger has set these variables, which would mislead another run."""
 _DRAWS_IN_AN_EDITOR = "module://"
 
 

@@ -60,6 +60,7 @@ class JobMeter:
             has_log=system.error_log(root.process) is not None,
             is_protected=root.is_protected,
             is_notebook=root.command.is_kernel,
+            is_in_slurm="SLURMD_NODENAME" in variables,
             started_as=variables.get(RUN_VARIABLE, "")[:40],
             is_on_a_further_node=bool(
                 table.allocation and root.task and root.task.is_on_a_further_node

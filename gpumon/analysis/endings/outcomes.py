@@ -9,9 +9,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpumon.analysis.endings.last_seen import LastSeen
-from gpumon.analysis.endings.slurm import FORGOTTEN, ended_by_slurm, with_the_scripts_status
+from gpumon.analysis.endings.slurm import (
+    FORGOTTEN,
+    MAY_BE_CAUGHT,
+    ended_by_slurm,
+    with_the_scripts_status,
+)
 from gpumon.analysis.endings.wording import Conclusion, as_ending
 from gpumon.model.readings.exits import CellEnd, ExitReport, ProcessExit, Status
+from gpumon.model.readings.slurm import Fate
 from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.findings import Catalogue
 from gpumon.model.results.logs import SUCCESS_LINE, FatalError, LogReport
@@ -151,11 +157,7 @@ def final_output_of_job(report: ExitReport, logs: LogReader) -> FinalOutput:
     noted = [each.note.traceback for each in processes if each.note]
     if any(each.status is None or each.status.is_native_crash for each in processes):
         noted = [*(each.note.crash for each in processes if each.note), *noted]
-    lines = report.log_end.split("\n")
-    if report.slurm or report.main.status not in (None, Status(0)):
-        # A shell script goes on to its "echo done" after Python has failed.
-        lines = [line for line in lines if not SUCCESS_LINE.search(line, 0, 400) or "Error" in line]
-    texts = ("\n".join(noted), "\n".join(lines))
+    texts = ("\n".join(noted), _own_log(report))
     reports = [_read(text, logs) for text in texts if text.strip()]
     best = max(reports, key=_how_much_it_tells, default=FinalOutput())
     error = best.fatal_error
@@ -163,6 +165,16 @@ def final_output_of_job(report: ExitReport, logs: LogReader) -> FinalOutput:
         location = next(each.fatal_error.location for each in reports if each.fatal_error)
         error = replace(error, location=location)
     return FinalOutput(error, best.was_interrupted)
+
+
+def _own_log(report: ExitReport) -> str:
+    """Return the log, without the "done" that a shell script prints even after Python failed."""
+    if report.slurm is None and report.main.status in (None, Status(0)):
+        return report.log_end
+    lines = report.log_end.split("\n")
+    return "\n".join(
+        each for each in lines if "Error" in each or not SUCCESS_LINE.search(each[:400])
+    )
 
 
 def _read(text: str, logs: LogReader) -> FinalOutput:
@@ -218,6 +230,10 @@ def _conclude(
         return Conclusion(Outcome.STOPPED, evidence=("It was stopped with Ctrl+C.",))
     if status == Status(0) and worker is None:
         return Conclusion(Outcome.FINISHED)
+    if error and status is None and report.slurm and report.slurm.fate is Fate.COMPLETED:
+        last_line = " ".join(_own_log(report).rstrip().rpartition("\n")[2].split())
+        if not (report.summary or note or error.error in last_line):
+            return Conclusion(Outcome.UNKNOWN, error=error, evidence=(MAY_BE_CAUGHT,))
     conclusion = _killed(report, worker, error, seen) or _crashed(report, worker, error)
     return _with_gpu_faults(conclusion or _unknown(report), seen)
 

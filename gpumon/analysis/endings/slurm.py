@@ -19,6 +19,8 @@ _ENDED_BY_SLURM = {
     Fate.REQUEUED: (Outcome.STOPPED, None, "Slurm has put it back in the queue."),
 }
 FORGOTTEN = "Slurm no longer remembers how it ended, and no log of its own shows an error."
+MAY_BE_CAUGHT = "Slurm lists its job as completed, so gpumon cannot tell if that error was fatal."
+_MAY_BE_LATER = "gpumon did not see whether this process was still running by then."
 
 
 def ended_by_slurm(report: ExitReport) -> Conclusion | None:
@@ -28,7 +30,9 @@ def ended_by_slurm(report: ExitReport) -> Conclusion | None:
         return None
     if end.fate in _ENDED_BY_SLURM:
         outcome, cause, sentence = _ENDED_BY_SLURM[end.fate]
-        return Conclusion(outcome, cause, evidence=(sentence,))
+        is_in_doubt = not report.was_watched and report.main.pid < ABOVE_ANY_PID
+        evidence = (sentence, _MAY_BE_LATER) if is_in_doubt else (sentence,)
+        return Conclusion(outcome, cause, evidence=evidence)
     if report.is_alive:
         early = "Its Slurm job's script came to an end first, and Slurm then ends all that is left."
         return Conclusion(Outcome.KILLED, "killed", evidence=(early,))

@@ -35,10 +35,15 @@ _FIX_FOR_A_LEAK = Fix(
     "Look for tensors that are kept from every step, such as a loss without .item(). A smaller "
     "batch would only put the crash off."
 )
-_FIX_IN_SLURM = Fix(
-    "Ask Slurm for more with --mem, or use fewer DataLoader workers. If RAM grew all through the "
-    "run, look for a list that keeps every batch or loss."
-)
+_FIXES_IN_SLURM = {
+    "out-of-ram": Fix(
+        "Ask Slurm for more with --mem, or use fewer DataLoader workers. If RAM grew all through "
+        "the run, look for a list that keeps every batch or loss."
+    ),
+    "killed": Fix(
+        "If it was not you, read the end of its log. A script has to wait for what it starts."
+    ),
+}
 
 
 class Conclusion(NamedTuple):
@@ -57,8 +62,8 @@ def as_ending(conclusion: Conclusion, seen: LastSeen, catalogue: Callable[[], Ca
     cause = finding.id if finding else None
     if finding and cause == "gpu-oom" and seen.gpu_memory_leaked:
         finding = replace(finding, fix=_FIX_FOR_A_LEAK)
-    if finding and cause == "out-of-ram" and seen.is_in_slurm:
-        finding = replace(finding, fix=_FIX_IN_SLURM)
+    if finding and seen.is_in_slurm:
+        finding = replace(finding, fix=_FIXES_IN_SLURM.get(finding.id, finding.fix))
     headline = f"{seen.name} {_VERBS[outcome]}"
     topic = "job-failed" if outcome.is_failure else "long-job-ended"
     if cause and cause in _IN_SHORT:

@@ -25,7 +25,7 @@ from gpumon.model.wire.protocol import Failure, Outage, Reply, Request, ToAgent
 _NAME = re.compile(r"slurm:([^/]+)(?:/([\d_+]+)(?:/(\d+))?)?")
 _SSH_FAILED = 255
 TICK_S = 2.0
-_NOTHING_RUNS_THERE = "gpumon runs nothing on a cluster's login node. Name one of your jobs there."
+_NOTHING_RUNS_THERE = "gpumon runs nothing on a cluster's login node."
 
 
 class _SlurmHost(Host):
@@ -97,7 +97,8 @@ class ClusterHost(_SlurmHost):
         ran = run_command(self.shell, line)
         if ran.returncode == _SSH_FAILED and self.login:
             raise self.login.error_in(ran.stderr)
-        if ran.returncode:
+        # When it cannot look the user up, squeue lists no job and still exits with 0.
+        if ran.returncode or "error: Invalid user" in ran.stderr:
             where = self.login or "this computer"
             raise NoSlurmError(f"Slurm does not answer on {where}: {_last_line(ran.stderr)}.")
         return ran.stdout
@@ -163,6 +164,8 @@ class Step(RemoteConnection):
         said = self._last_words(errors)
         if self._has_started:
             return AgentFailure("The link into its Slurm job has dropped.", said)
+        if "has expired" in said or "already completing" in said:
+            return AgentFailure("It may have ended since Slurm said so.", said)
         return AgentFailure(f"gpumon could not start a step in it: {_last_line(said)}.", said)
 
 

@@ -74,6 +74,7 @@ class Job:
     """These are the script's arguments, without secrets."""
     started_as: str = ""
     """gpumon started the job, as the waiting run with this id."""
+    is_in_slurm: bool = False
     is_on_a_further_node: bool = False
     """The job is part of a run that spans several nodes, and is not on the first of them."""
 

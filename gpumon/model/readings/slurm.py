@@ -46,7 +46,7 @@ class Scheduled:
         return self.job_id.rpartition("_")[0]
 
     def answers_to(self, name: str) -> bool:
-        return bool(name) and name in (self.job_id, self.array)
+        return bool(name) and name in (self.job_id, self.array, self.job_id.partition("+")[0])
 
     def seconds_to_limit(self, now: float) -> Optional[float]:
         return None if self.limit_at is None else max(0.0, self.limit_at - now)

@@ -114,6 +114,8 @@ ALERTS = {
 }
 """These verdicts, conditions and endings alert. Others are only shown."""
 
+OUTAGE = "outage"
+"""This rule gives a job's verdict while its host sends no readings."""
 IDLE_HOLDER = "idle-job-holds-memory"
 RERUN = "compared-with-last-run"
 """This condition says whether a fix has helped."""

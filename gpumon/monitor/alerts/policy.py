@@ -103,7 +103,8 @@ def _ending_alerts(ending: Ending, settings: Settings) -> bool:
     if not ending.was_training or ending.outcome is Outcome.STOPPED:
         return False
     is_long = ending.lasted_s >= settings.long_job_minutes * 60
-    return ending.outcome.is_failure or (settings.notify_when_ended and is_long)
+    may_have_failed = ending.outcome.is_failure or ending.error is not None
+    return may_have_failed or (settings.notify_when_ended and is_long)
 
 
 def _of_a_job(job: JobView, event: Sampled) -> Iterator[AlertRaised]:

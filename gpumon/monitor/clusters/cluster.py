@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Optional
 
-from gpumon.analysis.endings.last_seen import LastSeen
-from gpumon.analysis.endings.outcomes import ending_of
 from gpumon.atomic_files import text_of
 from gpumon.hosts.kinds.slurm import ClusterHost
 from gpumon.hosts.slurm_commands import LastWords
-from gpumon.model.readings.exits import ExitReport, ProcessExit
+from gpumon.model.readings.exits import ExitReport
 from gpumon.model.readings.gpus import Driver, DriverState
 from gpumon.model.readings.jobs import Job, JobReading
 from gpumon.model.readings.samples import Sample
@@ -24,12 +22,12 @@ from gpumon.model.selftest.changes import Output
 from gpumon.model.source_lines import as_a_terminal_shows
 from gpumon.model.wire import codec
 from gpumon.model.wire.protocol import AgentLeft, FromAgent, Outage
+from gpumon.monitor.clusters.endings import needs_its_own_ending, report_on, unwatched_ending
 from gpumon.monitor.clusters.listed_jobs import has_started, listed_view, reading_of
 from gpumon.monitor.clusters.queue_reader import Asked, QueueReader, file_for, store
 from gpumon.monitor.clusters.steps import Node, Steps
 from gpumon.monitor.connections.link import Link, Links
 from gpumon.monitor.inbox import Inbox
-from gpumon.monitor.log_reader import LOG_READER
 from gpumon.monitor.state.views import (
     Event,
     JobEnded,
@@ -42,6 +40,8 @@ from gpumon.monitor.state.views import (
 
 _MOST_LOGS_AT_ONCE = 50
 _MOST_OUTPUTS_KEPT = 32
+_REMEMBERS_S = 60
+"""Slurm is taken to list an ended job for at least this long. Its default is five times that."""
 _ANSWERS = Driver(DriverState.OK, "Slurm answers.")
 
 
@@ -54,15 +54,6 @@ class Known:
     """These Python jobs were seen in it, and have no ending yet."""
     last_outcome: Optional[Outcome] = None  # noqa: UP045 (the codec)
     is_told: bool = False
-
-    def is_explained(self, fate: Fate) -> bool:
-        """Return whether the ending of its last Python job has said all that there is to say."""
-        last = self.last_outcome
-        has_failed = fate in (Fate.FAILED, Fate.OUT_OF_MEMORY)
-        is_expected = (
-            last is not None and has_failed and (last.is_failure or last is Outcome.STOPPED)
-        )
-        return is_expected or (last is not None and fate in (Fate.COMPLETED, Fate.FORGOTTEN))
 
 
 @dataclass(frozen=True)
@@ -148,6 +139,7 @@ class Cluster:
         is_closed = self._links.open.get(self.host) is not self.link
         if is_closed or asked == self.asked or not (asked.queue or asked.failure):
             return
+        is_unbroken = self.asked.queue is not None and asked.time - self.asked.time < _REMEMBERS_S
         self.asked = asked
         if asked.queue is None:
             self.link.state.listed = {}
@@ -155,7 +147,7 @@ class Cluster:
             return
         self._take_queue(asked.queue)
         self._steps.follow(asked.queue, self._is_wanted)
-        self._read_endings(asked.queue)
+        self._read_endings(self._over(asked.queue, is_unbroken))
 
     def _take_queue(self, queue: Queue) -> None:
         begun = {k.job.place.array for k in self.known.values() if k.job.place.state != PENDING}
@@ -175,14 +167,22 @@ class Cluster:
         self.known = {k: each for k, each in self.known.items() if k in listed or not each.is_told}
         self._is_first_visit = False
 
-    def _read_endings(self, queue: Queue) -> None:
+    def _over(self, queue: Queue, is_unbroken: bool) -> list[SlurmJob]:
+        """Return the jobs that need an ending, with the state of any that has left the queue."""
         listed, ids = {job.key for job in queue.jobs}, {job.id for job in queue.jobs}
         over = []
         for job in (each.job for each in self.known.values() if not each.is_told):
-            if job.key not in listed and job.id in ids and job.fate is None:
-                over.append(replace(job, place=replace(job.place, state=Fate.REQUEUED.value)))
-            elif job.fate or job.key not in listed:
+            if job.fate:
                 over.append(job)
+            elif job.key not in listed:
+                state = Fate.REQUEUED.value if job.id in ids else job.place.state
+                # A waiting task has no record of its own, so none is left when it is cancelled.
+                if is_unbroken and job.place.array and state == PENDING:
+                    state = Fate.CANCELLED.value
+                over.append(replace(job, place=replace(job.place, state=state)))
+        return over
+
+    def _read_endings(self, over: list[SlurmJob]) -> None:
         jobs = over[:_MOST_LOGS_AT_ONCE]
 
         def read(found: list[LastWords]) -> None:
@@ -190,8 +190,7 @@ class Cluster:
                 for job, last_words in zip(jobs, found, strict=True):
                     self._end(job, last_words)
                 self._remember()
-                if len(over) > len(jobs):
-                    self._read_endings(queue)
+                self._read_endings(over[len(jobs) :])
 
         if jobs:  # After a failure, the next queue brings another try.
             self._inbox.in_background(
@@ -206,37 +205,25 @@ class Cluster:
         output = Output(as_a_terminal_shows(last_words.log), job.log)
         self.outputs = dict([*self.outputs.items(), (job.id, output)][-_MOST_OUTPUTS_KEPT:])
         self.link.state.listed.pop(job.key, None)
-        followed, nodes = set(), self._steps.of(job)
+        nodes = self._steps.of(job)
+        reports: dict[int, ExitReport] = {}
         for node in (node for node in nodes if node.host in self._links.open):
             link = self._links.open[node.host]
-            pids = [view.job.pid for view in link.state.jobs.values()]
-            followed |= set(pids)
-            exits = tuple(_report(pid, node.farewell, last_words) for pid in pids)
-            self._pass_on(link, AgentLeft(exits))
+            exits = {
+                v.job: report_on(v.job, node.farewell, last_words) for v in link.state.jobs.values()
+            }
+            reports |= {each.pid: exits[each] for each in exits if not each.is_on_a_further_node}
+            self._pass_on(link, AgentLeft(tuple(exits.values())))
         self._steps.forget(nodes)
-        unfollowed = [each for each in known.running if each.pid not in followed]
-        for each in unfollowed:
-            self._end_unwatched(job, JobReading(each, (), scheduler=job.place), last_words)
-        if not (followed or unfollowed or known.is_explained(last_words.end.fate)):
-            self._end_unwatched(job, reading_of(job), last_words)
+        for each in (each for each in known.running if each.pid not in reports):
+            reports[each.pid] = report_on(each, AgentLeft(), last_words)
+            self._end_unwatched(job, JobReading(each, (), scheduler=job.place), reports[each.pid])
+        if needs_its_own_ending(last_words.end.fate, list(reports.values()), known.last_outcome):
+            script = reading_of(job)
+            self._end_unwatched(job, script, report_on(script.job, AgentLeft(), last_words))
 
-    def _end_unwatched(self, job: SlurmJob, reading: JobReading, last_words: LastWords) -> None:
-        ended_at, has_run = (
-            last_words.end.time or time.time(),
-            bool(job.place.nodes or last_words.log),
-        )
-        began = reading.job.started if reading.job.is_a_process else job.started_at
-        is_timed = began is not None and has_run and last_words.end.time is not None
-        seen = LastSeen(
-            reading.job.name,
-            ended_at,
-            max(0.0, ended_at - (began or 0)) if is_timed else 0.0,
-            was_training=has_run and job.place.is_batch,
-            ram_limit_mib=job.ram_mib or None,
-            is_unattended=job.place.is_batch,
-            is_in_slurm=True,
-        )
-        ending = ending_of(_report(reading.job.pid, AgentLeft(), last_words), seen, LOG_READER)
+    def _end_unwatched(self, job: SlurmJob, reading: JobReading, report: ExitReport) -> None:
+        ending = unwatched_ending(job, reading.job, report, time.time())
         view = view_without_readings(self.host, reading, Assessment("", "", ""), ending)
         if ending.was_training:
             self.link.state.keep_ended([view])
@@ -290,11 +277,3 @@ class Cluster:
 
 def _is_news(before: JobView | None, now: JobView) -> bool:
     return now.assessment.id != "slurm-state" and (before and before.assessment) != now.assessment
-
-
-def _report(pid: int, farewell: AgentLeft, last_words: LastWords) -> ExitReport:
-    """Join what a job's agent last saw with what Slurm and the job's log say."""
-    unwatched = ExitReport(ProcessExit(pid), was_watched=False)
-    is_final = not farewell.made_room
-    report = next((each for each in farewell.exits if each.main.pid == pid and is_final), unwatched)
-    return replace(report, log_end=report.log_end or last_words.log, slurm=last_words.end)

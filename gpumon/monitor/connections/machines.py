@@ -116,7 +116,7 @@ class Machines:
 def _checked(host: Host, accepted: NewKey | None, may_be_a_cluster: bool) -> Host | NewKey:
     from gpumon.hosts.kinds.slurm import NoSlurmError
 
-    cluster = host_named(f"slurm:{host}")
+    cluster = host_named(host.cluster)
     if may_be_a_cluster and cluster.is_scheduled and not host.is_local:
         try:
             return cluster.check(accepted) or cluster

@@ -43,8 +43,9 @@ class Night:
     @property
     def at_work(self) -> list[JobView]:
         """Return the jobs that sleep or a shutdown would cut off."""
-        links = (link for host, link in self._links.open.items() if host.is_on_this_computer)
-        return [view for link in links for view in link.state.jobs.values() if view.is_at_work]
+        views = (view for link in self._links.open.values() for view in link.state.jobs.values())
+        here = (v for v in views if v.host.is_on_this_computer or v.host.machine == LOCAL.cluster)
+        return [view for view in here if view.is_at_work and view.job.is_a_process]
 
     def send(self, events: Sequence[Event]) -> None:
         if self._plans:

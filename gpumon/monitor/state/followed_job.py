@@ -20,7 +20,7 @@ from gpumon.model.results.endings import Ending, Outcome
 from gpumon.model.results.findings import Finding
 from gpumon.model.results.series import progress_row
 from gpumon.model.results.usage import GpuUse, Hold
-from gpumon.model.results.verdicts import RERUN, Assessment, Verdict
+from gpumon.model.results.verdicts import OUTAGE, RERUN, Assessment, Verdict
 from gpumon.model.results.worsening import WORSENING
 from gpumon.model.settings import Settings
 from gpumon.model.wire.protocol import Outage
@@ -77,6 +77,9 @@ class FollowedJob:
     ) -> tuple[list[Event], list[Read]]:
         """Judge the job, and return what has changed and what to ask the agent next."""
         last_snapshot, before = (None, None) if self._is_new else (self.snapshot, self.view)
+        if last_snapshot and before and before.assessment.id == OUTAGE:
+            # No sample counts the time of an outage, so only the clock can tell the job's age.
+            last_snapshot = last_snapshot._replace(ran_for_s=None)
         snapshot = with_sample(last_snapshot, reading, sample, listings, settings)
         if reading.job.is_notebook and self._notebook.has_begun_a_cell(snapshot):
             snapshot = with_a_new_cell(snapshot)
@@ -104,8 +107,6 @@ class FollowedJob:
         """Blank the job's readings, so that none is shown as current."""
         before, job = self.view, self.view.job
         before.timeline.add(outage.time, {})
-        # No sample will count the time of the outage, so only the clock can tell the job's age.
-        self.snapshot = self.snapshot._replace(ran_for_s=None)
         if self.misses_left > 0:
             self.misses_left = _MISSES_AFTER_AN_OUTAGE
         headline = f"No readings of {job.name}"
@@ -114,7 +115,7 @@ class FollowedJob:
             reading=JobReading(job, before.reading.pids, scheduler=before.reading.scheduler),
             use=GpuUse(Hold.UNKNOWN),
             card=None,
-            assessment=Assessment("outage", headline, outage.reason, verdict=Verdict.UNKNOWN),
+            assessment=Assessment(OUTAGE, headline, outage.reason, verdict=Verdict.UNKNOWN),
             conditions=(),
             progress=None,
         )

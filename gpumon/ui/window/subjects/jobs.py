@@ -16,6 +16,7 @@ from gpumon.model.results.verdicts import (
     ALERTS,
     COULD_BE_FASTER,
     IDLE_HOLDER,
+    OUTAGE,
     RERUN,
     TIME_LIMIT_AHEAD,
     Verdict,
@@ -96,7 +97,7 @@ def _running_job(view: JobView, state: HostState, settings: Settings) -> Subject
     notes = [each.in_full for each in (*own, *others) if each is not faster]
     if faster:
         notes.append(faster.reason)
-    if state.driver and state.driver.state is DriverState.FAILING and assessment.id != "outage":
+    if state.driver and state.driver.state is DriverState.FAILING and assessment.id != OUTAGE:
         notes = [text for text in (state.driver.reason, *notes) if text != assessment.advice]
     if view.is_refused:
         notes.append(_REFUSED)
