@@ -13,7 +13,7 @@ def find_on_cluster(
     monitor: Monitor, host: Host, name: str, poll: Callable[[], object], needs_a_process: bool
 ) -> JobView | None:
     """Return the Python job, or raise UserError. For Slurm's id, None will do unless told not."""
-    cluster, began = monitor.cluster_of(monitor.link(host).host), time.time()
+    cluster, began = monitor.clusters.of(monitor.link(host).host), time.time()
     assert cluster
     cluster.wanted = name
     while True:

@@ -77,7 +77,7 @@ class _Waiter:
 
     def _of_a_slurm_job(self, host: Host, name: str) -> list[Event]:
         """Return the first crash or else the last ending, in the job or in each of its tasks."""
-        cluster = self._monitor.cluster_of(host)
+        cluster = self._monitor.clusters.of(host)
         assert cluster
         last: dict[str, JobEnded] = {}
         while True:

@@ -33,6 +33,7 @@ from gpumon.model.wire.protocol import (
 from gpumon.monitor.alerts.messages import MessageSink
 from gpumon.monitor.alerts.outbox import Outbox
 from gpumon.monitor.alerts.policy import AlertPolicy
+from gpumon.monitor.clusters.clusters import Clusters
 from gpumon.monitor.connections.link import Link, Links
 from gpumon.monitor.connections.machines import Machines
 from gpumon.monitor.diagnose.endings import find_ending
@@ -45,7 +46,6 @@ from gpumon.monitor.state.host_state import HostState, SampleResult
 from gpumon.monitor.state.views import CardView, Event, JobView, Sink
 
 if TYPE_CHECKING:
-    from gpumon.monitor.clusters.cluster import Cluster
     from gpumon.monitor.diagnose.why import Why
     from gpumon.monitor.history.sink import HistorySink
     from gpumon.monitor.sharing.drafts import Draft
@@ -64,7 +64,7 @@ class Monitor:
     ) -> None:
         """Make a monitor, which calls `wake` from any thread when there is something to poll.
 
-        With no settings file it uses the defaults, and leaves nothing on disk.
+        With no settings file it uses the defaults, and stores no choice or environment.
         """
         self.problem: str | None = None
         """The user should see this message about the settings or the history."""
@@ -81,7 +81,7 @@ class Monitor:
         self.machines = Machines(self._links, self._settings, self._inbox)
         self.outbox = Outbox(lambda: self.settings.notify_urls, self._complain_later)
         self.in_background = self._inbox.in_background
-        self._clusters: dict[Host, Cluster] = {}
+        self.clusters = Clusters(self._links, self._inbox, self._pass_on)
         self._history: HistorySink | None = None
         self.night = Night(
             self._links,
@@ -129,17 +129,6 @@ class Monitor:
         """Return a host's link, and start watching it if it is new, or raise UserError."""
         return self._links.get(host)
 
-    def cluster_of(self, host: Host) -> "Cluster | None":
-        """Return the Slurm cluster that a host is, or is a node of."""
-        link = self.links.get(host.machine) if host.is_scheduled else None
-        if link and getattr(self._clusters.get(link.host), "link", None) is not link:
-            from gpumon.monitor.clusters.cluster import Cluster
-
-            remembers = bool(self._lasting_sinks)
-            cluster = Cluster(link, self._links, self._inbox, self._pass_on, remembers)
-            self._clusters[link.host] = cluster
-        return self._clusters[link.host] if link else None
-
     def add_host(self, connection: Connection) -> None:
         self._links.add(connection)
 
@@ -159,7 +148,7 @@ class Monitor:
         if not self._lasting_sinks:
             self._history = HistorySink(lambda: self.settings, self._complain_later)
             self._lasting_sinks = [self._history, MessageSink(lambda: self.settings, self.outbox)]
-            self.night.may_stay_awake = True
+            self.night.may_stay_awake = self.clusters.remembers = True
             # First, so that they miss nothing when another sink ends the program.
             self._sinks[:0] = self._lasting_sinks
 
@@ -186,6 +175,7 @@ class Monitor:
 
     @property
     def real_links(self) -> dict[Host, Link]:
+        """Return the links of the machines on which gpumon may run a test."""
         return {host: link for host, link in self.links.items() if host.can_run_programs}
 
     def start_demo(self) -> None:
@@ -245,8 +235,7 @@ class Monitor:
         events: list[Event] = []
         for event in self._inbox.run_tasks(wait_s, may_pause):
             events += [*self._policy.alerts_for(event, self.settings), event]
-        for cluster in self._clusters.values():
-            cluster.note(events)
+        self.clusters.note(events)
         for sink in self._sinks:
             sink.send(events)
         return events
@@ -291,9 +280,9 @@ class Monitor:
         self.link(view.host).ask(ReadJobLog(view.job.pid, view.job.started), done)
 
     def read_output_end(self, view: JobView, done: Callable[[Answer], None]) -> None:
-        cluster, place = self.cluster_of(view.host), view.reading.scheduler
-        if cluster and place and view.ended_at and place.job_id in cluster.outputs:
-            done(cluster.outputs[place.job_id])
+        output = self.clusters.last_output(view)
+        if output:
+            done(output)
         else:
             self.link(view.host).ask(ReadOutputEnd(view.job.pid, view.job.started), done)
 
@@ -345,12 +334,7 @@ class Monitor:
         if isinstance(message, Reply | Progress):
             link.take_response(message)
             return
-        cluster = self.cluster_of(link.host)
-        if isinstance(message, Sample) and link.host.cluster in self.links:
-            # That cluster shows these jobs, and knows better how they end.
-            jobs = tuple(each for each in message.jobs if not each.job.is_in_slurm)
-            message = replace(message, jobs=jobs)
-        taken = cluster.take(link, message) if cluster else message
+        taken = self.clusters.take(link, message)
         if taken:
             yield from self._take(link, taken)
 

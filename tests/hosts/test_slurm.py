@@ -332,8 +332,8 @@ def test_a_second_factor_is_named_and_the_user_s_open_login_is_used(slurm, open_
     reason = laptop.wait("driver", state="failing")["reason"]
     assert "wants a second factor" in reason
     assert "ControlMaster auto" in reason
-    asked = laptop.monitor.cluster_of(host_named(HOST)).asked
-    laptop.until(lambda: laptop.monitor.cluster_of(host_named(HOST)).asked.time > asked.time + 3)
+    asked = laptop.monitor.clusters.of(host_named(HOST)).asked
+    laptop.until(lambda: laptop.monitor.clusters.of(host_named(HOST)).asked.time > asked.time + 3)
     assert (slurm.folder / "logins").read_text().count("\n") == 1
 
     server.write_text(key_only)  # This stands for the code that the user types.

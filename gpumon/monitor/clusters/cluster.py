@@ -112,14 +112,14 @@ class Cluster:
                 if job.host == self.host and not event.ending.is_of_a_cell:
                     self._note_ending(job.pid, event.ending.outcome)
 
-    def _is_wanted(self, job: SlurmJob) -> bool:
-        return not self.has_the_wanted_job or job.place.answers_to(self.wanted)
-
     @property
     def is_looking(self) -> bool:
         """Return whether the queue or some agent's first sample is still to come."""
         nodes = self._steps.nodes.values()
         return not self.asked.time or any(n.is_running and not n.has_sampled for n in nodes)
+
+    def _is_wanted(self, job: SlurmJob) -> bool:
+        return not self.has_the_wanted_job or job.place.answers_to(self.wanted)
 
     def _tick(self, tick: Sample) -> Sample | None:
         if self._reader.is_due and not self._is_asking:
@@ -276,4 +276,6 @@ class Cluster:
 
 
 def _is_news(before: JobView | None, now: JobView) -> bool:
-    return now.assessment.id != "slurm-state" and (before and before.assessment) != now.assessment
+    """Return whether to tell of a listed job. A passing state such as COMPLETING is no news."""
+    has_changed = before is None or before.assessment != now.assessment
+    return has_changed and now.assessment.id != "slurm-state"
