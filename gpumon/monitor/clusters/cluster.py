@@ -40,6 +40,7 @@ from gpumon.monitor.state.views import (
 
 _MOST_LOGS_AT_ONCE = 50
 _MOST_OUTPUTS_KEPT = 32
+_STARTS_AT_ONCE_S = 10
 _REMEMBERS_S = 60
 """Slurm is taken to list an ended job for at least this long. Its default is five times that."""
 _ANSWERS = Driver(DriverState.OK, "Slurm answers.")
@@ -157,7 +158,7 @@ class Cluster:
             # What had ended before gpumon ever looked is no news, unless a command asks for it.
             is_old = self._is_first_visit and job.fate is not None and not self.has_the_wanted_job
             self.known[job.key] = replace(before, job=job) if before else Known(job, is_told=is_old)
-            has_waited = before is not None and before.job.place.state in (PENDING, "CONFIGURING")
+            has_waited = before is not None and _has_waited(before.job, job)
             is_first = not job.place.array or job.place.array not in begun
             if has_waited and is_first and job.place.state == RUNNING:
                 begun.add(job.place.array)
@@ -273,6 +274,13 @@ class Cluster:
         if self._file and memory != self._stored:
             self._stored = memory
             store(self._file, memory)
+
+
+def _has_waited(before: SlurmJob, now: SlurmJob) -> bool:
+    """Return whether a job was waiting, and not just caught in the moment before its start."""
+    if before.place.state not in (PENDING, "CONFIGURING"):
+        return False
+    return bool(before.place.reason) or (now.started_at or 0) - now.submitted > _STARTS_AT_ONCE_S
 
 
 def _is_news(before: JobView | None, now: JobView) -> bool:
