@@ -88,7 +88,7 @@ class Sampler:
             machine = replace(machine, gpu_holders=self._holders.of(gpus))
         jobs = self._measure_jobs(gpus, interval, configuration.underfed_below_percent)
         if self.allocation:
-            machine = self.allocation.own_share(machine, jobs, self._table.private_ram_mib())
+            machine = self.allocation.own_share(machine, jobs, self._table.private_ram_mib)
         is_complete = self._gpu_pids_complete(gpus)
         self._list_is_in_doubt = is_complete and _has_a_busy_unlisted_job(jobs, gpus)
         return Sample(

@@ -28,6 +28,6 @@ def find_on_cluster(
         # Another gpumon's answer may be from before the job was submitted.
         if cluster.asked.time >= began and not cluster.is_looking:
             break
-    for view in monitor.jobs if cluster.has_the_wanted_job else ():
-        raise UserError(view.assessment.in_full)
+    if cluster.has_the_wanted_job and monitor.jobs:
+        raise UserError(monitor.jobs[0].assessment.in_full)
     raise UserError(f"You have no running job {name} on {host.label}, and no such process in one.")

@@ -5,6 +5,7 @@ import contextlib
 import psutil
 
 from gpumon.agent.jobs.identity import find_process
+from gpumon.agent.stacks.job_processes import JobProcesses, works_for_it
 from gpumon.agent.system.interface import System
 from gpumon.model.errors import UserError
 
@@ -17,8 +18,6 @@ def end_process(pid: int, started: float, gently: bool, system: System) -> str:
     try:
         process = find_process(pid, started)
         if gently:
-            from gpumon.agent.stacks.job_processes import JobProcesses
-
             system.interrupt(JobProcesses(pid, started, system).members)
             return f"Process {pid} has been asked to stop."
         _force([process, *_workers_of(process, system)])
@@ -31,8 +30,6 @@ def end_process(pid: int, started: float, gently: bool, system: System) -> str:
 
 def _workers_of(process: psutil.Process, system: System) -> list[psutil.Process]:
     """Return a job's workers, which would otherwise live on and keep its GPU memory."""
-    from gpumon.agent.stacks.job_processes import works_for_it
-
     workers = [process]
     for parent in workers:  # Grows as it goes.
         with contextlib.suppress(psutil.Error, OSError):
@@ -55,5 +52,5 @@ def _force(processes: list[psutil.Process]) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
             if process.status() != psutil.STATUS_ZOMBIE:
                 raise UserError(
-                    f"Process {process.pid} is stuck in a driver, and has not ended yet."
+                    f"Process {process.pid} has not ended yet, and may be stuck in a driver."
                 )

@@ -16,7 +16,8 @@ from pathlib import Path
 import psutil
 
 from gpumon.agent.companion.gpumon_companion import notes_folder
-from gpumon.agent.endings.tracker import LOG_END_BYTES, is_alive
+from gpumon.agent.endings.output_ends import end_of_log
+from gpumon.agent.endings.tracker import is_alive
 from gpumon.agent.jobs.commands import parse_command
 from gpumon.agent.jobs.identity import find_process, start_time
 from gpumon.agent.selftest.environments.launch import Launch, Launcher
@@ -154,15 +155,14 @@ def _start(launch: str, run: NextRun) -> StartedRun:
 def _exit_of(run: StartedRun) -> ExitReport:
     if is_alive(run.pid, run.started):
         return ExitReport(ProcessExit(run.pid), is_alive=True)
-    status, log_end = None, b""
+    status, log_end = None, ""
     with contextlib.suppress(ValueError):
         status = Status.of(int(text_of(_file_of(run.id, ".exit"))))
     with contextlib.suppress(OSError), open(run.log, "rb") as log:
-        log.seek(max(0, log.seek(0, os.SEEK_END) - LOG_END_BYTES))
-        log_end = log.read(LOG_END_BYTES)
+        log_end = end_of_log(log)
     return ExitReport(
         ProcessExit(run.pid, status),
-        log_end=log_end.decode(errors="replace"),
+        log_end=log_end,
         was_watched=False,
         machine_restarted=status is None and psutil.boot_time() > run.started + SAME_START_S,
     )

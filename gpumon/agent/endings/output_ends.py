@@ -3,7 +3,7 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import psutil
 
@@ -11,7 +11,7 @@ from gpumon.agent.system.interface import System
 from gpumon.model.selftest.changes import Output
 from gpumon.model.source_lines import as_a_terminal_shows
 
-_BYTES_READ = 16_000
+_BYTES_READ, _LOG_END_BYTES = 16_000, 32_000
 
 
 class OutputFile(NamedTuple):
@@ -35,6 +35,12 @@ def output_files(process: psutil.Process, system: System) -> list[OutputFile]:
             inode = stream.stat().st_ino
             files[inode] = OutputFile(Path(os.path.realpath(stream)), inode)
     return list(files.values())
+
+
+def end_of_log(log: IO[bytes], not_before: int = 0) -> str:
+    """Return as much of a log's end as an ending needs, or raise OSError."""
+    log.seek(max(not_before, log.seek(0, os.SEEK_END) - _LOG_END_BYTES))
+    return log.read(_LOG_END_BYTES).decode(errors="replace")
 
 
 def end_of(files: list[OutputFile]) -> Output:

@@ -15,7 +15,7 @@ from typing import IO, Callable, Optional
 import psutil
 
 from gpumon.agent.endings.notes import NotedResults, NoteFile, note_of, notes_in
-from gpumon.agent.endings.output_ends import OutputFile, end_of, output_files
+from gpumon.agent.endings.output_ends import OutputFile, end_of, end_of_log, output_files
 from gpumon.agent.jobs.grouping import Group
 from gpumon.agent.jobs.identity import find_process
 from gpumon.agent.jobs.process_table import UNREADABLE, Entry
@@ -32,7 +32,6 @@ _KILLED_FOR_RAM_WITHIN_S = _COUNT_KILLS_EVERY_S + 2
 """An exit this close to an out-of-memory kill is attributed to it, as either may be seen late."""
 # These limits bound the size of a report, and the number of files that the agent holds open.
 _MOST_WORKERS_REPORTED = 4
-LOG_END_BYTES = 32_000
 _MOST_OPEN_LOGS = 200
 _MOST_OUTPUTS_KEPT = 32
 
@@ -219,9 +218,7 @@ class ExitTracker:
             self._read_note(process)
         if job.log:
             with contextlib.suppress(OSError), job.log as log:
-                size = log.seek(0, os.SEEK_END)
-                log.seek(max(job.log_start, size - LOG_END_BYTES))
-                job.log_end = log.read(LOG_END_BYTES).decode(errors="replace")
+                job.log_end = end_of_log(log, job.log_start)
             job.log = None
 
     def _count_kills(self, now: float) -> None:

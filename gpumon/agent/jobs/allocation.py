@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Optional
+from typing import Callable, NamedTuple, Optional
 
 import psutil
 
@@ -81,16 +81,14 @@ class Allocation:
         is_a_slice = self._given_cards[0].startswith("MIG-") and len(gpus) == 1
         return tuple(gpu for gpu in gpus if is_a_slice or given & {str(gpu.index), gpu.uuid})
 
-    def own_share(self, node: Machine, jobs: Sequence[JobReading], counted_mib: float) -> Machine:
-        """Return the job's share as a machine. `counted_mib` is the RAM of its processes."""
-        cores, used_mib = self._cores or node.cpu_count or 1, counted_mib
-        if self._cgroup:
-            stat = text_of(self._cgroup / "memory.stat")
-            # The system takes cached files back when it needs the room.
-            for names in ("total_rss|total_shmem", "anon|shmem"):
-                amounts = re.findall(rf"(?m)^(?:{names}) (\d+)", stat)
-                if len(amounts) == 2:
-                    used_mib = sum(map(int, amounts)) / MIB
+    def own_share(
+        self, node: Machine, jobs: Sequence[JobReading], count_mib: Callable[[], float]
+    ) -> Machine:
+        """Return the job's share as a machine. Without a cgroup, `count_mib` gives its RAM."""
+        cores = self._cores or node.cpu_count or 1
+        used_mib = _used_mib(self._cgroup) if self._cgroup else None
+        if used_mib is None:
+            used_mib = count_mib()
         if self._enforced_mib:
             self.is_short_of_ram = self._enforced_mib - used_mib < _LEAVES_ROOM_MIB
         percent = min(100.0, 100 * sum(job.cpu_cores or 0 for job in jobs) / cores)
@@ -111,6 +109,16 @@ def _memory_cgroup_in(listing: str) -> Optional[Path]:
         found = re.search(pattern, listing)
         if found and (_CGROUPS / root / found[1] / "memory.stat").exists():
             return _CGROUPS / root / found[1]
+    return None
+
+
+def _used_mib(cgroup: Path) -> Optional[float]:
+    """Return the RAM in use without cached files, which the system takes back when it must."""
+    stat = text_of(cgroup / "memory.stat")
+    for names in ("anon|shmem", "total_rss|total_shmem"):
+        amounts = re.findall(rf"(?m)^(?:{names}) (\d+)", stat)
+        if len(amounts) == 2:
+            return sum(map(int, amounts)) / MIB
     return None
 
 

@@ -47,12 +47,12 @@ class Steps:
 
     def follow(self, queue: Queue, is_wanted: Callable[[SlurmJob], bool]) -> None:
         """Start the agents that are missing, on each job's first node before any second one."""
-        for job in (job for job in queue.jobs if job.place.state == RUNNING and is_wanted(job)):
+        running = {job.key: job for job in queue.jobs if job.place.state == RUNNING}
+        for job in filter(is_wanted, running.values()):
             for number in range(min(job.node_count, MOST_STEPS)):
                 host = self._host.node(job, number)
                 node = self.nodes.setdefault(host, Node(host, job, number))
                 node.job = job if node.job.key == job.key else node.job
-        running = {job.key for job in queue.jobs if job.place.state == RUNNING}
         missing = (n for n in self.nodes.values() if n.job.key in running and not n.is_running)
         for node in sorted(missing, key=lambda node: (node.number, node.failures)):
             if node.queues_to_skip:

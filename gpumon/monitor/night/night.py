@@ -50,11 +50,11 @@ class Night:
     def send(self, events: Sequence[Event]) -> None:
         if self._plans:
             self._plans.send(events)
-        local = self._links.open.get(LOCAL)
-        is_on_battery = local is not None and local.state.machine.on_battery
-        is_wanted = self.may_stay_awake and self._settings().stay_awake
-        self.awake.is_allowed = is_wanted and not is_on_battery
-        self.awake.send(events)
+        if self.may_stay_awake:
+            local = self._links.open.get(LOCAL)
+            is_on_battery = local is not None and local.state.machine.on_battery
+            self.awake.is_allowed = self._settings().stay_awake and not is_on_battery
+            self.awake.send(events)
         self.tick()
 
     def tick(self) -> None:

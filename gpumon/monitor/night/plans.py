@@ -1,4 +1,4 @@
-"""This sink follows the jobs that have a plan, and starts each waiting run in its turn."""
+"""This module follows the jobs that have a plan, and starts each waiting run in its turn."""
 
 import contextlib
 import os
@@ -128,9 +128,6 @@ class Plans:
                     isinstance(event, PastRunEnded) and event.job[:2] == (plan.host, plan.job.pid)
                 ):
                     self._note_ending(plan, event.ending)
-
-    def close(self) -> None:
-        """Do nothing, as each change is saved at once."""
 
     def _link_of(self, plan: Plan) -> Link | None:
         return self._links.open.get(host_named(plan.host))
