@@ -46,6 +46,8 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("alone") and hasattr(item.config, "workerinput"):
+        pytest.skip("needs --dist no")
     for kind in ("slow", "wine", "installer", "vm", "slurm", "cuda_builds", "full_installs"):
         if item.get_closest_marker(kind) and not item.config.getoption(kind):
             pytest.skip(f"needs --{kind.replace('_', '-')}")

@@ -229,7 +229,9 @@ def _last_words(job: SlurmJob, printed: str, account: list[str] | None) -> LastW
 
 
 def _is_its_own_file(job: SlurmJob) -> bool:
-    numbers = {int(each) for each in re.findall(r"[0-9]{1,18}", job.log)}
+    """Return whether the log or its folder is named for the job. Higher up, a match is chance."""
+    names = "/".join(job.log.split("/")[-2:])
+    numbers = {int(each) for each in re.findall(r"[0-9]{1,18}", names)}
     if job.place.array and {int(each) for each in job.id.split("_")} <= numbers:
         return True
     return job.number in numbers

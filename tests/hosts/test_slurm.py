@@ -250,6 +250,7 @@ def test_on_a_one_machine_cluster_a_job_shows_once_and_keeps_its_age(slurm, proc
     assert {each["host"] for each in watch.events if each.get("pid") == pid} == {"slurm:local"}
 
 
+@pytest.mark.alone  # Every gpumon on the machine sees the kernel's count of such kills.
 @pytest.mark.parametrize("slurm", ["cgroups"], indirect=True)
 def test_a_job_over_its_memory_is_out_of_ram(slurm, open_laptop):
     job = slurm.submit(TRAIN, "--mem=700")

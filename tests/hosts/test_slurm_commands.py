@@ -157,6 +157,15 @@ def test_accounting_is_used_where_there_is_any_and_an_earlier_try_is_no_evidence
     assert last_words(tmp_path, log, while_waiting).end.fate is Fate.CANCELLED
 
 
+@pytest.mark.parametrize(
+    ("log", "text"),
+    [("/w/12/out.log", "KeyError"), ("/scratch12/w/out.log", ""), ("/w/slurm-12.out", "KeyError")],
+)
+def test_a_forgotten_job_s_log_counts_only_if_it_is_named_for_the_job(log, text):
+    job = replace(job_of({}), log=log)
+    assert slurm_commands.last_words_in(f"\x1e\x1e{NOW}\nKeyError", [job])[0].log == text
+
+
 @pytest.mark.parametrize("name", ["slurm:", "slurm:-oProxyCommand=x", "slurm:a b", "slurm:a/;b"])
 def test_what_is_no_cluster_never_reaches_ssh(name):
     with pytest.raises(UserError, match="is not an SSH host"):
